@@ -1,0 +1,1 @@
+"""The device, platform and scenario files that ship with nnhal."""

@@ -1,0 +1,1 @@
+"""The reference CPU driver, which is the correctness oracle."""

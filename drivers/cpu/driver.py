@@ -1,0 +1,54 @@
+"""The reference CPU driver."""
+
+from dataclasses import replace
+
+from drivers.cpu.registry import reference_kernels
+from hal.driver import (
+    Capabilities,
+    Driver,
+    PreparedModel,
+    PrepareOptions,
+    Support,
+    Supported,
+    Unsupported,
+)
+from hal.enums import Arithmetic, DeviceType
+from hal.graph import Operation
+from hal.interpreter import CONTROL_FLOW, interpret
+from hal.model import Model
+
+
+class CpuDriver(Driver):
+    """Computes every operation in NumPy. Other drivers are judged against its answers.
+
+    `arithmetic` replaces the model's own rounding rules. With `float16`, a relaxed model's float32
+    tensors are stored as float16, as a GPU would.
+    """
+
+    name = "cpu"
+    type = DeviceType.CPU
+    runtime = "CPU"
+
+    def __init__(self, *, arithmetic: Arithmetic | None = None, float16: bool = False) -> None:
+        self._arithmetic = arithmetic
+        self._float16 = float16
+
+    def capabilities(self) -> Capabilities:
+        return Capabilities.uniform(exec_time=1.0, power_usage=1.0)
+
+    def supports(self, op: Operation) -> Support:
+        if op.type not in reference_kernels() and op.type not in CONTROL_FLOW:
+            return Unsupported(f"{op.type.name} has no reference kernel")
+        for subgraph in (operand.subgraph for operand in op.inputs):
+            for inner in subgraph.operations if subgraph else ():
+                if not (support := self.supports(inner)):
+                    return support
+        return Supported()
+
+    def prepare(self, model: Model) -> PreparedModel:
+        return self.prepare_with(model, PrepareOptions())
+
+    def prepare_with(self, model: Model, options: PrepareOptions) -> PreparedModel:
+        if self._arithmetic is not None:
+            model = replace(model, arithmetic=self._arithmetic)
+        return interpret(model, reference_kernels(), observer=options.observer)

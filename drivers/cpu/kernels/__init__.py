@@ -1,0 +1,1 @@
+"""The reference kernels, by family. The registry imports every module here."""

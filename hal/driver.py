@@ -1,0 +1,213 @@
+"""The driver contract."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hal.clock import Clock
+from hal.enums import (
+    DeviceStatus,
+    DeviceType,
+    ExecutionPreference,
+    FeatureLevel,
+    Layout,
+    OperandType,
+    Priority,
+)
+from hal.graph import Operation
+from hal.model import Model
+from hal.operand import Array, Operand
+
+DEFAULT_LOOP_TIMEOUT_NS = 2_000_000_000
+MAX_LOOP_TIMEOUT_NS = 15_000_000_000
+
+
+@dataclass(frozen=True)
+class Supported:
+    """The driver can run the operation."""
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """The driver declines the operation. It is false in a condition."""
+
+    reason: str
+
+    def __bool__(self) -> bool:
+        return False
+
+
+Support = Supported | Unsupported
+
+
+class Performance(NamedTuple):
+    """Cost relative to the CPU, which is 1.0. Lower is better."""
+
+    exec_time: float
+    power_usage: float
+
+
+UNDECLARED_PERFORMANCE = Performance(math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a driver declares of its speed, which is all that Android's placement looks at."""
+
+    operands: Mapping[OperandType, Performance] = field(default_factory=dict)
+    relaxed_scalar: Performance = UNDECLARED_PERFORMANCE
+    relaxed_tensor: Performance = UNDECLARED_PERFORMANCE
+    control_flow: Performance = UNDECLARED_PERFORMANCE
+
+    @classmethod
+    def uniform(cls, exec_time: float, power_usage: float) -> Capabilities:
+        same = Performance(exec_time, power_usage)
+        return cls(dict.fromkeys(OperandType, same), same, same, same)
+
+    def performance(self, operand_type: OperandType, *, relaxed: bool) -> Performance:
+        if relaxed and operand_type is OperandType.FLOAT32:
+            return self.relaxed_scalar
+        if relaxed and operand_type is OperandType.TENSOR_FLOAT32:
+            return self.relaxed_tensor
+        return self.operands.get(operand_type, UNDECLARED_PERFORMANCE)
+
+
+class Work(NamedTuple):
+    """What one step asks of a device: operations, and the tensors carried to and from it."""
+
+    operations: Sequence[Operation] = ()
+    inputs: Sequence[Operand] = ()
+    outputs: Sequence[Operand] = ()
+    relaxed: bool = False
+
+    @classmethod
+    def of(cls, model: Model) -> Work:
+        return cls(model.operations, model.main.inputs, model.main.outputs, model.relaxed)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What some `Work` is expected to cost."""
+
+    dispatch_ns: float = 0
+    operations_ns: tuple[float, ...] = ()
+    transfer_ns: float = 0
+    compile_ns: float = 0
+    """The time to prepare it, which is not part of the latency."""
+    power_w: float | None = None
+    """The power drawn while it runs."""
+    warnings: tuple[str, ...] = ()
+    """Reasons to doubt the figures."""
+
+    @property
+    def latency_ns(self) -> int:
+        return round(self.dispatch_ns + sum(self.operations_ns) + self.transfer_ns)
+
+    @property
+    def energy_j(self) -> float | None:
+        return None if self.power_w is None else self.power_w * self.latency_ns * 1e-9
+
+
+Observer = Callable[[Operation, int, Sequence[Array]], None]
+"""Told of each operation when it is done: its wall time in nanoseconds and its outputs, if any."""
+
+ReportTime = Callable[[int], None]
+"""A simulated device tells it how many nanoseconds a call took, before returning or raising."""
+
+
+@dataclass(frozen=True)
+class PrepareOptions:
+    preference: ExecutionPreference = ExecutionPreference.FAST_SINGLE_ANSWER
+    priority: Priority = Priority.MEDIUM
+    timeout_ns: int | None = None
+    """The time left. A driver may raise `MissedDeadline`, or finish late."""
+    cached: bytes | None = None
+    """What `PreparedModel.to_cache` gave for this model before. A driver may ignore it."""
+    observer: Observer | None = None
+    report_time: ReportTime | None = None
+
+
+@dataclass(frozen=True)
+class ExecuteOptions:
+    timeout_ns: int | None = None
+    """The time left. A driver may raise `MissedDeadline`, or finish late."""
+    loop_timeout_ns: int = DEFAULT_LOOP_TIMEOUT_NS
+    """How long a WHILE loop may run before the driver must raise `LoopTimeout`."""
+    watchdog_ns: int | None = None
+    """After this long the step counts as hung. A driver that can, restarts and raises `Hung`."""
+    observer: Observer | None = None
+    report_time: ReportTime | None = None
+
+
+class PreparedModel(ABC):
+    """A model made ready to run on one device."""
+
+    @abstractmethod
+    def execute(self, inputs: Sequence[Array | None]) -> list[Array]:
+        """Compute the model's outputs from its inputs, of which None is an omitted one.
+
+        The runtime has checked the inputs' types and shapes. The driver must not change them, must
+        return arrays that no later call touches, and must keep nothing from one call to the next.
+        Several threads may call at once. To fail, raise a `DeviceError`.
+        """
+
+    def execute_with(self, inputs: Sequence[Array | None], options: ExecuteOptions) -> list[Array]:
+        """What the runtime calls. Override it to honour deadlines or to report on operations."""
+        return self.execute(inputs)
+
+    def to_cache(self) -> bytes | None:
+        """Data that would make preparing this model again quicker."""
+        return None
+
+
+class Driver(ABC):
+    """A device. A driver needs a `name`, `supports` and `prepare`; the rest has defaults."""
+
+    name: str
+    version: str = "1"
+    type: DeviceType = DeviceType.ACCELERATOR
+    feature_level: FeatureLevel = FeatureLevel.FEATURE_LEVEL_8
+    runtime: str | None = None
+    """What `Runtime:NAME` selects it by: CPU, GPU, DSP or NPU."""
+    layout: Layout = Layout.NHWC
+    """How the device stores images. Its models and tensors still have the model's own order."""
+    clock: Clock | None = None
+    """Set by a driver that lives in virtual time. A runtime puts its own here, and advances it."""
+
+    def status(self) -> DeviceStatus:
+        return DeviceStatus.AVAILABLE
+
+    def restarts(self) -> int:
+        """How many times the device has lost its prepared models."""
+        return 0
+
+    def capabilities(self) -> Capabilities:
+        """By default, twice as good as the CPU, so that Android's placement uses the driver."""
+        return Capabilities.uniform(exec_time=0.5, power_usage=0.5)
+
+    @abstractmethod
+    def supports(self, op: Operation) -> Support:
+        """Whether `prepare` will accept this operation, which is valid, and if not, why."""
+
+    def supported_operations(self, model: Model) -> list[Support]:
+        """What the runtime calls. Override it if support depends on the rest of the model."""
+        return [self.supports(op) for op in model.operations]
+
+    @abstractmethod
+    def prepare(self, model: Model) -> PreparedModel:
+        """Make ready a valid model of supported operations. To fail, raise a `DeviceError`."""
+
+    def prepare_with(self, model: Model, options: PrepareOptions) -> PreparedModel:
+        """What the runtime calls. Override it to honour preferences, deadlines or the cache."""
+        return self.prepare(model)
+
+    def estimate(self, work: Work) -> Estimate | None:
+        """The expected cost of `work`, which may have no operations, if the driver knows it."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the driver holds, such as a child process."""

@@ -1,0 +1,66 @@
+"""Reading and writing users' files, with errors that name the file."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hal.errors import BadInput, HalError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def errors_inside(place: object) -> Iterator[None]:
+    """Name `place` in any nnhal error that the block raises."""
+    try:
+        yield
+    except HalError as error:
+        error.inside(place)
+        raise
+
+
+def read_bytes(path: StrPath, limit: int) -> bytes:
+    """The contents of a file of at most `limit` bytes."""
+    try:
+        size = Path(path).stat().st_size
+        if size > limit:
+            raise BadInput(f"the file has {size:,} bytes; the limit is {limit:,}", where=path)
+        with Path(path).open("rb") as file:
+            # A pipe reports no size, so the read is bounded too.
+            return file.read(size or limit)
+    except OSError as error:
+        raise BadInput(f"cannot read the file: {error.strerror}", where=path) from error
+
+
+def read_text(path: StrPath, limit: int) -> str:
+    """The contents of a UTF-8 file, without its byte-order mark."""
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(
+            "the file is not UTF-8 text", where=f"{path}:{line}", hint="save it as UTF-8"
+        ) from error
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` if the block succeeds, and vanishes if not."""
+    target = Path(path)
+    scratch = target.parent / f".{uuid.uuid4().hex}{target.suffix}"
+    try:
+        yield scratch
+        scratch.replace(target)
+    except OSError as error:
+        raise BadInput(f"cannot write the file: {error.strerror}", where=path) from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def write_file(path: StrPath, contents: str | bytes) -> None:
+    """Write a file whole or not at all."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(contents.encode() if isinstance(contents, str) else contents)

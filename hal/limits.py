@@ -1,0 +1,8 @@
+"""Sizes past which a model is refused before anything is allocated for it."""
+
+MAX_MODEL_FILE_BYTES = 1 << 30
+MAX_TENSOR_BYTES = 1 << 30
+MAX_RANK = 16
+MAX_OPERANDS = 2_000_000
+MAX_OPERATIONS = 200_000
+MAX_SUBGRAPH_DEPTH = 32

@@ -1,0 +1,1 @@
+"""The operation table and the machinery that declarations are written with."""

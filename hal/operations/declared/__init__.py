@@ -1,0 +1,1 @@
+"""The built-in declarations, by family. The table imports every module here."""

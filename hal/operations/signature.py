@@ -1,0 +1,132 @@
+"""An operation's parameters, and the matching of an operand list against them."""
+
+import inspect
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+from hal.enums import OperandType
+from hal.errors import BadInput, InvalidModel
+from hal.operand import TENSOR_TYPES, Operand
+from hal.operations.parameters import Codec, Form, Role, codec_for
+from hal.operations.type_sets import TypeSet
+
+NO_DEFAULT = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    codec: Codec
+    default: Any
+    optional: bool
+    """Whether the operand list may end before it. Declarations write these after a `*`."""
+
+
+Spans = tuple[slice, ...]
+"""Which operands spell each parameter; optional parameters that are absent have no span."""
+
+
+class Signature:
+    """The parameters of a declaration, read from its function after the leading `rules`."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        annotations = get_type_hints(function, include_extras=True)
+        declared = list(inspect.signature(function).parameters.values())[1:]
+        self.parameters = tuple(
+            Parameter(p.name, codec_for(annotations[p.name]), p.default, p.kind is p.KEYWORD_ONLY)
+            for p in declared
+        )
+        self._python = inspect.Signature(declared)
+        self._matched: dict[tuple[OperandType, ...], Spans] = {}
+
+    def match(self, operands: Sequence[Operand]) -> Spans:
+        """Find the form that these operands are in, from their types alone."""
+        types = tuple(operand.type for operand in operands)
+        if types not in self._matched:
+            self._matched[types] = self._search(types)
+        return self._matched[types]
+
+    def bind(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """A builder's arguments by parameter name, without those left at their defaults."""
+        try:
+            return self._python.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            names = ", ".join(parameter.name for parameter in self.parameters)
+            raise InvalidModel(str(error), hint=f"the parameters are {names}") from None
+
+    def encode(self, arguments: Mapping[str, Any], lead: OperandType | None) -> list[Operand]:
+        """The shortest operand list that spells `arguments`."""
+        parameters = list(self.parameters)
+        while parameters and parameters[-1].optional and parameters[-1].name not in arguments:
+            parameters.pop()
+        operands: list[Operand] = []
+        for parameter in parameters:
+            value = arguments.get(parameter.name, parameter.default)
+            operands += _encode(parameter, value, lead)
+        return operands
+
+    def _search(self, types: tuple[OperandType, ...]) -> Spans:
+        mismatches: list[tuple[int, str, TypeSet]] = []
+        for forms in self._spellings(len(types)):
+            slots = [
+                (parameter.name, allowed)
+                for parameter, form in zip(self.parameters, forms, strict=False)
+                for allowed in form
+            ]
+            if len(slots) != len(types):
+                continue
+            wrong = [(i, *slot) for i, slot in enumerate(slots) if types[i] not in slot[1]]
+            if not wrong:
+                ends = list(itertools.accumulate(len(form) for form in forms))
+                return tuple(map(slice, [0, *ends], ends))
+            mismatches.append(wrong[0])
+        if not mismatches:
+            raise InvalidModel(f"takes {self._counts()} inputs, not {len(types)}")
+        # The form that fitted longest is most likely the one that was meant.
+        position, name, allowed = max(mismatches, key=lambda mismatch: mismatch[0])
+        raise InvalidModel(
+            f"`{name}` (input {position}) must be {describe_types(allowed)}, "
+            f"not {types[position].name}"
+        )
+
+    def _spellings(self, count: int) -> Iterator[tuple[Form, ...]]:
+        """Every choice of a form for each parameter, a list taking up what `count` leaves."""
+        required = sum(not parameter.optional for parameter in self.parameters)
+        for length in range(required, len(self.parameters) + 1):
+            codecs = [parameter.codec for parameter in self.parameters[:length]]
+            for forms in itertools.product(*(codec.forms for codec in codecs)):
+                pairs = list(zip(codecs, forms, strict=True))
+                spare = count - sum(len(form) for codec, form in pairs if not codec.variadic)
+                yield tuple(form * spare if codec.variadic else form for codec, form in pairs)
+
+    def _counts(self) -> str:
+        counts = sorted({sum(map(len, forms)) for forms in self._spellings(0)})
+        if any(parameter.codec.variadic for parameter in self.parameters):
+            return f"at least {counts[0]}"
+        return join_or([str(count) for count in counts])
+
+
+def _encode(parameter: Parameter, value: Any, lead: OperandType | None) -> list[Operand]:
+    if parameter.codec.role is Role.ATTRIBUTE:
+        # An attribute can be computed by the model, in which case its operands are given.
+        items = value if isinstance(value, list | tuple) and value else [value]
+        if all(isinstance(item, Operand) for item in items):
+            return list(items)
+    try:
+        return parameter.codec.encode(value, lead)
+    except BadInput as error:
+        raise InvalidModel(f"`{parameter.name}`: {error}", hint=error.hint) from None
+    except (TypeError, ValueError):
+        raise InvalidModel(
+            f"`{parameter.name}` cannot be {value!r}", hint=f"it is {parameter.codec.label}"
+        ) from None
+
+
+def join_or(words: Sequence[str]) -> str:
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"
+
+
+def describe_types(types: TypeSet) -> str:
+    return "a tensor" if types == TENSOR_TYPES else join_or([t.name for t in sorted(types)])

@@ -1,0 +1,41 @@
+"""Short names for the operand types and feature levels that declarations speak of."""
+
+from hal.enums import FeatureLevel, OperandType
+from hal.operand import TENSOR_TYPES
+
+TypeSet = frozenset[OperandType]
+
+NO_TYPES: TypeSet = frozenset()
+ANY_TENSOR = TENSOR_TYPES
+FLOAT32 = frozenset({OperandType.TENSOR_FLOAT32})
+FLOAT16 = frozenset({OperandType.TENSOR_FLOAT16})
+FLOAT = FLOAT32 | FLOAT16
+INT32 = frozenset({OperandType.TENSOR_INT32})
+INT64 = frozenset({OperandType.TENSOR_INT64})
+BOOL8 = frozenset({OperandType.TENSOR_BOOL8})
+QUANT8 = frozenset({OperandType.TENSOR_QUANT8_ASYMM})
+QUANT8_SIGNED = frozenset({OperandType.TENSOR_QUANT8_ASYMM_SIGNED})
+QUANT8_SYMM = frozenset({OperandType.TENSOR_QUANT8_SYMM})
+PER_CHANNEL = frozenset({OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL})
+QUANT16_SYMM = frozenset({OperandType.TENSOR_QUANT16_SYMM})
+QUANT16_ASYMM = frozenset({OperandType.TENSOR_QUANT16_ASYMM})
+
+V1_0 = FeatureLevel.FEATURE_LEVEL_1
+V1_1 = FeatureLevel.FEATURE_LEVEL_2
+V1_2 = FeatureLevel.FEATURE_LEVEL_3
+V1_3 = FeatureLevel.FEATURE_LEVEL_4
+LEVEL_5 = FeatureLevel.FEATURE_LEVEL_5
+LEVEL_6 = FeatureLevel.FEATURE_LEVEL_6
+LEVEL_7 = FeatureLevel.FEATURE_LEVEL_7
+LEVEL_8 = FeatureLevel.FEATURE_LEVEL_8
+
+EXTENSION_TYPES = frozenset(t for t in OperandType if t >= OperandType.TENSOR_INT64)
+
+
+def level_of_type(operand_type: OperandType) -> FeatureLevel:
+    """The first feature level that has this operand type."""
+    if operand_type in EXTENSION_TYPES:
+        return V1_2
+    if operand_type <= OperandType.TENSOR_QUANT8_ASYMM or operand_type >= OperandType.OEM:
+        return V1_0
+    return V1_3 if operand_type >= OperandType.TENSOR_QUANT8_ASYMM_SIGNED else V1_2

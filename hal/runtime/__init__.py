@@ -1,0 +1,1 @@
+"""Placement, steps and fallback: running a model across devices."""

@@ -1,0 +1,80 @@
+"""What the commands print: data on stdout, everything else on stderr, users' text as text."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from hal.errors import HalError
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+AllowCodeFlag = Annotated[
+    bool, typer.Option("--allow-code", help="Let files name Python code or a library to run.")
+]
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_WIDTH_WHEN_PIPED = 160
+
+
+def plain(text: object) -> str:
+    """`text` with control characters spelt out, so that a name cannot steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def print_line(text: object = "") -> None:
+    print(plain(text))
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_warning(message: str) -> None:
+    print(f"warning: {plain(message)}", file=sys.stderr)
+
+
+def print_error(error: HalError) -> None:
+    print(f"error: {plain(error)}", file=sys.stderr)
+    if error.hint:
+        print(f"\nhint: {plain(error.hint)}", file=sys.stderr)
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], *, numeric: Iterable[str] = ()
+) -> None:
+    """Print a table; the columns named in `numeric` are aligned right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    right_aligned = set(numeric)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        table.add_column(
+            Text(plain(header)),
+            justify="right" if header in right_aligned else "left",
+            overflow="fold",
+        )
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else _WIDTH_WHEN_PIPED).print(table)
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[float, float], None]]:
+    """Yield a function of (done, total) that moves a bar on stderr, if that is a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

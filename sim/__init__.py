@@ -1,0 +1,1 @@
+"""Studies in virtual time: scenarios, sweeps and calibration."""
