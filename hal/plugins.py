@@ -1,0 +1,69 @@
+"""Loading a user's own class: a driver, a placement policy or a scheduler."""
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hal.errors import BadInput, HalError
+from hal.names import suggest
+
+
+def names_class(spec: str) -> bool:
+    """Whether `spec` has the form `module:Class` or `file.py:Class`."""
+    place, _, name = spec.rpartition(":")
+    return bool(place) and name.isidentifier()
+
+
+def load_class(spec: str, relative_to: Path = Path()) -> Any:
+    """Import `module:Class` or `file.py:Class`. This runs the user's code."""
+    if not names_class(spec):
+        raise BadInput(f"`{spec}` names no class", hint="write `file.py:Class` or `module:Class`")
+    place, _, name = spec.rpartition(":")
+    try:
+        if place.endswith(".py"):
+            module = _import_file(relative_to / place)
+        else:
+            module = importlib.import_module(place)
+    except HalError:
+        raise
+    except Exception as error:
+        raise BadInput(f"cannot be imported: {describe_exception(error)}", where=place) from error
+    if not hasattr(module, name):
+        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+        raise BadInput(f"has no class `{name}`", where=place, hint=suggest(name, classes))
+    return getattr(module, name)
+
+
+def describe_exception(error: BaseException) -> str:
+    """An exception from a user's code in one line, with the place that raised it."""
+    text = f"{type(error).__name__}: {error}"
+    frame = error.__traceback__
+    while frame and frame.tb_next:
+        frame = frame.tb_next
+    if frame is None or frame.tb_frame.f_code.co_filename.startswith("<"):
+        return text
+    return f"{text} ({Path(frame.tb_frame.f_code.co_filename).name}, line {frame.tb_lineno})"
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise BadInput("there is no such file", where=path)
+    # Once for each path, because a file may declare operations, which cannot be declared twice.
+    name = f"{path.stem}_{hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # As for a script, the file can import its neighbours.
+    sys.path.append(str(path.resolve().parent))
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
