@@ -1,0 +1,102 @@
+"""Parsed settings that remember the file and line of every value, even after being merged."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import Any
+
+from pydantic import BaseModel
+
+from hal.errors import BadInput
+from hal.formats.documents import KeyPath, R, format_path, validate_record
+
+
+@dataclass(frozen=True)
+class Document:
+    """A scalar, a list of documents or a mapping of them, and where it was written."""
+
+    value: Any
+    place: str | None = None
+    """What a message calls it: "file:line", or the command-line flag."""
+    file: Path | None = None
+
+    @classmethod
+    def of(cls, data: object, place: str | None = None) -> Document:
+        """Python data, which comes from no file."""
+        if isinstance(data, Document):
+            return data
+        if isinstance(data, BaseModel):
+            data = data.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        if isinstance(data, Mapping):
+            return cls({str(key): cls.of(item, place) for key, item in data.items()}, place)
+        if isinstance(data, list | tuple):
+            return cls([cls.of(item, place) for item in data], place)
+        return cls(str(data) if isinstance(data, PurePath) else data, place)
+
+    @property
+    def folder(self) -> Path:
+        """What a path written here is relative to."""
+        return self.file.parent if self.file else Path()
+
+    @property
+    def entries(self) -> dict[str, Document]:
+        """The entries of a mapping. One whose value is null counts as left out."""
+        if not isinstance(self.value, dict):
+            return {}
+        return {key: item for key, item in self.value.items() if item.value is not None}
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: item.plain() for key, item in self.entries.items()}
+        if isinstance(self.value, list):
+            return [item.plain() for item in self.value]
+        return self.value
+
+    def nearest(self, path: KeyPath) -> Document:
+        """The value at `path`, or the closest enclosing one that was written."""
+        found = self
+        for key in path:
+            children = dict(enumerate(found.value)) if isinstance(found.value, list) else None
+            lookup: Mapping[Any, Document] = children or found.entries
+            if key not in lookup:
+                break
+            found = lookup[key]
+        return found
+
+    def where(self, path: KeyPath) -> str:
+        """The file, line and key, for a message."""
+        return ": ".join(part for part in (self.nearest(path).place, format_path(path)) if part)
+
+    def validate(self, record: type[R]) -> R:
+        return validate_record(record, self.plain(), lambda path: self.nearest(path).place)
+
+    def without(self, *keys: str) -> Document:
+        return replace(self, value={k: v for k, v in self.value.items() if k not in keys})
+
+    def laid_over(self, base: Document) -> Document:
+        """Mappings merge deeply; anything else replaces what was there."""
+        if not (isinstance(self.value, dict) and isinstance(base.value, dict)):
+            return self
+        merged = {
+            key: item.laid_over(base.value[key]) if key in base.value else item
+            for key, item in self.value.items()
+        }
+        return replace(self, value=base.value | merged)
+
+    def with_value(self, path: Sequence[str], new: Document) -> Document:
+        """A copy with `new` at `path`, where a number picks an item of a list."""
+        if not path:
+            return new
+        key, rest = path[0], path[1:]
+        if isinstance(self.value, list):
+            items = list(self.value)
+            if not (key.isdecimal() and int(key) < len(items)):
+                message = f"`{key}` is no position in a list of {len(items)}"
+                raise BadInput(message, where=new.place, hint="positions count from 0")
+            items[int(key)] = items[int(key)].with_value(rest, new)
+            return replace(self, value=items)
+        entries = self.value if isinstance(self.value, dict) else {}
+        child = entries.get(key, replace(new, value={}))
+        return replace(self, value=entries | {key: child.with_value(rest, new)})

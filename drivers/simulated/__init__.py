@@ -1,0 +1,1 @@
+"""Devices described in YAML: what they support, how they compute, their costs and faults."""
