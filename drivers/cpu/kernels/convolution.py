@@ -1,0 +1,136 @@
+"""Convolutions."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from drivers.cpu.images import in_layout, padded, patches
+from drivers.cpu.layers import Layer, weighted_layer
+from drivers.cpu.registry import kernel
+from hal.enums import Arithmetic, OperationType
+from hal.graph import Operation
+from hal.interpreter import Run
+from hal.operand import Array
+from hal.operations.declared.convolution import transposed_window
+from hal.operations.windows import Image, Slide, Window, filter_size
+
+_BAND_ELEMENTS = 1 << 16
+
+Contract = Callable[[Array], Array]
+"""From patches [row, column, window row, window column, channel] to sums [pixel, channel]."""
+
+
+@kernel(OperationType.CONV_2D, OperationType.GROUPED_CONV_2D)
+def conv_2d(op: Operation, arithmetic: Arithmetic) -> Run:
+    filter, window = op.args.filter, _window(op)
+    groups = getattr(op.args, "groups", 1)
+
+    def sum_products(layer: Layer) -> Run:
+        if groups == 1:
+            return _in_bands(layer, window, _dense(layer.weights))
+        return _in_bands(layer, window, _grouped(layer.weights, groups))
+
+    # LiteRT quantises a float input symmetrically for a plain filter that has one scale.
+    asymmetric = groups > 1 or len(set(filter.channel_scales)) > 1
+    run = weighted_layer(op, arithmetic, filter, sum_products, asymmetric=asymmetric)
+    return in_layout(op.args.layout, run)
+
+
+@kernel(OperationType.DEPTHWISE_CONV_2D)
+def depthwise_conv_2d(op: Operation, arithmetic: Arithmetic) -> Run:
+    window, multiplier = _window(op), op.args.multiplier
+
+    def sum_products(layer: Layer) -> Run:
+        run = _in_bands(layer, window, _depthwise(layer.weights[:, 0], window))
+        return run if multiplier == 1 else lambda x: run(x.repeat(multiplier, axis=3))
+
+    run = weighted_layer(op, arithmetic, op.args.filter, sum_products, channel_axis=3)
+    return in_layout(op.args.layout, run)
+
+
+@kernel(OperationType.TRANSPOSE_CONV_2D)
+def transpose_conv_2d(op: Operation, arithmetic: Arithmetic) -> Run:
+    args = op.args
+    image = Image.of(args.x.dims, args.layout)
+    size = filter_size(args.filter)
+    rows, columns = transposed_window(image, size, args.padding, args.stride, args.layout)
+    row_taps, column_taps = _taps(rows), _taps(columns)
+
+    def sum_products(layer: Layer) -> Run:
+        taps = np.ascontiguousarray(layer.weights.transpose(1, 2, 3, 0))
+        channels = taps.shape[3]
+
+        def run(x: Array) -> Array:
+            pixels = layer.load(x).reshape(-1, image.channels)
+            sums = np.zeros((len(x), rows.length, columns.length, channels), taps.dtype)
+            for i, from_rows, to_rows in row_taps:
+                for j, from_columns, to_columns in column_taps:
+                    products = (pixels @ taps[i, j]).reshape(*x.shape[:3], channels)
+                    sums[:, to_rows, to_columns] += products[:, from_rows, from_columns]
+            result = np.empty(sums.shape, layer.dtype)
+            layer.store(sums.reshape(-1, channels), result.reshape(-1, channels))
+            return result
+
+        return run
+
+    return in_layout(args.layout, weighted_layer(op, arithmetic, args.filter, sum_products))
+
+
+def _window(op: Operation) -> Window:
+    args = op.args
+    image = Image.of(args.x.dims, args.layout)
+    return Window.over(image, filter_size(args.filter), args.padding, args.stride, args.dilation)
+
+
+def _in_bands(layer: Layer, window: Window, contract: Contract) -> Run:
+    """Convolve a few output rows at a time, so that patches and sums stay in the cache."""
+    height, width, channels = window.rows.positions, window.columns.positions, len(layer.weights)
+    band = max(1, _BAND_ELEMENTS // (width * channels))
+
+    def run(x: Array) -> Array:
+        result = np.empty((len(x), height, width, channels), layer.dtype)
+        if not len(x):
+            return result
+        images = patches(layer.load(padded(x, window, layer.zero_point)), window)
+        for image, out in zip(images, result, strict=True):
+            for top in range(0, height, band):
+                rows = slice(top, top + band)
+                layer.store(contract(image[rows]), out[rows].reshape(-1, channels))
+        return result
+
+    return run
+
+
+def _dense(filter: Array) -> Contract:
+    matrix = np.ascontiguousarray(filter.reshape(len(filter), -1).T)
+    return lambda band: band.reshape(-1, len(matrix)) @ matrix
+
+
+def _grouped(filter: Array, groups: int) -> Contract:
+    channels, *_, group_depth = filter.shape
+    matrices = filter.reshape(groups, channels // groups, -1).transpose(0, 2, 1)
+
+    def contract(band: Array) -> Array:
+        by_group = np.moveaxis(band.reshape(*band.shape[:4], groups, group_depth), 4, 0)
+        sums: Array = by_group.reshape(groups, -1, matrices.shape[1]) @ matrices
+        return sums.transpose(1, 0, 2).reshape(-1, channels)
+
+    return contract
+
+
+def _depthwise(filter: Array, window: Window) -> Contract:
+    taps = np.ascontiguousarray(filter.transpose(1, 2, 0))
+    return lambda band: np.einsum("yxijc,ijc->yxc", band, taps).reshape(-1, len(filter))
+
+
+def _taps(slide: Slide) -> list[tuple[int, slice, slice]]:
+    """For each tap of the window: the positions at which it is inside the axis, and where."""
+    taps = []
+    for tap in range(slide.size):
+        offset = tap - slide.before
+        first = max(0, -(offset // slide.stride))
+        last = min(slide.positions - 1, (slide.length - 1 - offset) // slide.stride)
+        if first <= last:
+            start, end = first * slide.stride + offset, last * slide.stride + offset
+            taps.append((tap, slice(first, last + 1), slice(start, end + 1, slide.stride)))
+    return taps

@@ -1,0 +1,80 @@
+"""Matrix products."""
+
+import numpy as np
+
+from drivers.cpu.fixed_point import activation_range
+from drivers.cpu.hybrid import quantize_dynamically
+from drivers.cpu.layers import Layer, centered, output_scale, weighted_layer
+from drivers.cpu.registry import kernel
+from drivers.cpu.requantize import Requantization, Rounding
+from hal.enums import Arithmetic, FusedActivation, OperationType
+from hal.graph import Operation
+from hal.interpreter import Run
+from hal.operand import Array
+
+
+@kernel(OperationType.FULLY_CONNECTED)
+def fully_connected(op: Operation, arithmetic: Arithmetic) -> Run:
+    weights, shape = op.args.weights, op.output.dims
+    units, depth = weights.dims
+
+    def sum_products(layer: Layer) -> Run:
+        def run(rows: Array) -> Array:
+            result = np.empty((len(rows), units), layer.dtype)
+            layer.store(layer.load(rows) @ layer.weights.T, result)
+            return result
+
+        return run
+
+    asymmetric = op.args.asymmetric_quantize_inputs
+    run = weighted_layer(op, arithmetic, weights, sum_products, asymmetric=asymmetric)
+    return lambda x: run(x.reshape(-1, depth)).reshape(shape)
+
+
+@kernel(OperationType.BATCH_MATMUL)
+def batch_matmul(op: Operation, arithmetic: Arithmetic) -> Run:
+    multiply = _multiplication(op, arithmetic)
+    adj_x, adj_y = op.args.adj_x, op.args.adj_y
+    return lambda x, y: multiply(x.mT if adj_x else x, y.mT if adj_y else y)
+
+
+def _multiplication(op: Operation, arithmetic: Arithmetic) -> Run:
+    left, right, output = op.args.x, op.args.y, op.output
+    if not right.is_quantized:
+        dtype = np.float32 if output.dtype.kind == "f" else output.dtype
+        return lambda x, y: np.matmul(x, y, dtype=dtype)
+
+    def sum_products(x: Array, y: Array) -> Array:
+        exact = np.dtype(np.float64)
+        return centered(x, left.zero_point, exact) @ centered(y, right.zero_point, exact)
+
+    def hybrid(x: Array, y: Array) -> Array:
+        asymmetric = op.args.asymmetric_quantize_inputs
+        steps, scale = quantize_dynamically(x, (-1,), asymmetric=asymmetric)
+        return sum_products(steps, y).astype(np.float32) * (scale * right.scale)
+
+    if not left.is_quantized:
+        return hybrid
+    if not output.is_quantized:
+        return lambda x, y: sum_products(x, y).astype(np.int64).astype(output.dtype)
+
+    requantize = Requantization(
+        _rounding(op, arithmetic),
+        np.zeros(1, np.int32),
+        output_scale(left, right, output, Arithmetic.NNAPI),
+        output.zero_point,
+        *activation_range(FusedActivation.NONE, output),
+    )
+
+    def quantized(x: Array, y: Array) -> Array:
+        result = np.empty(output.dims, output.dtype)
+        requantize(sum_products(x, y), result)
+        return result
+
+    return quantized
+
+
+def _rounding(op: Operation, arithmetic: Arithmetic) -> Rounding:
+    if op.output.dtype == np.int16:
+        return Rounding.WIDE
+    return Rounding.FLOAT32 if arithmetic is Arithmetic.XNNPACK else Rounding.GEMMLOWP

@@ -1,0 +1,139 @@
+"""The number formats of layers that multiply by weights: float, quantised and dynamic-range.
+
+Each such kernel only says which products to add up. Integers are summed as floats, so that BLAS
+does the work, in a type that is wide enough to keep every sum exact.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from drivers.cpu.fixed_point import activation_range
+from drivers.cpu.hybrid import quantize_dynamically
+from drivers.cpu.requantize import Requantization, Rounding
+from hal.enums import Arithmetic, OperationType
+from hal.graph import Operation
+from hal.interpreter import Run
+from hal.operand import Array, Operand
+
+_FLOAT32_EXACT_UP_TO = 1 << 24
+
+Store = Callable[[Array, Array], None]
+"""Finishes sums of shape [rows, channels], which it may overwrite, into its second argument."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    weights: Array
+    """With output channels first and no zero point, in the type that sums are made in."""
+    zero_point: int
+    """The input's."""
+    store: Store
+    dtype: np.dtype[np.generic]
+    """Of what `store` writes."""
+
+    def load(self, x: Array) -> Array:
+        return centered(x, self.zero_point, self.weights.dtype)
+
+
+def centered(stored: Array, zero_point: int, dtype: np.dtype[np.generic]) -> Array:
+    """`stored` less its zero point, as `dtype`. It may be `stored` itself."""
+    if not zero_point:
+        return stored.astype(dtype, copy=False)
+    values = stored.astype(dtype)
+    values -= zero_point
+    return values
+
+
+def weighted_layer(
+    op: Operation,
+    arithmetic: Arithmetic,
+    weights: Operand,
+    sum_products: Callable[[Layer], Run],
+    *,
+    channel_axis: int = 0,
+    asymmetric: bool = True,
+) -> Run:
+    """The kernel that `sum_products` makes for the operation's number format.
+
+    `asymmetric` is how a float input is quantised if the weights are 8-bit.
+    """
+    x = op.args.x
+    values = centered(weights.data, weights.zero_point, np.dtype(np.float32))
+    values = np.moveaxis(values, channel_axis, 0)
+    bias = np.zeros(len(values), np.int32) if op.args.bias is None else op.args.bias.data
+    low, high = activation_range(op.args.activation, op.output)
+
+    if x.is_quantized:
+        rounding = rounding_of(op, arithmetic)
+        scale = np.broadcast_to(output_scale(x, weights, op.output, arithmetic), bias.shape)
+        store = Requantization(rounding, bias, scale, op.output.zero_point, low, high)
+        limits = np.iinfo(x.dtype)
+        exact = _summing_exactly(values, limits.min - x.zero_point, limits.max - x.zero_point)
+        return sum_products(Layer(exact, x.zero_point, store, op.output.dtype))
+
+    finish = _float_store(bias.astype(np.float32), low, high)
+    if not weights.is_quantized:
+        return sum_products(Layer(values, 0, finish, np.dtype(np.float32)))
+
+    exact = _summing_exactly(values, -255, 255)
+    sum_steps = sum_products(Layer(exact, 0, _store_sums, np.dtype(np.float32)))
+    weight_scales = _scales(weights).astype(np.float32)
+
+    def run(x: Array) -> Array:
+        steps, scale = quantize_dynamically(x, tuple(range(1, x.ndim)), asymmetric=asymmetric)
+        result: Array = sum_steps(steps) * weight_scales * scale
+        rows = result.reshape(-1, len(bias))
+        finish(rows, rows)
+        return result
+
+    return run
+
+
+def rounding_of(op: Operation, arithmetic: Arithmetic) -> Rounding:
+    if arithmetic is Arithmetic.XNNPACK and op.output.dtype.itemsize == 1:
+        return Rounding.FLOAT32
+    bias = op.args.bias
+    is_wide = op.args.x.dtype == np.int16 and (bias is None or bias.dtype == np.int64)
+    is_dense = (op.declaration.twin_of or op.declaration).type is OperationType.FULLY_CONNECTED
+    if is_dense and (is_wide or arithmetic is Arithmetic.LITERT_REFERENCE):
+        return Rounding.FLOAT64
+    if is_wide:
+        return Rounding.WIDE
+    return Rounding.RUY if arithmetic is Arithmetic.LITERT_OPTIMIZED else Rounding.GEMMLOWP
+
+
+def output_scale(x: Operand, weights: Operand, output: Operand, arithmetic: Arithmetic) -> Array:
+    """How many output steps one unit of a sum is worth."""
+    product = x.scale * _scales(weights)
+    if arithmetic in (Arithmetic.NNAPI, Arithmetic.XNNPACK):
+        product = product.astype(np.float32).astype(np.float64)
+    return product / output.scale
+
+
+def _scales(weights: Operand) -> Array:
+    return np.array(weights.channel_scales or [weights.scale])
+
+
+def _summing_exactly(weights: Array, lowest: int, highest: int) -> Array:
+    """`weights` as float32 if no partial sum of inputs in this range can be rounded in it."""
+    others = tuple(range(1, weights.ndim))
+    positive = np.maximum(weights, 0).sum(others, np.float64)
+    negative = weights.sum(others, np.float64) - positive
+    reach = np.maximum(
+        positive * highest + negative * lowest, -(positive * lowest + negative * highest)
+    )
+    return weights if reach.max() <= _FLOAT32_EXACT_UP_TO else weights.astype(np.float64)
+
+
+def _float_store(bias: Array, low: float, high: float) -> Store:
+    def store(sums: Array, out: Array) -> None:
+        sums += bias
+        sums.clip(low, high, out=out)
+
+    return store
+
+
+def _store_sums(sums: Array, out: Array) -> None:
+    out[...] = sums

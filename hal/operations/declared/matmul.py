@@ -1,0 +1,109 @@
+"""Matrix products."""
+
+import math
+from itertools import zip_longest
+
+from hal.enums import FusedActivation, OperationType
+from hal.operand import Operand, Shape, format_shape
+from hal.operations.parameters import OptionalWeights, Weights
+from hal.operations.rules import Rules
+from hal.operations.table import operation
+from hal.operations.type_sets import (
+    FLOAT,
+    FLOAT32,
+    INT32,
+    LEVEL_6,
+    PER_CHANNEL,
+    QUANT8,
+    QUANT8_SIGNED,
+    QUANT8_SYMM,
+    QUANT16_SYMM,
+)
+from hal.operations.weighted import SINCE_V1_0, check_bias_length, check_weights_and_bias
+
+_NNAPI_INPUTS = 4
+_TOO_MANY_INPUTS = f"takes {_NNAPI_INPUTS} inputs; only the `litert.` twin takes more"
+
+
+@operation(OperationType.FULLY_CONNECTED, since=SINCE_V1_0, wider=QUANT16_SYMM)
+def fully_connected(
+    rules: Rules,
+    x: Operand,
+    weights: Weights,
+    bias: OptionalWeights,
+    activation: FusedActivation = FusedActivation.NONE,
+    *,
+    keep_num_dims: bool = False,
+    asymmetric_quantize_inputs: bool = False,
+) -> Shape:
+    """Flatten `x` to rows and multiply them by `weights` of shape [units, row length].
+
+    Only the `litert.` twin takes the last two: `keep_num_dims` keeps the leading axes of `x`, and
+    `asymmetric_quantize_inputs` says how float rows are quantised to meet 8-bit weights.
+    """
+    may_widen = rules.widened and x.type in QUANT8
+    rules.output(QUANT8 | QUANT16_SYMM if may_widen else x.type)
+    rules.nnapi(len(rules.inputs) == _NNAPI_INPUTS, _TOO_MANY_INPUTS)
+    rules.nnapi(weights.type not in PER_CHANNEL, "cannot be quantised per channel", weights)
+    check_weights_and_bias(rules, x, weights, bias)
+    rules.rank(weights, 2)
+    if not rules.widened:
+        rules.rank(x, 2, 3, 4)
+
+    units, depth = weights.dims
+    rules.require(units * depth > 0, "cannot be empty", weights)
+    check_bias_length(rules, bias, units)
+    misfit = f"has shape {format_shape(x.shape)}, which does not make rows of length {depth}"
+    if keep_num_dims:
+        rules.require(len(x.dims) > 0 and x.dims[-1] == depth, misfit, x)
+        return (*x.dims[:-1], units)
+    elements = math.prod(x.dims)
+    rules.require(elements % depth == 0, misfit, x)
+    return (elements // depth, units)
+
+
+@operation(
+    OperationType.BATCH_MATMUL, since={FLOAT | INT32 | QUANT8_SIGNED: LEVEL_6}, wider=QUANT16_SYMM
+)
+def batch_matmul(
+    rules: Rules,
+    x: Operand,
+    y: Operand,
+    adj_x: bool = False,
+    adj_y: bool = False,
+    *,
+    asymmetric_quantize_inputs: bool = False,
+) -> Shape:
+    """Multiply the matrices in the last two axes, each first transposed if its `adj_` is set.
+
+    Only the `litert.` twin broadcasts the leading axes, and takes `asymmetric_quantize_inputs`,
+    which says how a float `x` is quantised to meet an 8-bit `y`.
+    """
+    own = frozenset({x.type})
+    rules.output(own | INT32 if rules.widened and x.type in QUANT8_SIGNED else own)
+    rules.nnapi(len(rules.inputs) == _NNAPI_INPUTS, _TOO_MANY_INPUTS)
+    may_mix = rules.widened and x.type in FLOAT32 | QUANT8_SIGNED | QUANT16_SYMM
+    rules.type(y, own | QUANT8_SIGNED | QUANT8_SYMM if may_mix else own)
+    for operand in (x, y):
+        rules.nnapi_max_rank(operand)
+        rules.require(len(operand.dims) >= 2, "must have rank 2 or more", operand)
+
+    rows, depth = x.dims[:-3:-1] if adj_x else x.dims[-2:]
+    y_depth, columns = y.dims[:-3:-1] if adj_y else y.dims[-2:]
+    rules.require(depth == y_depth, f"`x` has {depth} columns but `y` has {y_depth} rows")
+    if not rules.widened:
+        rules.shape(y, (*x.dims[:-2], *y.dims[-2:]))
+    return (*_broadcast_batches(rules, x, y), rows, columns)
+
+
+def _broadcast_batches(rules: Rules, x: Operand, y: Operand) -> Shape:
+    batches = []
+    for ours, theirs in zip_longest(x.dims[-3::-1], y.dims[-3::-1], fillvalue=1):
+        rules.require(
+            (ours == theirs) | (ours == 1) | (theirs == 1),
+            f"the leading axes of {format_shape(x.shape)} and {format_shape(y.shape)} "
+            "do not broadcast",
+        )
+        # Arithmetic in place of a branch, so that an unknown size stays unknown.
+        batches.append(ours + (ours == 1) * (theirs - 1))
+    return tuple(reversed(batches))

@@ -1,0 +1,63 @@
+"""Pooling: one number for each channel of each window."""
+
+from collections.abc import Mapping
+
+from hal.enums import FeatureLevel, FusedActivation, Layout, OperationType, PaddingCode
+from hal.operand import Operand, Shape
+from hal.operations.parameters import HeightWidth, Padding, Pair
+from hal.operations.rules import Rules
+from hal.operations.table import operation
+from hal.operations.type_sets import FLOAT16, FLOAT32, QUANT16_SYMM, V1_0, V1_2, TypeSet
+from hal.operations.weighted import SINCE_V1_0
+from hal.operations.windows import (
+    ONE_BY_ONE,
+    Window,
+    checked_image,
+    require_positive,
+    windowed_shape,
+)
+
+_TWO_BY_TWO = HeightWidth(2, 2)
+
+
+def _declare_pool(
+    type: OperationType, doc: str, since: Mapping[TypeSet, FeatureLevel], wider: TypeSet | None
+) -> None:
+    def pool(
+        rules: Rules,
+        x: Operand,
+        padding: Padding = PaddingCode.VALID,
+        stride: Pair = ONE_BY_ONE,
+        size: Pair = _TWO_BY_TWO,
+        activation: FusedActivation = FusedActivation.NONE,
+        *,
+        layout: Layout = Layout.NHWC,
+    ) -> Shape:
+        rules.output_like(x)
+        image = checked_image(rules, x, layout)
+        require_positive(rules, stride=stride, size=size)
+        window = Window.over(image, size, padding, stride)
+        return windowed_shape(rules, image, window, layout, image.channels)
+
+    pool.__doc__ = doc
+    operation(type, since=since, wider=wider)(pool)
+
+
+_declare_pool(
+    OperationType.AVERAGE_POOL_2D,
+    "The mean of each window. Padding is not counted.",
+    SINCE_V1_0,
+    QUANT16_SYMM,
+)
+_declare_pool(
+    OperationType.MAX_POOL_2D,
+    "The largest element of each window. Padding is never chosen.",
+    SINCE_V1_0,
+    QUANT16_SYMM,
+)
+_declare_pool(
+    OperationType.L2_POOL_2D,
+    "The root mean square of each window. Padding is not counted.",
+    {FLOAT32: V1_0, FLOAT16: V1_2},
+    None,
+)
