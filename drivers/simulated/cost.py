@@ -58,6 +58,8 @@ class Latency(Record):
 
     per_invoke: Duration = 0
     per_operation: Duration = 0
+    operation_floor: Duration = 0
+    """The least that an operation takes, on a device that launches one while it runs another."""
     rates: Rates = Field(default_factory=dict)
     """Arithmetic speed, by precision and then by operation class."""
     channel_multiple: Annotated[int, Field(ge=1, le=4096, strict=True)] = 1
@@ -108,7 +110,9 @@ class Latency(Record):
 
     def _demands(self, operations: Sequence[Operation], relaxed: bool) -> list[Demand]:
         halved = self._halves(relaxed)
-        return [demand_of(op, self.channel_multiple, halved=halved) for op in operations]
+        # A layer list has the same few operations many times over.
+        distinct = {op: demand_of(op, self.channel_multiple, halved=halved) for op in {*operations}}
+        return [distinct[op] for op in operations]
 
     def _operations_ns(
         self,
@@ -117,15 +121,19 @@ class Latency(Record):
         relaxed: bool,
         graphs_ns: dict[Graph, float],
     ) -> tuple[float, ...]:
-        weights = sum(demand.weight_bytes for demand in demands)
-        streamed = max(1 - self.on_chip_memory / weights, 0) if weights else 0
+        streamed = streamed_share(sum(d.weight_bytes for d in demands), self.on_chip_memory)
         return tuple(
             self.per_operation
-            + _time_ns(demand.arithmetic, self.rate(demand.precision, demand.kind))
-            + _time_ns(demand.activation_bytes, self.activation_bandwidth)
-            + _time_ns(demand.weight_bytes * streamed, self.weight_bandwidth)
+            + max(self.operation_floor, self._busy_ns(demand, streamed))
             + self._subgraphs_ns(op, relaxed, graphs_ns)
             for op, demand in zip(operations, demands, strict=True)
+        )
+
+    def _busy_ns(self, demand: Demand, streamed: float) -> float:
+        return (
+            _time_ns(demand.arithmetic, self.rate(demand.precision, demand.kind))
+            + _time_ns(demand.activation_bytes, self.activation_bandwidth)
+            + _time_ns(demand.weight_bytes * streamed, self.weight_bandwidth)
         )
 
     def _subgraphs_ns(self, op: Operation, relaxed: bool, graphs_ns: dict[Graph, float]) -> float:
@@ -150,6 +158,11 @@ class Latency(Record):
         weights = self.weight_bytes(work) if terms.weight_bandwidth else 0
         fixed_ns = terms.per_model + len(work.operations) * terms.per_operation
         return fixed_ns + _time_ns(weights, terms.weight_bandwidth)
+
+
+def streamed_share(weight_bytes: float, on_chip_bytes: int) -> float:
+    """The part of a step's weights that does not fit on the chip."""
+    return max(1 - on_chip_bytes / weight_bytes, 0) if weight_bytes else 0
 
 
 def _time_ns(amount: float, per_second: float | None) -> float:

@@ -48,11 +48,14 @@ _PARENTS = {
 
 
 class Precision(StrEnum):
-    """The arithmetic that an operation runs in."""
+    """The arithmetic that an operation runs in. Other types count as the one of their width."""
 
     FLOAT32 = "float32"
     FLOAT16 = "float16"
     INT8 = "int8"
+
+
+_BY_WIDTH = {1: Precision.INT8, 2: Precision.FLOAT16}
 
 
 class Demand(NamedTuple):
@@ -69,12 +72,14 @@ def demand_of(op: Operation, channel_multiple: int = 1, *, halved: bool = False)
     name = (op.declaration.twin_of or op.declaration).name.rpartition(".")[2]
     tensors = [o for o in (*op.inputs, *op.outputs) if o.is_variable]
     kind, arithmetic = _COUNTERS.get(name, _elementwise)(op, channel_multiple)
-    traffic = 0 if name in _VIEWS else bytes_of(tensors, halved=halved)
+    moved = () if name in _VIEWS else tensors
+    traffic = sum(_stored(op, o, channel_multiple) * _item_bytes(o, halved) for o in moved)
     weights = bytes_of(filter(_is_weight, op.inputs), halved=halved)
     if kind is OperationClass.MOVEMENT:
         # A look-up reads only the rows that it returns.
         weights = min(weights, traffic)
-    return Demand(kind, _precision(tensors[0], halved), arithmetic, traffic, weights)
+    precision = _BY_WIDTH.get(_item_bytes(tensors[0], halved), Precision.FLOAT32)
+    return Demand(kind, precision, arithmetic, traffic, weights)
 
 
 def weights_of(operations: Iterable[Operation]) -> list[Operand]:
@@ -87,20 +92,15 @@ def weights_of(operations: Iterable[Operation]) -> list[Operand]:
 
 
 def bytes_of(operands: Iterable[Operand], *, halved: bool = False) -> int:
-    return sum(
-        o.nbytes // 2 if halved and o.type is OperandType.TENSOR_FLOAT32 else o.nbytes
-        for o in operands
-    )
+    return sum(operand.size * _item_bytes(operand, halved) for operand in operands)
+
+
+def _item_bytes(operand: Operand, halved: bool) -> int:
+    return 2 if halved and operand.type is OperandType.TENSOR_FLOAT32 else operand.dtype.itemsize
 
 
 def _is_weight(operand: Operand) -> bool:
     return operand.value is not None and operand.is_tensor
-
-
-def _precision(operand: Operand, halved: bool) -> Precision:
-    if halved and operand.type is OperandType.TENSOR_FLOAT32:
-        return Precision.FLOAT16
-    return {1: Precision.INT8, 2: Precision.FLOAT16}.get(operand.dtype.itemsize, Precision.FLOAT32)
 
 
 Count = tuple[OperationClass, int]
@@ -124,6 +124,13 @@ def _pixels(op: Operation, image: Operand) -> int:
     return image.size // max(_channels(op, image), 1)
 
 
+def _stored(op: Operation, tensor: Operand, multiple: int) -> int:
+    """The elements that a tensor takes up, once an image's channels are padded."""
+    if multiple == 1 or tensor.rank != 4:
+        return tensor.size
+    return _pixels(op, tensor) * _padded(_channels(op, tensor), multiple)
+
+
 def _convolution(op: Operation, multiple: int) -> Count:
     outputs, height, width, inputs = _shape(op.inputs[1], 4)
     groups = max(_channels(op, op.inputs[0]) // max(inputs, 1), 1)
@@ -131,8 +138,9 @@ def _convolution(op: Operation, multiple: int) -> Count:
         kind = OperationClass.GROUPED
     else:
         kind = OperationClass.POINTWISE if height * width == 1 else OperationClass.CONV
-    pairs = groups * _padded(inputs, multiple) * _padded(outputs // groups, multiple)
-    return kind, 2 * _pixels(op, op.output) * height * width * pairs
+    # Each group is a matrix product whose depth is the whole window.
+    pairs = _padded(height * width * inputs, multiple) * _padded(outputs // groups, multiple)
+    return kind, 2 * _pixels(op, op.output) * groups * pairs
 
 
 def _transposed_convolution(op: Operation, multiple: int) -> Count:
@@ -170,21 +178,20 @@ def _recurrent(op: Operation, multiple: int) -> Count:
 def _pool(op: Operation, multiple: int) -> Count:
     window = op.args.size
     if window is UNKNOWN or any(size is UNKNOWN for size in window):
-        return OperationClass.POOL, _largest(op)
-    channels = _padded(_channels(op, op.output), multiple)
-    return OperationClass.POOL, _pixels(op, op.output) * channels * math.prod(window)
+        return OperationClass.POOL, _largest(op, multiple)
+    return OperationClass.POOL, _stored(op, op.output, multiple) * math.prod(window)
 
 
-def _largest(op: Operation) -> int:
-    return max(o.size for o in (*op.inputs, *op.outputs) if o.is_variable)
+def _largest(op: Operation, multiple: int) -> int:
+    return max(_stored(op, o, multiple) for o in (*op.inputs, *op.outputs) if o.is_variable)
 
 
 def _per_element(kind: OperationClass, passes: int = 1) -> Counter:
-    return lambda op, _: (kind, passes * _largest(op))
+    return lambda op, multiple: (kind, passes * _largest(op, multiple))
 
 
 def _per_output(kind: OperationClass, passes: int = 1) -> Counter:
-    return lambda op, _: (kind, passes * sum(o.size for o in op.outputs))
+    return lambda op, multiple: (kind, passes * sum(_stored(op, o, multiple) for o in op.outputs))
 
 
 _elementwise = _per_element(OperationClass.ELEMENTWISE)
