@@ -40,9 +40,12 @@ from hal.errors import (
     DeviceUnavailable,
     HalError,
     HalWarning,
+    Hung,
     InvalidModel,
     LoopTimeout,
     MissedDeadline,
+    OutputInsufficientSize,
+    UnsupportedOperation,
 )
 from hal.formats.model_files import read_model, write_model
 from hal.graph import Operation
@@ -52,12 +55,20 @@ from hal.model import Model
 from hal.operand import Operand
 from hal.operations.rules import Rules
 from hal.operations.table import ExtensionType, declaration_of, operation
+from hal.runtime.compilation import Compilation
+from hal.runtime.failures import Fallback
+from hal.runtime.options import Options
+from hal.runtime.placement import PlacementPolicy, PlacementProblem
+from hal.runtime.plan import Plan, Step
+from hal.runtime.result import Result
+from hal.runtime.runtime import Runtime
 
 __all__ = [
     "Arithmetic",
     "BadInput",
     "BadState",
     "Capabilities",
+    "Compilation",
     "Configurable",
     "DeadObject",
     "DeviceError",
@@ -70,11 +81,13 @@ __all__ = [
     "ExecuteOptions",
     "ExecutionPreference",
     "ExtensionType",
+    "Fallback",
     "FeatureLevel",
     "FusedActivation",
     "FusedActivationFunc",
     "HalError",
     "HalWarning",
+    "Hung",
     "InvalidModel",
     "Layout",
     "LoopTimeout",
@@ -86,16 +99,25 @@ __all__ = [
     "OperandType",
     "Operation",
     "OperationType",
+    "Options",
+    "OutputInsufficientSize",
     "PaddingCode",
     "Performance",
+    "PlacementPolicy",
+    "PlacementProblem",
+    "Plan",
     "PrepareOptions",
     "PreparedModel",
     "Priority",
+    "Result",
     "ResultCode",
     "Rules",
+    "Runtime",
+    "Step",
     "Support",
     "Supported",
     "Unsupported",
+    "UnsupportedOperation",
     "VirtualClock",
     "Work",
     "declaration_of",

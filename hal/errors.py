@@ -44,10 +44,23 @@ class InvalidModel(BadInput):
     """A model breaks a rule of the HAL, or its file cannot be read."""
 
 
+class UnsupportedOperation(HalError):
+    """The model is valid, but none of the chosen devices can run one of its operations."""
+
+    code = ResultCode.BAD_DATA
+
+
 class BadState(HalError):
     """An object was used at the wrong point of its life."""
 
     code = ResultCode.BAD_STATE
+
+
+class OutputInsufficientSize(HalError):
+    """An output buffer is too small. `shapes` has the shape of every output."""
+
+    code = ResultCode.OUTPUT_INSUFFICIENT_SIZE
+    shapes: tuple[tuple[int, ...], ...] = ()
 
 
 class DeviceError(HalError):

@@ -1,0 +1,171 @@
+"""A model made ready to run across devices."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import nullcontext
+from dataclasses import replace
+
+from numpy.typing import ArrayLike
+
+from hal.clock import VirtualClock
+from hal.driver import DEFAULT_LOOP_TIMEOUT_NS, MAX_LOOP_TIMEOUT_NS, ExecuteOptions
+from hal.errors import InvalidModel, OutputInsufficientSize
+from hal.inputs import checked_inputs
+from hal.model import Model
+from hal.operand import Array
+from hal.runtime.device import Device, in_background
+from hal.runtime.failures import EmptyTensor, Fallback
+from hal.runtime.host import DriverHost, Tensors
+from hal.runtime.options import FallbackMode, Options
+from hal.runtime.plan import Plan, Step
+from hal.runtime.planner import Planner, unknown_operations
+from hal.runtime.result import Attempt, Result
+from hal.runtime.routing import Request, Router
+
+
+class Compilation:
+    """Made by `Runtime.compile`. Any number of threads can execute it at once."""
+
+    def __init__(
+        self, model: Model, devices: Mapping[str, Device], options: Options, clock: VirtualClock
+    ) -> None:
+        if unknown := unknown_operations(model):
+            raise InvalidModel(
+                f"nnhal cannot compute {', '.join(unknown)}", where=model.name or None
+            )
+        planner = Planner(model, devices, options)
+        self.model = planner.model
+        self.options = options
+        self._devices = devices
+        self._clock = clock
+        self._host = DriverHost(self.model, devices, options, clock)
+        self._router = Router(planner, self._host)
+        self._routing = threading.Lock()
+        # Executions of a model with state depend on each other, so they take turns.
+        self._turn = threading.Lock() if model.state else nullcontext()
+        self._state = model.state
+
+        self._router.compile()
+        self._host.time_left_ns = None
+        self.compile_ns = self._host.compile_ns
+        """The simulated time that compiling took. It does not move the clock."""
+
+    @property
+    def plan(self) -> Plan:
+        return self._router.plan
+
+    @property
+    def fallbacks(self) -> tuple[Fallback, ...]:
+        """The fallbacks at compilation. Every result repeats them."""
+        return self._router.fallbacks
+
+    def execute(
+        self,
+        *inputs: ArrayLike | None,
+        timeout_ns: int | None = None,
+        loop_timeout_ns: int = DEFAULT_LOOP_TIMEOUT_NS,
+        output_bytes: Sequence[int | None] | None = None,
+    ) -> Result:
+        """Run the model. An input of None is omitted.
+
+        `output_bytes` gives the room for each output; too little raises `OutputInsufficientSize`.
+        """
+        values = checked_inputs(self.model, inputs)
+        if timeout_ns:
+            self.options.require_one_device("a timeout")
+        options = ExecuteOptions(
+            timeout_ns=timeout_ns or None,
+            loop_timeout_ns=min(loop_timeout_ns, MAX_LOOP_TIMEOUT_NS),
+            watchdog_ns=self.options.watchdog_ns or None,
+        )
+        with self._turn:
+            result = self._run([*values, *self._state], options)
+            count = len(self.model.outputs)
+            outputs, state = result.outputs[:count], result.outputs[count:]
+            if output_bytes is not None:
+                _check_room(outputs, output_bytes)
+            self._state = tuple(state)
+        return replace(result, outputs=outputs)
+
+    def start(self, *inputs: ArrayLike | None, timeout_ns: int | None = None) -> Future[Result]:
+        """Execute on another thread. Leave the inputs unchanged until the future is done."""
+        checked_inputs(self.model, inputs)
+        return in_background(lambda: self.execute(*inputs, timeout_ns=timeout_ns))
+
+    def reset_state(self) -> None:
+        """Give the model's variable tensors their initial values."""
+        with self._turn:
+            self._state = self.model.state
+
+    def _run(self, inputs: Sequence[Array | None], options: ExecuteOptions) -> Result:
+        tensors = Tensors(self.model, inputs)
+        attempts: list[Attempt] = []
+        steps: list[Step] = []
+        waited_ns = spent_ns = 0
+        with self._routing:
+            request = self._router.begin()
+        while (step := request.step) is not None:
+            waited_ns += request.delay_ns
+            self._clock.advance(request.delay_ns)
+            attempt = self._attempt(request, step, tensors, options, waited_ns + spent_ns)
+            attempts.append(attempt)
+            simulated = self._devices[step.device].driver.clock is not None
+            spent_ns += (attempt.execute_ns or 0) if simulated else attempt.wall_ns
+            with self._routing:
+                if attempt.error:
+                    request.failed(attempt.error)
+                    continue
+                if request.starts_over:
+                    steps.clear()
+                steps.append(step)
+                request.succeeded()
+        if request.error:
+            raise request.error
+
+        outputs = [tensors.values[operand.index] for operand in self.model.main.outputs]
+        built = self._host.constructed
+        return Result(
+            [output for output in outputs if output is not None],
+            tuple(steps),
+            request.fallbacks,
+            tuple(attempts),
+            waited_ns,
+            tuple(event for step in steps for event in built[step.device, step.operations]),
+        )
+
+    def _attempt(
+        self, request: Request, step: Step, tensors: Tensors, options: ExecuteOptions, spent_ns: int
+    ) -> Attempt:
+        if options.timeout_ns is not None:
+            # As on Android, a fallback runs without a deadline.
+            left_ns = None if request.is_fallback else options.timeout_ns - spent_ns
+            options = replace(options, timeout_ns=left_ns)
+        on_prepared = request.prepared if request.must_prepare else None
+        attempt = self._host.attempt(step, tensors, options, on_prepared)
+        if attempt.error is None and self._passes_on_empty_tensor(step, tensors):
+            return replace(attempt, error=EmptyTensor("a zero-sized tensor passes between steps"))
+        return attempt
+
+    def _passes_on_empty_tensor(self, step: Step, tensors: Tensors) -> bool:
+        if self._router.fallback is FallbackMode.NEXT:
+            return False
+        consumers = self.model.main.consumers
+        return any(
+            not set(step.operations).issuperset(consumers[operand.index])
+            for operand in step.work.outputs
+            if (value := tensors.values[operand.index]) is not None and value.size == 0
+        )
+
+
+def _check_room(outputs: Sequence[Array], room: Sequence[int | None]) -> None:
+    for position, (output, size) in enumerate(zip(outputs, room, strict=True)):
+        if size is not None and output.nbytes > size:
+            error = OutputInsufficientSize(
+                f"needs {output.nbytes} bytes, but its buffer has {size}",
+                where=f"output {position}",
+            )
+            error.shapes = tuple(output.shape for output in outputs)
+            raise error
