@@ -1,0 +1,153 @@
+"""Loading drivers and platforms by the names that users give for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from drivers.config.document import Document
+from drivers.config.yaml_files import shipped
+from drivers.simulated.device import Device
+from drivers.simulated.driver import SimulatedDriver
+from drivers.simulated.faults import Fault
+from drivers.simulated.platform import (
+    DEFAULT_PLATFORM,
+    Platform,
+    Source,
+    only_platform,
+    open_document,
+    with_devices,
+)
+from hal.driver import Driver
+from hal.errors import BadInput, HalError
+from hal.files import errors_inside
+from hal.names import suggest
+from hal.plugins import describe_exception, load_class, names_class
+from hal.runtime.options import CPU
+from hal.runtime.runtime import Runtime
+
+ENTRY_POINT_GROUP = "nnhal.drivers"
+
+Faults = Iterable[Fault | Mapping[str, Any]]
+"""Each as in a file's `faults`: `{"kind": "crash", "at": "2 s"}`."""
+
+
+def load_driver(spec: Source | Driver, *, faults: Faults = (), allow_code: bool = False) -> Driver:
+    """A shipped device, a device file, an entry point, `module:Class` or `file.py:Class`.
+
+    With `faults`, any driver is wrapped in a simulated one. `allow_code` lets a device file name
+    Python code.
+    """
+    scripted = [Document.of(fault, "faults").validate(Fault) for fault in faults]
+    if isinstance(spec, str) and _names_code(spec):
+        spec = _create_driver(spec, Path(), {})
+    if isinstance(spec, Driver):
+        if not scripted:
+            return spec
+        return SimulatedDriver(spec.name, Device(), compute=spec, faults=scripted)
+
+    document = open_document(spec, "device")
+    device = document.validate(Device)
+    return SimulatedDriver(
+        device.name or (document.file.stem if document.file else "device"),
+        device,
+        compute=_computing_driver(device, document, allow_code),
+        cpu=read_device(CPU),
+        faults=scripted,
+    )
+
+
+def load_platform(
+    source: Source = DEFAULT_PLATFORM,
+    *,
+    faults: Faults = (),
+    seed: int | None = None,
+    allow_code: bool = False,
+) -> Runtime:
+    """A runtime on the devices of a shipped platform, a platform file or a scenario.
+
+    `faults` are added to the platform's own.
+    """
+    document = with_devices(only_platform(open_document(source, "platform")))
+    scripted = document.entries.get("faults", Document([]))
+    if isinstance(scripted.value, list):
+        added = [*scripted.value, *(Document.of(fault) for fault in faults)]
+        document = document.with_value(["faults"], Document(added, scripted.place))
+    if seed is not None:
+        document = document.with_value(["seed"], Document(seed))
+    return Runtime(platform_drivers(document.validate(Platform), document, allow_code=allow_code))
+
+
+def read_device(source: Source) -> Device:
+    """The settings of a shipped device or a device file."""
+    return open_document(source, "device").validate(Device)
+
+
+def platform_drivers(
+    platform: Platform, document: Document, *, allow_code: bool
+) -> list[SimulatedDriver]:
+    """New drivers for the platform that was read from `document`."""
+    return [
+        SimulatedDriver(
+            name,
+            device,
+            compute=_computing_driver(device, document.nearest(("devices", name)), allow_code),
+            cpu=platform.devices[CPU],
+            faults=platform.faults_of(name),
+            seed=platform.seed,
+        )
+        for name, device in platform.devices.items()
+    ]
+
+
+def permit_code(mention: Document, allow_code: bool) -> None:
+    """Refuse the code that a file names, unless the user has allowed it."""
+    if mention.file and not allow_code:
+        raise BadInput(
+            f"`{mention.value}` is code, which a file cannot run unasked",
+            where=mention.place,
+            hint="if you trust the file, pass `--allow-code`, or `allow_code=True` in Python",
+        )
+
+
+def _computing_driver(device: Device, document: Document, allow_code: bool) -> Driver | None:
+    if device.compute.driver in (None, CPU):
+        return None
+    mention = document.nearest(("compute", "driver"))
+    permit_code(mention, allow_code)
+    with errors_inside(mention.place or "compute.driver"):
+        return _create_driver(mention.value, mention.folder, device.compute.options)
+
+
+def _entry_points() -> dict[str, str]:
+    return {entry.name: entry.value for entry in metadata.entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def _names_code(spec: str) -> bool:
+    if spec.lower() in shipped("device") or Path(spec).suffix.lower() in (".yaml", ".yml"):
+        return False
+    return spec.endswith(".py") or not Path(spec).is_file()
+
+
+def _create_driver(spec: str, folder: Path, options: Mapping[str, Any]) -> Driver:
+    if not names_class(spec) and not spec.endswith(".py"):
+        installed = _entry_points()
+        if spec not in installed:
+            hint = suggest(spec, [*shipped("device"), *installed])
+            fallback = "name a shipped device, a device file, `module:Class` or `file.py:Class`"
+            raise BadInput(f"unknown driver `{spec}`", hint=hint or fallback)
+        spec = installed[spec]
+    factory = load_class(spec, folder)
+    try:
+        driver = factory(**options)
+    except HalError:
+        raise
+    except Exception as error:
+        raise BadInput(f"cannot be created: {describe_exception(error)}", where=spec) from error
+    if not isinstance(driver, Driver):
+        raise BadInput("is not a driver", where=spec, hint="derive it from `hal.Driver`")
+    if not isinstance(getattr(driver, "name", None), str):
+        raise BadInput("the driver has no name", where=spec, hint='add `name = "acme-npu"`')
+    return driver

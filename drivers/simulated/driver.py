@@ -1,0 +1,242 @@
+"""A driver with simulated support, time and faults, whose tensors another driver computes."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from drivers.cpu.driver import CpuDriver
+from drivers.simulated.capabilities import declared_capabilities, derived_capabilities
+from drivers.simulated.device import Device
+from drivers.simulated.faults import FOREVER_NS, Fault, FaultKind
+from drivers.simulated.hardware import Hardware, Outcome, outage_error
+from hal.clock import Clock, VirtualClock
+from hal.driver import (
+    Capabilities,
+    Driver,
+    Estimate,
+    ExecuteOptions,
+    PreparedModel,
+    PrepareOptions,
+    ReportTime,
+    Support,
+    Unsupported,
+    Work,
+)
+from hal.enums import DeviceStatus, DeviceType, ErrorStatus
+from hal.errors import DeadObject, DeviceError
+from hal.graph import Operation
+from hal.model import Model
+from hal.operand import Array
+from hal.runtime.options import CPU
+
+_RUNTIMES = ("CPU", "GPU", "DSP", "NPU")
+_CACHE_HEADER = b"nnhal simulated 1\n"
+
+
+class SimulatedDriver(Driver):
+    """The device that a device file describes.
+
+    `compute` makes the tensors; by default the reference driver does. Capabilities that the file
+    does not declare come from comparing its costs with those of `cpu`.
+    """
+
+    clock: Clock
+
+    def __init__(
+        self,
+        name: str,
+        device: Device,
+        *,
+        compute: Driver | None = None,
+        cpu: Device | None = None,
+        faults: Sequence[Fault] = (),
+        seed: int = 0,
+    ) -> None:
+        self.name = name
+        self.device = device
+        self.compute = compute or CpuDriver(
+            arithmetic=device.compute.arithmetic, float16=device.compute.float16
+        )
+        self.hardware = Hardware(name, device, faults, seed)
+        self.clock = VirtualClock()
+        self._cpu = cpu or Device()
+        self._costs_are_own = compute is None or "latency" in device.model_fields_set
+        self._lock = threading.RLock()
+        self._keys = itertools.count()
+        self._take_identity(compute)
+
+    def status(self) -> DeviceStatus:
+        with self._lock:
+            status = self.hardware.timeline.status(self.clock.now_ns)
+        return self.compute.status() if status is DeviceStatus.AVAILABLE else status
+
+    def restarts(self) -> int:
+        with self._lock:
+            return self.hardware.timeline.restarts(self.clock.now_ns) + self.compute.restarts()
+
+    def capabilities(self) -> Capabilities:
+        return self._capabilities
+
+    def supports(self, op: Operation) -> Support:
+        return self._support(op, self.compute.supports(op), relaxed=False)
+
+    def supported_operations(self, model: Model) -> list[Support]:
+        with self._lock:
+            if error := self.hardware.query(self.clock.now_ns, next(self._keys)):
+                raise error
+        computable = self.compute.supported_operations(model)
+        return [
+            self._support(op, support, relaxed=model.relaxed)
+            for op, support in zip(model.operations, computable, strict=True)
+        ]
+
+    def estimate(self, work: Work) -> Estimate | None:
+        if not self._costs_are_own:
+            return self.compute.estimate(work)
+        power_w = self.device.power.active if self.device.power else None
+        return replace(self.device.latency.estimate(work), power_w=power_w)
+
+    def prepare(self, model: Model) -> PreparedModel:
+        return self.prepare_with(model, PrepareOptions())
+
+    def prepare_with(self, model: Model, options: PrepareOptions) -> PreparedModel:
+        for op in model.operations:
+            if reason := self.device.supports.refusal(op, relaxed=model.relaxed):
+                raise DeviceError(reason, where=op, code=ErrorStatus.INVALID_ARGUMENT)
+        return _Prepared(self, model, options)
+
+    def close(self) -> None:
+        self.compute.close()
+
+    def crash(self, down_ns: int = FOREVER_NS) -> None:
+        """Lose the prepared models and go down, until `restore` or for `down_ns`."""
+        with self._lock:
+            self.hardware.timeline.begin(FaultKind.CRASH, self.clock.now_ns, down_ns)
+
+    def restore(self) -> None:
+        """End the present outage, whatever began it."""
+        with self._lock:
+            self.hardware.timeline.restore(self.clock.now_ns)
+
+    def unfired_faults(self) -> list[Fault]:
+        """The scripted faults that have had no effect so far."""
+        with self._lock:
+            return self.hardware.timeline.unfired(self.clock.now_ns)
+
+    @cached_property
+    def _capabilities(self) -> Capabilities:
+        if self.device.capabilities:
+            return declared_capabilities(self.device.capabilities)
+        if self.name == CPU or not self._costs_are_own:
+            return self.compute.capabilities()
+        return derived_capabilities(self.device, self._cpu)
+
+    def _take_identity(self, compute: Driver | None) -> None:
+        runtime = self.name.upper() if self.name.upper() in _RUNTIMES else None
+        types = {"CPU": DeviceType.CPU, "GPU": DeviceType.GPU}
+        self.type = types.get(runtime or "", DeviceType.ACCELERATOR)
+        for source in filter(None, (compute, self.device)):
+            for key in ("type", "version", "runtime", "feature_level", "layout"):
+                if (value := getattr(source, key)) is not None:
+                    setattr(self, key, value)
+        by_type = self.type.name if self.type.name in _RUNTIMES else None
+        self.runtime = (self.runtime or "").upper() or runtime or by_type
+
+    def _support(self, op: Operation, computable: Support, *, relaxed: bool) -> Support:
+        reason = self.device.supports.refusal(op, relaxed=relaxed)
+        return Unsupported(reason) if reason else computable
+
+    def _conclude(self, outcome: Outcome, now_ns: int, timeout_ns: int | None) -> None:
+        """Settle how a call that starts now ends, given its deadline and the outages ahead."""
+        outcome.limit(timeout_ns)
+        if outage := self.hardware.timeline.interruption(now_ns + outcome.duration_ns):
+            outcome.duration_ns = max(outage.start_ns - now_ns, 0)
+            outcome.error = outage_error(outage.kind)
+        if outcome.duration_ns == FOREVER_NS:
+            outcome.duration_ns = 0
+        if outcome.error:
+            self.hardware.settle(outcome.error, now_ns + outcome.duration_ns)
+
+
+class _Prepared(PreparedModel):
+    def __init__(self, driver: SimulatedDriver, model: Model, options: PrepareOptions) -> None:
+        work = Work.of(model)
+        self._driver = driver
+        self._model = model
+        self._estimate = driver.estimate(work) or Estimate()
+        self._program = driver.hardware.program(model.name, work)
+        release = weakref.finalize(self, driver.hardware.memory.release, self._program)
+
+        cache = options.cached or b""
+        cached = cache.startswith(_CACHE_HEADER)
+        with driver._lock:
+            now_ns = driver.clock.now_ns
+            outcome = driver.hardware.prepare(
+                self._program, self._estimate.compile_ns, now_ns, next(driver._keys), cached=cached
+            )
+            driver._conclude(outcome, now_ns, options.timeout_ns)
+            self._restarts = driver.restarts()
+            if outcome.error:
+                release()
+        _deliver(outcome, options.report_time)
+        inner_cache = cache.removeprefix(_CACHE_HEADER) if cached else None
+        self._inner = driver.compute.prepare_with(
+            model, replace(options, timeout_ns=None, cached=inner_cache or None, report_time=None)
+        )
+
+    def execute(self, inputs: Sequence[Array | None]) -> list[Array]:
+        return self.execute_with(inputs, ExecuteOptions())
+
+    def execute_with(self, inputs: Sequence[Array | None], options: ExecuteOptions) -> list[Array]:
+        driver, nominal_ns = self._driver, self._nominal_ns(inputs)
+        with driver._lock:
+            now_ns = driver.clock.now_ns
+            if driver.restarts() != self._restarts:
+                outcome = Outcome(0, DeadObject("the prepared model was lost in a restart"))
+            else:
+                outcome = driver.hardware.execute(
+                    self._program, nominal_ns, now_ns, next(driver._keys), options.watchdog_ns
+                )
+                driver._conclude(outcome, now_ns, options.timeout_ns)
+                driver.hardware.finish(outcome, now_ns + outcome.duration_ns)
+        _deliver(outcome, options.report_time)
+        # The limits are in virtual time, which means nothing to the computing driver.
+        outputs = self._inner.execute_with(
+            inputs, replace(options, timeout_ns=None, watchdog_ns=None, report_time=None)
+        )
+        return [corrupted(output) for output in outputs] if outcome.wrong_output else outputs
+
+    def to_cache(self) -> bytes | None:
+        if self._driver.name == CPU:
+            return None
+        return _CACHE_HEADER + (self._inner.to_cache() or b"")
+
+    def _nominal_ns(self, inputs: Sequence[Array | None]) -> int:
+        """A model with unknown sizes is costed at the sizes that it is given."""
+        model = self._model
+        if all(operand.is_sized for operand in model.inputs) or len(inputs) != len(model.inputs):
+            return self._estimate.latency_ns
+        sized = model.with_input_shapes([None if x is None else x.shape for x in inputs])
+        return (self._driver.estimate(Work.of(sized)) or self._estimate).latency_ns
+
+
+def _deliver(outcome: Outcome, report_time: ReportTime | None) -> None:
+    if report_time:
+        report_time(outcome.duration_ns)
+    if outcome.error:
+        raise outcome.error
+
+
+def corrupted(tensor: Array) -> Array:
+    """What a silently failing device returns: the right type and shape, and every value wrong."""
+    if tensor.dtype.kind != "f":
+        return np.asarray(~tensor)
+    values = np.nan_to_num(tensor)
+    return np.asarray(np.where(np.abs(values) < 1, values + 2, -values), tensor.dtype)

@@ -1,0 +1,84 @@
+"""The platform file, and the device files that it builds on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from drivers.config.document import Document
+from drivers.config.fields import Format, Seed, Text
+from drivers.config.yaml_files import Kind, find_file, read_named, read_yaml, with_bases
+from drivers.simulated.device import Device
+from drivers.simulated.faults import Fault
+from hal.files import StrPath
+from hal.formats.documents import FieldError, KeyPath, Record
+from hal.names import suggest
+from hal.runtime.options import CPU
+
+DEFAULT_PLATFORM = "phone"
+
+Source = StrPath | Mapping[str, Any]
+"""The name of a shipped file, a path, or what the file would hold."""
+
+
+class Platform(Record):
+    """Devices by name, and what goes wrong with them."""
+
+    format: Format = 1
+    extends: str | None = None
+    platform: str | None = None
+    description: Text = ""
+    devices: dict[str, Device] = Field(default_factory=dict)
+    faults: tuple[Fault, ...] = ()
+    seed: Seed = 0
+
+    def faults_of(self, device: str) -> list[Fault]:
+        return [fault for fault in self.faults if fault.device == device]
+
+    @model_validator(mode="after")
+    def _check_faults(self) -> Self:
+        for position, fault in enumerate(self.faults):
+            if fault.device is None:
+                raise FieldError("the key `device` is missing", below=("faults", position))
+            check_name("device", fault.device, self.devices, ("faults", position, "device"))
+        return self
+
+
+def check_name(what: str, name: str, known: Iterable[str], path: KeyPath) -> None:
+    """For validators: refuse a reference to something that the file does not define."""
+    if name not in known:
+        raise FieldError(f"unknown {what} `{name}`", suggest(name, known), path)
+
+
+def open_document(source: Source, kind: Kind) -> Document:
+    """What `source` holds, laid over the files that it extends."""
+    if isinstance(source, Mapping):
+        return with_bases(Document.of(source), kind)
+    return with_bases(read_yaml(find_file(source, kind)), kind)
+
+
+def only_platform(document: Document) -> Document:
+    """A scenario without the keys that make it more than a platform."""
+    if "streams" not in document.entries:
+        return document
+    return document.without(*(key for key in document.value if key not in Platform.model_fields))
+
+
+def with_devices(document: Document) -> Document:
+    """A platform or scenario over its `platform`, with each device in full and the CPU last."""
+    name = document.entries.get("platform")
+    if name is None and "devices" not in document.entries:
+        name = Document(DEFAULT_PLATFORM)
+    if name is not None:
+        base = only_platform(with_bases(read_named(name, "platform"), "platform"))
+        document = document.without("platform").laid_over(base.without("description"))
+    devices = document.entries.get("devices", Document({}))
+    if not isinstance(devices.value, dict):
+        return document
+    entries = devices.entries
+    entries[CPU] = entries.pop(CPU, Document.of({"extends": CPU}))
+    resolved = {key: with_bases(entry, "device") for key, entry in entries.items()}
+    return document.with_value(["devices"], replace(devices, value=resolved))

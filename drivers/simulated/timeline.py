@@ -1,0 +1,169 @@
+"""When a device is down, and which faults strike which calls."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from drivers.simulated.device import Availability
+from drivers.simulated.faults import FOREVER_NS, OUTAGES, SEVERITY, Call, Fault, FaultKind
+from drivers.simulated.randomness import KeyedDraws, generator_for, in_blocks
+from hal.enums import DeviceStatus
+
+LOSES_MODELS = (FaultKind.CRASH, FaultKind.ABSENT)
+
+_STATUS_DURING = {
+    None: DeviceStatus.AVAILABLE,
+    FaultKind.BUSY: DeviceStatus.BUSY,
+    FaultKind.OFFLINE: DeviceStatus.OFFLINE,
+    FaultKind.CRASH: DeviceStatus.OFFLINE,
+    FaultKind.ABSENT: DeviceStatus.UNKNOWN,
+}
+_KIND_OF_STATUS = {
+    DeviceStatus.BUSY: FaultKind.BUSY,
+    DeviceStatus.OFFLINE: FaultKind.OFFLINE,
+    DeviceStatus.UNKNOWN: FaultKind.ABSENT,
+}
+
+
+class Window(NamedTuple):
+    start_ns: int
+    end_ns: int
+    kind: FaultKind
+
+
+class Script:
+    """One fault, and how far it has got."""
+
+    def __init__(self, fault: Fault, device: str, seed: int) -> None:
+        self.fault = fault
+        self.fired = 0
+        self._calls = 0
+        contents = fault.model_dump_json(exclude={"device"}, exclude_defaults=True)
+        self._draws = KeyedDraws(seed, "fault", device, contents)
+        unbounded = fault.duration is None and not fault.nth and fault.probability is None
+        # The watchdog's restart cures a hang, unless the fault says how long it persists.
+        self._most = fault.times or (1 if unbounded and fault.kind is FaultKind.HANG else None)
+
+    def strikes(self, call: Call, now_ns: int, key: int) -> bool:
+        fault = self.fault
+        if call is not (fault.call or Call.EXECUTE) or not self._is_armed(now_ns):
+            return False
+        self._calls += 1
+        if self.fired == self._most or (fault.nth and self._calls not in fault.nth):
+            return False
+        if fault.probability is not None and self._draws.uniform(key) >= fault.probability:
+            return False
+        self.fired += 1
+        return True
+
+    def windows(self, default_ns: int) -> Iterator[Window]:
+        fault = self.fault
+        length_ns = default_ns if fault.duration is None else fault.duration
+        starts = itertools.count(fault.at, fault.every) if fault.every else [fault.at]
+        for start_ns in itertools.islice(starts, fault.times):
+            yield Window(start_ns, min(start_ns + length_ns, FOREVER_NS), fault.kind)
+
+    def _is_armed(self, now_ns: int) -> bool:
+        fault = self.fault
+        since_ns = now_ns - fault.at
+        if since_ns < 0 or fault.duration is None or fault.kind in OUTAGES:
+            return since_ns >= 0
+        return (since_ns % fault.every if fault.every else since_ns) < fault.duration
+
+
+class FaultTimeline:
+    """One device's faults. It has no clock: every question says what the time is."""
+
+    def __init__(
+        self, device: str, availability: Availability, faults: Sequence[Fault], seed: int
+    ) -> None:
+        self.scripts = [Script(fault, device, seed) for fault in faults]
+        self.call_scripts = [script for script in self.scripts if script.fault.strikes_calls]
+        self.history: list[Window] = []
+        """The outages that have started."""
+        self.next_start_ns = FOREVER_NS
+        self.down_until_ns = 0
+        self._restart_ns = availability.restart
+        self._restarts = 0
+        self._outage: FaultKind | None = None
+        self._order = itertools.count()
+        self._upcoming: list[tuple[Window, int, Iterator[Window], Script | None]] = []
+
+        if availability.status in _KIND_OF_STATUS:
+            self.begin(_KIND_OF_STATUS[availability.status], 0, FOREVER_NS)
+        if availability.mean_uptime:
+            self._expect(self._random_crashes(device, availability.mean_uptime, seed), None)
+        for script in self.scripts:
+            if not script.fault.strikes_calls:
+                is_crash = script.fault.kind is FaultKind.CRASH
+                self._expect(script.windows(self._restart_ns if is_crash else FOREVER_NS), script)
+
+    def outage(self, now_ns: int) -> FaultKind | None:
+        """What keeps the device down. Of overlapping outages, the severest holds to the end."""
+        while self.next_start_ns <= now_ns:
+            window, _, rest, script = heapq.heappop(self._upcoming)
+            self._expect(rest, script)
+            self._open(window)
+            if script:
+                script.fired += 1
+        return self._outage if now_ns < self.down_until_ns else None
+
+    def status(self, now_ns: int) -> DeviceStatus:
+        return _STATUS_DURING[self.outage(now_ns)]
+
+    def restarts(self, now_ns: int) -> int:
+        self.outage(now_ns)
+        return self._restarts
+
+    def interruption(self, before_ns: int) -> Window | None:
+        """The first outage yet to start that would cut short a call ending at `before_ns`."""
+        if self.next_start_ns >= before_ns:
+            return None
+        windows = (window for window, *_ in self._upcoming if window.kind is not FaultKind.BUSY)
+        return min((window for window in windows if window.start_ns < before_ns), default=None)
+
+    def strike(self, call: Call, now_ns: int, key: int) -> list[Fault]:
+        """The faults that a call sets off, severest first. Outages among them begin."""
+        struck = [s.fault for s in self.call_scripts if s.strikes(call, now_ns, key)]
+        for fault in struck:
+            if fault.kind in OUTAGES:
+                self.begin(fault.kind, now_ns, fault.duration)
+        return sorted(struck, key=lambda fault: -SEVERITY[fault.kind])
+
+    def begin(self, kind: FaultKind, start_ns: int, duration_ns: int | None = None) -> None:
+        """Add an outage. Without a duration, a crash lasts for the restart and others no time."""
+        if duration_ns is None:
+            duration_ns = self._restart_ns if kind is FaultKind.CRASH else 0
+        self._expect(iter([Window(start_ns, min(start_ns + duration_ns, FOREVER_NS), kind)]), None)
+
+    def restore(self, now_ns: int) -> None:
+        self.outage(now_ns)
+        self.down_until_ns = min(self.down_until_ns, now_ns)
+
+    def unfired(self, now_ns: int) -> list[Fault]:
+        """The faults that have had no effect so far. One left to chance need not have any."""
+        self.outage(now_ns)
+        return [s.fault for s in self.scripts if not s.fired and s.fault.probability is None]
+
+    def _expect(self, windows: Iterator[Window], script: Script | None) -> None:
+        if window := next(windows, None):
+            heapq.heappush(self._upcoming, (window, next(self._order), windows, script))
+        self.next_start_ns = self._upcoming[0][0].start_ns if self._upcoming else FOREVER_NS
+
+    def _open(self, window: Window) -> None:
+        ongoing = self._outage if window.start_ns < self.down_until_ns else None
+        self._outage = max(window.kind, ongoing or window.kind, key=SEVERITY.__getitem__)
+        self.down_until_ns = max(self.down_until_ns, window.end_ns)
+        self._restarts += window.kind in LOSES_MODELS
+        self.history.append(window)
+
+    def _random_crashes(self, device: str, mean_uptime_ns: int, seed: int) -> Iterator[Window]:
+        generator = generator_for(seed, "uptime", device)
+        up_ns = 0
+        for uptime_ns in in_blocks(lambda count: generator.exponential(mean_uptime_ns, count)):
+            crash_ns = up_ns + max(round(uptime_ns), 1)
+            up_ns = crash_ns + self._restart_ns
+            yield Window(crash_ns, up_ns, FaultKind.CRASH)
