@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from drivers.cpu.half_precision import in_half_precision
 from drivers.cpu.registry import reference_kernels
 from hal.driver import (
     Capabilities,
@@ -51,4 +52,7 @@ class CpuDriver(Driver):
     def prepare_with(self, model: Model, options: PrepareOptions) -> PreparedModel:
         if self._arithmetic is not None:
             model = replace(model, arithmetic=self._arithmetic)
-        return interpret(model, reference_kernels(), observer=options.observer)
+        kernels = reference_kernels()
+        if self._float16 and model.relaxed:
+            kernels = {type: in_half_precision(kernel) for type, kernel in kernels.items()}
+        return interpret(model, kernels, observer=options.observer)

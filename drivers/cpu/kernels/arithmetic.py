@@ -1,13 +1,192 @@
 """Arithmetic on two tensors."""
 
+import functools
+import math
+from collections.abc import Callable
+
 import numpy as np
 
+from drivers.cpu.elementwise import (
+    Binary,
+    base_name,
+    centered,
+    requantizer,
+    rescaler,
+    scale_of,
+    tabulated_pairs,
+    truncating_divide,
+)
+from drivers.cpu.fixed_point import (
+    activation_range,
+    doubling_high_mul,
+    quantize_multiplier,
+    rounding_shift_right,
+)
+from drivers.cpu.fixed_point_functions import leading_zeros, reciprocal, saturating_shift_left
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
+from hal.enums import Arithmetic, FusedActivation, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
+from hal.operand import Array
+from hal.operations.table import OperationKind
+
+_PLAIN: dict[str, Binary] = {
+    "litert.ATAN2": np.arctan2,
+    "litert.BITWISE_XOR": np.bitwise_xor,
+    "litert.FLOOR_MOD": np.mod,
+}
+
+
+def _binary(op: Operation, plain: Binary, on_steps: Callable[[Operation], Binary]) -> Binary:
+    """A kernel with its fused activation.
+
+    For quantised tensors `on_steps` makes the formula, between distances from the zero points.
+    """
+    (x, y), output = op.inputs[:2], op.output
+    activation = getattr(op.args, "activation", FusedActivation.NONE)
+    low, high = activation_range(activation, output)
+    if not output.is_quantized:
+        if activation == FusedActivation.NONE:
+            return plain
+        return lambda first, second: np.clip(plain(first, second), low, high)
+    formula = on_steps(op)
+
+    def run(first: Array, second: Array) -> Array:
+        steps = formula(centered(first, x), centered(second, y))
+        return np.asarray(np.clip(steps + output.zero_point, low, high), output.dtype)
+
+    return tabulated_pairs(run, op)
+
+
+def _on_common_scale(op: Operation, combine: Binary, extra_bits: int) -> tuple[Binary, float]:
+    """`combine` on operands brought to one finer scale, and that scale."""
+    x, y = op.inputs[:2]
+    common_scale = 2 * max(x.scale, y.scale)
+    rescale_x, rescale_y = rescaler(x.scale / common_scale), rescaler(y.scale / common_scale)
+
+    def combined(first: Array, second: Array) -> Array:
+        return combine(rescale_x(first << extra_bits), rescale_y(second << extra_bits))
+
+    return combined, common_scale / 2**extra_bits
+
+
+def _sum_of_steps(combine: Binary, op: Operation) -> Binary:
+    is_16_bit = op.output.dtype.itemsize == 2
+    if is_16_bit and (shifts := _aligning_shifts(op)):
+        return lambda x, y: combine(*map(rounding_shift_right, (x, y), shifts))
+    combined, scale = _on_common_scale(op, combine, extra_bits=15 if is_16_bit else 20)
+    rescale = rescaler(scale / op.output.scale)
+    return lambda x, y: rescale(combined(x, y))
+
+
+def _aligning_shifts(op: Operation) -> list[int]:
+    """The right shifts that bring both operands to the output's scale, if LiteRT uses shifts."""
+    powers = [math.log2(operand.scale) for operand in (*op.inputs[:2], op.output)]
+    if any(abs(power - round(power)) >= 1e-3 for power in powers):
+        return []
+    shifts = [min(round(powers[2]) - round(power), 31) for power in powers[:2]]
+    return shifts if min(shifts) == 0 else []
 
 
 @kernel(OperationType.ADD)
 def add(op: Operation, arithmetic: Arithmetic) -> Run:
-    return np.add
+    return _binary(op, np.add, functools.partial(_sum_of_steps, np.add))
+
+
+@kernel(OperationType.SUB)
+def sub(op: Operation, arithmetic: Arithmetic) -> Run:
+    return _binary(op, np.subtract, functools.partial(_sum_of_steps, np.subtract))
+
+
+def _product_of_steps(op: Operation) -> Binary:
+    rescale = rescaler(scale_of(op.inputs[0]) * scale_of(op.inputs[1]) / scale_of(op.output))
+    return lambda x, y: rescale(x * y)
+
+
+@kernel(OperationType.MUL)
+def mul(op: Operation, arithmetic: Arithmetic) -> Run:
+    return _binary(op, np.multiply, _product_of_steps)
+
+
+def _quotient_of_steps(op: Operation) -> Binary:
+    factor = scale_of(op.args.x) / (scale_of(op.args.y) * scale_of(op.output))
+    multiplier, shift = quantize_multiplier(min(factor, 2.0**31))
+
+    def divide(x: Array, y: Array) -> Array:
+        x = x * np.sign(y)
+        inverse, inverse_shift = reciprocal(np.maximum(np.abs(y), 1), integer_bits=31)
+        headroom = leading_zeros(np.where(x < 0, ~x, x)) - 1
+        quotient = doubling_high_mul(doubling_high_mul(x << headroom, inverse), multiplier)
+        right = inverse_shift + headroom - shift
+        raised = saturating_shift_left(quotient, np.maximum(-right, 0))
+        return rounding_shift_right(raised, np.clip(right, 0, 62))
+
+    return divide
+
+
+@kernel(OperationType.DIV)
+def div(op: Operation, arithmetic: Arithmetic) -> Run:
+    if op.output.dtype.kind == "f":
+        return _binary(op, np.divide, _quotient_of_steps)
+    rounds_down = op.kind is OperationKind.NNAPI
+    return _binary(op, np.floor_divide if rounds_down else truncating_divide, _quotient_of_steps)
+
+
+def _squared_difference_of_steps(op: Operation) -> Binary:
+    difference, scale = _on_common_scale(op, np.subtract, extra_bits=7)
+    rescale = rescaler(scale**2 / op.output.scale)
+    return lambda x, y: rescale(difference(x, y) ** 2)
+
+
+@kernel("litert.SQUARED_DIFFERENCE")
+def squared_difference(op: Operation, arithmetic: Arithmetic) -> Run:
+    return _binary(op, lambda x, y: np.square(x - y), _squared_difference_of_steps)
+
+
+def _prelu_of_steps(op: Operation) -> Binary:
+    positive, negative = rescaler(scale_of(op.args.x) / scale_of(op.output)), _product_of_steps(op)
+    return lambda x, alpha: np.where(x >= 0, positive(x), negative(x, alpha))
+
+
+@kernel(OperationType.PRELU)
+def prelu(op: Operation, arithmetic: Arithmetic) -> Run:
+    return _binary(op, lambda x, alpha: np.where(x >= 0, x, x * alpha), _prelu_of_steps)
+
+
+@kernel(OperationType.POW)
+def power(op: Operation, arithmetic: Arithmetic) -> Run:
+    def integer_power(x: Array, y: Array) -> Array:
+        # A negative power is a fraction, which truncates to zero unless x is 1 or -1.
+        return np.where((y >= 0) | (np.abs(x) == 1), x ** np.where(y >= 0, y, y & 1), 0)
+
+    return np.power if op.output.dtype.kind == "f" else integer_power
+
+
+@kernel(OperationType.MAXIMUM, OperationType.MINIMUM)
+def extremum(op: Operation, arithmetic: Arithmetic) -> Run:
+    pick = np.maximum if base_name(op) == "MAXIMUM" else np.minimum
+    requantize_x, requantize_y = requantizer(op, op.args.x), requantizer(op, op.args.y)
+    return lambda x, y: pick(requantize_x(x), requantize_y(y))
+
+
+@kernel("litert.FLOOR_DIV")
+def floor_div(op: Operation, arithmetic: Arithmetic) -> Run:
+    if op.output.dtype.kind == "f":
+        return lambda x, y: np.floor(np.divide(x, y, dtype=np.float64))
+    return np.floor_divide
+
+
+@kernel("litert.RIGHT_SHIFT")
+def right_shift(op: Operation, arithmetic: Arithmetic) -> Run:
+    widest = np.iinfo(op.output.dtype).bits - 1
+    return lambda x, y: x >> np.clip(y, 0, widest)
+
+
+@kernel(*_PLAIN)
+def plain(op: Operation, arithmetic: Arithmetic) -> Run:
+    return _PLAIN[op.type.name]
+
+
+@kernel("litert.ADD_N")
+def add_n(op: Operation, arithmetic: Arithmetic) -> Run:
+    return lambda tensors: functools.reduce(np.add, tensors)

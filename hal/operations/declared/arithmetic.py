@@ -1,10 +1,15 @@
 """Arithmetic on two tensors, with broadcasting."""
 
+import numpy as np
+
 from hal.enums import FusedActivation, OperationType
 from hal.operand import Operand, Shape
+from hal.operations.declared.litert_types import INTEGER, QUANTIZED
+from hal.operations.parameters import Tensors
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
+    FLOAT,
     FLOAT16,
     FLOAT32,
     INT32,
@@ -13,22 +18,150 @@ from hal.operations.type_sets import (
     QUANT8_SIGNED,
     QUANT16_SYMM,
     V1_0,
+    V1_1,
     V1_2,
     V1_3,
 )
 
+_ADD_LEVELS = {FLOAT32 | QUANT8: V1_0, FLOAT16: V1_2, QUANT8_SIGNED | INT32: V1_3}
+_EXTREMUM_LEVELS = {FLOAT | INT32 | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
 
-@operation(
-    OperationType.ADD,
-    since={FLOAT32 | QUANT8: V1_0, FLOAT16: V1_2, QUANT8_SIGNED | INT32: V1_3},
-    wider=QUANT16_SYMM | INT64,
-)
+
+def _binary(rules: Rules, x: Operand, y: Operand) -> Shape:
+    rules.output(x.type)
+    rules.type(y, x.type)
+    return rules.broadcast(x, y)
+
+
+def _fused_shape(rules: Rules, x: Operand, y: Operand, activation: FusedActivation) -> Shape:
+    rules.nnapi_max_rank(x)
+    rules.nnapi_max_rank(y)
+    rules.type(y, x.type)
+    if x.type in INT32:
+        rules.nnapi(activation == FusedActivation.NONE, "`activation` must be NONE for integers")
+    return rules.broadcast(x, y)
+
+
+@operation(OperationType.ADD, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
 def add(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
     """Add two tensors."""
     rules.output(x.type)
-    rules.type(y, x.type)
-    rules.nnapi_max_rank(x)
-    rules.nnapi_max_rank(y)
-    return rules.broadcast(x, y)
+    return _fused_shape(rules, x, y, activation)
+
+
+@operation(
+    OperationType.SUB,
+    since={FLOAT32: V1_1, FLOAT16 | QUANT8: V1_2, QUANT8_SIGNED | INT32: V1_3},
+    wider=QUANT16_SYMM | INTEGER,
+)
+def sub(
+    rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
+) -> Shape:
+    """Subtract `y` from `x`."""
+    rules.output(x.type)
+    return _fused_shape(rules, x, y, activation)
+
+
+@operation(OperationType.MUL, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
+def mul(
+    rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
+) -> Shape:
+    """Multiply two tensors. A quantised output's scale must exceed the product of theirs."""
+    output = rules.output(x.type)
+    if x.is_quantized:
+        with np.errstate(over="ignore"):
+            product = float(np.float32(x.scale * y.scale))
+        message = f"must have a scale above the inputs' product, {product:.6g}"
+        rules.nnapi(output.scale > product, f"{message}, not {output.scale:.6g}", output)
+    return _fused_shape(rules, x, y, activation)
+
+
+@operation(
+    OperationType.DIV, since={FLOAT32: V1_1, FLOAT16: V1_2, INT32: V1_3}, wider=QUANTIZED | INT64
+)
+def div(
+    rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
+) -> Shape:
+    """Divide `x` by `y`. An integer divided by zero is zero.
+
+    Integer quotients round down; those of `litert.DIV` round toward zero.
+    """
+    rules.output(x.type)
+    return _fused_shape(rules, x, y, activation)
+
+
+@operation(OperationType.POW, since={FLOAT: V1_2}, wider=INT32)
+def power(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Raise `x` to the power `y`."""
+    return _binary(rules, x, y)
+
+
+@operation(OperationType.MAXIMUM, since=_EXTREMUM_LEVELS, wider=QUANT16_SYMM | INTEGER)
+def maximum(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """The larger of each pair of elements. `litert.MAXIMUM` ignores scales and zero points."""
+    return _binary(rules, x, y)
+
+
+@operation(OperationType.MINIMUM, since=_EXTREMUM_LEVELS, wider=QUANT16_SYMM | INTEGER)
+def minimum(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """The smaller of each pair of elements. `litert.MINIMUM` ignores scales and zero points."""
+    return _binary(rules, x, y)
+
+
+@operation(
+    OperationType.PRELU, since={FLOAT | QUANT8: V1_2, QUANT8_SIGNED: V1_3}, wider=QUANT16_SYMM
+)
+def prelu(rules: Rules, x: Operand, alpha: Operand) -> Shape:
+    """Scale negative elements by `alpha`; keep the others."""
+    return _binary(rules, x, alpha)
+
+
+@operation("litert.SQUARED_DIFFERENCE", since=FLOAT | INT32 | QUANT8_SIGNED)
+def squared_difference(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """The square of `x - y`."""
+    return _binary(rules, x, y)
+
+
+@operation("litert.FLOOR_DIV", since=FLOAT | INTEGER)
+def floor_div(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Divide `x` by `y` and round down. An integer divided by zero is zero."""
+    return _binary(rules, x, y)
+
+
+@operation("litert.FLOOR_MOD", since=FLOAT | INTEGER)
+def floor_mod(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """The remainder of `litert.FLOOR_DIV`, which has the sign of `y`."""
+    return _binary(rules, x, y)
+
+
+@operation("litert.ATAN2", since=FLOAT)
+def atan2(rules: Rules, y: Operand, x: Operand) -> Shape:
+    """The angle of the point (`x`, `y`), in radians."""
+    return _binary(rules, y, x)
+
+
+@operation("litert.BITWISE_XOR", since=INTEGER)
+def bitwise_xor(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """The bits in which two integers differ."""
+    return _binary(rules, x, y)
+
+
+@operation("litert.RIGHT_SHIFT", since=INTEGER)
+def right_shift(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Shift `x` right by `y` bits, keeping its sign. `y` is clamped to the width of the type."""
+    return _binary(rules, x, y)
+
+
+@operation("litert.ADD_N", since=FLOAT | INT32)
+def add_n(rules: Rules, tensors: Tensors) -> Shape:
+    """Add tensors of one shape."""
+    rules.require(len(tensors) > 0, "needs at least one tensor")
+    first = tensors[0]
+    rules.output(first.type)
+    for tensor in tensors:
+        rules.type(tensor, first.type)
+    for tensor in tensors:
+        rules.shape(tensor, first.dims)
+    return first.dims

@@ -1,0 +1,163 @@
+"""Activation functions."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from drivers.cpu import fixed_point_functions as fixed
+from drivers.cpu.elementwise import (
+    Unary,
+    as_stored,
+    base_name,
+    centered,
+    correctly_rounded,
+    follows_nnapi,
+    in_float32,
+    rescaler,
+    sampled,
+    scale_of,
+    tabulated,
+    truncating_divide,
+)
+from drivers.cpu.fixed_point import quantize, quantize_multiplier, rounding_shift_right
+from drivers.cpu.registry import kernel
+from hal.enums import Arithmetic, OperationType
+from hal.graph import Operation
+from hal.interpreter import Run
+from hal.operand import Array, Operand
+
+_BOUNDS = {"RELU": (0, math.inf), "RELU1": (-1, 1), "RELU6": (0, 6), "RELU_0_TO_1": (0, 1)}
+
+_exp = correctly_rounded(np.exp)
+_expm1 = correctly_rounded(np.expm1)
+_tanh = correctly_rounded(np.tanh)
+
+
+@kernel(OperationType.RELU, OperationType.RELU1, OperationType.RELU6, "litert.RELU_0_TO_1")
+def clamp(op: Operation, arithmetic: Arithmetic) -> Run:
+    x, output = op.args.x, op.output
+    bounds = np.array(_BOUNDS[base_name(op)], np.float32)
+    low, high = (quantize(bounds, output) if x.is_quantized else bounds).tolist()
+    if (x.scale, x.zero_point) == (output.scale, output.zero_point):
+        return lambda values: values.clip(low, high)
+    rescale = rescaler(scale_of(x) / scale_of(output))
+    return tabulated(
+        lambda stored: as_stored(rescale(centered(stored, x)), output).clip(low, high), x
+    )
+
+
+@kernel(OperationType.LOGISTIC)
+def logistic(op: Operation, arithmetic: Arithmetic) -> Run:
+    x = op.args.x
+    if x.dtype == np.int16:
+        return _from_sigmoid_table(fixed.table_logistic, x, exact_powers=(-12,))
+    if x.is_quantized and follows_nnapi(op, arithmetic):
+        return _in_fixed_point(fixed.logistic, x, op.output)
+    return sampled(lambda real: 1 / (1 + _exp(-real)), x, op.output)
+
+
+@kernel(OperationType.TANH)
+def tanh(op: Operation, arithmetic: Arithmetic) -> Run:
+    x = op.args.x
+    if x.dtype == np.int16:
+        return _from_sigmoid_table(fixed.table_tanh, x, exact_powers=(-12, -11))
+    if x.is_quantized and follows_nnapi(op, arithmetic):
+        return _in_fixed_point(fixed.tanh, x, op.output)
+    return sampled(_tanh, x, op.output)
+
+
+def _in_fixed_point(function: Callable[[Array, int], Array], x: Operand, output: Operand) -> Unary:
+    """A function from Q4 to Q0, on 8-bit tensors."""
+    to_q4 = rescaler(x.scale * 2**27)
+    surplus_bits = 31 + round(math.log2(output.scale))
+
+    def run(stored: Array) -> Array:
+        result = function(to_q4(centered(stored, x)), 4)
+        return as_stored(rounding_shift_right(result, surplus_bits), output)
+
+    return tabulated(run, x)
+
+
+def _from_sigmoid_table(
+    function: Callable[[Array, int, int], Array], x: Operand, exact_powers: tuple[int, ...]
+) -> Unary:
+    """A 16-bit function. LiteRT takes a scale near one of `2**exact_powers` to be just that."""
+    power = math.log2(x.scale)
+    is_exact = round(power) in exact_powers and abs(power - round(power)) < 1e-3
+    factor = 3 * 2**12 * (2.0 ** round(power) if is_exact else x.scale)
+    shift = 0
+    while factor * 2**shift <= 32767 / 2 and shift <= 30:
+        shift += 1
+    multiplier = min(int(factor * 2**shift), 2**31)
+    return lambda stored: function(stored, multiplier, shift).astype(np.int16)
+
+
+@kernel(OperationType.ELU)
+def elu(op: Operation, arithmetic: Arithmetic) -> Run:
+    alpha = op.args.alpha
+    return sampled(lambda x: np.where(x < 0, alpha * _expm1(x), x), op.args.x, op.output)
+
+
+@kernel("litert.GELU")
+def gelu(op: Operation, arithmetic: Arithmetic) -> Run:
+    from scipy import special
+
+    erfc = correctly_rounded(special.erfc)
+
+    def exact(x: Array) -> Array:
+        return 0.5 * x * erfc(x * -math.sqrt(0.5))
+
+    def approximate(x: Array) -> Array:
+        return 0.5 * x * (1 + _tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+
+    return sampled(approximate if op.args.approximate else exact, op.args.x, op.output)
+
+
+@kernel("litert.LEAKY_RELU")
+def leaky_relu(op: Operation, arithmetic: Arithmetic) -> Run:
+    x, alpha, output = op.args.x, op.args.alpha, op.output
+    if not x.is_quantized:
+        return in_float32(lambda real: np.where(real > 0, real, real * alpha))
+    positive = rescaler(scale_of(x) / scale_of(output))
+    negative = rescaler(scale_of(x) * abs(alpha) / scale_of(output))
+    sign = -1 if alpha < 0 else 1
+
+    def run(stored: Array) -> Array:
+        steps = centered(stored, x)
+        return as_stored(np.where(steps >= 0, positive(steps), sign * negative(steps)), output)
+
+    return tabulated(run, x)
+
+
+@kernel(OperationType.HARD_SWISH)
+def hard_swish(op: Operation, arithmetic: Arithmetic) -> Run:
+    x, output = op.args.x, op.output
+    if not x.is_quantized:
+        return in_float32(lambda real: real * np.clip(real + 3, 0, 6) / 6)
+    fine_scale = scale_of(x) / 128
+    gate_multiplier, gate_shift = _multiplier_of_16_bits(fine_scale / np.float32(3 / 32768))
+    multiplier, shift = _multiplier_of_16_bits(fine_scale / scale_of(output))
+
+    def gate(fine: Array) -> Array:
+        """`relu6(x + 3) / 6` in Q0, by way of x / 3 saturated to [-1, 1]."""
+        # The last bit of a left shift comes after the product, so that only it can saturate.
+        raised = fixed.saturating_shift_left(fine, max(gate_shift - 1, 0), 16)
+        third = _shift_16_bits(fixed.multiply(raised, gate_multiplier, 16), min(gate_shift, 1))
+        return (third + (1 << 15)) >> 1
+
+    def run(stored: Array) -> Array:
+        fine = centered(stored, x) << 7
+        product = gate(fine) * fixed.multiply(fine, multiplier, 16)
+        return as_stored(_shift_16_bits(truncating_divide(product, 1 << 15), shift), output)
+
+    return tabulated(run, x)
+
+
+def _multiplier_of_16_bits(factor: np.float32) -> tuple[int, int]:
+    multiplier, shift = quantize_multiplier(min(float(factor), 2.0**31))
+    return min((int(multiplier) + (1 << 15)) >> 16, 32767), int(shift)
+
+
+def _shift_16_bits(x: Array, left: int) -> Array:
+    return fixed.saturating_shift_left(x, left, 16) if left > 0 else rounding_shift_right(x, -left)

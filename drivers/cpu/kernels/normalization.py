@@ -1,0 +1,166 @@
+"""Softmax and the other operations that scale an element by its neighbours."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from drivers.cpu import fixed_point_functions as fixed
+from drivers.cpu.elementwise import Unary, as_stored, centered, in_float32, interpolated, rescaler
+from drivers.cpu.fixed_point import (
+    doubling_high_mul,
+    multiply_by_quantized_multiplier,
+    quantize_multiplier,
+    rounding_shift_right,
+    saturate,
+)
+from drivers.cpu.registry import kernel
+from hal.enums import Arithmetic, Layout, OperationType
+from hal.graph import Operation
+from hal.interpreter import Run
+from hal.operand import Array
+
+# The integer bits of an 8-bit softmax's exponents, and of its sums of exponentials.
+_EXPONENT_BITS = 5
+_SUM_BITS = 12
+_LEAST_NORM = 1e-6
+
+
+def _unless_empty(op: Operation, run: Unary) -> Unary:
+    """An empty tensor has no maximum or mean, and is its own result."""
+    return in_float32(run) if op.args.x.size else np.asarray
+
+
+@kernel(OperationType.SOFTMAX)
+def softmax(op: Operation, arithmetic: Arithmetic) -> Run:
+    x, beta, axis = op.args.x, op.args.beta, op.args.axis
+    if x.is_quantized:
+        return _unless_empty(op, _softmax_16(op) if x.dtype == np.int16 else _softmax_8(op))
+
+    def run(real: Array) -> Array:
+        exps = np.exp((real - real.max(axis, keepdims=True)) * beta)
+        return np.asarray(exps / exps.sum(axis, keepdims=True))
+
+    return _unless_empty(op, run)
+
+
+@kernel(OperationType.LOG_SOFTMAX)
+def log_softmax(op: Operation, arithmetic: Arithmetic) -> Run:
+    beta, axis = op.args.beta, op.args.axis
+
+    def run(real: Array) -> Array:
+        peak = (np.min if beta < 0 else np.max)(real, axis, keepdims=True)
+        exponents = (real - peak) * beta
+        return np.asarray(exponents - np.log(np.exp(exponents).sum(axis, keepdims=True)))
+
+    return _unless_empty(op, _log_softmax_8(op) if op.args.x.is_quantized else run)
+
+
+def _steps_below_maximum(stored: Array, axis: int) -> Array:
+    return np.subtract(stored.max(axis, keepdims=True), stored, dtype=np.intp)
+
+
+def _exponent_factor(op: Operation) -> float:
+    """What turns steps of the input into fixed-point exponents."""
+    return float(min(op.args.beta * op.args.x.scale * 2 ** (31 - _EXPONENT_BITS), 2**31 - 1))
+
+
+def _exponential_tables(op: Operation) -> tuple[Array, Array, Array]:
+    """For each distance below the maximum: the exponent, its exponential, and that as a summand."""
+    exponents = rescaler(_exponent_factor(op))(-np.arange(256))
+    exps = fixed.exp_of_negative(exponents, _EXPONENT_BITS)
+    return exponents, exps, rounding_shift_right(exps, _SUM_BITS)
+
+
+def _softmax_8(op: Operation) -> Unary:
+    axis, output = op.args.axis, op.output
+    _, exps, summands = _exponential_tables(op)
+    lowest = np.iinfo(output.dtype).min
+
+    def run(stored: Array) -> Array:
+        distances = _steps_below_maximum(stored, axis)
+        total = summands.take(distances).sum(axis, keepdims=True)
+        inverse, shift = fixed.reciprocal(total, _SUM_BITS)
+        shares = doubling_high_mul(exps.take(distances), inverse)
+        return saturate(rounding_shift_right(shares, shift + 31 - 8) + lowest, output)
+
+    return run
+
+
+def _log_softmax_8(op: Operation) -> Unary:
+    axis, output = op.args.axis, op.output
+    exponents, _, summands = _exponential_tables(op)
+    # LiteRT gives the lowest value to whatever might not fit its exponents.
+    _, shift = quantize_multiplier(_exponent_factor(op))
+    farthest = (2**_EXPONENT_BITS - 1) * 2.0 ** (31 - _EXPONENT_BITS - int(shift))
+
+    def run(stored: Array) -> Array:
+        distances = _steps_below_maximum(stored, axis)
+        total = summands.take(distances).sum(axis, keepdims=True)
+        log_total = fixed.log(np.minimum(total, 2**31 - 1), _SUM_BITS, _EXPONENT_BITS)
+        sixteenths = rounding_shift_right(
+            exponents.take(distances) - log_total, 27 - _EXPONENT_BITS
+        )
+        return as_stored(np.where(distances <= farthest, sixteenths, -255), output)
+
+    return run
+
+
+def _softmax_16(op: Operation) -> Unary:
+    axis, output = op.args.axis, op.output
+    step = np.float64(1 / 65535)
+    # The whole int16 range stands for [-10, 0] in one table, and for [0, 1] in the other.
+    exp = interpolated(np.exp, 10 * step, 32767, 2 * step)
+    one_over_one_plus = interpolated(lambda x: 1 / (1 + x), step, -32768, 2 * step)
+    rescale = rescaler(np.float32(op.args.x.scale * op.args.beta) / (10 * step))
+
+    def run(stored: Array) -> Array:
+        exps = exp(np.maximum(rescale(-_steps_below_maximum(stored, axis)) + 32767, -32768))
+        total = exps.sum(axis, keepdims=True)
+        length = 32 - fixed.leading_zeros(total)
+        mantissa = ((total << 18 >> length) + 1) >> 1
+        inverse = one_over_one_plus(np.minimum(mantissa - (3 << 15), 32767))
+        return saturate((exps * inverse + (1 << (length - 2))) >> (length - 1), output)
+
+    return run
+
+
+@kernel(OperationType.L2_NORMALIZATION)
+def l2_normalization(op: Operation, arithmetic: Arithmetic) -> Run:
+    x, axis = op.args.x, op.args.axis
+
+    def on_floats(real: Array) -> Array:
+        norm = np.sqrt(np.square(real).sum(axis, keepdims=True))
+        return np.asarray(real / np.maximum(norm, _LEAST_NORM))
+
+    def on_steps(stored: Array) -> Array:
+        steps = centered(stored, x)
+        inverse_norm = fixed.inverse_sqrt_multiplier(np.square(steps).sum(axis, keepdims=True))
+        return as_stored(multiply_by_quantized_multiplier(128 * steps, *inverse_norm), op.output)
+
+    return on_steps if x.is_quantized else in_float32(on_floats)
+
+
+@kernel(OperationType.LOCAL_RESPONSE_NORMALIZATION)
+def local_response_normalization(op: Operation, arithmetic: Arithmetic) -> Run:
+    args = op.args
+    radius = min(args.radius, args.x.dims[args.axis] - 1)
+    margins = [(0, 0)] * args.x.rank
+    margins[args.axis] = (radius, radius)
+
+    def run(x: Array) -> Array:
+        windows = sliding_window_view(np.pad(np.square(x), margins), 2 * radius + 1, args.axis)
+        return np.asarray(x * (args.bias + args.alpha * windows.sum(-1)) ** -args.beta)
+
+    return _unless_empty(op, run)
+
+
+@kernel(OperationType.INSTANCE_NORMALIZATION)
+def instance_normalization(op: Operation, arithmetic: Arithmetic) -> Run:
+    args = op.args
+    image = (2, 3) if args.layout == Layout.NCHW else (1, 2)
+
+    def run(x: Array) -> Array:
+        deviation = x - x.mean(image, np.float64, keepdims=True)
+        variance = np.square(deviation).mean(image, keepdims=True)
+        return np.asarray(deviation * args.gamma / np.sqrt(variance + args.epsilon) + args.beta)
+
+    return _unless_empty(op, run)

@@ -1,0 +1,83 @@
+"""Operations that change the type of a tensor."""
+
+import math
+
+from hal.enums import OperationType
+from hal.operand import Operand, Shape
+from hal.operations.declared.litert_types import QUANTIZED
+from hal.operations.parameters import Float32
+from hal.operations.rules import Rules
+from hal.operations.table import operation
+from hal.operations.type_sets import (
+    BOOL8,
+    EXTENSION_TYPES,
+    FLOAT,
+    FLOAT16,
+    FLOAT32,
+    INT32,
+    PER_CHANNEL,
+    QUANT8,
+    QUANT8_SIGNED,
+    QUANT8_SYMM,
+    QUANT16_ASYMM,
+    QUANT16_SYMM,
+    V1_0,
+    V1_2,
+    V1_3,
+)
+
+_CONVERTIBLE = FLOAT | INT32 | QUANT8
+_COPYABLE = BOOL8 | QUANT8_SIGNED | QUANT8_SYMM | QUANT16_SYMM | QUANT16_ASYMM
+
+
+@operation(OperationType.QUANTIZE, since={FLOAT: V1_2}, wider=QUANTIZED)
+def quantize(rules: Rules, x: Operand) -> Shape:
+    """`round(x / scale) + zero_point`, clamped to the output's type.
+
+    `litert.QUANTIZE` also takes a quantised tensor to another type, scale or zero point.
+    """
+    if rules.widened:
+        rules.output(QUANTIZED if x.is_quantized else QUANTIZED | PER_CHANNEL)
+    else:
+        rules.output(QUANT8 | QUANT8_SIGNED)
+    return x.dims
+
+
+@operation(
+    OperationType.DEQUANTIZE,
+    since={QUANT8: V1_0, QUANT8_SYMM | PER_CHANNEL: V1_2, QUANT8_SIGNED: V1_3},
+    wider=QUANT16_SYMM | FLOAT16,
+)
+def dequantize(rules: Rules, x: Operand) -> Shape:
+    """`(x - zero_point) * scale`. `litert.DEQUANTIZE` also widens float16."""
+    rules.output(FLOAT)
+    rules.nnapi_max_rank(x)
+    return x.dims
+
+
+@operation(OperationType.CAST, since={_CONVERTIBLE: V1_2, _COPYABLE: V1_3}, wider=EXTENSION_TYPES)
+def cast(rules: Rules, x: Operand) -> Shape:
+    """Convert the stored numbers to the output's type, ignoring scales and zero points.
+
+    Fractions are dropped. Numbers out of range are clamped, but wrap round in `litert.CAST`.
+    Types other than float, int32 and unsigned 8-bit can only be copied, except in `litert.CAST`.
+    """
+    if rules.widened:
+        rules.output(_CONVERTIBLE | _COPYABLE | EXTENSION_TYPES)
+    else:
+        rules.output(_CONVERTIBLE if x.type in _CONVERTIBLE else x.type)
+    return x.dims
+
+
+@operation("litert.FAKE_QUANT", since=FLOAT32)
+def fake_quant(rules: Rules, x: Operand, min: Float32, max: Float32, num_bits: int = 8) -> Shape:
+    """Round to `2 ** num_bits` levels from `min` to `max`, moved so that zero is one of them."""
+    rules.output(x.type)
+    rules.require(
+        (min <= 0) & (max >= 0) & (max - min > 0) & (max - min < math.inf),
+        f"the range from `min` to `max` must be finite and hold zero, but is {min} to {max}",
+    )
+    rules.require(
+        (num_bits >= 2) & (num_bits <= 16), f"`num_bits` must be from 2 to 16, not {num_bits}"
+    )
+    return x.dims

@@ -1,0 +1,116 @@
+"""Comparisons, Boolean logic and selection."""
+
+from hal.enums import OperandType, OperationType
+from hal.operand import Operand, Shape
+from hal.operations.declared.litert_types import INTEGER, QUANTIZED
+from hal.operations.rules import Rules
+from hal.operations.table import operation
+from hal.operations.type_sets import (
+    BOOL8,
+    FLOAT,
+    INT32,
+    QUANT8,
+    QUANT8_SIGNED,
+    QUANT16_SYMM,
+    V1_2,
+    V1_3,
+)
+
+_COMPARISON_LEVELS = {BOOL8 | FLOAT | INT32 | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
+_WIDER = QUANT16_SYMM | INTEGER
+
+
+def _predicate(rules: Rules, x: Operand, y: Operand) -> Shape:
+    rules.output(OperandType.TENSOR_BOOL8)
+    rules.type(y, x.type)
+    return rules.broadcast(x, y)
+
+
+@operation(OperationType.EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+def equal(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Whether `x` equals `y`."""
+    return _predicate(rules, x, y)
+
+
+@operation(OperationType.NOT_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+def not_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Whether `x` differs from `y`."""
+    return _predicate(rules, x, y)
+
+
+@operation(OperationType.LESS, since=_COMPARISON_LEVELS, wider=_WIDER)
+def less(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Whether `x` is less than `y`."""
+    return _predicate(rules, x, y)
+
+
+@operation(OperationType.LESS_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+def less_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Whether `x` is at most `y`."""
+    return _predicate(rules, x, y)
+
+
+@operation(OperationType.GREATER, since=_COMPARISON_LEVELS, wider=_WIDER)
+def greater(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Whether `x` is greater than `y`."""
+    return _predicate(rules, x, y)
+
+
+@operation(OperationType.GREATER_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+def greater_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Whether `x` is at least `y`."""
+    return _predicate(rules, x, y)
+
+
+@operation(OperationType.LOGICAL_AND, since={BOOL8: V1_2})
+def logical_and(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Whether both are true."""
+    return _predicate(rules, x, y)
+
+
+@operation(OperationType.LOGICAL_OR, since={BOOL8: V1_2})
+def logical_or(rules: Rules, x: Operand, y: Operand) -> Shape:
+    """Whether either is true."""
+    return _predicate(rules, x, y)
+
+
+@operation(OperationType.LOGICAL_NOT, since={BOOL8: V1_2})
+def logical_not(rules: Rules, x: Operand) -> Shape:
+    """Whether each element is false."""
+    rules.output(x.type)
+    return x.dims
+
+
+def _selection_types(rules: Rules, condition: Operand, x: Operand, y: Operand) -> None:
+    rules.output(x.type)
+    rules.type(condition, BOOL8)
+    rules.type(y, x.type)
+
+
+@operation(
+    OperationType.SELECT,
+    since={FLOAT | INT32 | QUANT8: V1_2, QUANT8_SIGNED: V1_3},
+    wider=_WIDER | BOOL8,
+    typed_by="x",
+)
+def select(rules: Rules, condition: Operand, x: Operand, y: Operand) -> Shape:
+    """Take `x` where `condition` is true and `y` elsewhere. All three have one shape.
+
+    `litert.SELECT` ignores scales and zero points. There, a scalar condition picks a whole tensor,
+    and a vector picks rows.
+    """
+    _selection_types(rules, condition, x, y)
+    rules.shape(y, x.dims)
+    picks_rows = rules.widened and len(condition.dims) <= 1
+    rules.shape(condition, x.dims[: condition.rank] if picks_rows else x.dims)
+    return x.dims
+
+
+@operation("litert.SELECT_V2", since=FLOAT | INTEGER | QUANTIZED | BOOL8, typed_by="x")
+def select_v2(rules: Rules, condition: Operand, x: Operand, y: Operand) -> Shape:
+    """Take `x` where `condition` is true and `y` elsewhere, with broadcasting.
+
+    Scales and zero points are ignored.
+    """
+    _selection_types(rules, condition, x, y)
+    return rules.broadcast(condition, x, y)

@@ -1,0 +1,99 @@
+"""Softmax and the other operations that scale an element by its neighbours."""
+
+import math
+
+from hal.enums import Layout, OperationType
+from hal.operand import Operand, Shape
+from hal.operations.declared.activations import (
+    ACTIVATION_LEVELS,
+    TANH_LEVELS,
+    minus_one_to_one,
+    zero_to_one,
+)
+from hal.operations.rules import Rules
+from hal.operations.table import operation
+from hal.operations.type_sets import (
+    FLOAT,
+    FLOAT16,
+    FLOAT32,
+    NO_TYPES,
+    QUANT8,
+    QUANT8_SIGNED,
+    QUANT16_SYMM,
+    V1_0,
+    V1_2,
+)
+
+
+def _along_axis(rules: Rules, x: Operand, axis: int) -> Shape:
+    if x.rank is not None and isinstance(axis, int):
+        rules.axis(axis, x.rank)
+    return x.dims
+
+
+@operation(OperationType.SOFTMAX, since=ACTIVATION_LEVELS, wider=QUANT16_SYMM)
+def softmax(rules: Rules, x: Operand, beta: float = 1.0, *, axis: int = -1) -> Shape:
+    """`exp(beta * x)`, scaled to sum to 1 along `axis`.
+
+    An 8-bit output spans [0, 1) with scale 1/256.
+    """
+    rules.output(x.type, zero_to_one(x), nnapi_only=True)
+    rules.nnapi_max_rank(x)
+    rules.since(V1_2, when=x.rank not in (None, 2, 4))
+    rules.require((beta > 0) & (beta < math.inf), f"`beta` must be positive, not {beta}")
+    return _along_axis(rules, x, axis)
+
+
+@operation(OperationType.LOG_SOFTMAX, since={FLOAT: V1_2}, wider=QUANT8 | QUANT8_SIGNED)
+def log_softmax(rules: Rules, x: Operand, beta: float = 1.0, axis: int = -1) -> Shape:
+    """The logarithm of SOFTMAX. A quantised output spans (-16, 0]."""
+    rules.output(x.type, (1 / 16, 255 if x.type in QUANT8 else 127))
+    if x.is_quantized:
+        rules.require(beta == 1, f"`beta` must be 1 for a quantised tensor, not {beta}")
+    return _along_axis(rules, x, axis)
+
+
+@operation(OperationType.L2_NORMALIZATION, since=TANH_LEVELS, wider=NO_TYPES)
+def l2_normalization(rules: Rules, x: Operand, *, axis: int = -1) -> Shape:
+    """Scale to unit length along `axis`. An 8-bit output spans [-1, 1) with scale 1/128."""
+    rules.output(x.type, minus_one_to_one(x))
+    rules.nnapi_max_rank(x)
+    rules.since(V1_2, when=x.rank != 4)
+    return _along_axis(rules, x, axis)
+
+
+@operation(OperationType.LOCAL_RESPONSE_NORMALIZATION, since={FLOAT32: V1_0, FLOAT16: V1_2})
+def local_response_normalization(
+    rules: Rules,
+    x: Operand,
+    radius: int = 5,
+    bias: float = 1.0,
+    alpha: float = 1.0,
+    beta: float = 0.5,
+    *,
+    axis: int = -1,
+) -> Shape:
+    """`x / (bias + alpha * s) ** beta`, where `s` sums the squares within `radius` on `axis`."""
+    rules.output(x.type)
+    rules.nnapi_max_rank(x)
+    rules.since(V1_2, when=x.rank != 4)
+    rules.require(radius >= 0, f"`radius` cannot be negative, but is {radius}")
+    return _along_axis(rules, x, axis)
+
+
+@operation(OperationType.INSTANCE_NORMALIZATION, since={FLOAT: V1_2})
+def instance_normalization(
+    rules: Rules,
+    x: Operand,
+    gamma: float = 1.0,
+    beta: float = 0.0,
+    epsilon: float = 1e-5,
+    layout: Layout = Layout.NHWC,
+) -> Shape:
+    """Give each channel of each image the mean `beta` and the standard deviation `gamma`.
+
+    `epsilon` is added to the variance.
+    """
+    rules.output(x.type)
+    rules.rank(x, 4)
+    return x.dims
