@@ -6,21 +6,19 @@ does the work, in a type that is wide enough to keep every sum exact.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from drivers.cpu.fixed_point import activation_range
 from drivers.cpu.hybrid import quantize_dynamically
-from drivers.cpu.requantize import Requantization, Rounding
+from drivers.cpu.requantize import Requantization, Rounding, Store, along_row
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
 from hal.operand import Array, Operand
 
 _FLOAT32_EXACT_UP_TO = 1 << 24
-
-Store = Callable[[Array, Array], None]
-"""Finishes sums of shape [rows, channels], which it may overwrite, into its second argument."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +27,10 @@ class Layer:
     """With output channels first and no zero point, in the type that sums are made in."""
     zero_point: int
     """The input's."""
-    store: Store
+    store: Callable[[int], Store]
+    """Makes the function that finishes the sums, for rows of so many pixels."""
     dtype: np.dtype[np.generic]
-    """Of what `store` writes."""
+    """Of the finished sums."""
 
     def load(self, x: Array) -> Array:
         return centered(x, self.zero_point, self.weights.dtype)
@@ -59,27 +58,30 @@ def weighted_layer(
 
     `asymmetric` is how a float input is quantised if the weights are 8-bit.
     """
-    x = op.args.x
+    x, output = op.args.x, op.output
     values = centered(weights.data, weights.zero_point, np.dtype(np.float32))
     values = np.moveaxis(values, channel_axis, 0)
     bias = np.zeros(len(values), np.int32) if op.args.bias is None else op.args.bias.data
-    low, high = activation_range(op.args.activation, op.output)
+    low, high = activation_range(op.args.activation, output)
 
     if x.is_quantized:
         rounding = rounding_of(op, arithmetic)
-        scale = np.broadcast_to(output_scale(x, weights, op.output, arithmetic), bias.shape)
-        store = Requantization(rounding, bias, scale, op.output.zero_point, low, high)
+        scale = np.broadcast_to(output_scale(x, weights, output, arithmetic), bias.shape)
+        requantize = Requantization(
+            rounding, bias, scale, output.zero_point, low, high, output.dtype
+        )
         limits = np.iinfo(x.dtype)
         exact = _summing_exactly(values, limits.min - x.zero_point, limits.max - x.zero_point)
-        return sum_products(Layer(exact, x.zero_point, store, op.output.dtype))
+        return sum_products(Layer(exact, x.zero_point, requantize.store, output.dtype))
 
-    finish = _float_store(bias.astype(np.float32), low, high)
+    float_store = partial(_float_store, bias.astype(np.float32), low, high)
     if not weights.is_quantized:
-        return sum_products(Layer(values, 0, finish, np.dtype(np.float32)))
+        return sum_products(Layer(values, 0, float_store, np.dtype(np.float32)))
 
     exact = _summing_exactly(values, -255, 255)
-    sum_steps = sum_products(Layer(exact, 0, _store_sums, np.dtype(np.float32)))
+    sum_steps = sum_products(Layer(exact, 0, lambda pixels: _store_sums, np.dtype(np.float32)))
     weight_scales = _scales(weights).astype(np.float32)
+    finish = float_store(1)
 
     def run(x: Array) -> Array:
         steps, scale = quantize_dynamically(x, tuple(range(1, x.ndim)), asymmetric=asymmetric)
@@ -127,9 +129,11 @@ def _summing_exactly(weights: Array, lowest: int, highest: int) -> Array:
     return weights if reach.max() <= _FLOAT32_EXACT_UP_TO else weights.astype(np.float64)
 
 
-def _float_store(bias: Array, low: float, high: float) -> Store:
+def _float_store(bias: Array, low: float, high: float, pixels: int) -> Store:
+    biases = along_row(bias, pixels)
+
     def store(sums: Array, out: Array) -> None:
-        sums += bias
+        sums += biases
         sums.clip(low, high, out=out)
 
     return store

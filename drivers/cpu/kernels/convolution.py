@@ -15,9 +15,11 @@ from hal.operations.declared.convolution import transposed_window
 from hal.operations.windows import Image, Slide, Window, filter_size
 
 _BAND_ELEMENTS = 1 << 16
+_LONG_LOOP = 128
+"""From this many elements, the cost of starting an inner loop of NumPy's no longer matters."""
 
 Contract = Callable[[Array], Array]
-"""From patches [row, column, window row, window column, channel] to sums [pixel, channel]."""
+"""From patches [row, column, window row, window column, channel] to the sums of those pixels."""
 
 
 @kernel(OperationType.CONV_2D, OperationType.GROUPED_CONV_2D)
@@ -59,6 +61,7 @@ def transpose_conv_2d(op: Operation, arithmetic: Arithmetic) -> Run:
     def sum_products(layer: Layer) -> Run:
         taps = np.ascontiguousarray(layer.weights.transpose(1, 2, 3, 0))
         channels = taps.shape[3]
+        store, row_length = layer.store(columns.length), columns.length * channels
 
         def run(x: Array) -> Array:
             pixels = layer.load(x).reshape(-1, image.channels)
@@ -68,7 +71,7 @@ def transpose_conv_2d(op: Operation, arithmetic: Arithmetic) -> Run:
                     products = (pixels @ taps[i, j]).reshape(*x.shape[:3], channels)
                     sums[:, to_rows, to_columns] += products[:, from_rows, from_columns]
             result = np.empty(sums.shape, layer.dtype)
-            layer.store(sums.reshape(-1, channels), result.reshape(-1, channels))
+            store(sums.reshape(-1, row_length), result.reshape(-1, row_length))
             return result
 
         return run
@@ -85,17 +88,18 @@ def _window(op: Operation) -> Window:
 def _in_bands(layer: Layer, window: Window, contract: Contract) -> Run:
     """Convolve a few output rows at a time, so that patches and sums stay in the cache."""
     height, width, channels = window.rows.positions, window.columns.positions, len(layer.weights)
-    band = max(1, _BAND_ELEMENTS // (width * channels))
+    store, row_length = layer.store(width), width * channels
+    band = max(1, _BAND_ELEMENTS // row_length)
 
     def run(x: Array) -> Array:
         result = np.empty((len(x), height, width, channels), layer.dtype)
         if not len(x):
             return result
         images = patches(layer.load(padded(x, window, layer.zero_point)), window)
-        for image, out in zip(images, result, strict=True):
+        for image, out in zip(images, result.reshape(-1, height, row_length), strict=True):
             for top in range(0, height, band):
                 rows = slice(top, top + band)
-                layer.store(contract(image[rows]), out[rows].reshape(-1, channels))
+                store(contract(image[rows]).reshape(-1, row_length), out[rows])
         return result
 
     return run
@@ -113,14 +117,25 @@ def _grouped(filter: Array, groups: int) -> Contract:
     def contract(band: Array) -> Array:
         by_group = np.moveaxis(band.reshape(*band.shape[:4], groups, group_depth), 4, 0)
         sums: Array = by_group.reshape(groups, -1, matrices.shape[1]) @ matrices
-        return sums.transpose(1, 0, 2).reshape(-1, channels)
+        return sums.transpose(1, 0, 2)
 
     return contract
 
 
 def _depthwise(filter: Array, window: Window) -> Contract:
     taps = np.ascontiguousarray(filter.transpose(1, 2, 0))
-    return lambda band: np.einsum("yxijc,ijc->yxc", band, taps).reshape(-1, len(filter))
+    if window.columns.stride > 1 and len(filter) >= _LONG_LOOP:
+        return lambda band: np.einsum("yxijc,ijc->yxc", band, taps)
+
+    # Whole rows make long inner loops. With a stride of 1 they are even views of the image.
+    row_taps = np.tile(taps, window.columns.positions)
+
+    def contract(band: Array) -> Array:
+        rows = band.transpose(0, 2, 3, 1, 4).reshape(len(band), *row_taps.shape)
+        sums: Array = np.einsum("yijx,ijx->yx", rows, row_taps)
+        return sums
+
+    return contract
 
 
 def _taps(slide: Slide) -> list[tuple[int, slice, slice]]:

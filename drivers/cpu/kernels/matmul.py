@@ -19,9 +19,11 @@ def fully_connected(op: Operation, arithmetic: Arithmetic) -> Run:
     units, depth = weights.dims
 
     def sum_products(layer: Layer) -> Run:
+        store = layer.store(1)
+
         def run(rows: Array) -> Array:
             result = np.empty((len(rows), units), layer.dtype)
-            layer.store(layer.load(rows) @ layer.weights.T, result)
+            store(layer.load(rows) @ layer.weights.T, result)
             return result
 
         return run
@@ -64,14 +66,9 @@ def _multiplication(op: Operation, arithmetic: Arithmetic) -> Run:
         output_scale(left, right, output, Arithmetic.NNAPI),
         output.zero_point,
         *activation_range(FusedActivation.NONE, output),
+        output.dtype,
     )
-
-    def quantized(x: Array, y: Array) -> Array:
-        result = np.empty(output.dims, output.dtype)
-        requantize(sum_products(x, y), result)
-        return result
-
-    return quantized
+    return lambda x, y: requantize.apply(sum_products(x, y))
 
 
 def _rounding(op: Operation, arithmetic: Arithmetic) -> Rounding:
