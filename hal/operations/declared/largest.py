@@ -1,0 +1,61 @@
+"""Finding the largest elements. The three forms of top-k differ in how they order ties."""
+
+from hal.enums import OperandType, OperationType
+from hal.operand import Operand, Shape
+from hal.operations.movement import (
+    COMMON_SINCE_V1_2,
+    COMMON_TYPES,
+    MOVABLE,
+    OneInt,
+    require_at_least,
+    require_min_rank,
+    spliced,
+)
+from hal.operations.rules import Rules
+from hal.operations.table import operation
+from hal.operations.type_sets import (
+    BOOL8,
+    INT32,
+)
+
+
+@operation(OperationType.TOPK_V2, since=COMMON_SINCE_V1_2)
+def topk_v2(rules: Rules, x: Operand, k: int) -> list[Shape]:
+    """Give the `k` largest elements along the last axis, largest first, and their indices.
+
+    Of equal elements, the one with the higher index comes first.
+    """
+    rules.output_like(x)
+    rules.output(INT32)
+    return _top_shapes(rules, x, k, fewest=1)
+
+
+@operation(OperationType.TOPK_V2_EX, since=COMMON_TYPES)
+def topk_v2_ex(rules: Rules, x: Operand, k: int) -> list[Shape]:
+    """As TOPK_V2, but of equal elements the one with the lower index comes first."""
+    return topk_v2(rules, x, k)
+
+
+@operation("litert.TOPK_V2", since=MOVABLE - BOOL8)
+def litert_topk_v2(rules: Rules, x: Operand, k: OneInt) -> list[Shape]:
+    """As TOPK_V2_EX, with `k` in a tensor."""
+    rules.output_like(x)
+    rules.output(INT32 | {OperandType.TENSOR_INT16})
+    return _top_shapes(rules, x, k, fewest=0)
+
+
+@operation(OperationType.TENSORFLOW_MAX_EX, since=COMMON_TYPES)
+def tensorflow_max_ex(rules: Rules, x: Operand, axis: int) -> Shape:
+    """Reduce an axis to its largest element, and remove it. A vector gives shape [1]."""
+    rules.output_like(x)
+    axis = rules.axis(axis, len(x.dims))
+    rules.require(x.dims[axis] > 0, f"has no elements along axis {axis}", x)
+    return spliced(x.dims, axis) or (1,)
+
+
+def _top_shapes(rules: Rules, x: Operand, k: int, fewest: int) -> list[Shape]:
+    require_min_rank(rules, x, 1)
+    require_at_least(rules, "k", [k], fewest)
+    *rows, size = x.dims
+    rules.require(k <= size, f"has only {size} elements along its last axis, but `k` is {k}", x)
+    return [(*rows, k)] * 2

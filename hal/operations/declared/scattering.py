@@ -1,0 +1,84 @@
+"""Writing elements at given indices."""
+
+import numpy as np
+
+from hal.operand import Operand, Shape
+from hal.operations.declared.lookup import indexed_shape
+from hal.operations.movement import (
+    MOVABLE,
+    OneInt,
+    inserted,
+    require_at_least,
+    require_entries,
+    require_min_rank,
+    require_one_element,
+)
+from hal.operations.parameters import INT_TENSOR, Ints, Weights
+from hal.operations.rules import Rules
+from hal.operations.table import operation
+from hal.operations.type_sets import (
+    FLOAT,
+    INT32,
+    INT64,
+)
+
+
+@operation("litert.SCATTER_ND", since=MOVABLE, typed_by="updates")
+def scatter_nd(rules: Rules, indices: Operand, updates: Operand, shape: Ints) -> Shape:
+    """Add `updates` to a tensor of zeros, at the places from which GATHER_ND would read them."""
+    rules.output_like(updates)
+    rules.type(indices, INT_TENSOR)
+    require_at_least(rules, "shape", shape, 0)
+    rules.shape(updates, indexed_shape(rules, shape, indices))
+    return shape
+
+
+@operation("litert.SPARSE_TO_DENSE", since=MOVABLE, typed_by="values")
+def sparse_to_dense(
+    rules: Rules, indices: Operand, shape: Ints, values: Operand, default_value: Operand
+) -> Shape:
+    """Put `values`, or one value for all, at the coordinates in the rows of `indices`."""
+    rules.output_like(values)
+    rules.type(indices, INT_TENSOR)
+    rules.type(default_value, values.type)
+    rules.rank(indices, 0, 1, 2)
+    require_one_element(rules, default_value)
+    require_at_least(rules, "shape", shape, 0)
+    places, coordinates = (*indices.dims, 1, 1)[:2]
+    rules.require(len(shape) > 0, "`shape` cannot be empty")
+    require_entries(rules, "shape", shape, int(coordinates))
+    if values.dims:
+        rules.shape(values, [places])
+    return shape
+
+
+@operation("litert.ONE_HOT", since=MOVABLE, typed_by="on_value")
+def one_hot(
+    rules: Rules,
+    indices: Operand,
+    depth: OneInt,
+    on_value: Operand,
+    off_value: Operand,
+    axis: int = -1,
+) -> Shape:
+    """Add an axis of size `depth`, with `on_value` at each index and `off_value` elsewhere."""
+    rules.output_like(on_value)
+    rules.type(indices, INT_TENSOR)
+    rules.type(off_value, on_value.type)
+    require_one_element(rules, on_value)
+    require_one_element(rules, off_value)
+    require_at_least(rules, "depth", [depth], 0)
+    return inserted(indices.dims, rules.axis(axis, len(indices.dims) + 1), depth)
+
+
+@operation("litert.SEGMENT_SUM", since=FLOAT | INT32 | INT64)
+def segment_sum(rules: Rules, x: Operand, segment_ids: Weights) -> Shape:
+    """Add up the rows of `x` that have the same id. The ids are in ascending order."""
+    rules.output_like(x)
+    rules.type(segment_ids, INT_TENSOR)
+    require_min_rank(rules, x, 1)
+    rules.shape(segment_ids, x.dims[:1])
+    ids = segment_ids.data
+    ascending = bool(np.all(ids >= 0) and np.all(ids[1:] >= ids[:-1]))
+    rules.require(ascending, "must be 0 or more and in ascending order", segment_ids)
+    return (int(ids.max(initial=-1)) + 1, *x.dims[1:])
