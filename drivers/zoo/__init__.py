@@ -1,0 +1,49 @@
+"""Well-known networks at their published sizes, with seeded weights in place of trained ones."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from drivers.zoo import classifiers, ssd
+from drivers.zoo.layers import Network
+from drivers.zoo.precision import Precision
+from hal.errors import BadInput
+from hal.model import Model
+from hal.names import canonical, suggest
+from hal.operand import Operand
+
+__all__ = ["zoo_model", "zoo_names"]
+
+_DESCRIPTIONS: dict[str, Callable[[Network], Sequence[Operand]]] = {
+    "mobilenet_v1": classifiers.mobilenet_v1,
+    "mobilenet_v2": classifiers.mobilenet_v2,
+    "resnet18": classifiers.resnet18,
+    "resnet50": classifiers.resnet50,
+    "kws": classifiers.kws,
+    "ssd_mobilenet_v1": ssd.ssd_mobilenet_v1,
+}
+_VARIANTS = {
+    network + precision.value: (network, precision)
+    for network in _DESCRIPTIONS
+    for precision in Precision
+}
+
+
+def zoo_names() -> list[str]:
+    """Each network in float32, as `_uint8` (scaled per tensor) and as `_int8` (per channel)."""
+    return list(_VARIANTS)
+
+
+def zoo_model(name: str) -> Model:
+    """The model with one of the `zoo_names`. It has the same bytes on every machine."""
+    known = canonical(name).lower()
+    if known not in _VARIANTS:
+        choices = f"choose from {', '.join(_DESCRIPTIONS)}; add _uint8 or _int8 for 8 bits"
+        raise BadInput(f"the zoo has no model `{name}`", hint=suggest(name, _VARIANTS) or choices)
+    return _built(known)
+
+
+@functools.cache
+def _built(name: str) -> Model:
+    description, precision = _VARIANTS[name]
+    network = Network(name, precision, seed=description)
+    return network.builder.build(*_DESCRIPTIONS[description](network))

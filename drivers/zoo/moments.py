@@ -1,0 +1,38 @@
+"""What a tensor's values are expected to be like, worked out without running the network.
+
+Measuring them would be slow, and would make the weights depend on how a machine's BLAS rounds.
+"""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+_COVERED_DEVIATIONS = 5
+
+
+class Moments(NamedTuple):
+    mean: float
+    variance: float
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(self.variance)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The range that holds practically every value."""
+        reach = _COVERED_DEVIATIONS * self.deviation
+        return self.mean - reach, self.mean + reach
+
+    def plus(self, other: "Moments") -> "Moments":
+        """The moments of the sum of two independent values."""
+        return Moments(self.mean + other.mean, self.variance + other.variance)
+
+    def rectified(self) -> "Moments":
+        """The moments of `max(x, 0)` for a normal `x`."""
+        ratio = self.mean / self.deviation
+        positive, density = NormalDist().cdf(ratio), NormalDist().pdf(ratio)
+        mean = self.mean * positive + self.deviation * density
+        mean_square = self.mean * mean + self.variance * positive
+        # Rounding hides the last digits, in which maths libraries differ.
+        return Moments(round(mean, 3), round(mean_square - mean * mean, 3))
