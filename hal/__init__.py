@@ -56,6 +56,7 @@ from hal.operand import Operand
 from hal.operations.rules import Rules
 from hal.operations.table import ExtensionType, declaration_of, operation
 from hal.runtime.compilation import Compilation
+from hal.runtime.execution import Execution
 from hal.runtime.failures import Fallback
 from hal.runtime.options import Options
 from hal.runtime.placement import PlacementPolicy, PlacementProblem
@@ -79,6 +80,7 @@ __all__ = [
     "ErrorStatus",
     "Estimate",
     "ExecuteOptions",
+    "Execution",
     "ExecutionPreference",
     "ExtensionType",
     "Fallback",

@@ -204,7 +204,7 @@ class _Workload:
             if role is Role.ATTRIBUTE or span is None:
                 attribute = getattr(op.args, name)
                 return lambda values: attribute
-            chosen = span if variadic else span.start
+            chosen = span if variadic or span.stop - span.start > 1 else span.start
             return lambda values: values[chosen]
 
         getters = [getter(p.name, p.codec.role, p.codec.variadic) for p in parameters]

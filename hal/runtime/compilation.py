@@ -17,6 +17,7 @@ from hal.inputs import checked_inputs
 from hal.model import Model
 from hal.operand import Array
 from hal.runtime.device import Device, in_background
+from hal.runtime.execution import Execution
 from hal.runtime.failures import EmptyTensor, Fallback
 from hal.runtime.host import DriverHost, Tensors
 from hal.runtime.options import FallbackMode, Options
@@ -94,6 +95,10 @@ class Compilation:
         """Execute on another thread. Leave the inputs unchanged until the future is done."""
         checked_inputs(self.model, inputs)
         return in_background(lambda: self.execute(*inputs, timeout_ns=timeout_ns))
+
+    def create_execution(self) -> Execution:
+        """An execution with the NDK's life cycle: bind buffers, compute, then ask for shapes."""
+        return Execution(self)
 
     def reset_state(self) -> None:
         """Give the model's variable tensors their initial values."""

@@ -1,4 +1,4 @@
-"""The runtime's side of the driver contract: whatever a driver does becomes an answer or an error."""
+"""The runtime's side of the contract: whatever a driver does becomes an answer or an error."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class Device:
         return answer if isinstance(answer, Capabilities) else Capabilities()
 
     def support(self, model: Model) -> list[Support]:
-        """The answer for each operation. One that is too new for the driver is never shown to it."""
+        """The answer for each operation. The driver is not shown those that are too new for it."""
         answers: dict[int, Support] = {
             op.index: Unsupported(reason)
             for op in model.operations

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from hal.driver import Support, Supported, Unsupported
+from hal.driver import Support, Supported, Unsupported, Work
 from hal.errors import BadInput, HalError, HalWarning, UnsupportedOperation
 from hal.graph import Operation
 from hal.model import Model
@@ -35,6 +35,7 @@ class Planner:
 
     def __init__(self, model: Model, devices: Mapping[str, Device], options: Options) -> None:
         self.model = replace(model, relaxed=True) if options.relaxed else model
+        self.platform = devices
         self.options = options
         self.selection = select(devices, options, _warn)
         self._pins = resolve_pins(model, devices, options.pins, _warn)
@@ -124,9 +125,11 @@ class Planner:
     def _warn_of_guesses(self) -> None:
         if unknown := unknown_operations(self.model):
             _warn(f"nnhal cannot compute {', '.join(unknown)}: placed on the CPU, cost is a guess")
-        estimates = [step.estimate for step in self.plan.steps if step.estimate]
-        for message in dict.fromkeys(text for estimate in estimates for text in estimate.warnings):
-            _warn(message)
+        # Devices are calibrated on whole models, so it is the whole that is compared with those.
+        for name in dict.fromkeys(step.device for step in self.plan.steps):
+            estimate = self.maker.devices[name].estimate(Work.of(self.model))
+            for message in estimate.warnings if estimate else ():
+                _warn(f"{self.model.name or 'the model'} on {name}: {message}")
 
 
 def unknown_operations(model: Model) -> list[str]:

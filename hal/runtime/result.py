@@ -42,6 +42,13 @@ class ProfileEvent:
             for parameter in op.declaration.signature.parameters
         }
 
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The parameters other than tensors."""
+        declared = self.operation.declaration.signature.parameters
+        names = {p.name for p in declared if p.codec.role is Role.ATTRIBUTE}
+        return {name: value for name, value in self.parameters.items() if name in names}
+
     def to_json(self) -> dict[str, Any]:
         return {
             "phase": self.phase,

@@ -18,6 +18,7 @@ from hal.model import Model
 from hal.names import suggest
 from hal.runtime.compilation import Compilation
 from hal.runtime.device import Device
+from hal.runtime.explain import Explanation, explain
 from hal.runtime.options import CPU, Options
 from hal.runtime.plan import Plan
 from hal.runtime.planner import Planner
@@ -57,6 +58,10 @@ class Runtime:
     def plan(self, model: Model, **options: Any) -> Plan:
         """Where each operation would run, without preparing anything."""
         return Planner(model, self._devices, options_from(options)).plan
+
+    def explain(self, model: Model, **options: Any) -> Explanation:
+        """The plan, beside the CPU alone and beside what more support would gain."""
+        return explain(Planner(model, self._devices, options_from(options)))
 
     def compile(self, model: Model, **options: Any) -> Compilation:
         return Compilation(model, self._devices, options_from(options), self.clock)
