@@ -62,15 +62,17 @@ class Rules:
         quantization: Quantization | None = None,
         *,
         nnapi_only: bool = False,
+        default: Quantization | None = None,
     ) -> Operand:
         """State the next output: its type, and its scale and zero point if those are fixed.
 
-        With `nnapi_only`, the twin may have any quantisation.
+        With `nnapi_only`, the twin may have any quantisation. `default` is what a builder uses
+        for a free quantisation that its user leaves out.
         """
         allowed = frozenset({types}) if isinstance(types, OperandType) else types
         position = len(self.outputs)
         if isinstance(self._given, OutputRequest):
-            output = _requested_output(self._given, allowed, quantization)
+            output = _requested_output(self._given, allowed, quantization or default)
         elif position < len(self._given):
             output = self._given[position]
         else:
