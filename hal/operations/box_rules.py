@@ -1,0 +1,40 @@
+"""Rules that the operations on bounding boxes share."""
+
+from hal.enums import OperandType
+from hal.operand import Operand
+from hal.operations.rules import Rules
+from hal.operations.type_sets import FLOAT, QUANT8, QUANT8_SIGNED, V1_2, V1_3
+
+FLOAT_OR_QUANT8 = {FLOAT | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
+
+# Quantised coordinates count eighths of a pixel.
+_COORDINATE_SCALE = 0.125
+
+
+def coordinate_type(lead: Operand) -> OperandType:
+    return OperandType.TENSOR_QUANT16_ASYMM if lead.is_quantized else lead.type
+
+
+def output_coordinates(rules: Rules, lead: Operand) -> None:
+    rules.output(coordinate_type(lead), (_COORDINATE_SCALE, 0))
+
+
+def check_coordinates(rules: Rules, coordinates: Operand, operand_type: OperandType) -> None:
+    rules.type(coordinates, operand_type)
+    rules.rank(coordinates, 2)
+    if coordinates.is_quantized:
+        rules.require(
+            (coordinates.scale, coordinates.zero_point) == (_COORDINATE_SCALE, 0),
+            f"must have scale {_COORDINATE_SCALE} and zero point 0",
+            coordinates,
+        )
+
+
+def check_batch_indices(rules: Rules, batch_indices: Operand, boxes: Operand) -> None:
+    rules.type(batch_indices, OperandType.TENSOR_INT32)
+    rules.shape(batch_indices, boxes.dims[:1])
+
+
+def require_positive(rules: Rules, **attributes: float) -> None:
+    for name, value in attributes.items():
+        rules.require(value > 0, f"`{name}` must be positive, not {value:g}")

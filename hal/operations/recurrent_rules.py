@@ -1,0 +1,98 @@
+"""Rules that the recurrent operations share."""
+
+from enum import IntEnum
+
+from hal.enums import OperandLifeTime, OperandType
+from hal.operand import Operand, Shape
+from hal.operations.rules import Rules
+from hal.operations.type_sets import QUANT8_SIGNED, QUANT8_SYMM, V1_3, TypeSet
+from hal.unknown import UNKNOWN
+
+INT8_WEIGHTS = QUANT8_SYMM | QUANT8_SIGNED
+
+
+class RecurrentActivation(IntEnum):
+    """The fused activations, and two more that only recurrent operations have."""
+
+    NONE = 0
+    RELU = 1
+    RELU1 = 2
+    RELU6 = 3
+    TANH = 4
+    SIGMOID = 6
+
+
+def may_be_omitted(operand: Operand | None) -> bool:
+    """Whether the request decides if an optional operand is there, whatever shape it declares.
+
+    Rules on such weights can be passed over, as they run again when the request supplies them.
+    """
+    return operand is not None and operand.lifetime is OperandLifeTime.SUBGRAPH_INPUT
+
+
+def weight_types(rules: Rules, x: Operand, asymmetric_quantize_inputs: bool) -> TypeSet:
+    """The types of the matrices that multiply the float `x`. Only a twin's can be 8-bit."""
+    rules.nnapi(asymmetric_quantize_inputs == 0, "NNAPI has no `asymmetric_quantize_inputs`")
+    hybrid = rules.widened and x.type is OperandType.TENSOR_FLOAT32
+    return INT8_WEIGHTS | {x.type} if hybrid else frozenset({x.type})
+
+
+def check_tensor(
+    rules: Rules,
+    operand: Operand | None,
+    types: OperandType | TypeSet,
+    shape: Shape,
+    *,
+    optional: bool = False,
+) -> None:
+    if operand is None:
+        return
+    rules.type(operand, types)
+    if not (optional and may_be_omitted(operand)):
+        rules.shape(operand, shape)
+
+
+def sequence_outputs(rules: Rules, x: Operand, sequences: int, states: int) -> int:
+    """State the output sequences, and the final states if they are wanted. Gives their number."""
+    count = rules.output_count or sequences
+    rules.require(
+        (count == sequences) | (count == sequences + states),
+        f"must have {sequences} or {sequences + states} outputs, not {count}",
+    )
+    for _ in range(count):
+        rules.output(x.type)
+    rules.since(V1_3, when=count > states)
+    return count
+
+
+def batch_size(rules: Rules, x: Operand, time_major: int) -> int:
+    rules.rank(x, 3)
+    return x.dims[1] if time_major else x.dims[0]
+
+
+def backward_and_aux_sizes(
+    rules: Rules,
+    x: Operand,
+    aux_x: Operand | None,
+    aux_weights: tuple[Operand | None, Operand | None],
+) -> tuple[int, int]:
+    """The depth of what a backward layer reads, and of what auxiliary weights multiply.
+
+    An auxiliary input without weights of its own takes the place of `x` for the backward layer.
+    """
+    if any(map(may_be_omitted, aux_weights)):
+        return UNKNOWN, UNKNOWN
+    forward, backward = (weights is not None for weights in aux_weights)
+    rules.require(forward == backward, "needs auxiliary weights for both directions or neither")
+    if aux_x is None:
+        rules.require(not forward, "has auxiliary weights but no `aux_x`")
+        return x.dims[2], UNKNOWN
+    if may_be_omitted(aux_x) and not forward:
+        rules.postpone()
+    check_tensor(rules, aux_x, x.type, (*x.dims[:2], UNKNOWN))
+    return (x if forward else aux_x).dims[2], aux_x.dims[2]
+
+
+def bidirectional_shapes(x: Operand, forward: int, backward: int, merge: bool) -> list[Shape]:
+    depths = [forward + backward] if merge else [forward, backward]
+    return [(*x.dims[:2], depth) for depth in depths]
