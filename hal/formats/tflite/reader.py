@@ -1,0 +1,278 @@
+"""Reading a `.tflite` file as a model."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+
+from hal import limits
+from hal.builder import ModelBuilder
+from hal.enums import Arithmetic, OperandLifeTime
+from hal.errors import HalWarning, InvalidModel
+from hal.files import errors_inside
+from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
+from hal.formats.tflite.parsing import parse_tflite
+from hal.formats.tflite.recurrent import RECURRENCES, lowered_recurrent
+from hal.formats.tflite.rewrites import is_known, lowered
+from hal.formats.tflite.step import Results, Step
+from hal.formats.tflite.tensors import (
+    constant_of,
+    has_constant_value,
+    operand_of,
+    stated_shape,
+    why_unreadable,
+)
+from hal.formats.tflite.variables import Variables
+from hal.graph import Graph
+from hal.model import Model
+from hal.operand import Operand, PartialShape
+from hal.operations.declared.opaque import UNKNOWN_OPERATION
+
+_VARIABLE_OPERATORS = ("VAR_HANDLE", "CALL_ONCE", "READ_VARIABLE", "ASSIGN_VARIABLE")
+
+
+def model_from_tflite(contents: bytes, name: str = "", *, allow_unknown: bool = False) -> Model:
+    """The model in a file. With `allow_unknown`, what cannot be computed becomes a placeholder."""
+    file = _File(parse_tflite(contents))
+    main = file.subgraph(0)
+    model = _GraphReader(file, name, depth=0).read(main, [stated_shape(t) for t in main.inputs])
+    if file.unsupported:
+        listed = "; ".join(_described(*entry) for entry in file.unsupported.items())
+        if not allow_unknown:
+            raise InvalidModel(
+                f"nnhal cannot compute these operations: {listed}",
+                hint="`nnhal plan` and `nnhal simulate` still work, and guess what they cost",
+            )
+        if any(reason for _, reason in file.unsupported.values()):
+            warnings.warn(f"{name}: nnhal cannot compute {listed}", HalWarning, stacklevel=2)
+    return model
+
+
+def _described(builtin: str, problem: tuple[list[int], str | None]) -> str:
+    (first, *others), reason = problem
+    places = f"at {first}" + (f" and {len(others)} more" if others else "")
+    return f"{builtin} ({places}: {reason})" if reason else f"{builtin} ({places})"
+
+
+class _File:
+    """What the readers of a file's graphs share."""
+
+    def __init__(self, subgraphs: Sequence[FileSubgraph]) -> None:
+        self.unsupported: dict[str, tuple[list[int], str | None]] = {}
+        """The positions of each builtin that could not be read, and the first one's reason."""
+        self._subgraphs = subgraphs
+        self._graphs: dict[tuple[int, tuple[PartialShape, ...]], Graph] = {}
+        self._operators_read = 0
+        self._bytes_expanded = 0
+
+    def subgraph(self, index: int) -> FileSubgraph:
+        if not 0 <= index < len(self._subgraphs):
+            raise InvalidModel(f"there is no subgraph {index}; the file has {len(self._subgraphs)}")
+        return self._subgraphs[index]
+
+    def graph(self, index: int, operands: Sequence[Operand], depth: int) -> Graph:
+        """A subgraph that IF or WHILE runs on `operands`."""
+        subgraph = self.subgraph(index)
+        if len(subgraph.inputs) != len(operands):
+            raise InvalidModel(f"subgraph {index} does not take {len(operands)} inputs")
+        shapes = tuple(map(_shape_for_both, subgraph.inputs, operands))
+        if (index, shapes) not in self._graphs:
+            self._graphs[index, shapes] = _GraphReader(self, "", depth).read(subgraph, shapes).main
+        return self._graphs[index, shapes]
+
+    def count_operators(self, count: int) -> None:
+        """A subgraph can be used many times, so the file's own count is no bound."""
+        self._operators_read += count
+        if self._operators_read > limits.MAX_OPERATIONS:
+            raise _OverLimit(f"the model has over {limits.MAX_OPERATIONS:,} operations")
+
+    def count_expansion(self, tensor: FileTensor) -> None:
+        """Variables and sparse weights take memory that the file's size does not bound."""
+        self._bytes_expanded += operand_of(tensor, tensor.shape).nbytes
+        if self._bytes_expanded > limits.MAX_MODEL_FILE_BYTES:
+            raise _OverLimit(
+                f"the weights and variables are over the limit of "
+                f"{limits.MAX_MODEL_FILE_BYTES:,} bytes"
+            )
+
+
+class _OverLimit(InvalidModel):
+    """Ends the reading, where another fault would only mark one operator as unsupported."""
+
+
+def _shape_for_both(tensor: FileTensor, operand: Operand) -> PartialShape:
+    """The shape of a subgraph's input, which the file may let change from one call to the next."""
+    stated = stated_shape(tensor)
+    if operand.shape is None or len(stated) != len(operand.shape):
+        return None
+    return tuple(a if a == b else None for a, b in zip(stated, operand.shape, strict=True))
+
+
+class _GraphReader:
+    def __init__(self, file: _File, name: str, depth: int) -> None:
+        self._file = file
+        self._depth = depth
+        self._builder = ModelBuilder(name)
+        self._variables = Variables(self._builder)
+        self._may_have_state = depth == 0
+        self._values: dict[FileTensor, Operand] = {}
+        self._is_static = True
+        self._claimed: set[Operand] = set()
+
+    def read(self, subgraph: FileSubgraph, shapes: Sequence[PartialShape]) -> Model:
+        for tensor, shape in zip(subgraph.inputs, shapes, strict=True):
+            with errors_inside(f"input `{tensor.name}`"):
+                blank = operand_of(tensor, shape)
+            fields = ("scale", "zero_point", "channel_scales", "channel_dim", "name")
+            described = {field: getattr(blank, field) for field in fields}
+            self._values[tensor] = self._builder.input(blank.shape, blank.type, **described)
+            self._is_static &= blank.is_sized
+        self._read_operators(subgraph)
+        outputs = [self._as_output(self._value(tensor), tensor.name) for tensor in subgraph.outputs]
+        for state, value in self._variables.updates().items():
+            self._builder.update(state, self._as_output(value, state.name))
+        return self._builder.build(*outputs, arithmetic=Arithmetic.LITERT_REFERENCE)
+
+    def _read_operators(self, subgraph: FileSubgraph) -> None:
+        if self._depth >= limits.MAX_SUBGRAPH_DEPTH:
+            raise _OverLimit(f"subgraphs nest deeper than {limits.MAX_SUBGRAPH_DEPTH} levels")
+        self._file.count_operators(len(subgraph.operators) + len(subgraph.outputs))
+        for position, operator in enumerate(subgraph.operators):
+            with errors_inside(f"{operator.name} at {position} in the file"):
+                inputs = [tensor and self._value(tensor) for tensor in operator.inputs]
+                options = dict(operator.options)
+                step = Step(self._builder, operator, position, inputs, options, self._is_static)
+                for tensor, value in self._results(step).items():
+                    if tensor.is_variable and tensor not in self._values:
+                        self._variables.assign(tensor, value)
+                    else:
+                        self._values[tensor] = value
+
+    def _value(self, tensor: FileTensor) -> Operand:
+        if tensor in self._values:
+            return self._values[tensor]
+        with errors_inside(f"tensor `{tensor.name}`"):
+            if tensor.is_variable:
+                return self._read_variable(tensor)
+            if not has_constant_value(tensor):
+                raise InvalidModel("it has no data, and nothing before has written it")
+            self._file.count_expansion(tensor)
+            self._values[tensor] = constant_of(tensor)
+        return self._values[tensor]
+
+    def _read_variable(self, tensor: FileTensor, handle: FileTensor | None = None) -> Operand:
+        if not self._may_have_state:
+            raise InvalidModel("variables are not supported inside IF and WHILE")
+        self._file.count_expansion(tensor)
+        return self._variables.read(self._variables.named_by(handle) if handle else tensor, tensor)
+
+    def _results(self, step: Step) -> Mapping[FileTensor, Operand]:
+        """The tensors that an operator writes. One that cannot be read becomes a placeholder."""
+        operator = step.operator
+        placeholder = Step(**vars(step))
+        reason = None
+        try:
+            if operator.name in RECURRENCES:
+                _check_types(operator)
+                return lowered_recurrent(step)
+            results = self._lowered(step)
+            if results is not None:
+                if len(results) != len(operator.outputs):
+                    raise InvalidModel(f"it cannot have {len(operator.outputs)} outputs")
+                return dict(zip(operator.outputs, results, strict=True))
+        except _OverLimit:
+            raise
+        except InvalidModel as error:
+            reason = error.message
+        self._file.unsupported.setdefault(operator.name, ([], reason))[0].append(step.position)
+        return dict(zip(operator.outputs, _unknown(placeholder), strict=True))
+
+    def _lowered(self, step: Step) -> Results | None:
+        name = step.operator.name
+        if name in _VARIABLE_OPERATORS:
+            return self._on_variable(step)
+        if name in ("IF", "WHILE"):
+            return self._control_flow(step)
+        if name == "STABLEHLO_COMPOSITE":
+            return self._inlined(step)
+        if not is_known(name):
+            return None
+        _check_types(step.operator)
+        return lowered(step)
+
+    def _on_variable(self, step: Step) -> Results:
+        operator = step.operator
+        if not self._may_have_state:
+            raise InvalidModel("variables are not supported inside IF and WHILE")
+        if operator.name == "VAR_HANDLE":
+            self._variables.declare(operator)
+            return [_no_data(tensor) for tensor in operator.outputs]
+        if operator.name == "CALL_ONCE":
+            self._variables.initialize(self._file.subgraph(step.options["init_subgraph_index"]))
+            return []
+        handle = next(iter(operator.inputs), None)
+        if operator.name == "ASSIGN_VARIABLE":
+            self._variables.assign(self._variables.named_by(handle), step.input(1))
+            return []
+        return [self._read_variable(tensor, handle) for tensor in operator.outputs]
+
+    def _control_flow(self, step: Step) -> Results:
+        is_if = step.operator.name == "IF"
+        operands = [step.input(position) for position in range(is_if, len(step.inputs))]
+
+        def graph(option: str) -> Graph:
+            return self._file.graph(step.options[option], operands, self._depth + 1)
+
+        arguments: dict[str, object] = {"operands": operands}
+        if is_if:
+            arguments["condition"] = step.x
+            arguments["then_graph"] = graph("then_subgraph_index")
+            arguments["else_graph"] = graph("else_subgraph_index")
+        else:
+            arguments["condition_graph"] = graph("cond_subgraph_index")
+            arguments["body_graph"] = graph("body_subgraph_index")
+        outputs = [operand_of(tensor, None) for tensor in step.operator.outputs]
+        return step.add(step.operator.name, arguments, *outputs)
+
+    def _inlined(self, step: Step) -> Results:
+        """A composite, such as an attention block, brings its own definition."""
+        subgraph = self._file.subgraph(step.options["decomposition_subgraph_index"])
+        if len(subgraph.inputs) != len(step.inputs):
+            raise InvalidModel(f"its definition does not take {len(step.inputs)} inputs")
+        self._values |= {tensor: step.input(i) for i, tensor in enumerate(subgraph.inputs)}
+        self._depth += 1
+        try:
+            self._read_operators(subgraph)
+        finally:
+            self._depth -= 1
+        return [self._value(tensor) for tensor in subgraph.outputs]
+
+    def _as_output(self, value: Operand, name: str) -> Operand:
+        """Each output needs an operand of its own that an operation writes, so some are copies."""
+        if value in self._claimed or value.lifetime is not OperandLifeTime.TEMPORARY_VARIABLE:
+            copy = Operand(value.type, scale=value.scale, zero_point=value.zero_point, name=name)
+            if value.is_sized and value.size:
+                (value,) = self._builder.lower(
+                    "RESHAPE", {"x": value, "shape": value.shape}, [copy]
+                )
+            else:
+                (value,) = self._builder.lower("CAST", {"x": value}, [copy])
+        self._claimed.add(value)
+        return value
+
+
+def _check_types(operator: FileOperator) -> None:
+    for tensor in (*operator.inputs, *operator.outputs):
+        if tensor and (reason := why_unreadable(tensor)):
+            raise InvalidModel(reason)
+
+
+def _no_data(handle: FileTensor) -> Operand:
+    return constant_of(FileTensor(handle.type, (0,), name=handle.name))
+
+
+def _unknown(step: Step) -> Results:
+    outputs = [operand_of(tensor, stated_shape(tensor)) for tensor in step.operator.outputs]
+    if not outputs:
+        return []
+    return step.add(UNKNOWN_OPERATION.name, {"operands": step.inputs}, *outputs)

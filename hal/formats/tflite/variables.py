@@ -1,0 +1,64 @@
+"""A file's variable tensors and resource variables as a model's state."""
+
+import numpy as np
+
+from hal.builder import ModelBuilder
+from hal.errors import InvalidModel
+from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
+from hal.formats.tflite.tensors import constant_of, operand_of
+from hal.operand import Operand
+
+Variable = FileTensor | tuple[str | None, str | None]
+"""A variable tensor, or the container and the name of a resource variable."""
+
+
+class Variables:
+    """Follows the value of each variable through one execution."""
+
+    def __init__(self, builder: ModelBuilder) -> None:
+        self._builder = builder
+        self._handles: dict[FileTensor, Variable] = {}
+        self._initial: dict[Variable, FileTensor] = {}
+        self._states: dict[Variable, Operand] = {}
+        self._values: dict[Variable, Operand] = {}
+
+    def declare(self, operator: FileOperator) -> None:
+        """Carry out a VAR_HANDLE."""
+        name = (operator.options["container"] or None, operator.options["shared_name"] or None)
+        self._handles |= dict.fromkeys(operator.outputs, name)
+
+    def initialize(self, subgraph: FileSubgraph) -> None:
+        """Carry out a subgraph that runs once, to give variables their first values."""
+        for operator in subgraph.operators:
+            handle, value, *_ = (*operator.inputs, None, None)
+            if operator.name == "VAR_HANDLE":
+                self.declare(operator)
+            elif operator.name == "ASSIGN_VARIABLE" and value and value.data is not None:
+                self._initial[self.named_by(handle)] = value
+            else:
+                raise InvalidModel(f"it can only give constants to variables, not {operator.name}")
+
+    def named_by(self, handle: FileTensor | None) -> Variable:
+        if handle is None or handle not in self._handles:
+            raise InvalidModel("its variable must come from a VAR_HANDLE in the same graph")
+        return self._handles[handle]
+
+    def read(self, variable: Variable, like: FileTensor) -> Operand:
+        """The present value. One that is left from the last execution becomes state."""
+        if variable not in self._values:
+            blank = operand_of(like, like.shape)
+            if variable in self._initial:
+                initial = constant_of(self._initial[variable]).data
+            else:
+                initial = np.broadcast_to(blank.dtype.type(blank.zero_point), like.shape)
+            self._values[variable] = self._states[variable] = self._builder.state(
+                initial, blank.type, scale=blank.scale, zero_point=blank.zero_point, name=blank.name
+            )
+        return self._values[variable]
+
+    def assign(self, variable: Variable, value: Operand) -> None:
+        self._values[variable] = value
+
+    def updates(self) -> dict[Operand, Operand]:
+        """The last value of each state."""
+        return {state: self._values[variable] for variable, state in self._states.items()}
