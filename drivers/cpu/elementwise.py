@@ -63,12 +63,12 @@ def fixed_rescaler(multiplier: int, shift: int) -> Unary:
 
 
 def scale_of(operand: Operand) -> np.float32:
-    """The scale, such that arithmetic on it rounds to float32 as in the C kernels."""
+    """The scale, such that arithmetic on it rounds to float32 where a C kernel does."""
     return np.float32(operand.scale)
 
 
 def in_float32(function: Unary) -> Unary:
-    """`function` on float32 numbers, even where the tensor is float16. Integers stay as they are."""
+    """`function`, computing in float32 where the tensor is float16."""
     return lambda x: function(x.astype(np.float32) if x.dtype == np.float16 else x)
 
 

@@ -41,7 +41,7 @@ def clamp(op: Operation, arithmetic: Arithmetic) -> Run:
     low, high = (quantize(bounds, output) if x.is_quantized else bounds).tolist()
     if (x.scale, x.zero_point) == (output.scale, output.zero_point):
         return lambda values: values.clip(low, high)
-    rescale = rescaler(scale_of(x) / scale_of(output))
+    rescale = rescaler(x.scale / output.scale)
     return tabulated(
         lambda stored: as_stored(rescale(centered(stored, x)), output).clip(low, high), x
     )
@@ -119,8 +119,8 @@ def leaky_relu(op: Operation, arithmetic: Arithmetic) -> Run:
     x, alpha, output = op.args.x, op.args.alpha, op.output
     if not x.is_quantized:
         return in_float32(lambda real: np.where(real > 0, real, real * alpha))
-    positive = rescaler(scale_of(x) / scale_of(output))
-    negative = rescaler(scale_of(x) * abs(alpha) / scale_of(output))
+    positive = rescaler(x.scale / output.scale)
+    negative = rescaler(x.scale * abs(alpha) / output.scale)
     sign = -1 if alpha < 0 else 1
 
     def run(stored: Array) -> Array:

@@ -10,9 +10,9 @@ from drivers.cpu.elementwise import (
     Binary,
     base_name,
     centered,
+    follows_nnapi,
     requantizer,
     rescaler,
-    scale_of,
     tabulated_pairs,
     truncating_divide,
 )
@@ -98,21 +98,28 @@ def sub(op: Operation, arithmetic: Arithmetic) -> Run:
     return _binary(op, np.subtract, functools.partial(_sum_of_steps, np.subtract))
 
 
-def _product_of_steps(op: Operation) -> Binary:
-    rescale = rescaler(scale_of(op.inputs[0]) * scale_of(op.inputs[1]) / scale_of(op.output))
+def _in_precision_of(arithmetic: Arithmetic, op: Operation, factor: float) -> float:
+    """Android combines two scales in float32, and LiteRT in float64."""
+    return float(np.float32(factor)) if follows_nnapi(op, arithmetic) else factor
+
+
+def _product_of_steps(arithmetic: Arithmetic, op: Operation) -> Binary:
+    product_scale = _in_precision_of(arithmetic, op, op.inputs[0].scale * op.inputs[1].scale)
+    rescale = rescaler(product_scale / op.output.scale)
     return lambda x, y: rescale(x * y)
 
 
 @kernel(OperationType.MUL)
 def mul(op: Operation, arithmetic: Arithmetic) -> Run:
-    return _binary(op, np.multiply, _product_of_steps)
+    return _binary(op, np.multiply, functools.partial(_product_of_steps, arithmetic))
 
 
 def _quotient_of_steps(op: Operation) -> Binary:
-    factor = scale_of(op.args.x) / (scale_of(op.args.y) * scale_of(op.output))
+    factor = op.args.x.scale / (op.args.y.scale * op.output.scale)
     multiplier, shift = quantize_multiplier(min(factor, 2.0**31))
 
     def divide(x: Array, y: Array) -> Array:
+        # A zero divisor gives zero, and LiteRT's shifts past 31 bits are taken at their word.
         x = x * np.sign(y)
         inverse, inverse_shift = reciprocal(np.maximum(np.abs(y), 1), integer_bits=31)
         headroom = leading_zeros(np.where(x < 0, ~x, x)) - 1
@@ -143,14 +150,16 @@ def squared_difference(op: Operation, arithmetic: Arithmetic) -> Run:
     return _binary(op, lambda x, y: np.square(x - y), _squared_difference_of_steps)
 
 
-def _prelu_of_steps(op: Operation) -> Binary:
-    positive, negative = rescaler(scale_of(op.args.x) / scale_of(op.output)), _product_of_steps(op)
+def _prelu_of_steps(arithmetic: Arithmetic, op: Operation) -> Binary:
+    positive = rescaler(_in_precision_of(arithmetic, op, op.args.x.scale / op.output.scale))
+    negative = _product_of_steps(arithmetic, op)
     return lambda x, alpha: np.where(x >= 0, positive(x), negative(x, alpha))
 
 
 @kernel(OperationType.PRELU)
 def prelu(op: Operation, arithmetic: Arithmetic) -> Run:
-    return _binary(op, lambda x, alpha: np.where(x >= 0, x, x * alpha), _prelu_of_steps)
+    on_steps = functools.partial(_prelu_of_steps, arithmetic)
+    return _binary(op, lambda x, alpha: np.where(x >= 0, x, x * alpha), on_steps)
 
 
 @kernel(OperationType.POW)

@@ -97,7 +97,7 @@ def _log_softmax_8(op: Operation) -> Unary:
         total = summands.take(distances).sum(axis, keepdims=True)
         log_total = fixed.log(np.minimum(total, 2**31 - 1), _SUM_BITS, _EXPONENT_BITS)
         sixteenths = rounding_shift_right(
-            exponents.take(distances) - log_total, 27 - _EXPONENT_BITS
+            exponents.take(distances) - log_total, 31 - _EXPONENT_BITS - 4
         )
         return as_stored(np.where(distances <= farthest, sixteenths, -255), output)
 
@@ -110,7 +110,7 @@ def _softmax_16(op: Operation) -> Unary:
     # The whole int16 range stands for [-10, 0] in one table, and for [0, 1] in the other.
     exp = interpolated(np.exp, 10 * step, 32767, 2 * step)
     one_over_one_plus = interpolated(lambda x: 1 / (1 + x), step, -32768, 2 * step)
-    rescale = rescaler(np.float32(op.args.x.scale * op.args.beta) / (10 * step))
+    rescale = rescaler(op.args.x.scale * op.args.beta / (10 * step))
 
     def run(stored: Array) -> Array:
         exps = exp(np.maximum(rescale(-_steps_below_maximum(stored, axis)) + 32767, -32768))
@@ -131,10 +131,14 @@ def l2_normalization(op: Operation, arithmetic: Arithmetic) -> Run:
         norm = np.sqrt(np.square(real).sum(axis, keepdims=True))
         return np.asarray(real / np.maximum(norm, _LEAST_NORM))
 
+    # The result has 7 fractional bits. One kernel raises the input by them, the other the factor.
+    raises_factor = x.dtype == np.int8 and axis in (-1, x.rank - 1)
+
     def on_steps(stored: Array) -> Array:
         steps = centered(stored, x)
-        inverse_norm = fixed.inverse_sqrt_multiplier(np.square(steps).sum(axis, keepdims=True))
-        return as_stored(multiply_by_quantized_multiplier(128 * steps, *inverse_norm), op.output)
+        inverse, shift = fixed.inverse_sqrt_multiplier(np.square(steps).sum(axis, keepdims=True))
+        steps, shift = (steps, shift + 7) if raises_factor else (steps << 7, shift)
+        return as_stored(multiply_by_quantized_multiplier(steps, inverse, shift), op.output)
 
     return on_steps if x.is_quantized else in_float32(on_floats)
 

@@ -1,5 +1,7 @@
 """Mathematical functions of each element."""
 
+import math
+
 import numpy as np
 
 from drivers.cpu.elementwise import (
@@ -46,7 +48,7 @@ def absolute(op: Operation, arithmetic: Arithmetic) -> Run:
     x, output = op.args.x, op.output
     if not x.is_quantized:
         return np.abs
-    rescale = rescaler(scale_of(x) / scale_of(output))
+    rescale = rescaler(x.scale / output.scale)
     return tabulated(lambda stored: as_stored(rescale(np.abs(centered(stored, x))), output), x)
 
 
@@ -96,7 +98,7 @@ def rsqrt(op: Operation, arithmetic: Arithmetic) -> Run:
 
 def _fixed_point_rsqrt(x: Operand, output: Operand) -> Unary:
     extra_bits = 20
-    rescale = rescaler(1 / np.float64(np.sqrt(scale_of(x)) * scale_of(output)) / 2**extra_bits)
+    rescale = rescaler(1 / (math.sqrt(x.scale) * output.scale) / 2**extra_bits)
 
     def rsqrt(stored: Array) -> Array:
         steps = centered(stored, x)

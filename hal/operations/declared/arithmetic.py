@@ -16,6 +16,7 @@ from hal.operations.type_sets import (
     INT64,
     QUANT8,
     QUANT8_SIGNED,
+    QUANT8_SYMM,
     QUANT16_SYMM,
     V1_0,
     V1_1,
@@ -114,8 +115,10 @@ def minimum(rules: Rules, x: Operand, y: Operand) -> Shape:
     OperationType.PRELU, since={FLOAT | QUANT8: V1_2, QUANT8_SIGNED: V1_3}, wider=QUANT16_SYMM
 )
 def prelu(rules: Rules, x: Operand, alpha: Operand) -> Shape:
-    """Scale negative elements by `alpha`; keep the others."""
-    return _binary(rules, x, alpha)
+    """Scale negative elements by `alpha`; keep the others. A 16-bit `x` has an 8-bit `alpha`."""
+    rules.output(x.type)
+    rules.type(alpha, QUANT8_SIGNED | QUANT8_SYMM if x.type in QUANT16_SYMM else x.type)
+    return rules.broadcast(x, alpha)
 
 
 @operation("litert.SQUARED_DIFFERENCE", since=FLOAT | INT32 | QUANT8_SIGNED)
