@@ -57,8 +57,10 @@ def multiply_by_quantized_multiplier(
 ) -> Array:
     """`x * multiplier * 2**(shift - 31)` as gemmlowp computes it, rounding twice."""
     shift = np.asarray(shift, np.int64)
-    raised = np.asarray(x, np.int64) << np.maximum(shift, 0)
-    return rounding_shift_right(doubling_high_mul(raised, multiplier), np.maximum(-shift, 0))
+    if shift.max() > 0:
+        # C++ leaves an overflow here undefined. Saturating gives the nearest answer.
+        x = np.clip(np.asarray(x, np.int64) << shift.clip(0, 31), INT32_MIN, INT32_MAX)
+    return rounding_shift_right(doubling_high_mul(x, multiplier), np.maximum(-shift, 0))
 
 
 def multiply_wide_by_quantized_multiplier(
@@ -66,8 +68,8 @@ def multiply_wide_by_quantized_multiplier(
 ) -> Array:
     """The same for LiteRT's 64-bit accumulators: 15 bits of the multiplier, and ties go up."""
     reduced = np.minimum((np.asarray(multiplier, np.int64) + (1 << 15)) >> 16, 0x7FFF)
-    right = 15 - np.asarray(shift, np.int64)
-    return np.asarray((np.asarray(x, np.int64) * reduced + (1 << (right - 1))) >> right)
+    right = np.maximum(15 - np.asarray(shift, np.int64), 0)
+    return np.asarray((np.asarray(x, np.int64) * reduced + ((1 << right) >> 1)) >> right)
 
 
 def activation_range(activation: FusedActivation, output: Operand) -> tuple[float, float]:

@@ -38,10 +38,10 @@ def patches(image: Array, window: Window) -> Array:
     shape = (len(image), rows.positions, columns.positions, rows.size, columns.size, image.shape[3])
     strides = (
         batch_step,
-        row_step * rows.stride,
-        column_step * columns.stride,
-        row_step * rows.dilation,
-        column_step * columns.dilation,
+        row_step * rows.stride if rows.positions > 1 else 0,
+        column_step * columns.stride if columns.positions > 1 else 0,
+        row_step * rows.dilation if rows.size > 1 else 0,
+        column_step * columns.dilation if columns.size > 1 else 0,
         channel_step,
     )
     return np.ndarray(shape, image.dtype, image, strides=strides)

@@ -65,7 +65,7 @@ def weighted_layer(
     low, high = activation_range(op.args.activation, output)
 
     if x.is_quantized:
-        rounding = rounding_of(op, arithmetic)
+        rounding = _rounding(op, arithmetic, weights)
         scale = np.broadcast_to(output_scale(x, weights, output, arithmetic), bias.shape)
         requantize = Requantization(
             rounding, bias, scale, output.zero_point, low, high, output.dtype
@@ -93,17 +93,24 @@ def weighted_layer(
     return run
 
 
-def rounding_of(op: Operation, arithmetic: Arithmetic) -> Rounding:
+def _rounding(op: Operation, arithmetic: Arithmetic, weights: Operand) -> Rounding:
+    kind = (op.declaration.twin_of or op.declaration).type
+    x, bias = op.args.x, op.args.bias
     if arithmetic is Arithmetic.XNNPACK and op.output.dtype.itemsize == 1:
         return Rounding.FLOAT32
-    bias = op.args.bias
-    is_wide = op.args.x.dtype == np.int16 and (bias is None or bias.dtype == np.int64)
-    is_dense = (op.declaration.twin_of or op.declaration).type is OperationType.FULLY_CONNECTED
+    is_wide = x.dtype == np.int16 and (bias is None or bias.dtype == np.int64)
+    is_dense = kind is OperationType.FULLY_CONNECTED and weights.dtype.itemsize == 1
     if is_dense and (is_wide or arithmetic is Arithmetic.LITERT_REFERENCE):
         return Rounding.FLOAT64
-    if is_wide:
+    if is_wide or weights.dtype == np.int16:
         return Rounding.WIDE
-    return Rounding.RUY if arithmetic is Arithmetic.LITERT_OPTIMIZED else Rounding.GEMMLOWP
+    # Among LiteRT's optimised kernels, these two still round as the reference ones do.
+    is_unoptimized = kind is OperationType.GROUPED_CONV_2D or (
+        kind is OperationType.DEPTHWISE_CONV_2D and x.dtype == np.uint8
+    )
+    if arithmetic is Arithmetic.LITERT_OPTIMIZED and not is_unoptimized:
+        return Rounding.RUY
+    return Rounding.GEMMLOWP
 
 
 def output_scale(x: Operand, weights: Operand, output: Operand, arithmetic: Arithmetic) -> Array:

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from drivers.cpu.fixed_point import (
-    doubling_high_mul,
+    INT32_MAX,
+    INT32_MIN,
     multiply_by_quantized_multiplier,
     multiply_wide_by_quantized_multiplier,
     quantize_multiplier,
@@ -20,6 +21,7 @@ Store = Callable[[Array, Array], None]
 """Finishes sums, which it may overwrite, into its second argument. Both are rows of pixels."""
 
 _FLOAT64_BITS = 53
+_CHANNELS_TRIED_AT_ONCE = 32
 _UNCLAMPED_STEPS = 258
 """An 8-bit result that is further than this from the zero point is surely clamped."""
 
@@ -57,7 +59,7 @@ class Requantization:
     def store(self, pixels: int) -> Store:
         """The same results, as quickly as possible, for rows of so many `pixels`."""
         in_q31 = self.rounding in (Rounding.GEMMLOWP, Rounding.RUY)
-        if in_q31 and self.dtype.itemsize == 1:
+        if in_q31 and self.dtype.itemsize == 1 and _is_exact_in_float64(self):
             return _Float64Store(self, pixels)
 
         def store(sums: Array, out: Array) -> None:
@@ -69,6 +71,12 @@ class Requantization:
     def multiplier_and_shift(self) -> tuple[Array, Array]:
         return quantize_multiplier(self.scale)
 
+    @cached_property
+    def scale_and_nudge(self) -> tuple[Array, Array]:
+        """The scale that the Q31 multiplier stands for, and what its first rounding can add."""
+        multiplier, shift = self.multiplier_and_shift
+        return np.ldexp(multiplier, shift - 31), np.where(shift < 0, np.ldexp(0.5, shift), 0)
+
     def _rescale(self, sums: Array) -> Array:
         if self.rounding is Rounding.FLOAT64:
             return round_half_away(sums * self.scale)
@@ -79,8 +87,8 @@ class Requantization:
             return multiply_wide_by_quantized_multiplier(sums, multiplier, shift)
         if self.rounding is Rounding.GEMMLOWP:
             return multiply_by_quantized_multiplier(sums, multiplier, shift)
-        left, right = np.maximum(shift, 0), np.maximum(-shift, 0)
-        product = doubling_high_mul(sums << left, multiplier)
+        right = np.maximum(-shift, 0)
+        product = multiply_by_quantized_multiplier(sums, multiplier, shift + right)
         return np.asarray((product + ((1 << right) >> 1)) >> right)
 
 
@@ -88,17 +96,13 @@ class _Float64Store:
     """Q31 requantisation to 8 bits as one multiplication and one addition in float64.
 
     Rounding to a whole number and then shifting by `n` bits, both with ties up, is
-    `floor(x + 1/2 + 2**-(n + 1))`. For ties away from zero, that last term takes the sign of `x`.
-    Every term is a multiple of `2**(shift - 31)`, so nothing is rounded while they stay under
-    2**53 of those. The few channels where they might not are done again by the plain formula.
+    `floor(x + 1/2 + 2**-(n + 1))`. For ties away from zero, that last term, the nudge, takes the
+    sign of `x`.
     """
 
     def __init__(self, plain: Requantization, pixels: int) -> None:
-        multiplier, shift = plain.multiplier_and_shift
-        unit = np.ldexp(1.0, shift - 31)
-        scale = multiplier * unit
+        scale, nudge = plain.scale_and_nudge
         bias = plain.bias * scale
-        nudge = np.where(shift < 0, np.ldexp(0.5, shift), 0)
 
         # Counting from the type's lowest value makes the cast, which truncates, a floor.
         lowest = int(np.iinfo(plain.dtype.name).min)
@@ -114,19 +118,14 @@ class _Float64Store:
         else:
             self._offset = along_row(bias + nudge + self._origin, pixels)
 
-        self._channels = len(bias)
-        self._inexact = np.flatnonzero(np.abs(bias) + _UNCLAMPED_STEPS > unit * 2**_FLOAT64_BITS)
-        self._redo = replace(
-            plain, bias=plain.bias[self._inexact], scale=plain.scale[self._inexact]
-        )
-
     def __call__(self, sums: Array, out: Array) -> None:
-        steps = sums.astype(np.float64)
+        steps = sums.astype(np.float64, copy=False)
         steps *= self._scale
         steps += self._offset
         if self._nudges:
             # One unit of a sum is worth a nudge at least, so this is the nudge with its sign.
-            steps += np.minimum(np.maximum(steps, self._nudges[0]), self._nudges[1])
+            signed = np.maximum(steps, self._nudges[0])
+            steps += np.minimum(signed, self._nudges[1], out=signed)
             steps += self._origin
         steps.clip(*self._bounds, out=steps)
         unsigned = out.view(np.uint8)
@@ -134,9 +133,35 @@ class _Float64Store:
         if self._sign_bit:
             unsigned ^= self._sign_bit
 
-        if len(self._inexact):
-            again = self._redo.apply(sums.reshape(-1, self._channels)[:, self._inexact])
-            out.reshape(-1, self._channels)[:, self._inexact] = again
+
+def _is_exact_in_float64(plain: Requantization) -> bool:
+    """Whether `_Float64Store` gives the plain formula's result for every sum.
+
+    Its terms are multiples of one power of two, and none is rounded while they stay under 2**53
+    of that. Other channels are tried on both sides of every step, as both functions only rise.
+    """
+    _, shift = plain.multiplier_and_shift
+    scale, _ = plain.scale_and_nudge
+    exact_up_to = np.ldexp(1.0, _FLOAT64_BITS + np.minimum(shift - 31, -1))
+    doubtful = np.flatnonzero(np.abs(plain.bias * scale) + _UNCLAMPED_STEPS > exact_up_to)
+    for start in range(0, len(doubtful), _CHANNELS_TRIED_AT_ONCE):
+        channels = doubtful[start : start + _CHANNELS_TRIED_AT_ONCE]
+        part = replace(plain, bias=plain.bias[channels], scale=plain.scale[channels])
+        sums = _sums_around_steps(part)
+        expected, stored = part.apply(sums), np.empty(sums.shape, plain.dtype)
+        _Float64Store(part, 1)(sums, stored)
+        if not np.array_equal(stored, expected):
+            return False
+    return True
+
+
+def _sums_around_steps(plain: Requantization) -> Array:
+    """For each channel, the sums at which the result steps up, and their neighbours."""
+    scale, nudge = plain.scale_and_nudge
+    ties = np.arange(plain.low, plain.high)[:, np.newaxis] - plain.zero_point + 0.5
+    sign = np.sign(ties) if plain.rounding is Rounding.GEMMLOWP else 1
+    nearest = np.rint((ties - sign * nudge) / scale).clip(INT32_MIN, INT32_MAX) - plain.bias
+    return np.concatenate([nearest - 1, nearest, nearest + 1])
 
 
 def along_row(by_channel: Array, pixels: int) -> Array:

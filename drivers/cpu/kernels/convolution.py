@@ -14,7 +14,8 @@ from hal.operand import Array
 from hal.operations.declared.convolution import transposed_window
 from hal.operations.windows import Image, Slide, Window, filter_size
 
-_BAND_ELEMENTS = 1 << 16
+_BAND_SUMS = 1 << 16
+_BAND_PATCH_ELEMENTS = 1 << 20
 _LONG_LOOP = 128
 """From this many elements, the cost of starting an inner loop of NumPy's no longer matters."""
 
@@ -89,7 +90,8 @@ def _in_bands(layer: Layer, window: Window, contract: Contract) -> Run:
     """Convolve a few output rows at a time, so that patches and sums stay in the cache."""
     height, width, channels = window.rows.positions, window.columns.positions, len(layer.weights)
     store, row_length = layer.store(width), width * channels
-    band = max(1, _BAND_ELEMENTS // row_length)
+    patch_length = layer.weights[0].size
+    band = max(1, min(_BAND_SUMS // row_length, _BAND_PATCH_ELEMENTS // (width * patch_length)))
 
     def run(x: Array) -> Array:
         result = np.empty((len(x), height, width, channels), layer.dtype)

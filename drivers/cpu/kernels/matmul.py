@@ -42,7 +42,8 @@ def batch_matmul(op: Operation, arithmetic: Arithmetic) -> Run:
 
 def _multiplication(op: Operation, arithmetic: Arithmetic) -> Run:
     left, right, output = op.args.x, op.args.y, op.output
-    if not right.is_quantized:
+    # LiteRT's 32-bit product of 8-bit matrices is of their stored values, zero points and all.
+    if not right.is_quantized or output.dtype == np.int32:
         dtype = np.float32 if output.dtype.kind == "f" else output.dtype
         return lambda x, y: np.matmul(x, y, dtype=dtype)
 
@@ -57,13 +58,11 @@ def _multiplication(op: Operation, arithmetic: Arithmetic) -> Run:
 
     if not left.is_quantized:
         return hybrid
-    if not output.is_quantized:
-        return lambda x, y: sum_products(x, y).astype(np.int64).astype(output.dtype)
 
     requantize = Requantization(
         _rounding(op, arithmetic),
         np.zeros(1, np.int32),
-        output_scale(left, right, output, Arithmetic.NNAPI),
+        output_scale(left, right, output, arithmetic),
         output.zero_point,
         *activation_range(FusedActivation.NONE, output),
         output.dtype,

@@ -52,18 +52,24 @@ def resize_bilinear(op: Operation, arithmetic: Arithmetic) -> Run:
     is_signed = output.dtype.kind == "i"
     in_fixed_point = is_signed and arithmetic is not Arithmetic.NNAPI
     rows, columns = map(_fixed_neighbors if in_fixed_point else _float_neighbors, _axes(op))
+    channels = Image.of(output.dims, op.args.layout).channels
+    column_weights = [weights.repeat(channels).reshape(-1, channels) for _, weights in columns]
 
     def run(x: Array) -> Array:
-        blend = sum(
-            x.take(row, axis=1).take(column, axis=2)
-            * row_weight[:, np.newaxis, np.newaxis]
-            * column_weight[:, np.newaxis]
-            for column, column_weight in columns
-            for row, row_weight in rows
-        )
+        weighted = [x.take(row, axis=1) * weights.reshape(-1, 1, 1) for row, weights in rows]
+        blend = np.zeros((*weighted[0].shape[:2], *column_weights[0].shape), weighted[0].dtype)
+        # The four terms are added in the order of LiteRT's, as that shows in the last bit.
+        for (column, _), weights in zip(columns, column_weights, strict=True):
+            for image in weighted:
+                term = image.take(column, axis=2)
+                term *= weights
+                blend += term
         if in_fixed_point:
             return saturate(rounding_shift_right(blend, 2 * _FRACTION_BITS), output)
-        return saturate(np.floor(blend + 0.5), output) if output.is_quantized else np.asarray(blend)
+        if output.is_quantized:
+            blend += 0.5
+            return saturate(np.floor(blend, out=blend), output)
+        return blend
 
     return in_layout(op.args.layout, run)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
+from hal import limits
 from hal.enums import FusedActivation, Layout, OperandType, OperationType, PaddingCode
 from hal.errors import InvalidModel
 from hal.names import parse_enum
@@ -255,4 +256,10 @@ def _output_shape(
 ) -> Shape:
     require_positive(rules, stride=stride, dilation=dilation)
     window = Window.over(image, filter_size(filter), padding, stride, dilation)
-    return windowed_shape(rules, image, window, layout, channels)
+    shape = windowed_shape(rules, image, window, layout, channels)
+    rows, columns = window
+    rules.require(
+        columns.positions * rows.size * columns.size * image.channels <= limits.MAX_TENSOR_BYTES,
+        f"one row of windows is over the limit of {limits.MAX_TENSOR_BYTES:,} elements",
+    )
+    return shape

@@ -1,0 +1,97 @@
+"""The reference driver's time and memory, beside LiteRT's kernels on one thread."""
+
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from drivers.cpu.driver import CpuDriver
+from drivers.models import load_model
+from hal.inputs import random_inputs
+from tests.support.litert import litert_interpreter
+from tests.support.shared import SHARED
+
+TARGETS = {
+    "mobilenet_v2_1.0_224_uint8": 0.3,
+    "mobilenet_v2_1.0_224_int8": 0.3,
+    "ssd_mobilenet_v1_coco_uint8": 0.3,
+    "kws_dscnn_int8": 0.5,
+    "resnet8_cifar10_int8": 0.5,
+}
+"""The most that the oracle may take, as a share of the reference kernels' time."""
+MEMORY_TARGETS_MB = {"mobilenet_v2_1.0_224_uint8": 150, "mobilenet_v2_1.0_224_int8": 150}
+PEERS = ("reference", "optimized", "xnnpack")
+ROUNDS = 7
+SAMPLE_S = 0.05
+
+
+def main() -> None:
+    print(
+        "| Model | Oracle (ms) | ÷ LiteRT reference | Target | ÷ LiteRT optimised | ÷ XNNPACK |\n"
+        "|---|---:|---:|---:|---:|---:|"
+    )
+    for name, target in TARGETS.items():
+        with threadpool_limits(1):
+            oracle_s, *peers_s = _execution_times_s(_path(name))
+        reference, optimized, xnnpack = (oracle_s / peer_s for peer_s in peers_s)
+        print(
+            f"| {name} | {oracle_s * 1e3:.2f} | {reference:.2f} | {target} "
+            f"| {optimized:.2f} | {xnnpack:.2f} |"
+        )
+
+    print("\n| Model | Peak memory added by loading and running (MB) | Target |\n|---|---:|---:|")
+    for name, target_mb in MEMORY_TARGETS_MB.items():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
+            added_mb = fresh_process.submit(_added_memory_mb, _path(name)).result()
+        print(f"| {name} | {added_mb:.0f} | {target_mb} |")
+
+
+def _path(name: str) -> Path:
+    return SHARED / "models" / f"{name}.tflite"
+
+
+def _execution_times_s(path: Path) -> list[float]:
+    """The median CPU time of the oracle and of each peer, which take turns."""
+    model = load_model(str(path))
+    inputs = random_inputs(model)
+    prepared = CpuDriver().prepare(model)
+    runs: list[Callable[[], object]] = [lambda: prepared.execute(inputs)]
+    for kernels in PEERS:
+        interpreter = litert_interpreter(path.read_bytes(), kernels)
+        for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
+            interpreter.set_tensor(detail["index"], value)
+        runs.append(interpreter.invoke)
+    rounds = [[_time_s(run) for run in runs] for _ in range(ROUNDS)]
+    return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
+
+
+def _time_s(run: Callable[[], object]) -> float:
+    started_s, executions = time.process_time(), 0
+    while (elapsed_s := time.process_time() - started_s) < SAMPLE_S:
+        run()
+        executions += 1
+    return elapsed_s / executions
+
+
+def _added_memory_mb(path: Path) -> float:
+    before_mb = _status_mb("VmRSS")
+    model = load_model(str(path))
+    prepared = CpuDriver().prepare(model)
+    for _ in range(3):
+        prepared.execute(random_inputs(model))
+    return _status_mb("VmHWM") - before_mb
+
+
+def _status_mb(field: str) -> float:
+    """A size from Linux's account of this process: resident now, or at its highest."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    kibibytes = next(int(line.split()[1]) for line in lines if line.startswith(field))
+    return kibibytes * 1024 / 1e6
+
+
+if __name__ == "__main__":
+    main()
