@@ -104,14 +104,8 @@ class Network:
 
     def concatenate(self, tensors: Sequence[Tensor], axis: int) -> Tensor:
         """Join tensors that have the same moments."""
-        first, moments = tensors[0]
-        joined = self.builder.concatenation(
-            [tensor.operand for tensor in tensors],
-            axis,
-            out_scale=first.scale,
-            out_zero_point=first.zero_point,
-        )
-        return Tensor(joined, moments)
+        joined = self.builder.concatenation([tensor.operand for tensor in tensors], axis)
+        return Tensor(joined, tensors[0].moments)
 
     def _weighted(
         self, type: OperationType, x: Tensor, shape: Shape, response: Response, **options: Any

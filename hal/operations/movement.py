@@ -49,7 +49,7 @@ class _OneIntCodec(IntTensorCodec):
 
     def __init__(self) -> None:
         super().__init__(rank=1)
-        self.forms = ((INDICES,),)
+        self.forms = ((INT_TENSOR,), (INDICES - INT_TENSOR,))
         self.label = "integer tensor of one element"
 
     def decode(self, operands: Sequence[Operand]) -> Any:

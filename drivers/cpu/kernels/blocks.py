@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from drivers.cpu.images import in_layout
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, Layout, OperationType
 from hal.graph import Operation
@@ -68,8 +69,6 @@ def _on_nhwc(op: Operation, run: Run) -> Run:
     output = op.output
     if output.size == 0:
         return lambda x: np.empty(output.dims, output.dtype)
-    if getattr(op.args, "layout", None) == Layout.NCHW:
-        return lambda x: run(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
     if output.rank == 3:
         return lambda x: run(x[:, :, np.newaxis])[:, :, 0]
-    return run
+    return in_layout(getattr(op.args, "layout", Layout.NHWC), run)

@@ -62,7 +62,8 @@ def space_to_batch_nd(
     rules.output_like(x)
     # Earlier levels left open what a quantised tensor is padded with.
     rules.since(V1_2, when=x.zero_point != 0)
-    rules.rank(x, *((3, 4) if rules.widened else (4,)))
+    ranks = (3, 4) if rules.widened and layout == Layout.NHWC else (4,)
+    rules.rank(x, *ranks)
     batch, space, channels = _parts(x, layout)
     _check_block_shape(rules, block_shape, space)
     space = tuple(

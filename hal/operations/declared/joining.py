@@ -34,7 +34,7 @@ def concatenation(rules: Rules, tensors: Tensors, axis: int) -> Shape:
     """Join tensors along an axis. Quantised ones are rescaled to the output's scale."""
     rules.require(bool(tensors), "needs at least one tensor")
     first = tensors[0]
-    output = rules.output(first.type)
+    output = rules.output(first.type, default=(first.scale, first.zero_point))
     for tensor in tensors:
         rules.type(tensor, first.type)
         nnapi_rank(rules, tensor, 4)
@@ -74,7 +74,7 @@ def split(rules: Rules, x: Operand, axis: int, num_splits: int) -> list[Shape]:
 @operation("litert.SPLIT_V", since=MOVABLE)
 def split_v(rules: Rules, x: Operand, sizes: Ints, axis: OneInt) -> list[Shape]:
     """Cut an axis into parts of these sizes. One can be -1, which takes what the others leave."""
-    _state_parts(rules, x, UNKNOWN if sizes is UNKNOWN else len(sizes))
+    _state_parts(rules, x, len(sizes) if isinstance(sizes, tuple) else UNKNOWN)
     require_at_least(rules, "sizes", sizes, -1)
     rules.require(sizes.count(-1) <= 1, "`sizes` can have only one size of -1")
     axis = rules.axis(axis, len(x.dims))

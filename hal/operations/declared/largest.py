@@ -1,5 +1,7 @@
 """Finding the largest elements. The three forms of top-k differ in how they order ties."""
 
+import numpy as np
+
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.movement import (
@@ -40,8 +42,11 @@ def topk_v2_ex(rules: Rules, x: Operand, k: int) -> list[Shape]:
 def litert_topk_v2(rules: Rules, x: Operand, k: OneInt) -> list[Shape]:
     """As TOPK_V2_EX, with `k` in a tensor."""
     rules.output_like(x)
-    rules.output(INT32 | {OperandType.TENSOR_INT16})
-    return _top_shapes(rules, x, k, fewest=0)
+    indices = rules.output(INT32 | {OperandType.TENSOR_INT16})
+    shapes = _top_shapes(rules, x, k, fewest=0)
+    last = x.dims[-1] - 1
+    rules.require(last <= np.iinfo(indices.dtype).max, f"cannot hold the index {last}", indices)
+    return shapes
 
 
 @operation(OperationType.TENSORFLOW_MAX_EX, since=COMMON_TYPES)

@@ -33,9 +33,12 @@ from hal.unknown import UNKNOWN
 )
 def reshape(rules: Rules, x: Operand, shape: Ints) -> Shape:
     """Give the elements a new shape. One size can be -1, which takes up what the others leave."""
-    rules.output_like(x)
+    output = rules.output_like(x)
     nnapi_rank(rules, x, 4)
-    rules.nnapi(1 <= len(shape) <= 4, f"`shape` must have 1 to 4 sizes, not {len(shape)}")
+    nnapi_rank(rules, output, 4)
+    # The number of sizes is known even where the model computes them.
+    sizes = rules.inputs[1].size
+    rules.nnapi(1 <= sizes <= 4, f"`shape` must have 1 to 4 sizes, not {sizes}")
     require_at_least(rules, "shape", shape, -1)
     rules.require(shape.count(-1) <= 1, "`shape` can have only one size of -1")
     elements = UNKNOWN if x.shape is None else math.prod(x.dims)
@@ -104,8 +107,9 @@ def reverse(rules: Rules, x: Operand, axes: Ints) -> Shape:
     """Reverse the order along the axes given, of which NNAPI takes exactly one."""
     rules.output_like(x)
     nnapi_rank(rules, x, 8)
+    rules.nnapi(rules.inputs[1].size == 1, "`axes` must be one axis")
     if axes is not UNKNOWN:
-        rules.nnapi(len(axes) == 1 and axes[0] >= 0, "`axes` must be one axis, and not negative")
+        rules.nnapi(min(axes, default=0) >= 0, "`axes` cannot be negative")
         distinct = {rules.axis(axis, len(x.dims)) for axis in axes}
         rules.require(len(distinct) == len(axes), "`axes` names an axis twice")
     return x.dims
