@@ -33,6 +33,10 @@ def may_be_omitted(operand: Operand | None) -> bool:
 def weight_types(rules: Rules, x: Operand, asymmetric_quantize_inputs: bool) -> TypeSet:
     """The types of the matrices that multiply the float `x`. Only a twin's can be 8-bit."""
     rules.nnapi(asymmetric_quantize_inputs == 0, "NNAPI has no `asymmetric_quantize_inputs`")
+    # Said before any rule that may have to wait, as it decides between an operation and its twin.
+    for operand in rules.inputs:
+        is_float = operand.is_omitted or not operand.is_quantized
+        rules.nnapi(is_float, f"must be {x.type.name}, not {operand.type.name}", operand)
     hybrid = rules.widened and x.type is OperandType.TENSOR_FLOAT32
     return INT8_WEIGHTS | {x.type} if hybrid else frozenset({x.type})
 

@@ -167,7 +167,7 @@ def _layer_norm(weights: Operand, bias: Operand) -> Unary:
     """Normalisation with 10 extra bits of precision, then weights and bias, giving Q3.12."""
     multiplier, shift = quantize_multiplier(weights.scale)
     rescale = fixed_rescaler(int(multiplier), int(shift) + 12)
-    variance_if_none = max(1, int(min(10000 * scale_of(weights), 2**30)))
+    variance_if_none = int(np.clip(10000 * scale_of(weights), 1, 2**30))
     units = weights.size
 
     def normalize(x: Array) -> Array:
@@ -204,5 +204,5 @@ def _projection(op: Operation, cell: Cell) -> Unary:
 
 def _clipper(bound: float, state: Operand) -> Unary:
     """Clipping of a state's stored values. A bound of less than one step is none."""
-    steps = int(min(np.float32(bound) / state.scale, np.iinfo(state.dtype).max))
+    steps = int(np.minimum(np.float32(bound) / state.scale, np.iinfo(state.dtype).max))
     return lambda stored: np.clip(stored, -steps, steps) if steps else stored

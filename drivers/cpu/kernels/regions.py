@@ -47,7 +47,7 @@ def roi_align(op: Operation, arithmetic: Arithmetic) -> Run:
                 weights = round_half_away(weights / _WEIGHT_STEP)
             total = total + (values * weights[..., None]).sum(axis=(1, 3), dtype=np.float64)
         if not x.is_quantized:
-            return total / (down * across)
+            return np.asarray(total / (down * across))
         scale = scale_of(x) * _WEIGHT_STEP / op.output.scale / (down * across)
         return as_stored(rescaler(scale)(total), op.output)
 
