@@ -49,7 +49,7 @@ def roi_align(op: Operation, arithmetic: Arithmetic) -> Run:
         if not x.is_quantized:
             return np.asarray(total / (down * across))
         scale = scale_of(x) * _WEIGHT_STEP / op.output.scale / (down * across)
-        return as_stored(rescaler(scale)(total), op.output)
+        return as_stored(rescaler(scale)(total.astype(np.int64)), op.output)
 
     return _for_each_region(op, align)
 
