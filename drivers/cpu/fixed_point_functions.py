@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drivers.cpu.fixed_point import INT32_MAX, doubling_high_mul, rounding_shift_right
+from drivers.cpu.fixed_point import INT32_MAX, rounding_shift_right
 from hal.operand import Array
 
 
@@ -19,9 +19,11 @@ def saturating_shift_left(x: ArrayLike, shift: ArrayLike, bits: int = 32) -> Arr
     return np.asarray(np.minimum(np.maximum(raised, -_one(bits) - 1), _one(bits)))
 
 
-def multiply(a: ArrayLike, b: ArrayLike, bits: int = 32) -> Array:
-    """The rounded product of two fixed-point numbers of `bits` bits."""
-    return doubling_high_mul(a, b if bits == 32 else np.asarray(b, np.int64) << (32 - bits))
+def multiply(a: Array, b: Array | int, bits: int = 32) -> Array:
+    """The rounded product of two numbers of `bits` bits, held in int64. They cannot both be -1."""
+    product: Array = a * b
+    rounded: Array = (product + (1 << (bits - 2))) >> (bits - 1)
+    return rounded
 
 
 def leading_zeros(x: ArrayLike) -> Array:
@@ -80,7 +82,7 @@ def inverse_sqrt_multiplier(x: ArrayLike) -> tuple[Array, Array]:
     root = np.asarray(1 << 28)
     for _ in range(5):  # Newton's method, in Q3.
         cube = saturating_shift_left(multiply(multiply(root, root), root), 6)
-        root = saturating_shift_left(multiply(3 << 27, root) - multiply(half_x, cube), 3)
+        root = saturating_shift_left(multiply(root, 3 << 27) - multiply(half_x, cube), 3)
     shift = pairs - 11
     multiplier = multiply(root, _constant(math.sqrt(0.5))) << np.maximum(shift, 0)
     return np.where(x > 1, multiplier, INT32_MAX), np.where(x > 1, np.minimum(shift, 0), 0)
@@ -88,6 +90,7 @@ def inverse_sqrt_multiplier(x: ArrayLike) -> tuple[Array, Array]:
 
 def log(x: ArrayLike, integer_bits: int, result_integer_bits: int) -> Array:
     """The natural logarithm of `x >= 1`."""
+    x = np.asarray(x, np.int64)
     sum_integer_bits = result_integer_bits + 1
     unit = 1 << (31 - sum_integer_bits)
     sqrt_half = _constant(math.sqrt(0.5))
@@ -115,8 +118,8 @@ def _log_ratio(r: Array) -> tuple[Array, Array]:
     p, q = (r + centre + 1) >> 1, 2 * (r - centre)
     q_squared = multiply(q, q)
     numerator = multiply(q, r) + multiply(multiply(q, q_squared), _constant(root * 11 / 240))
-    series = _constant(2 / root - root) + q + multiply(_constant(root / 20), q_squared)
-    denominator_less_one = multiply(p, series) + multiply(_constant(root / 4), q)
+    series = _constant(2 / root - root) + q + multiply(q_squared, _constant(root / 20))
+    denominator_less_one = multiply(p, series) + multiply(q, _constant(root / 4))
     return numerator, _one_over_one_plus(denominator_less_one, 32)
 
 
@@ -125,9 +128,9 @@ def _one(bits: int) -> int:
     return (1 << (bits - 1)) - 1
 
 
-def _constant(real: float, bits: int = 32) -> Array:
-    """A Q0 constant. Narrow ones are rounded from the 32-bit value."""
-    return rounding_shift_right(round(real * 2**31), 32 - bits)
+def _constant(real: float, bits: int = 32) -> int:
+    """A Q0 constant."""
+    return round(math.ldexp(real, bits - 1))
 
 
 def _exp_of_last_quarter(a: Array, bits: int) -> Array:
@@ -138,7 +141,7 @@ def _exp_of_last_quarter(a: Array, bits: int) -> Array:
     higher = multiply(rounding_shift_right(x4, 2) + x3, _constant(1 / 3, bits), bits)
     series = x + rounding_shift_right(higher + x2, 1)
     centre = _constant(math.exp(-1 / 8), bits)
-    return np.asarray(np.minimum(centre + multiply(centre, series, bits), _one(bits)))
+    return np.asarray(np.minimum(centre + multiply(series, centre, bits), _one(bits)))
 
 
 def _two_over_one_plus(x: Array, bits: int) -> Array:
@@ -165,7 +168,7 @@ def _sigmoid_table() -> Array:
         41, 43, 44, 45, 46, 49, 50, 54, 62, 63, 64, 66, 82, 86, 93, 100, 103, 112, 116, 135, 255,
     ]] += 1
     # fmt: on
-    return table
+    return np.asarray(table)
 
 
 _SIGMOID_TABLE = _sigmoid_table()

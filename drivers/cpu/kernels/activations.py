@@ -54,7 +54,8 @@ def logistic(op: Operation, arithmetic: Arithmetic) -> Run:
         return _from_sigmoid_table(fixed.table_logistic, x, exact_powers=(-12,))
     if x.is_quantized and follows_nnapi(op, arithmetic):
         return _in_fixed_point(fixed.logistic, x, op.output)
-    return sampled(lambda real: 1 / (1 + _exp(-real)), x, op.output)
+    exp = _exp if x.is_quantized else np.exp
+    return sampled(lambda real: 1 / (1 + exp(-real)), x, op.output)
 
 
 @kernel(OperationType.TANH)
@@ -64,7 +65,7 @@ def tanh(op: Operation, arithmetic: Arithmetic) -> Run:
         return _from_sigmoid_table(fixed.table_tanh, x, exact_powers=(-12, -11))
     if x.is_quantized and follows_nnapi(op, arithmetic):
         return _in_fixed_point(fixed.tanh, x, op.output)
-    return sampled(_tanh, x, op.output)
+    return sampled(_tanh if x.is_quantized else np.tanh, x, op.output)
 
 
 def _in_fixed_point(function: Callable[[Array, int], Array], x: Operand, output: Operand) -> Unary:
@@ -106,10 +107,11 @@ def gelu(op: Operation, arithmetic: Arithmetic) -> Run:
     erfc = correctly_rounded(special.erfc)
 
     def exact(x: Array) -> Array:
-        return 0.5 * x * erfc(x * -math.sqrt(0.5))
+        return np.asarray(0.5 * x * erfc(x * -math.sqrt(0.5)))
 
     def approximate(x: Array) -> Array:
-        return 0.5 * x * (1 + _tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+        angle = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
+        return np.asarray(0.5 * x * (1 + _tanh(angle)))
 
     return sampled(approximate if op.args.approximate else exact, op.args.x, op.output)
 
@@ -144,7 +146,7 @@ def hard_swish(op: Operation, arithmetic: Arithmetic) -> Run:
         # The last bit of a left shift comes after the product, so that only it can saturate.
         raised = fixed.saturating_shift_left(fine, max(gate_shift - 1, 0), 16)
         third = _shift_16_bits(fixed.multiply(raised, gate_multiplier, 16), min(gate_shift, 1))
-        return (third + (1 << 15)) >> 1
+        return np.asarray((third + (1 << 15)) >> 1)
 
     def run(stored: Array) -> Array:
         fine = centered(stored, x) << 7

@@ -6,7 +6,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from drivers.cpu import fixed_point_functions as fixed
 from drivers.cpu.elementwise import Unary, as_stored, centered, in_float32, interpolated, rescaler
 from drivers.cpu.fixed_point import (
-    doubling_high_mul,
     multiply_by_quantized_multiplier,
     quantize_multiplier,
     rounding_shift_right,
@@ -55,7 +54,7 @@ def log_softmax(op: Operation, arithmetic: Arithmetic) -> Run:
 
 
 def _steps_below_maximum(stored: Array, axis: int) -> Array:
-    return np.subtract(stored.max(axis, keepdims=True), stored, dtype=np.intp)
+    return np.asarray(stored.max(axis, keepdims=True).astype(np.int64) - stored)
 
 
 def _exponent_factor(op: Operation) -> float:
@@ -78,9 +77,11 @@ def _softmax_8(op: Operation) -> Unary:
     def run(stored: Array) -> Array:
         distances = _steps_below_maximum(stored, axis)
         total = summands.take(distances).sum(axis, keepdims=True)
-        inverse, shift = fixed.reciprocal(total, _SUM_BITS)
-        shares = doubling_high_mul(exps.take(distances), inverse)
-        return saturate(rounding_shift_right(shares, shift + 31 - 8) + lowest, output)
+        # A classifier has a single row, and NumPy is much quicker on scalars than on tiny arrays.
+        inverse, shift = fixed.reciprocal(total.item() if total.size == 1 else total, _SUM_BITS)
+        shares = fixed.multiply(exps.take(distances), inverse)
+        in_512ths = shares >> (shift + 31 - 9)
+        return np.asarray(np.minimum((in_512ths + 1) >> 1, 255) + lowest, output.dtype)
 
     return run
 
@@ -140,7 +141,7 @@ def l2_normalization(op: Operation, arithmetic: Arithmetic) -> Run:
         steps, shift = (steps, shift + 7) if raises_factor else (steps << 7, shift)
         return as_stored(multiply_by_quantized_multiplier(steps, inverse, shift), op.output)
 
-    return on_steps if x.is_quantized else in_float32(on_floats)
+    return _unless_empty(op, on_steps if x.is_quantized else on_floats)
 
 
 @kernel(OperationType.LOCAL_RESPONSE_NORMALIZATION)

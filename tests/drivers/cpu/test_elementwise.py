@@ -150,6 +150,12 @@ def test_empty_tensors_pass_through(name, shape):
     assert compute(name, tensor(np.zeros(shape))).shape == shape
 
 
+@pytest.mark.parametrize("name", ["SOFTMAX", "litert.LOG_SOFTMAX", "L2_NORMALIZATION"])
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0)])
+def test_empty_quantised_tensors_pass_through(name, shape):
+    assert compute(name, tensor(np.zeros(shape), I8, 0.5)).shape == shape
+
+
 def test_reducing_everything_leaves_one_element_or_in_the_twin_a_scalar():
     x = tensor([[1, 2], [3, 4]])
     assert compute("REDUCE_SUM", x, axes=[0, 1]).tolist() == [10]
