@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import tflite
 
 from hal.formats.tflite.forms import Form
-from hal.operations.table import TWIN_VENDOR, AnyOperationType, declarations
+from hal.operations.table import TWIN_VENDOR, declarations
 
 DETECTION_POSTPROCESS = "TFLite_Detection_PostProcess"
 
@@ -81,10 +81,11 @@ def forms_of_builtin(builtin: str) -> list[Form]:
     return _by_builtin().get(builtin, [])
 
 
-def form_of_operation(operation: AnyOperationType) -> Form | None:
-    """The builtin that stands for an operation. Where several do, the most general."""
+@functools.cache
+def form_of_operation(operation: str) -> Form | None:
+    """The builtin that stands for an operation. Where two do, the later one is more general."""
     forms = [form for forms in _by_builtin().values() for form in forms]
-    return next((form for form in reversed(forms) if form.operation == operation.name), None)
+    return next((form for form in reversed(forms) if form.operation == operation), None)
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from hal.formats.tflite.recurrent import RECURRENCES, lowered_recurrent
 from hal.formats.tflite.rewrites import is_known, lowered
 from hal.formats.tflite.step import Results, Step
 from hal.formats.tflite.tensors import (
+    blank_like,
     constant_of,
     has_constant_value,
     operand_of,
@@ -250,7 +251,7 @@ class _GraphReader:
     def _as_output(self, value: Operand, name: str) -> Operand:
         """Each output needs an operand of its own that an operation writes, so some are copies."""
         if value in self._claimed or value.lifetime is not OperandLifeTime.TEMPORARY_VARIABLE:
-            copy = Operand(value.type, scale=value.scale, zero_point=value.zero_point, name=name)
+            copy = blank_like(value, name=name)
             if value.is_sized and value.size:
                 (value,) = self._builder.lower(
                     "RESHAPE", {"x": value, "shape": value.shape}, [copy]

@@ -1,13 +1,21 @@
 """Recurrent builtins, which change their state in place where the HAL's operations return it."""
 
+from collections.abc import Container, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from hal.errors import InvalidModel
 from hal.formats.tflite.contents import FileTensor
+from hal.formats.tflite.draft import Call
 from hal.formats.tflite.step import Results, Step
+from hal.formats.tflite.tensors import blank_like, with_value
+from hal.graph import Graph, Operation
 from hal.operand import Operand
 
 _QUANTIZED_LSTM = "litert.QUANTIZED_SEQUENCE_LSTM"
+_BIDIRECTIONAL_INPUTS = 48
 _GATE_SCALES = ("input_gate_scale", "forget_gate_scale", "cell_gate_scale", "output_gate_scale")
 
 
@@ -16,6 +24,12 @@ class Recurrence(NamedTuple):
     """Which of the builtin's inputs are its state."""
     state_first: bool = False
     """Whether the HAL's operation returns the state before the result."""
+
+
+class State(NamedTuple):
+    parameter: str
+    before: Operand
+    after: Operand | None
 
 
 RECURRENCES = {
@@ -27,6 +41,7 @@ RECURRENCES = {
     "BIDIRECTIONAL_SEQUENCE_RNN": Recurrence((4, 8)),
     "BIDIRECTIONAL_SEQUENCE_LSTM": Recurrence((35, 36, 37, 38)),
 }
+RECURRENT_OPERATIONS = frozenset({*RECURRENCES, _QUANTIZED_LSTM})
 
 
 def lowered_recurrent(step: Step) -> dict[FileTensor, Operand]:
@@ -35,7 +50,7 @@ def lowered_recurrent(step: Step) -> dict[FileTensor, Operand]:
     recurrence = RECURRENCES[operator.name]
     # Some converters write an empty tensor for one that is omitted.
     step.inputs = [o if o is None or o.is_variable or o.size else None for o in step.inputs]
-    states = [_next_value_of(step.input(position)) for position in recurrence.state_inputs]
+    states = [blank_like(o, name=o.name) for o in map(step.input, recurrence.state_inputs)]
     outputs = [step.output(position=position) for position in range(len(operator.outputs))]
     if step.x.is_quantized or not step.input(2).is_quantized:
         step.options["asymmetric_quantize_inputs"] = False
@@ -53,8 +68,59 @@ def lowered_recurrent(step: Step) -> dict[FileTensor, Operand]:
     return {tensor: value for tensor, value in zip(tensors, results, strict=True) if tensor}
 
 
-def _next_value_of(state: Operand) -> Operand:
-    return Operand(state.type, scale=state.scale, zero_point=state.zero_point, name=state.name)
+def states_of(op: Operation) -> list[State]:
+    """The state that an operation carries, if it is recurrent."""
+    name = (op.declaration.twin_of or op.declaration).name
+    if name not in RECURRENT_OPERATIONS:
+        return []
+    before = {key: value for key, value in vars(op.args).items() if key.endswith("state")}
+    if name in RECURRENCES and RECURRENCES[name].state_first:
+        after = op.outputs[-1 - len(before) : -1]
+    else:
+        after = op.outputs[1 if getattr(op.args, "merge_outputs", True) else 2 :]
+    return [State(*pair, output) for pair, output in zip_longest(before.items(), after)]
+
+
+def why_state_is_unwritable(op: Operation, graph: Graph) -> str | None:
+    """In a file nothing says that the state changes, so LiteRT could run its readers too soon."""
+    if any(state.after and graph.consumers[state.after.index] for state in states_of(op)):
+        return "in LiteRT, no other operation can read its new state"
+    return None
+
+
+def translate_recurrent(call: Call, states: Sequence[State], lasting: Container[Operand]) -> None:
+    """Each state becomes a variable tensor. One that is not `lasting` is set at each execution."""
+    draft = call.draft
+    for name, before, after in states:
+        if not before.is_sized:
+            raise InvalidModel("LiteRT needs to know the shape of its state")
+        variable = call.arguments[name] = after or blank_like(before, before.shape)
+        draft.amend(variable, is_variable=True)
+        if before not in lasting:
+            draft.add("CAST", [before], [variable])
+
+    further = _quantized_lstm_options(call) if call.operation == _QUANTIZED_LSTM else {}
+    builtin, inputs, options = call.spelling()
+    if options.get("fused_activation_function") == "SIGMOID":
+        raise InvalidModel("a file cannot name the SIGMOID activation")
+    if any(inputs[_BIDIRECTIONAL_INPUTS:]):
+        raise InvalidModel("LiteRT's bidirectional LSTM has no layer normalisation")
+    results = [o for o in call.outputs if o not in {state.after for state in states}]
+    if builtin == "LSTM":
+        scratch = results.pop(0)
+        draft.copy(with_value(scratch, np.zeros(scratch.nominal_shape, scratch.dtype)), scratch)
+    draft.add(builtin, inputs[:_BIDIRECTIONAL_INPUTS], results, **options, **further)
+
+
+def _quantized_lstm_options(call: Call) -> dict[str, Any]:
+    take = call.arguments.pop
+    gates = [FileTensor("INT16", (0,), scales=[take(n)], zero_points=[0]) for n in _GATE_SCALES]
+    hidden = FileTensor(
+        "INT8", (0,), scales=[take("hidden_scale")], zero_points=[take("hidden_zero_point")]
+    )
+    if call.x.rank != 3:
+        raise InvalidModel("only a quantised LSTM over a sequence can be written")
+    return {"intermediates": [*gates, hidden], "fused_activation_function": "TANH"}
 
 
 def _quantized_lstm_arguments(step: Step) -> dict[str, Any]:

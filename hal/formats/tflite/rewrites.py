@@ -14,7 +14,7 @@ from hal.enums import OperandType
 from hal.errors import HalWarning, InvalidModel
 from hal.formats.tflite.builtins import DETECTION_POSTPROCESS, forms_of_builtin
 from hal.formats.tflite.step import Results, Step
-from hal.formats.tflite.tensors import with_value
+from hal.formats.tflite.tensors import blank_like, with_value
 from hal.operand import Operand, PartialShape
 from hal.operations.type_sets import FLOAT, FLOAT32, INT32, INT64, QUANT8, QUANT8_SIGNED
 
@@ -86,12 +86,12 @@ def _fully_connected(step: Step) -> Results:
     if x.rank == 2 and _size(x, 1) == _size(weights, 1):
         arguments.pop("keep_num_dims", None)
     if arguments["activation"] == "TANH" and x.type in FLOAT:
-        (linear,) = step.add("FULLY_CONNECTED", arguments | {"activation": "NONE"}, _like(x))
+        (linear,) = step.add("FULLY_CONNECTED", arguments | {"activation": "NONE"}, blank_like(x))
         return step.finish("TANH", {"x": linear})
     shape = _reshape_target([*(x.shape or ())[:-1], _size(weights, 0)])
     if "keep_num_dims" in arguments and shape and _is_plain(x) and weights.type is x.type:
         del arguments["keep_num_dims"]
-        (rows,) = step.add("FULLY_CONNECTED", arguments, _like(step.output()))
+        (rows,) = step.add("FULLY_CONNECTED", arguments, blank_like(step.output()))
         return step.finish("RESHAPE", {"x": rows, "shape": shape})
     return step.finish("FULLY_CONNECTED", arguments)
 
@@ -221,7 +221,7 @@ def _squared_difference(step: Step) -> Results:
     x, y = step.x, step.input(1)
     if x.type not in FLOAT32 or not _is_plain(x) or not _is_plain(y):
         return step.as_listed()
-    (difference,) = step.add("SUB", {"x": x, "y": y}, _like(x))
+    (difference,) = step.add("SUB", {"x": x, "y": y}, blank_like(x))
     return step.finish("MUL", {"x": difference, "y": difference})
 
 
@@ -233,7 +233,7 @@ def _unpack(step: Step) -> Results:
     if not (_is_plain(x) and x.is_sized and 0 <= axis < len(x.dims) - 1 and x.dims[axis] == count):
         return step.as_listed()
     shape = (*x.dims[:axis], count * x.dims[axis + 1], *x.dims[axis + 2 :])
-    (merged,) = step.add("RESHAPE", {"x": x, "shape": shape}, _like(x))
+    (merged,) = step.add("RESHAPE", {"x": x, "shape": shape}, blank_like(x))
     return step.finish("SPLIT", {"x": merged, "axis": axis, "num_splits": count})
 
 
@@ -295,10 +295,6 @@ def _from_front(axis: int, rank: int) -> int:
 def _is_plain(operand: Operand) -> bool:
     """Whether most of NNAPI's operations take it."""
     return operand.type in FLOAT | _QUANT8 and 1 <= (operand.rank or 0) <= _NNAPI_MAX_RANK
-
-
-def _like(operand: Operand) -> Operand:
-    return Operand(operand.type, scale=operand.scale, zero_point=operand.zero_point)
 
 
 def _reshape_target(shape: list[int | None]) -> PartialShape:

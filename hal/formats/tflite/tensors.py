@@ -89,6 +89,12 @@ def constant_of(tensor: FileTensor) -> Operand:
     return with_value(blank, aligned.reshape(tensor.shape))
 
 
+def blank_like(operand: Operand, shape: PartialShape = None, name: str = "") -> Operand:
+    """A new operand with the type and quantisation of `operand`."""
+    scale, zero_point = operand.scale, operand.zero_point
+    return Operand(operand.type, shape, scale=scale, zero_point=zero_point, name=name)
+
+
 def with_value(operand: Operand, value: Array) -> Operand:
     """A constant with the type, quantisation and name of `operand`."""
     return Operand(
@@ -104,6 +110,8 @@ def with_value(operand: Operand, value: Array) -> Operand:
 
 def tensor_of(operand: Operand) -> FileTensor:
     """The file's tensor for an operand. A scalar becomes a tensor of rank 0."""
+    if operand.type in (OperandType.OEM, OperandType.TENSOR_OEM_BYTE):
+        raise InvalidModel(f"LiteRT has no type for {operand.type.name}")
     data = None if operand.value is None else np.frombuffer(operand.value.tobytes(), np.uint8)
     scales = operand.channel_scales or ((operand.scale,) if operand.scale else ())
     return FileTensor(

@@ -1,0 +1,1 @@
+"""A driver that runs models in LiteRT, on its own kernels or on a delegate."""

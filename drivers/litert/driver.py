@@ -1,0 +1,126 @@
+"""LiteRT, or a delegate for it, as a device."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+from drivers.litert.session import RESOLVERS, Session, litert, load_delegate
+from hal.driver import Driver, PreparedModel, Support, Supported, Unsupported
+from hal.enums import DeviceType, ErrorStatus, OperandLifeTime, OperationType
+from hal.errors import BadInput, DeviceError, InvalidModel
+from hal.files import StrPath
+from hal.formats.tflite.recurrent import why_state_is_unwritable
+from hal.formats.tflite.writer import model_to_tflite
+from hal.graph import Graph, Node, Operation
+from hal.model import Model
+from hal.names import suggest
+
+
+class LiteRtDriver(Driver):
+    """Writes each model as a `.tflite` file, and runs that in LiteRT on one thread.
+
+    `kernels` is "reference", "optimized" or "xnnpack". `delegate` is the path of an external
+    delegate's library, which gets `delegate_options`. With XNNPACK or a delegate, an operation that
+    would be left to LiteRT's own kernels is unsupported.
+    """
+
+    def __init__(
+        self,
+        kernels: str = "optimized",
+        *,
+        delegate: StrPath | None = None,
+        delegate_options: Mapping[str, object] | None = None,
+    ) -> None:
+        if kernels not in RESOLVERS:
+            raise BadInput(f"unknown kernels `{kernels}`", hint=suggest(kernels, RESOLVERS))
+        if delegate is None and delegate_options:
+            raise BadInput("`delegate_options` need a `delegate`")
+        if delegate is not None and kernels == "xnnpack":
+            raise BadInput("XNNPACK is itself a delegate; choose either it or `delegate`")
+        litert()
+        self._kernels = kernels
+        self._library = None if delegate is None else _library_name(delegate)
+        self._delegate_options = dict(delegate_options or {})
+        # A library that does not load is reported now, not as a refusal of every operation.
+        self._delegates()
+        variant = Path(self._library).stem.removeprefix("lib") if self._library else kernels
+        self.name = "litert" if variant == "optimized" else f"litert-{variant}"
+        self.version = metadata.version("ai-edge-litert")
+        self.type = DeviceType.ACCELERATOR if self._library else DeviceType.CPU
+
+    def supports(self, op: Operation) -> Support:
+        """LiteRT has no way to ask, so the operation is tried on its own."""
+        if _has_loop(op):
+            return Unsupported("LiteRT cannot end a loop when its time runs out")
+        model = _alone(op)
+        try:
+            session = self._session(model)
+        except DeviceError as error:
+            return Unsupported(error.message)
+        return _trial_run(session, model) if op.complete else Supported()
+
+    def supported_operations(self, model: Model) -> list[Support]:
+        reasons = [why_state_is_unwritable(op, model.main) for op in model.operations]
+        pairs = zip(model.operations, reasons, strict=True)
+        return [Unsupported(reason) if reason else self.supports(op) for op, reason in pairs]
+
+    def prepare(self, model: Model) -> PreparedModel:
+        if any(map(_has_loop, model.operations)):
+            raise _declined("LiteRT cannot end a loop when its time runs out")
+        return self._session(model)
+
+    def _session(self, model: Model) -> Session:
+        try:
+            contents = model_to_tflite(replace(model, state=()))
+        except InvalidModel as error:
+            raise _declined(error.message) from error
+        session = Session(contents, self._kernels, self._delegates())
+        if (self._library or self._kernels == "xnnpack") and not session.is_wholly_delegated():
+            raise _declined(f"{'the delegate' if self._library else 'XNNPACK'} did not take it")
+        return session
+
+    def _delegates(self) -> list[object]:
+        """A delegate serves one interpreter, so each gets a new one."""
+        return [load_delegate(self._library, self._delegate_options)] if self._library else []
+
+
+def _library_name(delegate: StrPath) -> str:
+    """A file here is loaded from here; any other name is left to the system's search."""
+    return str(Path(delegate).resolve()) if Path(delegate).exists() else os.fspath(delegate)
+
+
+def _declined(reason: str) -> DeviceError:
+    return DeviceError(reason, code=ErrorStatus.INVALID_ARGUMENT)
+
+
+def _has_loop(op: Operation) -> bool:
+    inner = (o for operand in op.inputs if operand.subgraph for o in operand.subgraph.operations)
+    is_loop = (op.declaration.twin_of or op.declaration).type is OperationType.WHILE
+    return is_loop or any(map(_has_loop, inner))
+
+
+def _alone(op: Operation) -> Model:
+    """A model of just this operation."""
+    positions = {operand: i for i, operand in enumerate(dict.fromkeys((*op.inputs, *op.outputs)))}
+    temporary = OperandLifeTime.TEMPORARY_VARIABLE
+    operands = [o.evolved(lifetime=temporary) if o.is_variable else o for o in positions]
+    reads, writes = ([positions[operand] for operand in side] for side in (op.inputs, op.outputs))
+    inputs = [index for index in dict.fromkeys(reads) if operands[index].is_variable]
+    node = Node(op.type, reads, writes, op.source, op.origin)
+    return Model(Graph(operands, [node], inputs, writes, allow_internal=True))
+
+
+def _trial_run(session: Session, model: Model) -> Support:
+    """Many of LiteRT's kernels look at their types only when they run."""
+    try:
+        session.execute([np.zeros(o.nominal_shape, o.dtype) for o in model.inputs])
+    except DeviceError as error:
+        # Any other failure may be the fault of the zeros, as in a division.
+        if re.search(r"support|type|implemented", error.message, re.IGNORECASE):
+            return Unsupported(error.message)
+    return Supported()

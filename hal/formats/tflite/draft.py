@@ -1,0 +1,94 @@
+"""A subgraph that is being written, and an operation on its way into it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hal.enums import OperandType
+from hal.errors import InvalidModel
+from hal.formats.tflite.builtins import form_of_operation
+from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
+from hal.formats.tflite.tensors import blank_like, tensor_of
+from hal.operand import Operand
+
+
+class Draft:
+    """The operators written so far. Each operand becomes one tensor."""
+
+    def __init__(self) -> None:
+        self.operators: list[FileOperator] = []
+        self._tensors: dict[Operand, FileTensor] = {}
+
+    def tensor(self, operand: Operand | FileTensor) -> FileTensor:
+        if isinstance(operand, FileTensor):
+            return operand
+        if operand not in self._tensors:
+            self._tensors[operand] = tensor_of(operand)
+        return self._tensors[operand]
+
+    def amend(self, operand: Operand, **changes: Any) -> None:
+        """Change the tensor for an operand, unless an operator already uses it."""
+        if operand not in self._tensors:
+            self._tensors[operand] = replace(tensor_of(operand), **changes)
+
+    def add(self, builtin: str, inputs: list[Any], outputs: list[Any], /, **options: Any) -> None:
+        """Inputs and outputs are operands or tensors; an omitted input is None."""
+        intermediates = options.pop("intermediates", ())
+        reads = [item and self.tensor(item) for item in inputs]
+        writes = [self.tensor(item) for item in outputs]
+        self.operators.append(FileOperator(builtin, reads, writes, options, intermediates))
+
+    def copy(self, source: Operand | FileTensor, target: Operand | FileTensor) -> None:
+        shape = self.tensor(target).signature or self.tensor(target).shape
+        if shape.count(None) > 1:
+            raise InvalidModel("a tensor that has to be copied can have only one unknown size")
+        self.add("RESHAPE", [source, ints([-1 if s is None else s for s in shape])], [target])
+
+    def finished(self, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> FileSubgraph:
+        return FileSubgraph(
+            self.operators, *([*map(self.tensor, side)] for side in (inputs, outputs))
+        )
+
+    def transposed(self, x: Operand, permutation: tuple[int, ...]) -> Operand:
+        result = blank_like(x, permuted(x, permutation))
+        self.add("TRANSPOSE", [x, ints(permutation)], [result])
+        return result
+
+
+@dataclass
+class Call:
+    """An operation, with arguments and outputs that can be changed to suit LiteRT."""
+
+    draft: Draft
+    operation: str
+    """The name of the operation, or if it is a twin, of the NNAPI operation."""
+    is_twin: bool
+    arguments: dict[str, Any]
+    outputs: list[Operand]
+
+    @property
+    def x(self) -> Operand:
+        operand: Operand = self.arguments["x"]
+        return operand
+
+    def spelling(self) -> tuple[str, list[Operand | None], dict[str, Any]]:
+        """The builtin, its inputs and its options, as the table gives them."""
+        form = form_of_operation(self.operation)
+        if form is None:
+            raise InvalidModel("LiteRT has no such operation")
+        return form.builtin, *form.spelling(self.arguments)
+
+    def as_listed(self, **further_options: Any) -> None:
+        builtin, inputs, options = self.spelling()
+        self.draft.add(builtin, inputs, self.outputs, **options | further_options)
+
+
+def ints(values: ArrayLike) -> Operand:
+    return Operand(OperandType.TENSOR_INT32, value=np.asarray(values, np.int64))
+
+
+def permuted(x: Operand, permutation: tuple[int, ...]) -> tuple[int | None, ...]:
+    return tuple(x.shape[axis] if x.shape else None for axis in permutation)

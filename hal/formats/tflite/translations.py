@@ -1,0 +1,279 @@
+"""Operations that take more than a line of the table to become builtins."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hal.enums import Layout, PaddingCode
+from hal.errors import InvalidModel
+from hal.formats.tflite.draft import Call, ints, permuted
+from hal.formats.tflite.tensors import blank_like, tensor_of, with_value
+from hal.operand import Operand
+from hal.operations.declared.convolution import transposed_window
+from hal.operations.declared.resize import Factors
+from hal.operations.parameters import ExplicitPadding, HeightWidth
+from hal.operations.type_sets import INT32, PER_CHANNEL, QUANT8, QUANT8_SIGNED
+from hal.operations.windows import ONE_BY_ONE, Image, Window, filter_size
+
+Translation = Callable[[Call], None]
+
+TRANSLATIONS: dict[str, Translation] = {}
+
+_TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+_CAN_DROP_EVERY_AXIS = ("MEAN", "REDUCE_", "ARGM", "SQUEEZE", "STRIDED_SLICE", "GATHER")
+
+
+def translation(*operations: str) -> Callable[[Translation], Translation]:
+    def register(function: Translation) -> Translation:
+        TRANSLATIONS.update(dict.fromkeys(operations, function))
+        return function
+
+    return register
+
+
+def translate(call: Call) -> None:
+    """Add the builtins that compute exactly what the operation does, or raise `InvalidModel`."""
+    write, result = TRANSLATIONS.get(call.operation, Call.as_listed), call.outputs[0]
+    if call.arguments.get("layout") == Layout.NCHW:
+        call.arguments |= {"x": call.draft.transposed(call.x, _TO_NHWC), "layout": Layout.NHWC}
+        call.outputs = [blank_like(result, permuted(result, _TO_NHWC))]
+        write(call)
+        call.draft.add("TRANSPOSE", [call.outputs[0], ints(_TO_NCHW)], [result])
+    elif result.shape == (1,) and _may_give_rank_0(call):
+        call.outputs = [blank_like(result, ())]
+        write(call)
+        call.draft.copy(call.outputs[0], result)
+    else:
+        write(call)
+
+
+def _may_give_rank_0(call: Call) -> bool:
+    """Where LiteRT gives rank 0, NNAPI gives shape [1]."""
+    drops_axes = call.operation.startswith(_CAN_DROP_EVERY_AXIS) and not call.is_twin
+    return drops_axes and not call.arguments.get("keep_dims")
+
+
+@translation("CONV_2D", "DEPTHWISE_CONV_2D", "GROUPED_CONV_2D")
+def _convolution(call: Call) -> None:
+    arguments, filter = call.arguments, call.arguments["filter"]
+    _check_weights(call, filter)
+    # LiteRT tells the number of groups from the shapes.
+    arguments.pop("groups", None)
+    padding = arguments["padding"]
+    if isinstance(padding, ExplicitPadding):
+        code = _padding_code(call, filter_size(_sized(filter)))
+        arguments["padding"] = code or PaddingCode.VALID
+        if code is None:
+            arguments["x"] = _padded(call, padding)
+    call.as_listed()
+
+
+@translation("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
+def _pool(call: Call) -> None:
+    if isinstance(call.arguments["padding"], ExplicitPadding):
+        code = _padding_code(call, call.arguments["size"])
+        if code is None:
+            raise InvalidModel("LiteRT's pools take only SAME and VALID padding")
+        call.arguments["padding"] = code
+    call.as_listed()
+
+
+@translation("TRANSPOSE_CONV_2D")
+def _transpose_conv_2d(call: Call) -> None:
+    arguments, filter, output = call.arguments, call.arguments["filter"], _sized(call.outputs[0])
+    _check_weights(call, filter)
+    size, stride = filter_size(_sized(filter)), arguments["stride"]
+    if isinstance(arguments["padding"], ExplicitPadding):
+        image = Image(*_sized(call.x).dims)
+        window = transposed_window(image, size, arguments["padding"], stride, Layout.NHWC)
+        code = _code_for(window, Image(*output.dims))
+        if code is None:
+            raise InvalidModel("LiteRT's TRANSPOSE_CONV takes only SAME and VALID padding")
+    else:
+        code = arguments["padding"].code
+    arguments["padding"] = code
+    builtin, (x, _, bias), options = call.spelling()
+    inputs = [ints(output.dims), filter, x, *([bias] if bias else [])]
+    call.draft.add(builtin, inputs, call.outputs, **options)
+
+
+@translation("FULLY_CONNECTED")
+def _fully_connected(call: Call) -> None:
+    _scale_bias(call, call.arguments["weights"])
+    call.as_listed()
+
+
+@translation("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+def _resize(call: Call) -> None:
+    if isinstance(call.arguments["size"], Factors):
+        call.arguments["size"] = _sized(call.outputs[0]).dims[1:3]
+    call.as_listed()
+
+
+@translation("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "LOCAL_RESPONSE_NORMALIZATION")
+def _along_last_axis(call: Call) -> None:
+    """LiteRT works along the last axis only, so another is swapped with it."""
+    axis, result = call.arguments.pop("axis"), call.outputs[0]
+    if axis == -1 or axis + 1 == call.x.rank:
+        return call.as_listed()
+    swap = list(range(len(_sized(call.x).dims)))
+    swap[axis], swap[-1] = swap[-1], swap[axis]
+    call.arguments["x"] = call.draft.transposed(call.x, tuple(swap))
+    call.outputs = [blank_like(result, call.x.shape)]
+    call.as_listed()
+    return call.draft.add("TRANSPOSE", [call.outputs[0], ints(swap)], [result])
+
+
+@translation("MEAN")
+def _mean(call: Call) -> None:
+    call.as_listed(keep_dims=call.arguments["keep_dims"] > 0)
+
+
+@translation("DIV")
+def _div(call: Call) -> None:
+    if call.x.type in INT32 and not call.is_twin:
+        call.operation = "litert.FLOOR_DIV"
+    call.as_listed()
+
+
+@translation("CAST")
+def _cast(call: Call) -> None:
+    if not call.is_twin and call.outputs[0].type in QUANT8 and call.x.type not in QUANT8:
+        raise InvalidModel("LiteRT's CAST to 8 bits wraps round, where NNAPI's clamps")
+    call.as_listed()
+
+
+@translation("MAXIMUM", "MINIMUM", "SELECT")
+def _choice(call: Call) -> None:
+    tensors = (call.x, call.arguments["y"], *call.outputs)
+    if not call.is_twin and len({(t.scale, t.zero_point) for t in tensors}) > 1:
+        raise InvalidModel("LiteRT cannot rescale the values that it picks")
+    call.as_listed()
+
+
+@translation("ARGMAX", "ARGMIN")
+def _position(call: Call) -> None:
+    call.as_listed(output_type=tensor_of(call.outputs[0]).type)
+
+
+@translation("litert.SHAPE")
+def _shape(call: Call) -> None:
+    call.as_listed(out_type=tensor_of(call.outputs[0]).type)
+
+
+@translation("PACK")
+def _pack(call: Call) -> None:
+    call.as_listed(values_count=len(call.arguments["tensors"]))
+
+
+@translation("litert.SPLIT_V")
+def _split_v(call: Call) -> None:
+    call.as_listed(num_splits=len(call.outputs))
+
+
+@translation("SQUEEZE")
+def _squeeze(call: Call) -> None:
+    if isinstance(call.arguments["axes"], Operand):
+        raise InvalidModel("LiteRT needs `axes` to be a constant")
+    call.as_listed(squeeze_dims=call.arguments["axes"] or ())
+
+
+@translation("TRANSPOSE")
+def _transpose(call: Call) -> None:
+    if not call.arguments["permutation"]:
+        call.arguments["permutation"] = tuple(reversed(range(len(_sized(call.x).dims))))
+    call.as_listed()
+
+
+@translation("BATCH_TO_SPACE_ND")
+def _batch_to_space(call: Call) -> None:
+    call.operation = "litert.BATCH_TO_SPACE_ND"
+    call.arguments["crops"] = ((0, 0), (0, 0))
+    call.as_listed()
+
+
+@translation("PAD_V2", "FILL")
+def _with_element(call: Call) -> None:
+    value = np.asarray(call.arguments["value"])
+    call.arguments["value"] = with_value(blank_like(call.outputs[0]), value)
+    call.as_listed()
+
+
+@translation("TOPK_V2_EX")
+def _topk(call: Call) -> None:
+    call.operation = "litert.TOPK_V2"
+    call.as_listed()
+
+
+@translation("TOPK_V2")
+def _nnapi_topk(call: Call) -> None:
+    raise InvalidModel("LiteRT's TOPK_V2 puts equal elements in the opposite order")
+
+
+@translation("GATHER_EX")
+def _gather(call: Call) -> None:
+    call.operation = "GATHER"
+    call.as_listed()
+
+
+@translation("LSH_PROJECTION")
+def _lsh_projection(call: Call) -> None:
+    kind = {"SPARSE_DEPRECATED": "SPARSE", "DENSE": "DENSE"}.get(call.arguments["projection"].name)
+    if kind is None:
+        raise InvalidModel("LiteRT's sparse projection is NNAPI's SPARSE_DEPRECATED")
+    builtin, inputs, _ = call.spelling()
+    call.draft.add(builtin, [x for x in inputs if x], call.outputs, type=kind)
+
+
+def _check_weights(call: Call, filter: Operand) -> None:
+    if filter.type in QUANT8_SIGNED and filter.zero_point:
+        raise InvalidModel("LiteRT's signed filters must have a zero point of 0")
+    if filter.type in PER_CHANNEL and call.x.type in QUANT8:
+        raise InvalidModel("LiteRT takes per-channel filters only with signed inputs")
+    _scale_bias(call, filter)
+
+
+def _scale_bias(call: Call, weights: Operand) -> None:
+    """In a file, the bias of per-channel weights has a scale for each channel too."""
+    bias = call.arguments["bias"]
+    if bias is not None and weights.channel_scales and call.x.is_quantized:
+        scales = [call.x.scale * scale for scale in weights.channel_scales]
+        call.draft.amend(bias, scales=scales, zero_points=[0] * len(scales))
+
+
+def _padding_code(call: Call, size: HeightWidth) -> PaddingCode | None:
+    """The implicit padding that does the same as the call's explicit one, if there is one."""
+    arguments = call.arguments
+    if not any(arguments["padding"]):
+        return PaddingCode.VALID
+    if call.x.shape is None or None in call.x.shape[1:3]:
+        return None
+    image, dilation = Image(*call.x.nominal_shape), arguments.get("dilation", ONE_BY_ONE)
+    window = Window.over(image, size, arguments["padding"], arguments["stride"], dilation)
+    return _code_for(window, image)
+
+
+def _code_for(window: Window, image: Image) -> PaddingCode | None:
+    rows, columns = window
+    size, stride, dilation = (HeightWidth(rows[i], columns[i]) for i in (1, 2, 3))
+    for code in (PaddingCode.VALID, PaddingCode.SAME):
+        implicit = Window.over(image, size, code, stride, dilation)
+        pairs = zip(window, implicit, strict=True)
+        if all((a.before, a.positions) == (b.before, b.positions) for a, b in pairs):
+            return code
+    return None
+
+
+def _padded(call: Call, padding: ExplicitPadding) -> Operand:
+    amounts = [(0, 0), (padding.top, padding.bottom), (padding.left, padding.right), (0, 0)]
+    sizes = permuted(call.x, (0, 1, 2, 3))
+    shape = tuple(size and size + sum(pair) for size, pair in zip(sizes, amounts, strict=True))
+    result = blank_like(call.x, shape)
+    call.draft.add("PAD", [call.x, ints(amounts)], [result])
+    return result
+
+
+def _sized(operand: Operand) -> Operand:
+    if not operand.is_sized:
+        raise InvalidModel("this form of it can only be written when its shapes are known")
+    return operand

@@ -1,0 +1,127 @@
+"""Writing a model as a `.tflite` file."""
+
+import numpy as np
+
+from hal.enums import OperationType
+from hal.errors import InvalidModel
+from hal.files import errors_inside
+from hal.formats.tflite.contents import FileTensor
+from hal.formats.tflite.draft import Call, Draft
+from hal.formats.tflite.packing import pack_tflite
+from hal.formats.tflite.recurrent import states_of, translate_recurrent, why_state_is_unwritable
+from hal.formats.tflite.tensors import with_value
+from hal.formats.tflite.translations import translate
+from hal.graph import Graph, Operation
+from hal.model import Model
+from hal.operand import Array, Operand
+from hal.operations.parameters import Role
+from hal.unknown import UNKNOWN
+
+
+def model_to_tflite(model: Model) -> bytes:
+    """The file for a model. An operation that no builtins compute exactly is refused.
+
+    A file does not say how to round: that is up to the kernels that run it.
+    """
+    graphs = [model.main, *model.main.referenced]
+    positions = {graph: position for position, graph in enumerate(graphs)}
+    befores, afters = (
+        model.main.inputs[len(model.inputs) :],
+        model.main.outputs[len(model.outputs) :],
+    )
+    lasting, resources = set(), []
+    for before, after, initial in zip(befores, afters, model.state, strict=True):
+        if _is_variable_tensor(model.main, before, after, initial):
+            lasting.add(before)
+        else:
+            resources.append((before, after, initial))
+
+    main, initializer = Draft(), Draft()
+    if resources:
+        main.add("CALL_ONCE", [], [], init_subgraph_index=len(graphs))
+    for before, _, initial in resources:
+        main.add("READ_VARIABLE", [_handle(main, before)], [before])
+        initializer.add(
+            "ASSIGN_VARIABLE", [_handle(initializer, before), with_value(before, initial)], []
+        )
+    _add_operations(main, model.main, positions, lasting)
+    for before, after, _ in resources:
+        main.add("ASSIGN_VARIABLE", [_handle(main, before), after], [])
+
+    subgraphs = [main.finished(model.inputs, model.outputs)]
+    for graph in graphs[1:]:
+        draft = Draft()
+        _add_operations(draft, graph, positions, set())
+        subgraphs.append(draft.finished(graph.inputs, graph.outputs))
+    if resources:
+        subgraphs.append(initializer.finished([], []))
+    return pack_tflite(subgraphs)
+
+
+def _is_variable_tensor(graph: Graph, before: Operand, after: Operand, initial: Array) -> bool:
+    """Whether the state is a recurrent operation's own, and starts as LiteRT starts those."""
+    op = graph.operations[graph.producers[after.index]]
+    if not any((state.before, state.after) == (before, after) for state in states_of(op)):
+        if any(state.after is after for state in states_of(op)):
+            raise InvalidModel("in LiteRT, its new state can only replace its old one", where=op)
+        return False
+    if graph.consumers[before.index] != [op.index] or np.any(initial != before.zero_point):
+        raise InvalidModel("in LiteRT, its state must start at zero and be its own", where=op)
+    return True
+
+
+def _handle(draft: Draft, state: Operand) -> FileTensor:
+    handle = FileTensor("RESOURCE", (), name=f"state {state.index}")
+    draft.add("VAR_HANDLE", [], [handle], container="", shared_name=handle.name)
+    return handle
+
+
+def _add_operations(
+    draft: Draft, graph: Graph, positions: dict[Graph, int], lasting: set[Operand]
+) -> None:
+    for op in graph.operations:
+        with errors_inside(op):
+            call = _call(draft, op)
+            if call.operation in (OperationType.IF.name, OperationType.WHILE.name):
+                _add_control_flow(call, positions)
+            elif reason := why_state_is_unwritable(op, graph):
+                raise InvalidModel(reason)
+            elif states := states_of(op):
+                translate_recurrent(call, states, lasting)
+            else:
+                translate(call)
+
+
+def _call(draft: Draft, op: Operation) -> Call:
+    arguments = dict(vars(op.args))
+    for parameter in op.declaration.signature.parameters:
+        if parameter.codec.role is Role.ATTRIBUTE and arguments[parameter.name] is UNKNOWN:
+            first, *others = op.inputs[op.spans[parameter.name]]
+            if others or not first.is_tensor:
+                raise InvalidModel(f"LiteRT needs `{parameter.name}` to be a constant")
+            arguments[parameter.name] = first
+    original = op.declaration.twin_of
+    name = (original or op.declaration).name
+    return Call(draft, name, original is not None, arguments, list(op.outputs))
+
+
+def _add_control_flow(call: Call, positions: dict[Graph, int]) -> None:
+    arguments, operands = call.arguments, list(call.arguments["operands"])
+    if call.operation == OperationType.IF.name:
+        call.draft.add(
+            "IF",
+            [arguments["condition"], *operands],
+            call.outputs,
+            then_subgraph_index=positions[arguments["then_graph"]],
+            else_subgraph_index=positions[arguments["else_graph"]],
+        )
+        return
+    if not len(call.outputs) == len(arguments["body_graph"].outputs) == len(operands):
+        raise InvalidModel("LiteRT's loops must update and return every one of their operands")
+    call.draft.add(
+        "WHILE",
+        operands,
+        call.outputs,
+        cond_subgraph_index=positions[arguments["condition_graph"]],
+        body_subgraph_index=positions[arguments["body_graph"]],
+    )
