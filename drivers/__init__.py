@@ -2,5 +2,7 @@
 
 from drivers.cpu.driver import CpuDriver
 from drivers.cpu.registry import kernel
+from drivers.loading import load_driver, load_platform
+from drivers.models import load_model
 
-__all__ = ["CpuDriver", "kernel"]
+__all__ = ["CpuDriver", "kernel", "load_driver", "load_model", "load_platform"]

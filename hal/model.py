@@ -63,8 +63,17 @@ class Model:
         level = max(op.level for graph in graphs for op in graph.operations)
         return max(level, FeatureLevel.FEATURE_LEVEL_2) if self.relaxed else level
 
-    def with_input_shapes(self, shapes: Sequence[Sequence[int] | None]) -> Model:
-        """The model with its inputs' unknown sizes filled in, and the other shapes inferred."""
+    def with_input_shapes(self, shapes: Sequence[Sequence[int] | None] | None = None) -> Model:
+        """The model with its inputs' unknown sizes filled in, and the other shapes inferred.
+
+        Without `shapes`, each unknown size, such as a dynamic batch, is 1.
+        """
+        if shapes is None:
+            shapes = [None if o.shape is None else o.nominal_shape for o in self.inputs]
+        if len(shapes) != len(self.inputs):
+            raise BadInput(f"there are {len(shapes)} shapes for {len(self.inputs)} inputs")
+        if all(s is None or o.shape == tuple(s) for o, s in zip(self.inputs, shapes, strict=True)):
+            return self
         operands = list(self.operands)
         for position, (operand, shape) in enumerate(zip(self.inputs, shapes, strict=True)):
             if shape is None:

@@ -106,6 +106,10 @@ class Rules:
         if not self.widened:
             self.require(holds, message, operand)
 
+    def positive(self, **numbers: float) -> None:
+        for name, number in numbers.items():
+            self.require(number > 0, f"`{name}` must be positive, not {number}")
+
     def since(self, level: FeatureLevel, *, when: bool = True) -> None:
         """This form of the operation needs `level`."""
         if when is UNKNOWN or when:

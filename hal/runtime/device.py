@@ -87,7 +87,7 @@ class Device:
         answers: dict[int, Support] = {
             op.index: Unsupported(reason)
             for op in model.operations
-            if (reason := self._too_new(op))
+            if (reason := too_new(op, self.driver.feature_level))
         }
         shown = [op.index for op in model.operations if op.index not in answers]
         if shown:
@@ -135,16 +135,6 @@ class Device:
     def _current_identity(self) -> tuple[object, ...]:
         return self.driver.version, self.driver.type, self.driver.feature_level
 
-    def _too_new(self, op: Operation) -> str | None:
-        level = self.driver.feature_level
-        inner = [g for o in op.inputs if o.subgraph for g in (o.subgraph, *o.subgraph.referenced)]
-        needed = max([op.level, *(other.level for graph in inner for other in graph.operations)])
-        if needed > level:
-            return f"needs feature level {needed.value}; the device has {int(level)}"
-        if level < FeatureLevel.FEATURE_LEVEL_3 and not all(o.is_sized for o in op.outputs):
-            return "an output of unknown shape needs feature level 29"
-        return None
-
     def _ask(self, model: Model) -> list[Support]:
         count = len(model.operations)
         try:
@@ -159,6 +149,17 @@ class Device:
             else Unsupported(f"`supports` returned {answer!r}, not Supported() or Unsupported(why)")
             for answer in answers
         ]
+
+
+def too_new(op: Operation, level: FeatureLevel) -> str | None:
+    """Why a driver of this feature level must not be shown the operation."""
+    inner = [g for o in op.inputs if o.subgraph for g in (o.subgraph, *o.subgraph.referenced)]
+    needed = max([op.level, *(other.level for graph in inner for other in graph.operations)])
+    if needed > level:
+        return f"needs feature level {needed.value}; the device has {int(level)}"
+    if level < FeatureLevel.FEATURE_LEVEL_3 and not all(o.is_sized for o in op.outputs):
+        return "an output of unknown shape needs feature level 29"
+    return None
 
 
 def reconnecting(call: Callable[[], T]) -> T:

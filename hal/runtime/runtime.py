@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from hal.clock import VirtualClock
@@ -97,6 +96,4 @@ def options_from(keywords: Mapping[str, Any]) -> Options:
 def sized_for(model: Model, inputs: Sequence[ArrayLike | None]) -> Model:
     """The model with its inputs' unknown sizes set, so that its costs are for the real shapes."""
     values = checked_inputs(model, inputs)
-    if all(operand.is_sized for operand in model.inputs) or any(v is None for v in values):
-        return model
-    return model.with_input_shapes([np.shape(value) for value in values if value is not None])
+    return model.with_input_shapes([None if value is None else value.shape for value in values])

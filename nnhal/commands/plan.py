@@ -34,8 +34,9 @@ def plan(
         relaxed=relaxed,
         preference=preference,
     )
+    loaded = load_model(model, allow_unknown=True).with_input_shapes()
     with load_platform(platform, allow_code=allow_code) as runtime:
-        explanation = runtime.explain(load_model(model, allow_unknown=True), **options)
+        explanation = runtime.explain(loaded, **options)
     if as_json:
         print_json(explanation.to_json())
     else:

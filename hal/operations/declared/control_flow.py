@@ -9,7 +9,7 @@ from hal.operand import Operand, Shape
 from hal.operations.parameters import OperandListCodec, SubgraphCodec
 from hal.operations.rules import Rules
 from hal.operations.table import operation
-from hal.operations.type_sets import ANY_TENSOR, BOOL8, NO_TYPES, V1_3
+from hal.operations.type_sets import ANY_TENSOR, BOOL8, NO_TYPES, PER_CHANNEL, V1_3
 from hal.unknown import UNKNOWN
 
 Subgraph = Annotated[Graph, SubgraphCodec()]
@@ -38,7 +38,7 @@ def if_(
     ]
 
 
-@operation(OperationType.WHILE, since={ANY_TENSOR: V1_3}, wider=NO_TYPES)
+@operation(OperationType.WHILE, since={ANY_TENSOR - PER_CHANNEL: V1_3}, wider=NO_TYPES)
 def while_(
     rules: Rules, condition_graph: Subgraph, body_graph: Subgraph, operands: Operands
 ) -> list[Shape | None]:
