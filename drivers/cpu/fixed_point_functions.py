@@ -5,12 +5,15 @@ The product of a Qm and a Qn number is Q(m + n). Results are int64 arrays.
 """
 
 import math
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from drivers.cpu.fixed_point import INT32_MAX, rounding_shift_right
 from hal.operand import Array
+
+Raw = TypeVar("Raw", int, Array)
 
 
 def saturating_shift_left(x: ArrayLike, shift: ArrayLike, bits: int = 32) -> Array:
@@ -19,10 +22,10 @@ def saturating_shift_left(x: ArrayLike, shift: ArrayLike, bits: int = 32) -> Arr
     return np.asarray(np.minimum(np.maximum(raised, -_one(bits) - 1), _one(bits)))
 
 
-def multiply(a: Array, b: Array | int, bits: int = 32) -> Array:
+def multiply(a: Raw, b: Raw | int, bits: int = 32) -> Raw:
     """The rounded product of two numbers of `bits` bits, held in int64. They cannot both be -1."""
-    product: Array = a * b
-    rounded: Array = (product + (1 << (bits - 2))) >> (bits - 1)
+    product: Any = a * b
+    rounded: Raw = (product + (1 << (bits - 2))) >> (bits - 1)
     return rounded
 
 
@@ -70,6 +73,13 @@ def reciprocal(x: ArrayLike, integer_bits: int) -> tuple[Array, Array]:
     # The mantissa lies in [1, 2). Sums can outgrow 32 bits, and then lose their lowest.
     mantissa = np.ldexp(np.asarray(x, np.float64), headroom).astype(np.int64)
     return _one_over_one_plus(mantissa - (1 << 31), 32), integer_bits - headroom
+
+
+def reciprocal_of_one(x: int, integer_bits: int) -> tuple[int, int]:
+    """`reciprocal` of a single number, on which Python is many times quicker than NumPy."""
+    headroom = 32 - x.bit_length()
+    mantissa = (x << 32) >> x.bit_length()
+    return min(2 * _two_over_one_plus(mantissa - (1 << 31), 32), INT32_MAX), integer_bits - headroom
 
 
 def inverse_sqrt_multiplier(x: ArrayLike) -> tuple[Array, Array]:
@@ -144,15 +154,15 @@ def _exp_of_last_quarter(a: Array, bits: int) -> Array:
     return np.asarray(np.minimum(centre + multiply(series, centre, bits), _one(bits)))
 
 
-def _two_over_one_plus(x: Array, bits: int) -> Array:
+def _two_over_one_plus(x: Raw, bits: int) -> Raw:
     """`2 / (1 + x)` in Q2, for Q0 `x` in [0, 1], by Newton's method."""
-    half_denominator = (x + _one(bits) + 1) >> 1
+    half_denominator: Raw = (x + _one(bits) + 1) >> 1
     slope = _constant(-32 / 17 / 4, bits)
-    estimate = _constant(48 / 17 / 4, bits) + multiply(half_denominator, slope, bits)
+    estimate: Raw = _constant(48 / 17 / 4, bits) + multiply(half_denominator, slope, bits)
     for _ in range(3):
         error = (1 << (bits - 3)) - multiply(half_denominator, estimate, bits)
         estimate = estimate + (multiply(estimate, error, bits) << 2)
-    return np.asarray(estimate)
+    return estimate
 
 
 def _one_over_one_plus(x: Array, bits: int) -> Array:

@@ -72,16 +72,20 @@ def _exponential_tables(op: Operation) -> tuple[Array, Array, Array]:
 def _softmax_8(op: Operation) -> Unary:
     axis, output = op.args.axis, op.output
     _, exps, summands = _exponential_tables(op)
+    # Shares are found in 512ths; this table rounds them to 256ths, as stored.
     lowest = np.iinfo(output.dtype).min
+    rounded = saturate(rounding_shift_right(np.arange(512), 1) + lowest, output)
 
     def run(stored: Array) -> Array:
         distances = _steps_below_maximum(stored, axis)
         total = summands.take(distances).sum(axis, keepdims=True)
-        # A classifier has a single row, and NumPy is much quicker on scalars than on tiny arrays.
-        inverse, shift = fixed.reciprocal(total.item() if total.size == 1 else total, _SUM_BITS)
+        inverse, shift = (
+            fixed.reciprocal_of_one(total.item(), _SUM_BITS)
+            if total.size == 1
+            else fixed.reciprocal(total, _SUM_BITS)
+        )
         shares = fixed.multiply(exps.take(distances), inverse)
-        in_512ths = shares >> (shift + 31 - 9)
-        return np.asarray(np.minimum((in_512ths + 1) >> 1, 255) + lowest, output.dtype)
+        return rounded.take(shares >> (shift + 31 - 9), mode="clip")
 
     return run
 

@@ -258,7 +258,7 @@ def test_16_bit_sigmoids_with_power_of_two_scales(name, scale):
 
 
 @pytest.mark.parametrize("dtype", ["float32", *QUANTIZED])
-@pytest.mark.parametrize("shape", [(2, 1001), (5000, 2), (2, 1, 3, 4, 12), (1,)])
+@pytest.mark.parametrize("shape", [(1, 1001), (5000, 2), (2, 1, 3, 4, 12), (1,)])
 def test_softmax(rng, dtype, shape):
     for span, beta in [(8, 1.0), (30, 0.3), (60, 1.0), (300, 2.5)]:
         x = drawn(rng, shape, dtype, span)

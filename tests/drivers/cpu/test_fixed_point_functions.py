@@ -47,6 +47,12 @@ def test_reciprocal_is_close_even_past_32_bits():
     assert multiplier / 2.0 ** (31 + shift) == pytest.approx(2**19 / raw, rel=1e-8)
 
 
+def test_the_reciprocal_of_one_number_equals_that_of_an_array():
+    raw = np.concatenate([np.geomspace(1, 2**40, 500).astype(np.int64), 2 ** np.arange(40)])
+    one_by_one = [fixed.reciprocal_of_one(x, 12) for x in raw.tolist()]
+    np.testing.assert_array_equal(np.transpose(one_by_one), fixed.reciprocal(raw, 12))
+
+
 def test_inverse_square_root_is_close():
     x = np.geomspace(1, 2**31 - 1, 500).astype(np.int64)
     multiplier, shift = fixed.inverse_sqrt_multiplier(x)
