@@ -25,8 +25,10 @@ _ACTIVATION_BOUNDS = {
 
 def round_half_away(x: ArrayLike) -> Array:
     """C's `round`: ties go away from zero. The float type is kept."""
-    fraction, whole = np.modf(x)
-    return np.asarray(whole + np.trunc(2 * fraction))
+    x = np.asarray(x)
+    # Adding a whole half would carry the float just below a tie over it.
+    nearly_half = np.nextafter(0.5, 0, dtype=np.result_type(x, 0.5))
+    return np.asarray(np.trunc(x + np.copysign(nearly_half, x)))
 
 
 def quantize_multiplier(real: ArrayLike) -> tuple[Array, Array]:
@@ -57,7 +59,7 @@ def multiply_by_quantized_multiplier(
 ) -> Array:
     """`x * multiplier * 2**(shift - 31)` as gemmlowp computes it, rounding twice."""
     shift = np.asarray(shift, np.int64)
-    if shift.max() > 0:
+    if shift.max(initial=0) > 0:
         # C++ leaves an overflow here undefined. Saturating gives the nearest answer.
         x = np.clip(np.asarray(x, np.int64) << shift.clip(0, 31), INT32_MIN, INT32_MAX)
     return rounding_shift_right(doubling_high_mul(x, multiplier), np.maximum(-shift, 0))
@@ -96,7 +98,7 @@ def quantize(real: ArrayLike, operand: Operand) -> Array:
     if real.dtype == np.float16:
         real = real.astype(np.float32)
     steps = round_half_away(real / _scale_of(operand))
-    return saturate(np.nan_to_num(steps) + operand.zero_point, operand)
+    return saturate(np.where(np.isnan(steps), 0, steps) + operand.zero_point, operand)
 
 
 def dequantize(stored: Array, operand: Operand) -> Array:

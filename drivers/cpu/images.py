@@ -15,33 +15,39 @@ def in_layout(layout: Layout, run: Run) -> Run:
     return lambda x: run(x.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
 
 
-def padded(x: Array, window: Window, fill: float) -> Array:
-    """An NHWC image with the window's padding around it."""
-    rows, columns = window
-    shape = (len(x), rows.padded_length, columns.padded_length, x.shape[3])
-    if shape == x.shape:
-        return x
-    top, left = rows.before, columns.before
-    bottom, right = top + rows.length, left + columns.length
-    result = np.empty(shape, x.dtype)
-    result[:, :top] = result[:, bottom:] = fill
-    result[:, :, :left] = result[:, :, right:] = fill
-    result[:, top:bottom, left:right] = x
-    return result
+class Patches:
+    """Shows NHWC images as [batch, row, column, window row, window column, channel]."""
 
+    def __init__(self, window: Window, channels: int) -> None:
+        rows, columns = window
+        self._padded_shape = (rows.padded_length, columns.padded_length, channels)
+        self._inside = np.s_[
+            :,
+            rows.before : rows.before + rows.length,
+            columns.before : columns.before + columns.length,
+        ]
+        self._shape = (rows.positions, columns.positions, rows.size, columns.size, channels)
+        row = columns.padded_length * channels
+        # A step that is never taken may be too long to count in bytes.
+        self._steps = (
+            row * rows.padded_length,
+            row * min(rows.stride, rows.padded_length),
+            channels * min(columns.stride, columns.padded_length),
+            row * min(rows.dilation, rows.padded_length),
+            channels * min(columns.dilation, columns.padded_length),
+            1,
+        )
 
-def patches(image: Array, window: Window) -> Array:
-    """A view of a padded NHWC image as [batch, row, column, window row, window column, channel]."""
-    rows, columns = window
-    image = np.ascontiguousarray(image)
-    batch_step, row_step, column_step, channel_step = image.strides
-    shape = (len(image), rows.positions, columns.positions, rows.size, columns.size, image.shape[3])
-    strides = (
-        batch_step,
-        row_step * rows.stride if rows.positions > 1 else 0,
-        column_step * columns.stride if columns.positions > 1 else 0,
-        row_step * rows.dilation if rows.size > 1 else 0,
-        column_step * columns.dilation if columns.size > 1 else 0,
-        channel_step,
-    )
-    return np.ndarray(shape, image.dtype, image, strides=strides)
+    def pad(self, x: Array, fill: float) -> Array:
+        if x.shape[1:] == self._padded_shape:
+            return x
+        padded = np.empty((len(x), *self._padded_shape), x.dtype)
+        padded.fill(fill)
+        padded[self._inside] = x
+        return padded
+
+    def view(self, padded: Array) -> Array:
+        """Nothing is copied, unless the padded image is not contiguous."""
+        padded = np.ascontiguousarray(padded)
+        strides = [step * padded.itemsize for step in self._steps]
+        return np.ndarray((len(padded), *self._shape), padded.dtype, padded, 0, strides)

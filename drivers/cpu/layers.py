@@ -41,7 +41,7 @@ def centered(stored: Array, zero_point: int, dtype: np.dtype[np.generic]) -> Arr
     if not zero_point:
         return stored.astype(dtype, copy=False)
     values = stored.astype(dtype)
-    values -= zero_point
+    values -= float(zero_point)
     return values
 
 

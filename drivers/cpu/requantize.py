@@ -54,7 +54,7 @@ class Requantization:
     def apply(self, sums: Array) -> Array:
         """The plain formula, for sums whose last axis is the channel."""
         steps = self._rescale(sums.astype(np.int64) + self.bias)
-        return np.asarray(np.clip(steps + self.zero_point, self.low, self.high)).astype(self.dtype)
+        return (steps + self.zero_point).clip(self.low, self.high).astype(self.dtype)
 
     def store(self, pixels: int) -> Store:
         """The same results, as quickly as possible, for rows of so many `pixels`."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drivers.cpu.images import in_layout, padded, patches
+from drivers.cpu.images import Patches, in_layout
 from drivers.cpu.layers import Layer, weighted_layer
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType
@@ -16,6 +16,7 @@ from hal.operations.windows import Image, Slide, Window, filter_size
 
 _BAND_SUMS = 1 << 16
 _BAND_PATCH_ELEMENTS = 1 << 20
+_SMALL_IMAGE_SUMS = 1 << 14
 _LONG_LOOP = 128
 """From this many elements, the cost of starting an inner loop of NumPy's no longer matters."""
 
@@ -29,9 +30,8 @@ def conv_2d(op: Operation, arithmetic: Arithmetic) -> Run:
     groups = getattr(op.args, "groups", 1)
 
     def sum_products(layer: Layer) -> Run:
-        if groups == 1:
-            return _in_bands(layer, window, _dense(layer.weights))
-        return _in_bands(layer, window, _grouped(layer.weights, groups))
+        contract = _dense(layer.weights) if groups == 1 else _grouped(layer.weights, groups)
+        return _in_bands(layer, window, filter.dims[3] * groups, contract)
 
     # LiteRT quantises a float input symmetrically for a plain filter that has one scale.
     asymmetric = groups > 1 or len(set(filter.channel_scales)) > 1
@@ -44,7 +44,8 @@ def depthwise_conv_2d(op: Operation, arithmetic: Arithmetic) -> Run:
     window, multiplier = _window(op), op.args.multiplier
 
     def sum_products(layer: Layer) -> Run:
-        run = _in_bands(layer, window, _depthwise(layer.weights[:, 0], window))
+        contract = _depthwise(layer.weights[:, 0], window)
+        run = _in_bands(layer, window, len(layer.weights), contract)
         return run if multiplier == 1 else lambda x: run(x.repeat(multiplier, axis=3))
 
     run = weighted_layer(op, arithmetic, op.args.filter, sum_products, channel_axis=3)
@@ -86,22 +87,26 @@ def _window(op: Operation) -> Window:
     return Window.over(image, filter_size(args.filter), args.padding, args.stride, args.dilation)
 
 
-def _in_bands(layer: Layer, window: Window, contract: Contract) -> Run:
+def _in_bands(layer: Layer, window: Window, depth: int, contract: Contract) -> Run:
     """Convolve a few output rows at a time, so that patches and sums stay in the cache."""
     height, width, channels = window.rows.positions, window.columns.positions, len(layer.weights)
-    store, row_length = layer.store(width), width * channels
+    patches = Patches(window, depth)
     patch_length = layer.weights[0].size
-    band = max(1, min(_BAND_SUMS // row_length, _BAND_PATCH_ELEMENTS // (width * patch_length)))
+    band = max(1, min(_BAND_SUMS // channels, _BAND_PATCH_ELEMENTS // patch_length) // width)
+    bands = [slice(top, top + band) for top in range(0, height, band)]
+
+    # A small image is stored as one long row, which spares NumPy from broadcasting.
+    is_small = len(bands) == 1 and height * width * channels <= _SMALL_IMAGE_SUMS
+    pixels = height * width if is_small else width
+    store, stored_shape = layer.store(pixels), (-1, pixels * channels)
 
     def run(x: Array) -> Array:
         result = np.empty((len(x), height, width, channels), layer.dtype)
-        if not len(x):
-            return result
-        images = patches(layer.load(padded(x, window, layer.zero_point)), window)
-        for image, out in zip(images, result.reshape(-1, height, row_length), strict=True):
-            for top in range(0, height, band):
-                rows = slice(top, top + band)
-                store(contract(image[rows]).reshape(-1, row_length), out[rows])
+        images = patches.view(layer.load(patches.pad(x, layer.zero_point)))
+        for batch in range(len(x)):
+            for rows in bands:
+                sums = contract(images[batch, rows])
+                store(sums.reshape(stored_shape), result[batch, rows].reshape(stored_shape))
         return result
 
     return run
@@ -109,7 +114,7 @@ def _in_bands(layer: Layer, window: Window, contract: Contract) -> Run:
 
 def _dense(filter: Array) -> Contract:
     matrix = np.ascontiguousarray(filter.reshape(len(filter), -1).T)
-    return lambda band: band.reshape(-1, len(matrix)) @ matrix
+    return lambda band: np.ascontiguousarray(band).reshape(-1, len(matrix)) @ matrix
 
 
 def _grouped(filter: Array, groups: int) -> Contract:

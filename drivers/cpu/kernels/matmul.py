@@ -49,7 +49,8 @@ def _multiplication(op: Operation, arithmetic: Arithmetic) -> Run:
 
     def sum_products(x: Array, y: Array) -> Array:
         exact = np.dtype(np.float64)
-        return centered(x, left.zero_point, exact) @ centered(y, right.zero_point, exact)
+        sums: Array = centered(x, left.zero_point, exact) @ centered(y, right.zero_point, exact)
+        return sums
 
     def hybrid(x: Array, y: Array) -> Array:
         asymmetric = op.args.asymmetric_quantize_inputs

@@ -1,9 +1,9 @@
-"""Pooling. A window is reduced down its rows first, and then along its columns."""
+"""Pooling."""
 
 import numpy as np
 
 from drivers.cpu.fixed_point import activation_range, round_half_away
-from drivers.cpu.images import in_layout, padded, patches
+from drivers.cpu.images import Patches, in_layout
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
@@ -14,60 +14,55 @@ from hal.operations.windows import Image, Slide, Window
 
 @kernel(OperationType.MAX_POOL_2D)
 def max_pool_2d(op: Operation, arithmetic: Arithmetic) -> Run:
-    window, dtype = _window(op), op.output.dtype
+    dtype = op.output.dtype
     lowest = -np.inf if dtype.kind == "f" else np.iinfo(dtype).min
-    return _pool(op, lambda x: _reduce(np.maximum, x, window, lowest))
+    return _pool(op, _reduction(op, np.maximum, lowest))
 
 
 @kernel(OperationType.AVERAGE_POOL_2D)
 def average_pool_2d(op: Operation, arithmetic: Arithmetic) -> Run:
-    window = _window(op)
-    counts = _counts(window)
-    if not op.output.is_quantized:
-        return _pool(op, lambda x: _reduce(np.add, x.astype(np.float32), window) / counts)
-
-    return _pool(
-        op, lambda x: round_half_away(_reduce(np.add, x.astype(np.float64), window) / counts)
-    )
+    total, counts = _reduction(op, np.add, 0), _counts(op)
+    if op.output.is_quantized:
+        return _pool(op, lambda x: round_half_away(total(x.astype(np.float64)) / counts))
+    return _pool(op, lambda x: total(x.astype(np.float32, copy=False)) / counts)
 
 
 @kernel(OperationType.L2_POOL_2D)
 def l2_pool_2d(op: Operation, arithmetic: Arithmetic) -> Run:
-    window = _window(op)
-    counts = _counts(window)
-    return _pool(
-        op, lambda x: np.sqrt(_reduce(np.add, np.square(x, dtype=np.float32), window) / counts)
-    )
+    total, counts = _reduction(op, np.add, 0), _counts(op)
+    return _pool(op, lambda x: np.sqrt(total(np.square(x, dtype=np.float32)) / counts))
+
+
+def _pool(op: Operation, reduce: Run) -> Run:
+    dtype = op.output.dtype
+    low, high = activation_range(op.args.activation, op.output)
+    return in_layout(op.args.layout, lambda x: reduce(x).clip(low, high).astype(dtype, copy=False))
+
+
+def _reduction(op: Operation, combine: np.ufunc, identity: float) -> Run:
+    """Reduces each window down its rows and then along its columns, so that they share work."""
+    rows, columns = _window(op)
+    channels = Image.of(op.output.dims, op.args.layout).channels
+    down = Patches(Window(rows, Slide(columns.length, size=1, stride=1)), channels)
+    along = Patches(Window(Slide(rows.positions, size=1, stride=1), columns), channels)
+
+    def reduce(x: Array) -> Array:
+        for patches in (down, along):
+            x = combine.reduce(patches.view(patches.pad(x, identity)), axis=(3, 4))
+        return x
+
+    return reduce
+
+
+def _counts(op: Operation) -> Array:
+    """How many elements that are not padding each window holds, as [row, column, 1]."""
+    inside = []
+    for slide in _window(op):
+        starts = np.arange(slide.positions) * slide.stride - slide.before
+        inside.append(np.minimum(starts + slide.size, slide.length) - np.maximum(starts, 0))
+    return np.outer(*inside).astype(np.float32)[..., np.newaxis]
 
 
 def _window(op: Operation) -> Window:
     args = op.args
     return Window.over(Image.of(args.x.dims, args.layout), args.size, args.padding, args.stride)
-
-
-def _pool(op: Operation, reduce: Run) -> Run:
-    output = op.output
-    if not output.size:
-        return lambda x: np.empty(output.dims, output.dtype)
-    low, high = activation_range(op.args.activation, output)
-    return in_layout(
-        op.args.layout, lambda x: reduce(x).clip(low, high).astype(output.dtype, copy=False)
-    )
-
-
-def _reduce(combine: np.ufunc, x: Array, window: Window, identity: float = 0) -> Array:
-    rows, columns = window
-    down = Window(rows, Slide(columns.length, size=1, stride=1))
-    along = Window(Slide(rows.positions, size=1, stride=1), columns)
-    for part in (down, along):
-        x = combine.reduce(patches(padded(x, part, identity), part), axis=(3, 4))
-    return x
-
-
-def _counts(window: Window) -> Array:
-    """How many elements that are not padding each window holds, as [row, column, 1]."""
-    inside = []
-    for slide in window:
-        starts = np.arange(slide.positions) * slide.stride - slide.before
-        inside.append(np.minimum(starts + slide.size, slide.length) - np.maximum(starts, 0))
-    return np.outer(*inside).astype(np.float32)[..., np.newaxis]

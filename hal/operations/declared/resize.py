@@ -34,6 +34,8 @@ from hal.operations.type_sets import (
 from hal.operations.windows import checked_image, require_positive
 from hal.unknown import UNKNOWN
 
+_UNKNOWN_SIZE = HeightWidth(UNKNOWN, UNKNOWN)
+
 
 class Factors(NamedTuple):
     """What to multiply the height and the width by."""
@@ -90,7 +92,7 @@ def resize_bilinear(
 
     `align_corners` maps the corner pixels onto each other; `half_pixel_centers` maps the edges.
     """
-    return _resized_shape(rules, x, size, layout, align_corners, half_pixel_centers, False)
+    return _resized_shape(rules, x, size, layout, align_corners, half_pixel_centers)
 
 
 @operation(
@@ -108,7 +110,7 @@ def resize_nearest_neighbor(
     half_pixel_centers: bool = False,
 ) -> Shape:
     """Resize an image, copying the nearest pixel. The options are those of RESIZE_BILINEAR."""
-    return _resized_shape(rules, x, size, layout, align_corners, half_pixel_centers, rules.widened)
+    return _resized_shape(rules, x, size, layout, align_corners, half_pixel_centers)
 
 
 def _resized_shape(
@@ -118,26 +120,25 @@ def _resized_shape(
     layout: Layout,
     align_corners: bool,
     half_pixel_centers: bool,
-    may_set_both: bool,
 ) -> Shape:
     rules.output_like(x)
-    first, second = rules.inputs[1], rules.inputs[min(2, len(rules.inputs) - 1)]
+    first = rules.inputs[1]
     rules.nnapi(not first.is_tensor, "must be two scalars, not a tensor", first)
     if first.type in FLOAT_SCALAR:
         rules.since(V1_2)
-        rules.type(first, float_scalar_type(x.type))
-        rules.type(second, float_scalar_type(x.type))
+        for factor in rules.inputs[1:3]:
+            rules.type(factor, float_scalar_type(x.type))
     rules.since(V1_3, when=align_corners | half_pixel_centers)
-    rules.require(
-        may_set_both or (align_corners & half_pixel_centers) == 0,
+    rules.nnapi(
+        (align_corners & half_pixel_centers) == 0,
         "`align_corners` and `half_pixel_centers` cannot both be set",
     )
 
     image = checked_image(rules, x, layout)
-    if size is UNKNOWN:
-        size = HeightWidth(UNKNOWN, UNKNOWN)
-    elif isinstance(size, Factors):
+    if isinstance(size, Factors):
         size = HeightWidth(_scaled(image.height, size.height), _scaled(image.width, size.width))
+    elif size is UNKNOWN:
+        size = _UNKNOWN_SIZE
     require_positive(rules, size=size)
     return image._replace(height=size.height, width=size.width).shape(layout)
 

@@ -37,6 +37,11 @@ def test_multiplying_rounds_up_and_then_away_from_zero(x, multiplier, shift):
     assert fixed_point.multiply_by_quantized_multiplier(x, multiplier, -shift) == expected
 
 
+def test_multiplying_nothing_gives_nothing():
+    nothing = np.zeros((0, 1), int)
+    assert fixed_point.multiply_by_quantized_multiplier(nothing, nothing, nothing).shape == (0, 1)
+
+
 def test_minus_one_squared_saturates():
     assert fixed_point.doubling_high_mul(INT32_MIN, INT32_MIN) == INT32_MAX
 

@@ -6,6 +6,7 @@ import pytest
 from drivers.cpu.driver import CpuDriver
 from drivers.cpu.requantize import Requantization, Rounding
 from hal import Arithmetic, ModelBuilder, OperandType
+from tests.support.litert import Tensor, assert_agrees_on, constant, fed
 
 UINT8 = OperandType.TENSOR_QUANT8_ASYMM
 INT8 = OperandType.TENSOR_QUANT8_ASYMM_SIGNED
@@ -36,6 +37,37 @@ def test_each_arithmetic_rounds_quarters_its_own_way(
     outputs = CpuDriver().prepare(model).execute([np.int8([-10, -6, 1, 2, 10]).reshape(5, 1, 1, 1)])
 
     assert [y.ravel().tolist() for y in outputs] == [in_convolution, in_fully_connected]
+
+
+@pytest.mark.parametrize("kernels", ["reference", "optimized", "xnnpack"])
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("name", ["CONV_2D", "FULLY_CONNECTED"])
+def test_scales_are_multiplied_in_litert_s_precision(name, dtype, kernels):
+    # A step is millions of sums wide here, so the last bit of a scale moves its edge visibly.
+    x_scale, weight_scale, step = 0.0123457, 0.0034571, 2_300_000
+    pixel = (1, 1) if name == "CONV_2D" else ()
+    options = {"stride_h": 1, "stride_w": 1} if pixel else {}
+    x = fed(np.arange(128).reshape(128, *pixel, 1), dtype, scale=x_scale)
+    weights = constant(np.ones((120, *pixel, 1)), dtype, scale=weight_scale)
+    bias = constant((np.arange(120) + 0.5) * step - 64, "int32", scale=x_scale * weight_scale)
+    y = Tensor(dtype, (128, *pixel, 120), scale=x_scale * weight_scale * step)
+
+    assert_agrees_on(name, [x, weights, bias], [y], kernels=kernels, **options)
+
+
+@pytest.mark.parametrize(
+    ("arithmetic", "expected"), [(Arithmetic.NNAPI, 0), (Arithmetic.LITERT_REFERENCE, 1)]
+)
+def test_nnapi_multiplies_scales_in_float32(arithmetic, expected):
+    # The product is 1 + 2**-11 + 2**-24, of which float32 drops the last term.
+    scale = 1 + 2**-12
+    b = ModelBuilder()
+    x, filter = b.input((1, 1, 1, 1), INT8, scale=scale), b.constant([[[[1]]]], INT8, scale=scale)
+    y = b.conv_2d(x, filter, b.bias([2**29 - 8], x, filter), out_scale=(1 + 2**-11) * 2**30)
+
+    prepared = CpuDriver().prepare(b.build(y, arithmetic=arithmetic))
+
+    assert prepared.execute([np.zeros(x.shape, np.int8)])[0].item() == expected
 
 
 def assert_store_is_plain(plain, sums):
