@@ -33,8 +33,3 @@ def check_coordinates(rules: Rules, coordinates: Operand, operand_type: OperandT
 def check_batch_indices(rules: Rules, batch_indices: Operand, boxes: Operand) -> None:
     rules.type(batch_indices, OperandType.TENSOR_INT32)
     rules.shape(batch_indices, boxes.dims[:1])
-
-
-def require_positive(rules: Rules, **attributes: float) -> None:
-    for name, value in attributes.items():
-        rules.require(value > 0, f"`{name}` must be positive, not {value:g}")

@@ -2,7 +2,6 @@
 
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.box_rules import require_positive
 from hal.operations.parameters import Float32, Weights
 from hal.operations.rules import Rules
 from hal.operations.table import operation
@@ -39,17 +38,17 @@ def detection_postprocessing(
         rules.output(output_type)
     rules.type(boxes, scores.type)
     rules.type(anchors, scores.type)
-    require_positive(rules, y_scale=y_scale, x_scale=x_scale, h_scale=h_scale, w_scale=w_scale)
-    require_positive(rules, max_detections=max_detections)
+    rules.positive(y_scale=y_scale, x_scale=x_scale, h_scale=h_scale, w_scale=w_scale)
+    rules.positive(max_detections=max_detections)
     rules.require(score_threshold >= 0, "`score_threshold` cannot be negative")
     rules.require(iou_threshold >= 0, "`iou_threshold` cannot be negative")
     batches, columns = _check_predictions(rules, boxes, scores, anchors)
     rules.require(columns >= 2, "needs a column for the background and one for a class", scores)
     if regular_nms:
-        require_positive(rules, detections_per_class=detections_per_class)
+        rules.positive(detections_per_class=detections_per_class)
         rows = max_detections
     else:
-        require_positive(rules, classes_per_detection=classes_per_detection)
+        rules.positive(classes_per_detection=classes_per_detection)
         rows = max_detections * classes_per_detection
     return [(batches, rows), (batches, rows, 4), (batches, rows), (batches,)]
 
@@ -88,9 +87,8 @@ def detection_postprocess(
         rules.output(FLOAT32)
     rules.type(scores, _FLOAT32_OR_QUANT8)
     rules.type(anchors, _FLOAT32_OR_QUANT8)
-    require_positive(rules, y_scale=y_scale, x_scale=x_scale, h_scale=h_scale, w_scale=w_scale)
-    require_positive(
-        rules,
+    rules.positive(y_scale=y_scale, x_scale=x_scale, h_scale=h_scale, w_scale=w_scale)
+    rules.positive(
         max_detections=max_detections,
         classes_per_detection=classes_per_detection,
         num_classes=num_classes,
@@ -107,7 +105,7 @@ def detection_postprocess(
         scores,
     )
     if regular_nms:
-        require_positive(rules, detections_per_class=detections_per_class)
+        rules.positive(detections_per_class=detections_per_class)
     rows = max_detections * classes_per_detection
     return [(1, rows, 4), (1, rows), (1, rows), (1,)]
 

@@ -10,7 +10,6 @@ from hal.operations.box_rules import (
     check_coordinates,
     coordinate_type,
     output_coordinates,
-    require_positive,
 )
 from hal.operations.parameters import Weights
 from hal.operations.rules import Rules
@@ -109,7 +108,7 @@ def generate_proposals(
     anchor_type = OperandType.TENSOR_QUANT16_SYMM if scores.is_quantized else scores.type
     check_coordinates(rules, anchors, anchor_type)
     check_coordinates(rules, image_sizes, coordinate_type(scores))
-    require_positive(rules, height_stride=height_stride, width_stride=width_stride)
+    rules.positive(height_stride=height_stride, width_stride=width_stride)
     batches, height, width, anchor_count = checked_image(rules, scores, layout)
     rules.shape(deltas, Image(batches, height, width, 4 * anchor_count).shape(layout))
     rules.shape(anchors, (anchor_count, 4))

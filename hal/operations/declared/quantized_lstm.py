@@ -4,7 +4,6 @@ import math
 
 from hal.enums import OperationType
 from hal.operand import Operand, Shape
-from hal.operations.box_rules import require_positive
 from hal.operations.lstm_cell import (
     GATE_NAMES,
     Cell,
@@ -171,10 +170,10 @@ def _check_scales(
         (hidden_zero_point >= -128) & (hidden_zero_point <= 127),
         f"`hidden_zero_point` must be from -128 to 127, not {hidden_zero_point}",
     )
-    require_positive(rules, hidden_scale=hidden_scale)
+    rules.positive(hidden_scale=hidden_scale)
     for name, gate, scale in zip(GATE_NAMES, cell.gates, gate_scales, strict=True):
         if gate.layer_norm_weights is not None and not may_be_omitted(gate.layer_norm_weights):
-            require_positive(rules, **{f"{name}_gate_scale": scale})
+            rules.positive(**{f"{name}_gate_scale": scale})
 
 
 def _cell_exponent(rules: Rules, cell_state: Operand) -> int:

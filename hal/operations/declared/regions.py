@@ -8,7 +8,6 @@ from hal.operations.box_rules import (
     check_coordinates,
     coordinate_type,
     output_coordinates,
-    require_positive,
 )
 from hal.operations.rules import Rules
 from hal.operations.table import operation
@@ -36,7 +35,7 @@ def roi_align(
     enough samples in each bin to be at most one element apart.
     """
     rules.output(x.type)
-    require_positive(rules, height_stride=height_stride, width_stride=width_stride)
+    rules.positive(height_stride=height_stride, width_stride=width_stride)
     rules.require(height_samples >= 0, "`height_samples` cannot be negative")
     rules.require(width_samples >= 0, "`width_samples` cannot be negative")
     return _regions_shape(rules, x, boxes, batch_indices, (height, width), layout)
@@ -59,7 +58,7 @@ def roi_pooling(
     The strides are the size of an element of `x` in the boxes' units.
     """
     rules.output_like(x)
-    require_positive(rules, height_stride=height_stride, width_stride=width_stride)
+    rules.positive(height_stride=height_stride, width_stride=width_stride)
     return _regions_shape(rules, x, boxes, batch_indices, (height, width), layout)
 
 
@@ -92,7 +91,7 @@ def _regions_shape(
     size: tuple[int, int],
     layout: Layout,
 ) -> Shape:
-    require_positive(rules, height=size[0], width=size[1])
+    rules.positive(height=size[0], width=size[1])
     check_coordinates(rules, boxes, coordinate_type(x))
     rules.shape(boxes, (UNKNOWN, 4))
     check_batch_indices(rules, batch_indices, boxes)

@@ -168,7 +168,7 @@ def svdf(
     rules.rank(x, 2)
     rules.rank(time_weights, 2)
     (batches, depth), (filters, memory) = x.dims, time_weights.dims
-    rules.require(rank > 0, f"`rank` must be positive, not {rank}")
+    rules.positive(rank=rank)
     rules.require(filters % rank == 0, f"`rank` {rank} does not divide the {filters} filters")
     rules.require(memory > 0, "needs at least one column", time_weights)
     rules.type(time_weights, time_types)
