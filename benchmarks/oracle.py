@@ -1,13 +1,13 @@
 """The reference driver's time and memory, beside LiteRT's kernels on one thread."""
 
 import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-
-from threadpoolctl import threadpool_limits
+from typing import TypeVar
 
 from drivers.cpu.driver import CpuDriver
 from drivers.models import load_model
@@ -28,6 +28,8 @@ PEERS = ("reference", "optimized", "xnnpack")
 ROUNDS = 7
 SAMPLE_S = 0.05
 
+Result = TypeVar("Result")
+
 
 def main() -> None:
     print(
@@ -35,8 +37,7 @@ def main() -> None:
         "|---|---:|---:|---:|---:|---:|"
     )
     for name, target in TARGETS.items():
-        with threadpool_limits(1):
-            oracle_s, *peers_s = _execution_times_s(_path(name))
+        oracle_s, *peers_s = _in_fresh_process(_execution_times_s, name)
         reference, optimized, xnnpack = (oracle_s / peer_s for peer_s in peers_s)
         print(
             f"| {name} | {oracle_s * 1e3:.2f} | {reference:.2f} | {target} "
@@ -45,18 +46,20 @@ def main() -> None:
 
     print("\n| Model | Peak memory added by loading and running (MB) | Target |\n|---|---:|---:|")
     for name, target_mb in MEMORY_TARGETS_MB.items():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
-            added_mb = fresh_process.submit(_added_memory_mb, _path(name)).result()
+        added_mb = _in_fresh_process(_added_memory_mb, name)
         print(f"| {name} | {added_mb:.0f} | {target_mb} |")
 
 
-def _path(name: str) -> Path:
-    return SHARED / "models" / f"{name}.tflite"
+def _in_fresh_process(measure: Callable[[Path], Result], model_name: str) -> Result:
+    """BLAS reads its thread count only when it is loaded, and memory peaks cannot be undone."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(measure, SHARED / "models" / f"{model_name}.tflite").result()
 
 
 def _execution_times_s(path: Path) -> list[float]:
     """The median CPU time of the oracle and of each peer, which take turns."""
-    model = load_model(str(path))
+    model = load_model(path)
     inputs = random_inputs(model)
     prepared = CpuDriver().prepare(model)
     runs: list[Callable[[], object]] = [lambda: prepared.execute(inputs)]
@@ -65,6 +68,8 @@ def _execution_times_s(path: Path) -> list[float]:
         for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
             interpreter.set_tensor(detail["index"], value)
         runs.append(interpreter.invoke)
+    for warm_up in runs:
+        warm_up()
     rounds = [[_time_s(run) for run in runs] for _ in range(ROUNDS)]
     return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
 
@@ -79,7 +84,7 @@ def _time_s(run: Callable[[], object]) -> float:
 
 def _added_memory_mb(path: Path) -> float:
     before_mb = _status_mb("VmRSS")
-    model = load_model(str(path))
+    model = load_model(path)
     prepared = CpuDriver().prepare(model)
     for _ in range(3):
         prepared.execute(random_inputs(model))
