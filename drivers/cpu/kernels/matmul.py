@@ -55,7 +55,7 @@ def _multiplication(op: Operation, arithmetic: Arithmetic) -> Run:
     def hybrid(x: Array, y: Array) -> Array:
         asymmetric = op.args.asymmetric_quantize_inputs
         steps, scale = quantize_dynamically(x, (-1,), asymmetric=asymmetric)
-        return sum_products(steps, y).astype(np.float32) * (scale * right.scale)
+        return np.asarray(sum_products(steps, y).astype(np.float32) * (scale * right.scale))
 
     if not left.is_quantized:
         return hybrid

@@ -43,7 +43,7 @@ def resize_nearest_neighbor(op: Operation, arithmetic: Arithmetic) -> Run:
     rows, columns = (
         np.minimum(to_pixel(axis.centers()).astype(np.intp), axis.length - 1) for axis in _axes(op)
     )
-    return in_layout(op.args.layout, lambda x: x.take(rows, axis=1).take(columns, axis=2))
+    return in_layout(op.args.layout, lambda x: x[:, rows[:, np.newaxis], columns])
 
 
 @kernel(OperationType.RESIZE_BILINEAR)
@@ -54,12 +54,16 @@ def resize_bilinear(op: Operation, arithmetic: Arithmetic) -> Run:
     rows, columns = map(_fixed_neighbors if in_fixed_point else _float_neighbors, _axes(op))
     channels = Image.of(output.dims, op.args.layout).channels
     column_weights = [weights.repeat(channels).reshape(-1, channels) for _, weights in columns]
+    # Dropping unread columns first keeps every temporary near the input's or the output's size.
+    read = np.union1d(*(column for column, _ in columns))
+    column_indices = [np.searchsorted(read, column) for column, _ in columns]
 
     def run(x: Array) -> Array:
+        x = x.take(read, axis=2)
         weighted = [x.take(row, axis=1) * weights.reshape(-1, 1, 1) for row, weights in rows]
         blend = np.zeros((*weighted[0].shape[:2], *column_weights[0].shape), weighted[0].dtype)
         # The four terms are added in the order of LiteRT's, as that shows in the last bit.
-        for (column, _), weights in zip(columns, column_weights, strict=True):
+        for column, weights in zip(column_indices, column_weights, strict=True):
             for image in weighted:
                 term = image.take(column, axis=2)
                 term *= weights

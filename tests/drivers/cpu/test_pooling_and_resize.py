@@ -47,6 +47,18 @@ def test_resize_agrees_with_litert(name, dtype, options):
         assert_agrees_on(name, [x, size], [x.like((2, *size, 3))], **options)
 
 
+@pytest.mark.parametrize("name", ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
+@pytest.mark.parametrize("size", [(1, 500_000), (500_000, 1)])
+def test_turning_a_long_line_needs_no_square_of_it(name, size):
+    b = ModelBuilder()
+    x = b.input((1, *size[::-1], 1))
+    prepared = CpuDriver().prepare(b.build(b.apply(name, x, size)))
+
+    (y,) = prepared.execute([np.full(x.shape, 4, np.float32)])
+
+    np.testing.assert_allclose(y, np.full((1, *size, 1), 4), rtol=1e-6)
+
+
 def test_a_window_larger_than_the_image_counts_only_the_image():
     b = ModelBuilder()
     model = b.build(b.average_pool_2d(b.input((1, 1, 2, 1)), "SAME", size=501))
