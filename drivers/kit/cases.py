@@ -1,0 +1,113 @@
+"""A case: a model, its inputs and what a driver must make of them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+
+from drivers.cpu.driver import CpuDriver
+from drivers.kit.tolerances import EXACT, Tolerance, strict_tolerance
+from hal.enums import Arithmetic, FeatureLevel, OperandType, OperationType
+from hal.errors import BadInput
+from hal.graph import Operation
+from hal.model import Model
+from hal.names import suggest
+from hal.operand import Array, Shape
+
+ORACLE = CpuDriver()
+RELAXED = "relaxed"
+DISTRIBUTION_TOLERANCE = 0.025
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """One output. Without a `value`, only its type and shape are checked."""
+
+    shape: Shape
+    value: Array | None
+    tolerance: Tolerance
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    model: Model | None
+    """None if the case expects a failure, and validation has already provided it."""
+    inputs: Sequence[Array | None] = ()
+    outputs: Sequence[Expected | None] = ()
+    """None for an output that is ignored."""
+    _: KW_ONLY
+    expect_failure: bool = False
+    distribution_tolerance: float = 0
+    """If set, the output holds samples, whose shares must be this near the input's softmax."""
+    min_level: FeatureLevel | None = None
+    runtime_only: bool = False
+
+
+def case_from_oracle(name: str, model: Model, inputs: Sequence[Array | None]) -> Case:
+    """The case that expects the reference driver's outputs."""
+    return case_expecting(name, model, inputs, ORACLE.prepare(model).execute(inputs))
+
+
+def case_expecting(
+    name: str, model: Model, inputs: Sequence[Array | None], results: Sequence[Array]
+) -> Case:
+    if is_random(model.operations[-1]):
+        shapes = [Expected(result.shape, None, EXACT) for result in results]
+        return Case(name, model, inputs, shapes, distribution_tolerance=DISTRIBUTION_TOLERANCE)
+    # LSTM's first output is scratch space.
+    scratch = {op.output for op in model.operations if op.type.name.rpartition(".")[2] == "LSTM"}
+    outputs = [
+        None
+        if operand in scratch
+        else Expected(result.shape, result, strict_tolerance(model, operand))
+        for operand, result in zip(model.outputs, results, strict=True)
+    ]
+    return Case(name, model, inputs, outputs)
+
+
+def exact_case(case: Case, arithmetic: Arithmetic) -> Case:
+    """`case` in an arithmetic mode, whose very bits its integer outputs must have."""
+    if case.model is None or case.expect_failure or case.distribution_tolerance:
+        return case
+    model = replace(case.model, arithmetic=arithmetic)
+    # No mode fixes the last bit of a float, so nothing that is computed from one is exact.
+    if any(op.output.dtype.kind == "f" for op in model.operations):
+        return case
+    results = ORACLE.prepare(model).execute(case.inputs)
+    outputs = [
+        expected and Expected(result.shape, result, EXACT)
+        for expected, result in zip(case.outputs, results, strict=True)
+    ]
+    return replace(case, model=model, outputs=outputs)
+
+
+def is_random(op: Operation) -> bool:
+    return op.type is OperationType.RANDOM_MULTINOMIAL
+
+
+def type_label(operand_type: OperandType, relaxed: bool = False) -> str:
+    """What case names, filters and the matrix call a type: `float32`, `quant8_asymm`..."""
+    label = operand_type.name.removeprefix("TENSOR_").lower()
+    return RELAXED if relaxed and label == "float32" else label
+
+
+def type_labels(names: Iterable[str], known: Collection[str]) -> set[str]:
+    """The labels of the types that a user named."""
+    labels = {name.strip().lower().removeprefix("tensor_") for name in names}
+    if unknown := sorted(labels - set(known)):
+        hint = suggest(unknown[0], sorted(known))
+        raise BadInput(f"there is no case of the type `{unknown[0]}`", hint=hint)
+    return labels
+
+
+def main_type(op: Operation) -> OperandType:
+    """The type that an operation is said to work on."""
+    span = op.spans.get(op.declaration.typed_by or "")
+    return (op.inputs[span][0] if span and op.inputs[span] else op.output).type
+
+
+def copies(inputs: Sequence[Array | None]) -> list[Array | None]:
+    return [None if value is None else np.array(value, order="C") for value in inputs]

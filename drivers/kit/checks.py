@@ -1,0 +1,103 @@
+"""Checks: the named things that the kit asks of a driver."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from drivers.kit.blame import run_and_blame
+from drivers.kit.case_files import find_case_files, read_cases
+from drivers.kit.cases import Case, exact_case, main_type, type_label, type_labels
+from drivers.kit.outcomes import Outcome, Verdict
+from hal.driver import Driver
+from hal.enums import Arithmetic
+from hal.errors import BadInput
+from hal.files import StrPath
+from hal.names import canonical, suggest
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """One question to a driver. Making it is cheap: its cases are generated when it first runs."""
+
+    name: str
+    operation: str
+    """What it tests: one operation, several joined by `+`, or none."""
+    type: str
+    trial: Callable[[Driver], Outcome] = field(repr=False)
+    file: Path | None = None
+    reaches_driver: bool = True
+    """False for an invalid model, which validation refuses before any driver sees it."""
+
+    def run(self, driver: Driver) -> Outcome:
+        """Whatever the driver does, short of ending this process, is told in the outcome."""
+        outcome = self.trial(driver)
+        if outcome.verdict is Verdict.FAILED and self.operation and not outcome.blamed:
+            return replace(outcome, blamed=tuple(self.operation.split("+")))
+        return outcome
+
+    def matches(self, pattern: str) -> bool:
+        """Whether `pattern` is its name or operation, a glob of these, or a folder of its name."""
+        wanted, name = canonical(pattern).rstrip("/"), canonical(self.name)
+        return (
+            name == wanted
+            or fnmatchcase(name, wanted)
+            or fnmatchcase(name, f"{wanted}/*")
+            or fnmatchcase(canonical(self.operation), wanted)
+        )
+
+
+def file_checks(path: StrPath, exact: Arithmetic | None = None) -> list[Check]:
+    """A check for each case in a file or a folder."""
+    return [
+        _file_check(case, file, exact)
+        for file in find_case_files(path)
+        for case in read_cases(file)
+    ]
+
+
+def select(
+    checks: Sequence[Check],
+    only: Sequence[str] = (),
+    skip: Sequence[str] = (),
+    types: Sequence[str] = (),
+) -> list[Check]:
+    """The checks that the filters leave. A filter that matches nothing is a mistake."""
+    kept = _matching(checks, only) if only else set(checks)
+    kept -= _matching(checks, skip)
+    if types:
+        wanted = type_labels(types, {check.type for check in checks if check.type})
+        kept = {check for check in kept if check.type in wanted}
+    if not kept:
+        raise BadInput("the filters leave no check to run")
+    return [check for check in checks if check in kept]
+
+
+def _matching(checks: Sequence[Check], patterns: Iterable[str]) -> set[Check]:
+    found: set[Check] = set()
+    for pattern in patterns:
+        matches = {check for check in checks if check.matches(pattern)}
+        if not matches:
+            names = {check.name if "/" in pattern else check.operation for check in checks}
+            raise BadInput(f"no check matches `{pattern}`", hint=suggest(pattern, sorted(names)))
+        found |= matches
+    return found
+
+
+def _file_check(case: Case, file: Path, exact: Arithmetic | None) -> Check:
+    trial = functools.partial(_run_file_case, case, exact)
+    if case.model is None:
+        return Check(case.name, "", "", trial, file, reaches_driver=False)
+    # A file that is named for an operation tests that one; any others only feed it.
+    stem = file.name.split(".json")[0]
+    tested = [op for op in case.model.operations if op.type.name == stem] or case.model.operations
+    operation = "+".join(dict.fromkeys(op.type.name for op in tested))
+    label = type_label(main_type(tested[0]), case.model.relaxed)
+    return Check(case.name, operation, label, trial, file)
+
+
+def _run_file_case(case: Case, exact: Arithmetic | None, driver: Driver) -> Outcome:
+    return run_and_blame(exact_case(case, exact) if exact else case, driver)

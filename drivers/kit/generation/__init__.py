@@ -1,0 +1,1 @@
+"""Making seeded cases from the operation table."""

@@ -1,0 +1,107 @@
+"""The random decisions that make one case."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from hal.operand import Shape
+
+T = TypeVar("T")
+
+SMALL = 400
+"""The most elements that a tensor usually gets."""
+
+# On both sides of the widths of vectors and tiles.
+_AWKWARD_SIZES = (8, 9, 13, 16, 17, 19, 24, 31, 32, 33, 37, 64, 65, 67, 129, 131, 259)
+_ATTEMPTS_IN_TURN = 6
+
+
+class Unsuitable(Exception):
+    """These choices make no good case; others may."""
+
+
+class Choices:
+    """Decisions for case `number` of a series. A failed `attempt` is followed by another.
+
+    Every third case is plain: it keeps to the forms that real networks use, so that a narrow
+    driver is tested too.
+    """
+
+    def __init__(self, series: str, number: int, attempt: int, elements: int = SMALL) -> None:
+        self.number = number
+        self.attempt = attempt
+        self.elements = elements
+        self.plain = number % 3 == 0
+        self.random = random.Random(f"{series}/{number}/{attempt}")
+        self.arrays = np.random.default_rng(self.random.getrandbits(64))
+        self._series = series
+        self._asked: Counter[int] = Counter()
+
+    @property
+    def large(self) -> bool:
+        return self.elements > SMALL
+
+    def pick(self, *options: T) -> T:
+        """One of `options`. A series takes them in turn, in shuffled rounds, so none is missed."""
+        return self._in_turn(options, self.number)
+
+    def unless_plain(self, usual: T, *options: T) -> T:
+        """`usual` in a plain case, and otherwise one of `options`."""
+        return usual if self.plain else self._in_turn(options, self.number - self.number // 3 - 1)
+
+    def flag(self) -> bool:
+        return self.pick(False, True)
+
+    def chance(self, probability: float) -> bool:
+        return self.random.random() < probability
+
+    def between(self, low: int, high: int) -> int:
+        self.require(low <= high)
+        return self.random.randint(low, high)
+
+    def axis(self, rank: int) -> int:
+        """An axis, which unless the case is plain may count from the end."""
+        self.require(rank > 0)
+        return self.pick(*range(rank)) - rank * self.unless_plain(0, 0, 1)
+
+    def divisor(self, size: int) -> int:
+        """A divisor of `size`, and if possible a proper one."""
+        proper = [n for n in range(2, min(size, 9)) if size % n == 0]
+        return self.random.choice(proper or [size if size < 9 else 1])
+
+    def awkward_size(self, most: int) -> int:
+        fitting = [size for size in _AWKWARD_SIZES if size <= most]
+        return self.random.choice(fitting) if fitting else self.between(1, max(most, 1))
+
+    def sizes(self, rank: int) -> Shape:
+        """A shape of small sizes, which mostly differ, and often one that is awkward."""
+        sizes = self.random.sample(range(2, 8), rank) if rank <= 3 else None
+        sizes = sizes or [self.between(1, 2), *self.random.sample((2, 3, 4, 5), 3)][:rank]
+        sizes = [self.between(1, 2) for _ in range(rank - len(sizes))] + sizes
+        if rank > 1 and self.chance(0.3):
+            sizes[self.random.randrange(rank)] = 1
+        if rank and (self.large or self.chance(0.6)):
+            axis = self.random.choice([-1, self.random.randrange(rank)])
+            sizes[axis] = 1
+            sizes[axis] = self.awkward_size(self.elements // math.prod(sizes))
+        if rank and self.large:
+            sizes[self.random.randrange(rank)] *= self.elements // math.prod(sizes)
+        return tuple(sizes)
+
+    def require(self, holds: object) -> None:
+        if not holds:
+            raise Unsuitable
+
+    def _in_turn(self, options: Sequence[T], turn: int) -> T:
+        count = len(options)
+        self._asked[count] += 1
+        if self.attempt >= _ATTEMPTS_IN_TURN:
+            return self.random.choice(options)
+        order = random.Random(f"{self._series}/{count}/{self._asked[count]}/{turn // count}")
+        return order.sample(options, count)[turn % count]

@@ -1,0 +1,112 @@
+"""Arguments for any operation, guessed from its declaration. Its own rules refuse bad guesses."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, get_type_hints
+
+import numpy as np
+
+from drivers.kit.generation.draw import Draw
+from hal.enums import FusedActivation, OperandType, PaddingCode
+from hal.operand import Operand, Shape
+from hal.operations.parameters import Role
+from hal.operations.rules import OutputRequest
+from hal.operations.signature import NO_DEFAULT, Parameter
+
+_FIRST_GUESSES = 4
+"""After this many attempts, operands need no longer look like the main tensor."""
+
+
+def generic_arguments(draw: Draw) -> dict[str, Any]:
+    annotations = get_type_hints(draw.declaration.rule)
+    shape = draw.shape()
+    # A function that gave NaN last time may be one that is only defined near zero, or above it.
+    if draw.is_float and draw.given is None and draw.attempt % 3:
+        x = draw.main_holding(draw.arrays.uniform(0.1, 0.9 if draw.attempt % 3 > 1 else 4, shape))
+    else:
+        x = draw.main(shape, draw.pick(2, 8), bits=12)
+    draw.fragile = draw.attempt < 3 * _FIRST_GUESSES and draw.given is None
+    if draw.attempt > _FIRST_GUESSES and draw.chance(0.3):
+        draw.outputs = OutputRequest(count=draw.between(1, 3))
+
+    arguments: dict[str, Any] = {}
+    for parameter in draw.declaration.signature.parameters:
+        has_default = parameter.default is not NO_DEFAULT
+        if parameter.codec.role is not Role.ATTRIBUTE:
+            arguments[parameter.name] = _tensors(draw, parameter, x)
+        elif not (has_default and (draw.number == 0 or draw.chance(min(draw.attempt / 20, 0.7)))):
+            arguments[parameter.name] = _attribute(draw, parameter, annotations[parameter.name], x)
+    return arguments
+
+
+def _tensors(draw: Draw, parameter: Parameter, x: Operand) -> Any:
+    is_main = parameter.name == draw.declaration.typed_by
+    if parameter.codec.variadic:
+        return [x] * is_main + [_beside(draw, parameter, x) for _ in range(draw.between(1, 3))]
+    if is_main:
+        return x
+    if parameter.codec.omittable and draw.chance(0.3):
+        return None
+    return _beside(draw, parameter, x)
+
+
+def _beside(draw: Draw, parameter: Parameter, x: Operand) -> Operand:
+    """A tensor that may go with `x`."""
+    shape = x.dims if draw.attempt < _FIRST_GUESSES else _related_shape(draw, x.dims)
+    if draw.attempt >= _FIRST_GUESSES and draw.chance(0.3):
+        types = (OperandType.TENSOR_INT32, OperandType.TENSOR_BOOL8, OperandType.TENSOR_FLOAT32)
+        tensor = draw.holding(draw.arrays.integers(0, 2, shape), draw.random.choice(types))
+    else:
+        tensor = draw.tensor(shape, like=x if draw.attempt % 2 else None, bits=12)
+    is_data = parameter.codec.role is Role.DATA
+    return draw.maybe_feed(tensor) if is_data else draw.rarely_feed(tensor)
+
+
+def _related_shape(draw: Draw, shape: Shape) -> Shape:
+    other = draw.between(2, 5)
+    last = shape[-1:]
+    related = [shape, last, (1,), shape[:1], (other,), (other, *last), (*last, other), shape[::-1]]
+    return draw.random.choice(related)
+
+
+def _attribute(draw: Draw, parameter: Parameter, annotation: Any, x: Operand) -> Any:
+    default = parameter.default
+    if annotation is FusedActivation:
+        return draw.activation()
+    if isinstance(annotation, type) and issubclass(annotation, IntEnum):
+        return draw.pick(*annotation)
+    if annotation is bool:
+        return draw.flag()
+    if annotation is float:
+        usual = default if isinstance(default, float) and default else 1.0
+        return usual * draw.pick(0.5, 1.5, 0.25, 2.0)
+    if annotation is int:
+        return draw.axis(len(x.dims)) if "axis" in parameter.name else _small_integer(draw)
+    if PaddingCode in getattr(annotation, "__args__", ()):
+        return draw.pick(*PaddingCode)
+    # Any other codec is given operands of the types that one of its forms lists.
+    form = draw.random.choice(parameter.codec.forms)
+    return [_attribute_operand(draw, types, x) for types in form]
+
+
+def _small_integer(draw: Draw) -> int:
+    return draw.random.choice((1, 2, 2, 3) if draw.attempt < _FIRST_GUESSES else (0, 1, 2, 3, 4, 8))
+
+
+def _attribute_operand(draw: Draw, types: frozenset[OperandType], x: Operand) -> Operand:
+    halves = types & {OperandType.FLOAT16} if x.dtype == np.float16 else set()
+    operand = Operand(min(halves or types))
+    draw.require(operand.type is not OperandType.SUBGRAPH and not operand.is_quantized)
+    if not operand.is_tensor:
+        return Operand(operand.type, value=np.asarray(_small_integer(draw)).astype(operand.dtype))
+    rank = len(x.dims)
+    guesses = [
+        [draw.axis(rank)],
+        draw.arrays.permutation(rank),
+        draw.arrays.integers(1, 3, rank),
+        draw.arrays.integers(0, 3, (rank, 2)),
+        draw.arrays.integers(1, 3, 2),
+        x.dims[::-1],
+    ]
+    return Operand(operand.type, value=np.asarray(draw.random.choice(guesses), operand.dtype))

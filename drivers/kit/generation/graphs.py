@@ -1,0 +1,138 @@
+"""Cases of several operations, where faults of fusion and of memory planning show."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from drivers.kit.cases import Case, case_expecting, is_random
+from drivers.kit.generation.choices import Choices, Unsuitable
+from drivers.kit.generation.draw import Draw, Flavour
+from drivers.kit.generation.single import is_telling
+from drivers.kit.generation.steps import Step, assemble, draw_step
+from drivers.kit.propagation import allowing_for_propagation
+from hal.interpreter import CONTROL_FLOW
+from hal.model import Model
+from hal.operand import Operand
+from hal.operations.table import Declaration
+
+Accepts = Callable[[Model], bool]
+"""Whether a driver takes a model of one operation."""
+
+_ATTEMPTS = 12
+_ATTEMPTS_AT_A_STEP = 8
+_MAX_ELEMENTS = 20_000
+_WIDEST_TOLERANCE = 1 / 8
+"""As a share of an output's range. A graph that needs more could hide a fault."""
+
+
+class _Growth:
+    """A graph that is being grown, one operation at a time."""
+
+    def __init__(self, flavour: Flavour, series: str, number: int, attempt: int, accepts: Accepts):
+        self.choices = Choices(series, number, attempt)
+        self.steps: list[Step] = []
+        self._flavour = flavour
+        self._series = series
+        self._accepts = accepts
+
+    @property
+    def computed(self) -> list[Operand]:
+        return [output for step in self.steps for output in step.outputs if output.is_tensor]
+
+    def add(self, declaration: Declaration, given: Operand | None) -> bool:
+        """Try to add an operation that reads `given`, or else a new input."""
+        if (given.type if given else self._flavour.type) not in declaration.levels:
+            return False
+        tensors = [o for step in self.steps for o in step.inputs if o in step.fed] + self.computed
+        others = [tensor for tensor in dict.fromkeys(tensors) if tensor is not given]
+        series, number = f"{self._series}/{len(self.steps)}", self.choices.number
+        for attempt in range(_ATTEMPTS_AT_A_STEP):
+            attempt += self.choices.attempt * _ATTEMPTS_AT_A_STEP
+            draw = Draw(
+                declaration, self._flavour, series, number, attempt, given=given, others=others
+            )
+            try:
+                step, alone = draw_step(draw)
+            except Unsuitable:
+                continue
+            if self._fits(step, alone.model, given) and self._accepts(alone.model):
+                self.steps.append(step)
+                return True
+        return False
+
+    def _fits(self, step: Step, model: Model, given: Operand | None) -> bool:
+        op = model.operations[0]
+        if is_random(op) or op.type in CONTROL_FLOW or not all(o.is_sized for o in op.outputs):
+            return False
+        if (given and given not in step.inputs) or not is_telling(step):
+            return False
+        # An index or a truth value can flip on a last digit, which no tolerance would cover.
+        reads_rounded = any(_is_rounded(o) and o in self.computed for o in step.inputs)
+        if reads_rounded and not all(map(_is_rounded, step.outputs)):
+            return False
+        return sum(output.size for output in step.outputs) <= _MAX_ELEMENTS
+
+    def case(self, name: str) -> Case | None:
+        """The graph as a case, unless it magnifies rounding errors too much."""
+        read = {operand for step in self.steps for operand in step.inputs}
+        # A tensor that is both read and an output is one that a fusion must not remove.
+        share = 0 if self.choices.plain else 0.35
+        written = [output for step in self.steps for output in step.outputs]
+        outputs = [o for o in written if o not in read or self.choices.chance(share)]
+        whole = assemble(self.steps, outputs, self._flavour.relaxed)
+        model = replace(whole.model, name=name)
+        case = case_expecting(name, model, whole.inputs, [output.data for output in outputs])
+        case = allowing_for_propagation(case)
+        for expected in filter(None, case.outputs):
+            assert expected.value is not None
+            extent = np.ptp(expected.value.astype(np.float64))
+            if expected.tolerance.atol > max(_WIDEST_TOLERANCE * extent, 0):
+                return None
+        return case
+
+
+def _is_rounded(operand: Operand) -> bool:
+    return operand.is_quantized or operand.dtype.kind == "f"
+
+
+def chain_case(
+    operations: Sequence[Declaration], flavour: Flavour, number: int, seed: int, accepts: Accepts
+) -> Case:
+    """These operations, each reading the one before. Raises `Unsuitable` if there is no case."""
+    name = f"{'+'.join(declaration.name for declaration in operations)}/{flavour.label}"
+    for attempt in range(_ATTEMPTS):
+        growth = _Growth(flavour, f"{seed}/{name}", number, attempt, accepts)
+        added = (growth.add(d, growth.computed[-1] if growth.steps else None) for d in operations)
+        if all(added) and (case := growth.case(f"{name}/{number}")):
+            return case
+    raise Unsuitable
+
+
+def random_graph_case(
+    name: str,
+    operations: Sequence[Declaration],
+    flavour: Flavour,
+    number: int,
+    seed: int,
+    accepts: Accepts,
+    max_operations: int,
+) -> Case:
+    """A graph with branches, of `operations`, which a list may repeat to favour some."""
+    for attempt in range(_ATTEMPTS):
+        growth = _Growth(flavour, f"{seed}/graph/{flavour.label}", number, attempt, accepts)
+        choices = growth.choices
+        wanted = choices.between(min(3, max_operations), max_operations)
+        for _ in range(4 * wanted):
+            computed = growth.computed
+            given = choices.random.choice(computed[-1:] * len(computed) + computed or [None])
+            growth.add(choices.random.choice(operations), given)
+            if len(growth.steps) == wanted:
+                break
+        while len(growth.steps) >= 2:
+            if case := growth.case(name):
+                return case
+            growth.steps.pop()
+    raise Unsuitable

@@ -1,0 +1,74 @@
+"""Between real numbers and the tensors that stand for them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from drivers.kit.cases import ORACLE
+from hal.enums import OperandType
+from hal.errors import HalError
+from hal.model import Model
+from hal.operand import DTYPES, Array, Operand
+from hal.operations.rules import Quantization
+
+
+def real_values(operand: Operand, stored: Array) -> Array:
+    if operand.channel_scales:
+        others = [axis for axis in range(stored.ndim) if axis != operand.channel_dim]
+        return np.asarray(stored * np.expand_dims(operand.channel_scales, others))
+    return np.asarray((stored.astype(np.float64) - operand.zero_point) * (operand.scale or 1))
+
+
+def stored_values(real: Array, operand_type: OperandType, quantization: Quantization) -> Array:
+    scale, zero_point = quantization
+    bounds = np.iinfo(DTYPES[operand_type])
+    steps = np.rint(np.asarray(real, np.float64) / scale) + zero_point
+    return np.asarray(np.clip(steps, bounds.min, bounds.max), DTYPES[operand_type])
+
+
+def quantization_for(operand_type: OperandType, low: float, high: float) -> Quantization:
+    """The finest quantisation that spans `low`, `high` and zero."""
+    low, high = min(low, 0.0), max(high, 0.0)
+    bounds = np.iinfo(DTYPES[operand_type])
+    if "ASYMM" not in operand_type.name:
+        return float(np.float32((max(-low, high) or 1) / bounds.max)), 0
+    scale = float(np.float32(((high - low) or 1) / (bounds.max - bounds.min)))
+    return scale, min(bounds.min + round(-low / scale), bounds.max)
+
+
+def real_results(model: Model, inputs: Sequence[Array | None]) -> list[Array] | None:
+    """What a quantised model computes with no rounding, or None if it has no float form."""
+    pairs = zip(model.inputs, inputs, strict=True)
+    given = {operand.index: value for operand, value in pairs}
+    operands = list(model.operands)
+    try:
+        for operand in _with_bias_scales(model):
+            if operand.is_quantized or operand.scale or operand.channel_scales:
+                operands[operand.index] = _as_float(operand)
+                if (value := given.get(operand.index)) is not None:
+                    given[operand.index] = real_values(operand, value).astype(np.float32)
+        floating = replace(model, main=model.main.with_operands(operands))
+        return ORACLE.prepare(floating).execute(list(given.values()))
+    except HalError:
+        return None
+
+
+def _with_bias_scales(model: Model) -> list[Operand]:
+    """The operands, with the scales that biases beside per-channel weights leave implicit."""
+    operands = list(model.operands)
+    for op in model.operations:
+        if len(op.inputs) > 2 and op.inputs[1].channel_scales:
+            x, weights, bias = op.inputs[:3]
+            scales = tuple(x.scale * scale for scale in weights.channel_scales)
+            operands[bias.index] = bias.evolved(channel_scales=scales)
+    return operands
+
+
+def _as_float(operand: Operand) -> Operand:
+    value = None if operand.value is None else real_values(operand, operand.value)
+    return Operand(
+        OperandType.TENSOR_FLOAT32, operand.shape, value=value, lifetime=operand.lifetime
+    )

@@ -1,0 +1,229 @@
+"""Recipes for convolutions, matrix products, pools and resizing."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from drivers.kit.generation.draw import Draw, in_layout, root_mean_square
+from drivers.kit.generation.recipes import Arguments, recipe
+from hal.enums import FusedActivation, Layout, OperandType, PaddingCode
+from hal.operand import Operand, Shape
+
+Pair = tuple[int, int]
+
+_KERNELS = ((1, 1), (3, 3), (3, 3), (2, 2), (5, 5), (1, 3), (3, 2), (2, 4), (3, 1), (1, 1), (7, 7))
+_TYPICAL_SUM = 3.0
+"""Large enough for RELU6 to matter, and small enough for float32 sums to stay in tolerance."""
+_LONGEST_INEXACT_SUM = 200
+_DEEP = 1500
+"""So many products of large 8-bit values that their sum needs over 24 bits."""
+
+
+def _is_deep(draw: Draw) -> bool:
+    return draw.number % 12 in (6, 7) and not draw.given and not draw.large
+
+
+def _layer(
+    draw: Draw, x_shape: Shape, weights_shape: Shape, fan_in: int, channel_axis: int = 0
+) -> tuple[Operand, Operand, Operand | None]:
+    """The input, the weights and the bias of a layer that sums `fan_in` products."""
+    coarse = draw.is_float and (draw.half or fan_in > _LONGEST_INEXACT_SUM)
+    if draw.quantized and fan_in >= _DEEP and _is_deep(draw):
+        x = draw.main_holding(draw.arrays.uniform(0.7, 1, x_shape))
+        levels = draw.arrays.uniform(0.2, 1, weights_shape[:1] + (1,) * (len(weights_shape) - 1))
+        values = levels * draw.arrays.uniform(0.9, 1, weights_shape) * (4 / fan_in)
+    else:
+        x = draw.main(x_shape, coarse=coarse)
+        reach = _TYPICAL_SUM * math.sqrt(3 / fan_in) / root_mean_square(x)
+        values = draw.arrays.uniform(-reach, reach, weights_shape)
+    offsets = draw.arrays.uniform(-2, 2, weights_shape[channel_axis])
+    if coarse and not draw.given:
+        values, offsets = (
+            np.floor(values * 8 + draw.arrays.random(weights_shape)) / 8,
+            np.rint(offsets * 8) / 8,
+        )
+    weights = _weights(draw, values, channel_axis)
+    bias = None if draw.wide and draw.flag() else draw.rarely_feed(_bias(draw, offsets, x, weights))
+    return x, draw.rarely_feed(weights), bias
+
+
+def _weights(draw: Draw, values: Any, channel_axis: int) -> Operand:
+    if not draw.quantized:
+        return draw.holding(values)
+    is_16_bit = draw.dtype.itemsize == 2
+    may_be_per_channel = draw.wide or draw.declaration.name != "FULLY_CONNECTED"
+    if may_be_per_channel and (is_16_bit or draw.flag()):
+        return draw.per_channel(values, channel_axis)
+    if draw.dtype.kind == "i" and (draw.plain or draw.wide):
+        # Converters give signed weights no zero point.
+        return draw.holding(values, quantization=(float(abs(values).max()) / 127, 0))
+    return draw.holding(values)
+
+
+def _bias(draw: Draw, offsets: Any, x: Operand, weights: Operand) -> Operand:
+    if not draw.quantized:
+        return draw.holding(offsets)
+    scales = x.scale * np.asarray(weights.channel_scales or weights.scale)
+    bias_type = OperandType.TENSOR_INT64 if x.dtype.itemsize == 2 else OperandType.TENSOR_INT32
+    return Operand(bias_type, value=np.rint(offsets / scales), scale=x.scale * weights.scale)
+
+
+def _stride(draw: Draw) -> Pair:
+    side = draw.pick(1, 2)
+    return draw.unless_plain((side, side), (1, 1), (2, 2), (1, 2), (2, 1), (3, 3), (3, 2), (1, 4))
+
+
+def _padding(draw: Draw, extent: Pair) -> PaddingCode | tuple[int, ...]:
+    """Explicit padding differs on each side, and leaves no window wholly outside."""
+    explicit = tuple(draw.between(0, min(side - 1, 3)) for side in extent for _ in range(2))
+    implicit = draw.pick(PaddingCode.SAME, PaddingCode.VALID, PaddingCode.SAME)
+    return draw.unless_plain(implicit, implicit, explicit) if draw.chance(0.85) else explicit
+
+
+def _with_layout(draw: Draw, arguments: Arguments, layout: Layout, **later: Any) -> Arguments:
+    """Add the optional operands. At their defaults they are mostly, but not always, left out."""
+    if layout is Layout.NCHW or later or (not draw.plain and draw.chance(0.3)):
+        return arguments | {"layout": layout} | later
+    return arguments
+
+
+@recipe("CONV_2D", "DEPTHWISE_CONV_2D", cases=48)
+@recipe("GROUPED_CONV_2D", cases=24)
+def convolution(draw: Draw) -> Arguments:
+    name = draw.declaration.name.removeprefix("litert.")
+    kernel, layout = draw.pick(*_KERNELS), draw.layout()
+    dilation = draw.unless_plain((1, 1), (1, 1), (2, 2), (1, 2), (3, 1), (1, 1), (2, 3))
+    if name == "GROUPED_CONV_2D" and not draw.wide:
+        dilation = (1, 1)
+    extent = ((kernel[0] - 1) * dilation[0] + 1, (kernel[1] - 1) * dilation[1] + 1)
+    # SAME padding also allows an image that is smaller than the kernel.
+    batches, height, width, channels = draw.image(max(extent) if draw.chance(0.85) else 1)
+    if _is_deep(draw) and name == "CONV_2D":
+        batches, (height, width), channels = 1, np.add(extent, 2), _DEEP // math.prod(kernel) + 3
+    units = draw.awkward_size(70) if draw.pick(False, False, True) else draw.between(2, 7)
+    units = min(units, 9) if draw.large else units
+
+    arguments: Arguments = {}
+    if name == "DEPTHWISE_CONV_2D":
+        multiplier = arguments["multiplier"] = draw.unless_plain(1, 1, 2, 3)
+        shape, depth, channel_axis = (1, *kernel, channels * multiplier), 1, 3
+    elif name == "GROUPED_CONV_2D":
+        groups = arguments["groups"] = draw.divisor(channels) if draw.given else draw.pick(2, 3, 4)
+        depth = max(channels // groups, 1)
+        shape, channels, channel_axis = (groups * min(units, 5), *kernel, depth), depth * groups, 0
+    else:
+        shape, depth, channel_axis = (units, *kernel, channels), channels, 0
+    image = in_layout((batches, height, width, channels), layout)
+    layer = _layer(draw, image, shape, math.prod(kernel) * depth, channel_axis)
+    arguments |= dict(zip(("x", "filter", "bias"), layer, strict=True))
+    arguments |= {"padding": _padding(draw, extent), "stride": _stride(draw)}
+    arguments["activation"] = draw.activation()
+    return _with_layout(
+        draw, arguments, layout, **({"dilation": dilation} if max(dilation) > 1 else {})
+    )
+
+
+@recipe("TRANSPOSE_CONV_2D", cases=24)
+def transpose_convolution(draw: Draw) -> Arguments:
+    kernel, stride, layout = draw.pick(*_KERNELS[:-2]), _stride(draw), draw.layout()
+    batches, height, width, channels = draw.image()
+    units = draw.awkward_size(20) if draw.chance(0.3) and not draw.large else draw.between(1, 4)
+    image = in_layout((batches, height, width, channels), layout)
+    x, weights, bias = _layer(draw, image, (units, *kernel, channels), math.prod(kernel) * channels)
+    padding: Any = _padding(draw, kernel)
+    if isinstance(padding, PaddingCode):
+        sides = [
+            size * step if padding is PaddingCode.SAME else (size - 1) * step + taps
+            for size, step, taps in zip((height, width), stride, kernel, strict=True)
+        ]
+        padding = in_layout((batches, *sides, units), layout), padding
+    arguments = {"x": x, "filter": weights, "bias": bias, "padding": padding, "stride": stride}
+    return arguments | {"activation": draw.activation(), "layout": layout}
+
+
+@recipe("FULLY_CONNECTED", cases=24)
+def fully_connected(draw: Draw) -> Arguments:
+    shape = draw.shape(2, 4)
+    if _is_deep(draw):
+        shape = (draw.between(1, 3), _DEEP + draw.between(0, 700))
+    depth = draw.random.choice([shape[-1], math.prod(shape[1:])])
+    units = draw.awkward_size(min(260, 40_000 // depth, 80_000 * depth // math.prod(shape)))
+    if draw.flag():
+        units = min(units, draw.between(2, 7))
+    x, weights, bias = _layer(draw, shape, (units, depth), depth)
+    return {"x": x, "weights": weights, "bias": bias, "activation": draw.activation()}
+
+
+@recipe("BATCH_MATMUL", cases=12)
+def batch_matmul(draw: Draw) -> Arguments:
+    shape, adj_x, adj_y = draw.shape(2, 4), draw.flag(), draw.flag()
+    depth, columns = shape[-2 if adj_x else -1], draw.random.choice((1, 2, 3, 5, 9, 17))
+    batches = shape[:-2] if not draw.wide or draw.flag() else ()
+    other = (*batches, columns, depth) if adj_y else (*batches, depth, columns)
+    style = {"coarse": draw.half or depth > 32, "bits": 8}
+    x, y = draw.main(shape, 2, **style), draw.partner(other, 0.5, **style)
+    return {"x": x, "y": y, "adj_x": adj_x, "adj_y": adj_y}
+
+
+@recipe("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D", cases=24)
+def pool(draw: Draw) -> Arguments:
+    size, layout = draw.pick(*_KERNELS[1:-2], (2, 2), (4, 4)), draw.layout()
+    image = draw.image(max(size) if draw.chance(0.85) else 1)
+    padding, activation = _padding(draw, size), draw.activation()
+    if draw.number % 12 in (6, 7) and not draw.given:
+        # One window over all, whose 8-bit sum needs more than 16 bits.
+        size = (7, 7) if draw.half else (draw.between(23, 26), draw.between(23, 26))
+        image, padding = (1, *size, draw.between(3, 9)), PaddingCode.VALID
+        activation = FusedActivation.NONE
+    if activation is not FusedActivation.NONE and not draw.given:
+        # Noise alone would pool to much the same in every window, all on one side of the clamp.
+        ends = (-3, 1.5) if activation is FusedActivation.RELU1 else (-3, 7)
+        levels = draw.arrays.permutation(np.linspace(*ends, image[3] + 1))[1:]
+        values = np.rint((levels + draw.arrays.uniform(-2, 2, image)) * 4) / 4
+        x = draw.main_holding(values.transpose(in_layout(range(4), layout)))
+    else:
+        coarse = draw.half or math.prod(size) > 16
+        x = draw.main(in_layout(image, layout), coarse=coarse, lopsided=True)
+    arguments = {"x": x, "padding": padding, "stride": _stride(draw), "size": size}
+    return _with_layout(draw, arguments | {"activation": activation}, layout)
+
+
+@recipe("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", cases=18)
+def resize(draw: Draw) -> Arguments:
+    layout = draw.layout()
+    batches, height, width, channels = draw.image(2)
+    option = draw.pick(None, "align_corners", "half_pixel_centers")
+    size: Any = tuple(_resized(draw, side, option) for side in (height, width))
+    factors = tuple(new / old for new, old in zip(size, (height, width), strict=True))
+    if all(float(np.float16(factor)) == factor for factor in factors) and not draw.plain:
+        size = factors
+    x = draw.main(in_layout((batches, height, width, channels), layout), 1)
+    arguments = {"x": x, "size": size}
+    return _with_layout(draw, arguments, layout, **({option: True} if option else {}))
+
+
+def _resized(draw: Draw, side: int, option: str | None) -> int:
+    """A new length, for which the rounding of the scale cannot change the result."""
+    corner = option == "align_corners"
+    is_nearest = "NEAREST" in draw.declaration.name
+
+    def is_safe(length: int) -> bool:
+        scale = Fraction(side - corner, max(length - corner, 1))
+        if scale.denominator.bit_count() == 1:
+            return True
+        if not is_nearest:
+            # Fixed-point and long float coordinates both drift from the true ones.
+            return not draw.quantized and side <= 10
+        offset = Fraction(1, 2) if option == "half_pixel_centers" else 0
+        places = ((i + offset) * scale + Fraction(corner, 2) for i in range(1, length))
+        return all(place.denominator > 1 for place in places)
+
+    lengths = list(range(1, 2 * side + 2 if draw.large else 3 * side + 1))
+    draw.random.shuffle(lengths)
+    if draw.chance(0.3):
+        lengths.insert(0, 2 * side)
+    return next((length for length in lengths if length != side and is_safe(length)), side)

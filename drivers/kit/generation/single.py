@@ -1,0 +1,82 @@
+"""Cases of one operation."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from drivers.kit.cases import Case, case_expecting
+from drivers.kit.generation.choices import SMALL, Unsuitable
+from drivers.kit.generation.draw import Draw, Flavour
+from drivers.kit.generation.recipes import case_count
+from drivers.kit.generation.steps import Step, draw_step
+from hal.enums import OperandType
+from hal.operand import DTYPES, Array
+from hal.operations.declared.opaque import UNKNOWN_OPERATION
+from hal.operations.table import Declaration, OperationKind, declarations
+from hal.operations.type_sets import EXTENSION_TYPES, NO_TYPES
+
+_ATTEMPTS = 200
+_ATTEMPTS_FOR_A_TELLING_CASE = 10
+_LARGE = 6_000
+_LARGE_IN_8_BITS = 80_000
+"""Past what a 16-bit index reaches."""
+
+
+def testable_operations() -> list[Declaration]:
+    """Every declared operation whose meaning is known."""
+    opaque = (OperationKind.OEM, OperationKind.INTERNAL)
+    return [d for d in declarations() if d.kind not in opaque and d.type is not UNKNOWN_OPERATION]
+
+
+def flavours_of(declaration: Declaration) -> list[Flavour]:
+    # "Any tensor" in an NNAPI operation means any that NNAPI has.
+    foreign = EXTENSION_TYPES if declaration.kind is OperationKind.NNAPI else NO_TYPES
+    types = sorted(declaration.levels.keys() - foreign - {OperandType.TENSOR_OEM_BYTE})
+    flavours = [Flavour(type) for type in types]
+    if OperandType.TENSOR_FLOAT32 in types:
+        flavours.insert(1, Flavour(OperandType.TENSOR_FLOAT32, relaxed=True))
+    return flavours
+
+
+def single_case(declaration: Declaration, flavour: Flavour, number: int, seed: int) -> Case:
+    """A case that depends on nothing but these arguments. Raises `Unsuitable` if there is none."""
+    name = f"{declaration.name}/{flavour.label}"
+    elements = _elements(declaration, flavour, number)
+    case, cause = None, ""
+    for attempt in range(_ATTEMPTS):
+        draw = Draw(declaration, flavour, f"{seed}/{name}", number, attempt, elements)
+        try:
+            step, alone = draw_step(draw)
+        except Unsuitable as refusal:
+            cause = str(refusal) or cause
+            continue
+        model = replace(alone.model, name=f"{name}/{number}")
+        case = case_expecting(model.name, model, alone.inputs, step.results)
+        # A result of one element, as when every axis is reduced, is a form of its own.
+        is_lone = step.results[0].size == 1 and not (draw.plain or draw.clamped)
+        if is_lone or is_telling(step) or attempt >= _ATTEMPTS_FOR_A_TELLING_CASE:
+            break
+    if case is None:
+        raise Unsuitable(cause)
+    return case
+
+
+def is_telling(step: Step) -> bool:
+    """Whether the results vary enough for a fault to show, as they do not if all saturate."""
+    if step.type.name.endswith(("FILL", "ZEROS_LIKE", "RANK", "SHAPE")):
+        return True
+    return any(_varies(result) for result in step.results)
+
+
+def _varies(result: Array) -> bool:
+    sample = result.ravel()[:: result.size // 500 | 1]
+    return bool(np.unique(sample, return_counts=True)[1].max() <= 0.92 * sample.size)
+
+
+def _elements(declaration: Declaration, flavour: Flavour, number: int) -> int:
+    """The fourth case of each twenty-four is large, and plain, so that most drivers take it."""
+    if number % 24 != 3 or case_count(declaration) < 4:
+        return SMALL
+    return _LARGE_IN_8_BITS if DTYPES[flavour.type].itemsize == 1 else _LARGE

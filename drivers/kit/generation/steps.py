@@ -1,0 +1,151 @@
+"""From a recipe's arguments to an operation with known results, and from those to a model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from drivers.kit.cases import ORACLE, is_random
+from drivers.kit.generation.choices import Unsuitable
+from drivers.kit.generation.draw import Draw
+from drivers.kit.generation.real_numbers import quantization_for, real_results
+from drivers.kit.generation.recipes import recipe_for
+from drivers.kit.tolerances import find_mismatch, strict_tolerance
+from hal.enums import OperandLifeTime
+from hal.errors import HalError, InvalidModel
+from hal.graph import Graph, Node
+from hal.model import Model
+from hal.operand import Array, Operand
+from hal.operations.checking import check_operation
+from hal.operations.rules import OutputRequest
+from hal.operations.table import AnyOperationType
+
+_LARGEST_HALF = 60_000
+_NUDGES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """An operation whose operands all hold their values. Those in `fed` are the model's inputs."""
+
+    type: AnyOperationType
+    inputs: Sequence[Operand]
+    outputs: Sequence[Operand]
+    fed: Sequence[Operand]
+    results: Sequence[Array] = ()
+
+
+@dataclass(frozen=True)
+class Assembly:
+    model: Model
+    inputs: list[Array]
+
+
+def assemble(steps: Sequence[Step], outputs: Sequence[Operand], relaxed: bool) -> Assembly:
+    """The model of `steps`. What one of them feeds, or reads from a step left out, is an input."""
+    positions: dict[Operand, int] = {}
+
+    def numbered(operands: Sequence[Operand]) -> list[int]:
+        return [positions.setdefault(operand, len(positions)) for operand in operands]
+
+    nodes = [Node(step.type, numbered(step.inputs), numbered(step.outputs)) for step in steps]
+    written = {operand for step in steps for operand in step.outputs}
+    fed = {operand for step in steps for operand in step.fed} - written
+    inputs = [operand for operand in positions if operand in fed]
+    operands = [
+        o.evolved(value=None, lifetime=OperandLifeTime.TEMPORARY_VARIABLE)
+        if o in written or o in fed
+        else o
+        for o in positions
+    ]
+    graph = Graph(operands, nodes, numbered(inputs), numbered(outputs))
+    return Assembly(Model(graph, relaxed=relaxed), [operand.data for operand in inputs])
+
+
+def draw_step(draw: Draw) -> tuple[Step, Assembly]:
+    """Draw one operation and compute it, or raise `Unsuitable`."""
+    try:
+        with np.errstate(all="ignore"):
+            step = _unfinished_step(draw)
+        alone = assemble([step], step.outputs, draw.flavour.relaxed)
+        results = ORACLE.prepare(alone.model).execute(alone.inputs)
+    except HalError as error:
+        raise Unsuitable(str(error)) from error
+    for result in results:
+        draw.require(result.size)
+        if result.dtype.kind == "f":
+            draw.require(abs(result).max() < (_LARGEST_HALF if draw.half else np.inf))
+    if draw.fragile:
+        draw.require(_is_steady(draw, alone, results))
+    outputs = [
+        operand.evolved(value=result, shape=result.shape, lifetime=OperandLifeTime.CONSTANT_COPY)
+        for operand, result in zip(step.outputs, results, strict=True)
+    ]
+    return replace(step, outputs=outputs, results=results), alone
+
+
+def _unfinished_step(draw: Draw) -> Step:
+    declaration = draw.declaration
+    inputs = declaration.signature.encode(recipe_for(declaration)(draw), draw.type)
+    fed = [*draw.fed, *draw.others, *([draw.given] if draw.given else [])]
+    wanted = draw.outputs
+    try:
+        outputs = check_operation(declaration, inputs, wanted).outputs
+    except InvalidModel:
+        if not isinstance(wanted, OutputRequest) or wanted.scale:
+            raise
+        # The rules leave the output's scale open. A huge one passes them all for now.
+        outputs = check_operation(declaration, inputs, replace(wanted, scale=1e9)).outputs
+        outputs = _calibrated(draw, Step(declaration.type, inputs, outputs, fed))
+    return Step(declaration.type, inputs, outputs, fed)
+
+
+def _calibrated(draw: Draw, step: Step) -> tuple[Operand, ...]:
+    """The outputs, with quantisations that suit their real values."""
+    alone = assemble([step], step.outputs, relaxed=False)
+    results = real_results(alone.model, alone.inputs)
+    outputs = list(step.outputs)
+    for position, output in enumerate(outputs):
+        if not output.is_quantized:
+            continue
+        low, high = _range(results[position]) if results else (-4.0, 4.0)
+        # A clamp only shows if it lies inside the output's range. Otherwise, sometimes saturate.
+        margins = (0.15, 0.4) if draw.clamped else (0, -0.15, 0.3, 0.05)
+        margin = draw.pick(*margins) * ((high - low) or abs(high))
+        below, above = (margin * draw.random.uniform(0.5, 1) for _ in range(2))
+        scale, zero_point = quantization_for(output.type, low - below, high + above)
+        outputs[position] = output.evolved(scale=scale, zero_point=zero_point)
+    return tuple(outputs)
+
+
+def _range(values: Array) -> tuple[float, float]:
+    if not values.size or not np.isfinite(values).all():
+        raise Unsuitable
+    return float(values.min()), float(values.max())
+
+
+def _is_steady(draw: Draw, alone: Assembly, results: Sequence[Array]) -> bool:
+    """Whether the results stay in tolerance when the float inputs move by their last digit."""
+    model = alone.model
+    if is_random(model.operations[0]):
+        return True
+    prepared = ORACLE.prepare(model)
+    last_digit = 2**-10 if draw.half else 2**-22
+    for _ in range(_NUDGES):
+        nudged = [
+            np.asarray(x * (1 + last_digit * draw.arrays.uniform(-1, 1, x.shape)), x.dtype)
+            if x.dtype.kind == "f"
+            else x
+            for x in alone.inputs
+        ]
+        try:
+            moved = prepared.execute(nudged)
+        except HalError:
+            return False
+        for operand, before, after in zip(model.outputs, results, moved, strict=True):
+            tolerance = strict_tolerance(model, operand)
+            if before.shape != after.shape or find_mismatch(before, after, tolerance):
+                return False
+    return True

@@ -1,0 +1,124 @@
+"""The kit's own checks, which need no outside data."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+from drivers.kit import contract
+from drivers.kit.bias import try_bias
+from drivers.kit.cases import Case
+from drivers.kit.checks import Check
+from drivers.kit.combinations import combination_checks
+from drivers.kit.generation.single import flavours_of, testable_operations
+from drivers.kit.outcomes import Outcome, unsupported
+from drivers.kit.running import Trial, run_trial
+from drivers.kit.series import Series
+from hal.driver import Driver
+from hal.enums import Arithmetic
+
+Pick = Callable[[Driver], Iterable[Case]]
+"""Chooses, among the cases that a driver passes, those that a trial needs."""
+
+_CONTRACT: dict[str, Trial] = {
+    "identity": contract.try_identity,
+    "capabilities": contract.try_capabilities,
+    "support": contract.try_support,
+    "options": contract.try_options,
+    "two-models": contract.try_two_models,
+    "strided-inputs": contract.try_strided_inputs,
+    "short-buffers": contract.try_short_buffers,
+    "cache": contract.try_cache,
+    "deadlines": contract.try_deadlines,
+    "loop-timeout": contract.try_loop_timeout,
+}
+_SAMPLES = 5
+_CASES_FOR_BIAS = 16
+_PER_CHANNEL_OPERATIONS = ("CONV_2D", "litert.FULLY_CONNECTED")
+
+
+def generated_checks(seed: int = 0, exact: Arithmetic | None = None) -> list[Check]:
+    """Checks of every declared operation, of common combinations and of the contract."""
+    table = {
+        declaration.name: [Series(declaration, f, seed, exact) for f in flavours_of(declaration)]
+        for declaration in testable_operations()
+    }
+    checks = [check for name, row in table.items() for check in _operation_checks(name, row)]
+    checks += combination_checks(table, seed, exact)
+    samples = functools.partial(_samples, list(table.values()))
+    return checks + [
+        _further_check(f"contract/{name}", "", "", trial, samples)
+        for name, trial in _CONTRACT.items()
+    ]
+
+
+def _operation_checks(operation: str, row: Sequence[Series]) -> Iterator[Check]:
+    for series in row:
+        label = series.flavour.label
+        for number in range(series.count):
+            run = functools.partial(series.run, number)
+            yield Check(f"{series.name}/{number}", operation, label, run)
+        further = {"reuse": (contract.try_reuse, functools.partial(_for_reuse, series))}
+        if "quant" in label or operation.endswith("QUANTIZE"):
+            further["bias"] = try_bias, functools.partial(_for_bias, series, False)
+            if operation.endswith(_PER_CHANNEL_OPERATIONS):
+                further["bias-per-channel"] = try_bias, functools.partial(_for_bias, series, True)
+        for name, (trial, pick) in further.items():
+            yield _further_check(f"{series.name}/{name}", operation, label, trial, pick)
+    ends = functools.partial(_largest_of_each_kind, row)
+    yield _further_check(f"{operation}/threads", operation, "", contract.try_threads, ends)
+    firsts = functools.partial(_first_of_each_kind, row)
+    yield _further_check(f"{operation}/shapes", operation, "", contract.try_unknown_shapes, firsts)
+
+
+def _further_check(name: str, operation: str, label: str, trial: Trial, pick: Pick) -> Check:
+    def run(driver: Driver) -> Outcome:
+        cases = list(pick(driver))
+        if not cases:
+            return unsupported("the driver passes no case that this check could use")
+        return run_trial(driver, trial, cases)
+
+    return Check(name, operation, label, run)
+
+
+def _for_reuse(series: Series, driver: Driver) -> Iterable[Case]:
+    """The first case, and the one with the most inputs, any of which might be kept by mistake."""
+    cases = list(series.passed_by(driver))
+    return dict.fromkeys(cases[:1] + sorted(cases, key=lambda case: len(case.inputs))[-1:])
+
+
+def _for_bias(series: Series, per_channel: bool, driver: Driver) -> Iterable[Case]:
+    def fits(case: Case) -> bool:
+        assert case.model
+        weights = case.model.operations[0].inputs[1:]
+        is_quantized = any(output.is_quantized for output in case.model.outputs)
+        return is_quantized and any(o.channel_scales for o in weights) == per_channel
+
+    return islice(filter(fits, series.passed_by(driver)), _CASES_FOR_BIAS)
+
+
+def _one_of_each_kind(row: Sequence[Series], driver: Driver) -> list[list[Case]]:
+    """A few cases of a float type and of another, which most drivers have separate code for."""
+    found: dict[bool, list[Case]] = {}
+    for series in sorted(row, key=lambda series: "quant" not in series.flavour.label):
+        kind = "quant" in series.flavour.label
+        found[kind] = found.get(kind) or list(islice(series.passed_by(driver), 4))
+    return [cases for cases in found.values() if cases]
+
+
+def _largest_of_each_kind(row: Sequence[Series], driver: Driver) -> list[Case]:
+    def size(case: Case) -> int:
+        return sum(value.size for value in case.inputs if value is not None)
+
+    return [max(cases, key=size) for cases in _one_of_each_kind(row, driver)]
+
+
+def _first_of_each_kind(row: Sequence[Series], driver: Driver) -> list[Case]:
+    return [case for cases in _one_of_each_kind(row, driver) for case in cases[:2]]
+
+
+def _samples(table: Sequence[Sequence[Series]], driver: Driver) -> Iterable[Case]:
+    """A case each of the first few operations that the driver gets right."""
+    firsts = (next((c for series in row for c in series.passed_by(driver)), None) for row in table)
+    return islice(filter(None, firsts), _SAMPLES)

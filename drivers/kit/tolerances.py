@@ -1,0 +1,91 @@
+"""How far a driver's output may be from the expected one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hal.enums import OperandType
+from hal.model import Model
+from hal.operand import Array, Operand
+
+
+class Tolerance(NamedTuple):
+    """An element passes if `|actual - expected| <= atol + rtol * |expected|`."""
+
+    atol: float
+    rtol: float = 0.0
+
+    def allowance(self, expected: Array) -> Array:
+        magnitude = np.abs(np.nan_to_num(expected.astype(np.float64), posinf=0, neginf=0))
+        return np.asarray(self.atol + self.rtol * magnitude)
+
+    def __str__(self) -> str:
+        return f"atol {self.atol:.3g}" + (f", rtol {self.rtol:.3g}" if self.rtol else "")
+
+
+EXACT = Tolerance(0)
+ONE_STEP = Tolerance(1)
+SINGLE_PRECISION = Tolerance(1e-5, 5 * 2**-23)
+HALF_PRECISION = Tolerance(5 * 2**-10, 5 * 2**-10)
+
+
+def nnapi_tolerance(model: Model, output: Operand) -> Tolerance:
+    """What Android's vendor tests allow for an output of `model`."""
+    if output.dtype.kind == "b":
+        return EXACT
+    if output.dtype.kind != "f":
+        return ONE_STEP
+    graphs = (model.main, *model.main.referenced)
+    has_float16 = any(o.type is OperandType.TENSOR_FLOAT16 for g in graphs for o in g.operands)
+    return HALF_PRECISION if model.relaxed or has_float16 else SINGLE_PRECISION
+
+
+def strict_tolerance(model: Model, output: Operand) -> Tolerance:
+    """NNAPI's, except that plain integers, such as indices, have no rounding to excuse."""
+    is_plain_integer = output.dtype.kind != "f" and not output.is_quantized
+    return EXACT if is_plain_integer else nnapi_tolerance(model, output)
+
+
+def absolute_error(expected: Array, actual: Array) -> Array:
+    """The distance of each element: none between equal infinities, and infinite from a NaN."""
+    with np.errstate(all="ignore"):
+        error = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
+    return np.where(actual == expected, 0.0, np.where(np.isnan(error), np.inf, error))
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The elements of one output that are out of tolerance."""
+
+    wrong: int
+    size: int
+    worst: tuple[int, ...]
+    expected: float
+    actual: float
+    allowed: Tolerance
+    needed: Tolerance
+
+    def __str__(self) -> str:
+        needed = f"{self.needed} would pass" if np.isfinite(self.needed.atol) else "none would pass"
+        return (
+            f"{self.wrong:,} of {self.size:,} elements are wrong; the worst, at "
+            f"{list(self.worst)}, is {self.actual:.8g} where {self.expected:.8g} is expected\n"
+            f"the tolerance is {self.allowed}; {needed}"
+        )
+
+
+def find_mismatch(expected: Array, actual: Array, tolerance: Tolerance) -> Mismatch | None:
+    """Compare two arrays of one shape."""
+    if np.array_equal(expected, actual):
+        return None
+    excess = absolute_error(expected, actual) - tolerance.allowance(expected)
+    wrong = int(np.count_nonzero(excess > 0))
+    if not wrong:
+        return None
+    worst = tuple(int(index) for index in np.unravel_index(np.argmax(excess), excess.shape))
+    needed = Tolerance(tolerance.atol + float(excess[worst]), tolerance.rtol)
+    values = float(expected[worst]), float(actual[worst])
+    return Mismatch(wrong, expected.size, worst, *values, tolerance, needed)

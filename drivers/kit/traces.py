@@ -1,0 +1,44 @@
+"""The oracle's value of every tensor in a model, from which any part of it becomes a case."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from drivers.kit.cases import ORACLE, Case, case_expecting
+from drivers.kit.propagation import allowing_for_propagation
+from hal.driver import ExecuteOptions
+from hal.graph import Operation
+from hal.model import Model
+from hal.operand import Array
+
+Tensors = dict[int, Array | None]
+"""Values, by the index of their operand."""
+
+
+class Trace:
+    """One execution of a model without state. `real_data` says that the kit did not choose it."""
+
+    def __init__(
+        self, model: Model, inputs: Sequence[Array | None], *, real_data: bool = False
+    ) -> None:
+        self.model = model
+        self._real_data = real_data
+        self.tensors: Tensors = {
+            o.index: value for o, value in zip(model.inputs, inputs, strict=True)
+        }
+        options = ExecuteOptions(observer=self._record)
+        ORACLE.prepare(model).execute_with(inputs, options)
+
+    def case(self, name: str, operations: Iterable[int]) -> Case:
+        """Some operations, fed with what the oracle computed before them."""
+        fragment = self.model.extract(operations)
+        inputs = [self.tensors[operand.index] for operand in fragment.inputs]
+        results = [self.tensors[operand.index] for operand in fragment.outputs]
+        written = [result for result in results if result is not None]
+        case = case_expecting(name, replace(fragment.model, name=name), inputs, written)
+        return allowing_for_propagation(case, rounded_inputs=self._real_data)
+
+    def _record(self, op: Operation, _elapsed_ns: int, results: Sequence[Array]) -> None:
+        for operand, result in zip(op.outputs, results, strict=True):
+            self.tensors[operand.index] = result

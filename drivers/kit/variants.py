@@ -1,0 +1,75 @@
+"""Variations on a case, for checks that use a prepared model in more than one way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from drivers.kit.cases import Case, case_from_oracle
+from hal.errors import HalError
+from hal.model import Model
+from hal.operand import Array
+
+
+def with_other_inputs(case: Case) -> Case | None:
+    """The same model on its inputs' values in another order, if that is valid."""
+    assert case.model
+    rolled = [None if value is None else _rolled(value) for value in case.inputs]
+    return _valid_case(case, case.model, rolled) or _valid_case(
+        case, case.model, [*rolled[:1], *case.inputs[1:]]
+    )
+
+
+def with_other_weights(case: Case) -> Case | None:
+    """A model that differs only in the values of its constant tensors, if it has any."""
+    assert case.model
+    operands = list(case.model.operands)
+    weights = [o for o in operands if o.value is not None and o.size > 1]
+    weights = [o for o in weights if o.is_quantized or o.dtype.kind == "f"]
+    if not weights:
+        return None
+    for operand in weights:
+        operands[operand.index] = replace(operand, value=_rolled(operand.data))
+    model = replace(case.model, main=case.model.main.with_operands(operands))
+    return _valid_case(case, model, case.inputs)
+
+
+def with_unknown_shapes(case: Case) -> list[Case]:
+    """Cases of one model that leaves its sizes open: this one, and if valid a smaller one."""
+    assert case.model
+    operands = [
+        o.evolved(shape=o.shape and (None,) * len(o.shape))
+        if o.is_variable and not o.channel_scales
+        else o
+        for o in case.model.operands
+    ]
+    try:
+        model = replace(case.model, main=case.model.main.with_operands(operands))
+    except HalError:
+        return []
+    shorter = [x[:-1] if x is not None and x.ndim and len(x) > 1 else x for x in case.inputs]
+    smaller = _valid_case(case, model, shorter) or _valid_case(
+        case, model, [*shorter[:1], *case.inputs[1:]]
+    )
+    return [replace(case, model=model), *([smaller] if smaller else [])]
+
+
+def expecting(case: Case, outputs: Sequence[Array]) -> Case:
+    """`case` with the driver's own earlier outputs as the expected ones."""
+    pairs = zip(case.outputs, outputs, strict=False)
+    return replace(case, outputs=[e and replace(e, value=np.array(value)) for e, value in pairs])
+
+
+def _rolled(value: Array) -> Array:
+    return np.roll(value, value.size // 2 | 1)
+
+
+def _valid_case(case: Case, model: Model, inputs: Sequence[Array | None]) -> Case | None:
+    try:
+        varied = case_from_oracle(case.name, model, inputs)
+    except HalError:
+        return None
+    values = [e.value for e in varied.outputs if e and e.value is not None]
+    return varied if all(value.size and np.isfinite(value).all() for value in values) else None
