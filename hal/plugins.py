@@ -27,6 +27,7 @@ def load_class(spec: str, relative_to: Path = Path()) -> Any:
         if place.endswith(".py"):
             module = _import_file(relative_to / place)
         else:
+            _search_last(relative_to)
             module = importlib.import_module(place)
     except HalError:
         raise
@@ -49,6 +50,12 @@ def describe_exception(error: BaseException) -> str:
     return f"{text} ({Path(frame.tb_frame.f_code.co_filename).name}, line {frame.tb_lineno})"
 
 
+def _search_last(folder: Path) -> None:
+    """Let the user's code import its neighbours, without letting those hide installed modules."""
+    if str(folder.resolve()) not in sys.path:
+        sys.path.append(str(folder.resolve()))
+
+
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise BadInput("there is no such file", where=path)
@@ -59,8 +66,7 @@ def _import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # As for a script, the file can import its neighbours.
-    sys.path.append(str(path.resolve().parent))
+    _search_last(path.parent)
     try:
         spec.loader.exec_module(module)
     except BaseException:

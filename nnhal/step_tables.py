@@ -12,9 +12,9 @@ from hal.runtime.plan import Plan, Step, format_indices
 from hal.runtime.result import Result
 from nnhal.output import print_line, print_table
 
-_MAX_TYPES_NAMED = 3
+_MAX_TYPES_NAMED = 2
 _MAX_OPPORTUNITIES = 3
-_MAX_INDEX_TEXT = 40
+_MAX_INDEX_TEXT = 24
 
 
 def print_explanation(explanation: Explanation) -> None:
@@ -115,14 +115,15 @@ def _print_refusals(plan: Plan) -> None:
     for device, reasons in plan.refusals.items():
         for index, reason in reasons.items():
             groups[device, reason].append(plan.model.operations[index])
-    if groups:
+    # Devices that decline the same operations for the same reason share a row.
+    rows = defaultdict(list)
+    for (device, reason), ops in groups.items():
+        rows[_indices([op.index for op in ops]), _types(ops), reason].append(device)
+    if rows:
         print_line()
         print_table(
             ["declined by", "operations", "types", "reason"],
-            (
-                [device, _indices([op.index for op in ops]), _types(ops), reason]
-                for (device, reason), ops in groups.items()
-            ),
+            ([", ".join(devices), *fields] for fields, devices in rows.items()),
         )
 
 
@@ -151,7 +152,7 @@ def _indices(indices: Sequence[int]) -> str:
     text = format_indices(indices)
     if len(text) <= _MAX_INDEX_TEXT:
         return text
-    return f"{text[:_MAX_INDEX_TEXT].rpartition(',')[0]}, ... ({len(indices)} in all)"
+    return f"{text[:_MAX_INDEX_TEXT].rpartition(',')[0]}, ..."
 
 
 def _count(items: Sequence[object], noun: str) -> str:

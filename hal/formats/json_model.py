@@ -81,7 +81,7 @@ class ModelRecord(Record):
 
 
 def model_from_json(document: object, name: str = "") -> Model:
-    """The model that a parsed JSON document describes."""
+    """The model that a parsed JSON document, or its `ModelRecord`, describes."""
     record = validate_record(ModelRecord, document)
     main = _GraphReader(record.referenced).read(record.main, place=None)
     state_inputs = main.inputs[max(len(main.inputs) - len(record.state), 0) :]

@@ -7,19 +7,21 @@ import importlib
 import inspect
 import pkgutil
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, ClassVar, TypeVar
 
 from hal.enums import FeatureLevel, OperandType, OperationType
-from hal.errors import InvalidModel
+from hal.errors import HalWarning, InvalidModel
 from hal.names import canonical, suggest
 from hal.operations.parameters import Role
 from hal.operations.signature import Signature
 from hal.operations.type_sets import ANY_TENSOR, V1_2, TypeSet
 
 TWIN_VENDOR = "litert"
+ENTRY_POINT_GROUP = "nnhal.operations"
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -141,6 +143,8 @@ def declaration_of(operation_type: AnyOperationType | int | str) -> Declaration:
             name = OperationType(operation_type).name
         except ValueError:
             raise InvalidModel(f"no operation has the code {operation_type}") from None
+    if "." in name and canonical(name) not in _TABLE:
+        _load_installed_extensions()
     found = _TABLE.get(canonical(name))
     if found is None:
         names = [d.name for d in _TABLE.values() if d.kind is not OperationKind.INTERNAL]
@@ -185,3 +189,16 @@ def _load_built_ins() -> None:
     package = importlib.import_module("hal.operations.declared")
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
+
+
+@functools.cache
+def _load_installed_extensions() -> None:
+    """Import the modules that other distributions list as declaring operations."""
+    from importlib import metadata
+
+    for entry in metadata.entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            entry.load()
+        except Exception as error:
+            message = f"the operations of `{entry.value}` cannot be loaded: {error}"
+            warnings.warn(message, HalWarning, stacklevel=2)

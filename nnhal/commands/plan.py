@@ -34,8 +34,9 @@ def plan(
         relaxed=relaxed,
         preference=preference,
     )
-    loaded = load_model(model, allow_unknown=True).with_input_shapes()
+    # The platform comes first, because its drivers may declare operations that the model uses.
     with load_platform(platform, allow_code=allow_code) as runtime:
+        loaded = load_model(model, allow_unknown=True).with_input_shapes()
         explanation = runtime.explain(loaded, **options)
     if as_json:
         print_json(explanation.to_json())

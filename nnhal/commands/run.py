@@ -72,9 +72,9 @@ def run(
         watchdog_ns=watchdog and _duration_ns("--watchdog", watchdog),
         recovery=recovery,
     )
-    loaded = load_model(model)
-    inputs = _inputs(loaded, input_files, seed)
     with load_platform(platform, allow_code=allow_code) as runtime:
+        loaded = load_model(model)
+        inputs = _inputs(loaded, input_files, seed)
         compilation = runtime.compile(sized_for(loaded, inputs), **options)
         result, fallbacks = _execute(compilation, inputs, repeat, trace)
         warn_of_unfired_faults(runtime)

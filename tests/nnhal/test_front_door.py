@@ -1,0 +1,44 @@
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def python(*arguments, folder=None):
+    return subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("name", ["hal", "drivers", "sim"])
+def test_a_users_module_that_hides_ours_is_named(tmp_path, name):
+    (tmp_path / f"{name}.py").touch()
+    outcome = python("-m", "nnhal", "devices", folder=tmp_path)
+    assert outcome.returncode == 2
+    assert f"{name}.py hides nnhal's own package `{name}`" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("statement", "heavy"),
+    [
+        ("import nnhal.cli; nnhal.cli.build_app()", {"numpy", "pydantic", "hal"}),
+        ("import hal", {"pydantic", "tflite", "scipy", "drivers"}),
+        ("import drivers, sim", {"scipy", "matplotlib", "dask", "ai_edge_litert", "hypothesis"}),
+    ],
+)
+def test_heavy_imports_wait_until_they_are_needed(statement, heavy):
+    loaded = python("-c", f"{statement}; import sys; print(*sys.modules)").stdout.split()
+    assert loaded
+    assert not heavy.intersection(loaded)
+
+
+def test_the_wheel_lists_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {
+        ".".join(file.parent.relative_to(ROOT).parts)
+        for root in ("hal", "drivers", "sim", "nnhal")
+        for file in (ROOT / root).rglob("*.py")
+    }
+    assert set(listed) == found | {"drivers.configs"}

@@ -1,0 +1,155 @@
+import json
+
+import numpy as np
+import pytest
+
+from hal import ModelBuilder, random_inputs, read_model, write_model
+from tests.support.devices import CHAIN_ANSWER, X, chain
+from tests.support.litert import run_litert
+from tests.support.shared import shared
+
+TWO_DEVICES = """
+devices:
+  dsp: {latency: {per_invoke: 2 ms}, supports: {operations: [RELU, TANH]}}
+  cpu: {latency: {per_invoke: 5 ms}}
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_model(chain(), "chain.json")
+    np.save("x.npy", X)
+    (tmp_path / "two.yaml").write_text(TWO_DEVICES)
+    return tmp_path
+
+
+def steps(outcome):
+    assert outcome.status == 0, outcome.stderr
+    return [(step["device"], step["operations"]) for step in outcome.json["steps"]]
+
+
+def test_the_phone_has_four_devices(cli):
+    devices = cli("devices", "--json").json["devices"]
+    assert [(d["name"], d["type"], d["status"]) for d in devices] == [
+        ("gpu", "GPU", "AVAILABLE"),
+        ("dsp", "ACCELERATOR", "AVAILABLE"),
+        ("npu", "ACCELERATOR", "AVAILABLE"),
+        ("cpu", "CPU", "AVAILABLE"),
+    ]
+
+
+def test_a_plan_shows_steps_refusals_the_baseline_and_what_would_help(cli):
+    assert cli("plan", "chain.json", "--platform", "two.yaml", "--devices", "dsp").stdout == (
+        "chain: 3 operations, 2 steps, placement order\n"
+        "\n"
+        "step  device  operations  types           kB in  kB out  transfer ms  total ms\n"
+        + "─"
+        * 78
+        + "\n"
+        "   0  dsp     0-1         1 RELU, 1 TANH    0.0     0.0        0.000     2.000\n"
+        "   1  cpu     2           1 LOGISTIC        0.0     0.0        0.000     5.000\n"
+        "\n"
+        "Predicted latency: 7.000 ms\n"
+        "On the CPU alone:  5.000 ms\n"
+        "\n"
+        "declined by  operations  types       reason\n" + "─" * 64 + "\n"
+        "dsp          2           1 LOGISTIC  LOGISTIC is not implemented\n"
+        "\n"
+        "If dsp took LOGISTIC (1 operation), the model would be 5.000 ms quicker.\n"
+    )
+
+
+def test_the_environment_pins_operations(cli, monkeypatch):
+    monkeypatch.setenv("OP_BACKEND_MAP", "0=cpu")
+    for command in ("plan", "run"):
+        outcome = cli(command, "chain.json", "--platform", "two.yaml", "--devices", "dsp", "--json")
+        assert steps(outcome) == [("cpu", [0]), ("dsp", [1]), ("cpu", [2])]
+
+
+def test_repeat_reports_the_last_steps_and_every_fallback(cli, folder):
+    fault = "faults: [{device: dsp, kind: offline, at: 6 ms, duration: 20 ms}]"
+    (folder / "two.yaml").write_text(TWO_DEVICES + fault)
+
+    outcome = cli(
+        *("run", "chain.json", "--platform", "two.yaml", "--devices", "dsp", "--repeat", 4),
+        *("--input", "x.npy", "--output", "y.npz", "--trace", "t.json", "--profile", "--json"),
+    )
+
+    # Executions start at 0, 7, 17 and 27 ms.
+    assert steps(outcome) == [("dsp", [0, 1]), ("cpu", [2])]
+    assert [(f["source"], f["code"]) for f in outcome.json["fallbacks"]] == [
+        ("dsp", "UNAVAILABLE_DEVICE")
+    ] * 2
+    assert [event["phase"] for event in outcome.json["profile"]].count("execute") == 3
+    np.testing.assert_allclose(np.load("y.npz")["arr_0"], CHAIN_ANSWER, rtol=1e-6)
+    events = json.loads((folder / "t.json").read_text())["traceEvents"]
+    assert max(e["ts"] + e["dur"] for e in events if e["ph"] == "X") == 34_000
+
+
+def test_no_dsp_behaves_as_it_states(cli):
+    arguments = ["run", shared("acceptance/chain.json"), "--platform"]
+    arguments += [shared("acceptance/no-dsp.yaml"), "--json", "--custom"]
+    refused = cli(*arguments, "Runtime:DSP")
+    assert (refused.status, refused.stdout) == (1, "")
+    assert "runtime DSP is not available" in refused.stderr
+    assert steps(cli(*arguments, "runtime:aip")) == [("npu", [0, 1, 2])]
+
+
+def test_mobilenet_gives_literts_answer_when_the_dsp_is_offline(cli, folder):
+    file = shared("models/mobilenet_v2_1.0_224_uint8.tflite")
+    (folder / "down.yaml").write_text(
+        "devices: {dsp: {extends: dsp, availability: {status: OFFLINE}}}"
+    )
+    (expected,) = run_litert(file.read_bytes(), random_inputs(read_model(file)), "reference")
+
+    working = cli("run", file, "--devices", "dsp,cpu", "--json")
+    assert steps(working) == [("dsp", list(range(66)))]
+    assert working.json["latency_ms"] > 0
+
+    for flags in (["--devices", "cpu"], ["--platform", "down.yaml", "--devices", "dsp,cpu"]):
+        outcome = cli("run", file, *flags, "--output", "y.npz", "--json")
+        assert np.array_equal(np.load("y.npz")["arr_0"], expected)
+    assert [(f["source"], f["target"]) for f in outcome.json["fallbacks"]] == [("dsp", "cpu")]
+
+
+def test_a_dynamic_batch_takes_the_size_of_the_input(cli):
+    write_model(chain((None, 4)), "batch.json")
+    np.save("x.npy", np.tile(X, (3, 1)))
+    outcome = cli("run", "batch.json", "--input", "x.npy", "--devices", "gpu", "--json")
+    assert steps(outcome) == [("gpu", [0, 1, 2])]
+    assert outcome.json["outputs"] == [{"dtype": "float32", "shape": [3, 4]}]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("missing.tflite", "missing.tflite: cannot read the file"),
+        ("short.tflite", "short.tflite"),
+        ("x.npy", "ends in .tflite or .json"),
+        ("zoo:mobilnet_v2", "did you mean"),
+        ("chain.json --input wide.npy", "wide.npy: input 0: has shape [5], but the model takes"),
+        ("chain.json --input x.npy --input x.npy", "takes 1 input, not 2"),
+        ("chain.json --input chain.json", "chain.json: not a whole .npy file"),
+        ("chain.json --input objects.npy", "objects.npy: not a whole .npy file"),
+        ("chain.json --output nowhere/y.npz", "cannot write the file"),
+        ("chain.json --platform typo.yaml", "typo.yaml:2"),
+        ("chain.json --devices dps", "did you mean `dsp`?"),
+        ("chain.json --custom Runtime:DSP --fallback cpu", "cannot be combined"),
+        ("chain.json --watchdog 5", "--watchdog"),
+    ],
+)
+def test_bad_input_gets_one_message_and_exit_2(cli, folder, arguments, message):
+    (folder / "short.tflite").write_bytes(b"\x1c\0\0\0TFL3\0\0")
+    (folder / "typo.yaml").write_text("devices:\n  dsp: {latncy: {}}\n")
+    np.save("wide.npy", np.zeros(5, np.float32))
+    np.save("objects.npy", np.array([{}]))
+    outcome = cli("run", *arguments.split())
+    assert (outcome.status, outcome.stdout, outcome.stderr.count("error:")) == (2, "", 1)
+    assert message in outcome.stderr
+
+
+def test_a_name_cannot_steer_the_terminal(cli):
+    b = ModelBuilder("[red]\x1b[2J")
+    write_model(b.build(b.relu(b.input((1,)))), "named.json")
+    assert cli("plan", "named.json").stdout.startswith("[red]\\x1b[2J: 1 operation")
