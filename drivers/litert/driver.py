@@ -1,7 +1,6 @@
 """LiteRT, or a delegate for it, as a device."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import metadata
@@ -19,6 +18,7 @@ from hal.formats.tflite.writer import model_to_tflite
 from hal.graph import Graph, Node, Operation
 from hal.model import Model
 from hal.names import suggest
+from hal.operand import Array, Operand
 
 
 class LiteRtDriver(Driver):
@@ -116,11 +116,20 @@ def _alone(op: Operation) -> Model:
 
 
 def _trial_run(session: Session, model: Model) -> Support:
-    """Many of LiteRT's kernels look at their types only when they run."""
+    """Many of LiteRT's kernels look at their types only when they run.
+
+    A run can also fail because of its values, as in a division by zero, so two kinds are tried.
+    """
     try:
         session.execute([np.zeros(o.nominal_shape, o.dtype) for o in model.inputs])
-    except DeviceError as error:
-        # Any other failure may be the fault of the zeros, as in a division.
-        if re.search(r"support|type|implemented", error.message, re.IGNORECASE):
+    except DeviceError:
+        try:
+            session.execute([_positive(operand) for operand in model.inputs])
+        except DeviceError as error:
             return Unsupported(error.message)
     return Supported()
+
+
+def _positive(operand: Operand) -> Array:
+    value = np.iinfo(operand.dtype).max if operand.is_quantized else 1
+    return np.full(operand.nominal_shape, value, operand.dtype)

@@ -69,10 +69,18 @@ class Call:
     arguments: dict[str, Any]
     outputs: list[Operand]
 
+    def __getitem__(self, name: str) -> Operand:
+        """The argument of a parameter that is a tensor."""
+        operand: Operand = self.arguments[name]
+        return operand
+
     @property
     def x(self) -> Operand:
-        operand: Operand = self.arguments["x"]
-        return operand
+        return self["x"]
+
+    @property
+    def output(self) -> Operand:
+        return self.outputs[0]
 
     def spelling(self) -> tuple[str, list[Operand | None], dict[str, Any]]:
         """The builtin, its inputs and its options, as the table gives them."""

@@ -24,7 +24,7 @@ from hal.formats.tflite.tensors import (
     why_unreadable,
 )
 from hal.formats.tflite.variables import Variables
-from hal.graph import Graph
+from hal.graph import Graph, Source
 from hal.model import Model
 from hal.operand import Operand, PartialShape
 from hal.operations.declared.opaque import UNKNOWN_OPERATION
@@ -134,7 +134,7 @@ class _GraphReader:
             self._builder.update(state, self._as_output(value, state.name))
         return self._builder.build(*outputs, arithmetic=Arithmetic.LITERT_REFERENCE)
 
-    def _read_operators(self, subgraph: FileSubgraph) -> None:
+    def _read_operators(self, subgraph: FileSubgraph, composite: Source | None = None) -> None:
         if self._depth >= limits.MAX_SUBGRAPH_DEPTH:
             raise _OverLimit(f"subgraphs nest deeper than {limits.MAX_SUBGRAPH_DEPTH} levels")
         self._file.count_operators(len(subgraph.operators) + len(subgraph.outputs))
@@ -142,7 +142,8 @@ class _GraphReader:
             with errors_inside(f"{operator.name} at {position} in the file"):
                 inputs = [tensor and self._value(tensor) for tensor in operator.inputs]
                 options = dict(operator.options)
-                step = Step(self._builder, operator, position, inputs, options, self._is_static)
+                source = composite or Source(position, operator.name)
+                step = Step(self._builder, operator, source, inputs, options, self._is_static)
                 for tensor, value in self._results(step).items():
                     if tensor.is_variable and tensor not in self._values:
                         self._variables.assign(tensor, value)
@@ -185,7 +186,9 @@ class _GraphReader:
             raise
         except InvalidModel as error:
             reason = error.message
-        self._file.unsupported.setdefault(operator.name, ([], reason))[0].append(step.position)
+        self._file.unsupported.setdefault(operator.name, ([], reason))[0].append(
+            step.source.position
+        )
         return dict(zip(operator.outputs, _unknown(placeholder), strict=True))
 
     def _lowered(self, step: Step) -> Results | None:
@@ -243,7 +246,7 @@ class _GraphReader:
         self._values |= {tensor: step.input(i) for i, tensor in enumerate(subgraph.inputs)}
         self._depth += 1
         try:
-            self._read_operators(subgraph)
+            self._read_operators(subgraph, step.source)
         finally:
             self._depth -= 1
         return [self._value(tensor) for tensor in subgraph.outputs]

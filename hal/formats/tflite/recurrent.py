@@ -97,6 +97,8 @@ def translate_recurrent(call: Call, states: Sequence[State], lasting: Container[
         variable = call.arguments[name] = after or blank_like(before, before.shape)
         draft.amend(variable, is_variable=True)
         if before not in lasting:
+            if call.operation == "SVDF":
+                raise InvalidModel("LiteRT orders this state differently, so it cannot be given")
             draft.add("CAST", [before], [variable])
 
     further = _quantized_lstm_options(call) if call.operation == _QUANTIZED_LSTM else {}

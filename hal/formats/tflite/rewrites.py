@@ -14,7 +14,7 @@ from hal.enums import OperandType
 from hal.errors import HalWarning, InvalidModel
 from hal.formats.tflite.builtins import DETECTION_POSTPROCESS, forms_of_builtin
 from hal.formats.tflite.step import Results, Step
-from hal.formats.tflite.tensors import blank_like, with_value
+from hal.formats.tflite.tensors import blank_like, differently_quantized, with_value, zero_bias
 from hal.operand import Operand, PartialShape
 from hal.operations.type_sets import FLOAT, FLOAT32, INT32, INT64, QUANT8, QUANT8_SIGNED
 
@@ -41,7 +41,7 @@ def lowered(step: Step) -> Results:
     name, activation = step.operator.name, step.options.get("fused_activation_function")
     only_clamps = not any(family in name for family in ("LSTM", "RNN", "SVDF", "FULLY_CONNECTED"))
     if activation in ("TANH", "SIGN_BIT") and only_clamps:
-        message = f"the fused {activation} of a {name} is ignored, as it is in LiteRT"
+        message = f"the fused {activation} of {name} is ignored, as it is in LiteRT"
         warnings.warn(message, HalWarning, stacklevel=2)
         step.options["fused_activation_function"] = "NONE"
     return REWRITES.get(name, Step.as_listed)(step)
@@ -198,7 +198,7 @@ def _choice(step: Step) -> Results:
     if name == "SELECT_V2" and not all(o.is_sized and o.shape == step.x.shape for o in choices):
         return step.as_listed()
     # NNAPI rescales the value that it picks, and LiteRT copies it as it is stored.
-    differ = len({(o.scale, o.zero_point) for o in (*choices, step.output())}) > 1
+    differ = differently_quantized(*choices, step.output())
     return step.finish(name.removesuffix("_V2"), step.arguments(), twin=differ)
 
 
@@ -272,9 +272,8 @@ def _with_bias(
     weights, bias = step.input(1), arguments["bias"]
     channels = _size(weights, channel_axis)
     if bias is None and channels is not None and x.type in FLOAT | _QUANT8:
-        bias_type = OperandType.TENSOR_INT32 if x.is_quantized else x.type
-        bias = Operand(bias_type, value=np.zeros(channels, np.int8))
-    if bias is not None and bias.value is not None and bias.type in INT32 | INT64:
+        bias = zero_bias(x, weights, channels)
+    elif bias is not None and bias.value is not None and bias.type in INT32 | INT64:
         bias = replace(bias, scale=x.scale * weights.scale)
     return arguments | {"bias": bias}
 

@@ -25,7 +25,7 @@ class Step:
 
     builder: ModelBuilder
     operator: FileOperator
-    position: int
+    source: Source
     inputs: list[Operand | None]
     options: dict[str, Any]
     in_static_graph: bool
@@ -58,8 +58,7 @@ class Step:
 
     def add(self, operation: str, arguments: Mapping[str, Any], *outputs: Operand) -> Results:
         """Add an operation, or its twin, with these outputs."""
-        source = Source(self.position, self.operator.name)
-        return self.builder.lower(operation, arguments, outputs, source)
+        return self.builder.lower(operation, arguments, outputs, self.source)
 
     def finish(
         self, operation: str, arguments: Mapping[str, Any], *, twin: bool = False

@@ -108,6 +108,19 @@ def with_value(operand: Operand, value: Array) -> Operand:
     )
 
 
+def zero_bias(x: Operand, weights: Operand, channels: int) -> Operand:
+    """The bias of a layer that has none."""
+    zeros = np.broadcast_to(np.int8(0), channels)
+    if not x.is_quantized:
+        return Operand(x.type, value=zeros)
+    integers = OperandType.TENSOR_INT32 if x.dtype.itemsize == 1 else OperandType.TENSOR_INT64
+    return Operand(integers, value=zeros, scale=x.scale * weights.scale)
+
+
+def differently_quantized(*operands: Operand) -> bool:
+    return len({(operand.scale, operand.zero_point) for operand in operands}) > 1
+
+
 def tensor_of(operand: Operand) -> FileTensor:
     """The file's tensor for an operand. A scalar becomes a tensor of rank 0."""
     if operand.type in (OperandType.OEM, OperandType.TENSOR_OEM_BYTE):

@@ -7,12 +7,12 @@ import numpy as np
 from hal.enums import Layout, PaddingCode
 from hal.errors import InvalidModel
 from hal.formats.tflite.draft import Call, ints, permuted
-from hal.formats.tflite.tensors import blank_like, tensor_of, with_value
+from hal.formats.tflite.tensors import blank_like, tensor_of, with_value, zero_bias
 from hal.operand import Operand
 from hal.operations.declared.convolution import transposed_window
 from hal.operations.declared.resize import Factors
 from hal.operations.parameters import ExplicitPadding, HeightWidth
-from hal.operations.type_sets import INT32, PER_CHANNEL, QUANT8, QUANT8_SIGNED
+from hal.operations.type_sets import INT32
 from hal.operations.windows import ONE_BY_ONE, Image, Window, filter_size
 
 Translation = Callable[[Call], None]
@@ -33,16 +33,16 @@ def translation(*operations: str) -> Callable[[Translation], Translation]:
 
 def translate(call: Call) -> None:
     """Add the builtins that compute exactly what the operation does, or raise `InvalidModel`."""
-    write, result = TRANSLATIONS.get(call.operation, Call.as_listed), call.outputs[0]
-    if call.arguments.get("layout") == Layout.NCHW:
+    write, result = TRANSLATIONS.get(call.operation, Call.as_listed), call.output
+    if call.arguments.get("layout") == Layout.NCHW and "x" in call.arguments:
         call.arguments |= {"x": call.draft.transposed(call.x, _TO_NHWC), "layout": Layout.NHWC}
         call.outputs = [blank_like(result, permuted(result, _TO_NHWC))]
         write(call)
-        call.draft.add("TRANSPOSE", [call.outputs[0], ints(_TO_NCHW)], [result])
+        call.draft.add("TRANSPOSE", [call.output, ints(_TO_NCHW)], [result])
     elif result.shape == (1,) and _may_give_rank_0(call):
         call.outputs = [blank_like(result, ())]
         write(call)
-        call.draft.copy(call.outputs[0], result)
+        call.draft.copy(call.output, result)
     else:
         write(call)
 
@@ -56,7 +56,10 @@ def _may_give_rank_0(call: Call) -> bool:
 @translation("CONV_2D", "DEPTHWISE_CONV_2D", "GROUPED_CONV_2D")
 def _convolution(call: Call) -> None:
     arguments, filter = call.arguments, call.arguments["filter"]
-    _check_weights(call, filter)
+    if arguments["bias"] is None:
+        channels = _sized(filter).dims[3 if call.operation == "DEPTHWISE_CONV_2D" else 0]
+        arguments["bias"] = zero_bias(call.x, filter, channels)
+    _scale_bias(call, filter)
     # LiteRT tells the number of groups from the shapes.
     arguments.pop("groups", None)
     padding = arguments["padding"]
@@ -80,8 +83,8 @@ def _pool(call: Call) -> None:
 
 @translation("TRANSPOSE_CONV_2D")
 def _transpose_conv_2d(call: Call) -> None:
-    arguments, filter, output = call.arguments, call.arguments["filter"], _sized(call.outputs[0])
-    _check_weights(call, filter)
+    arguments, filter, output = call.arguments, call.arguments["filter"], _sized(call.output)
+    _scale_bias(call, filter)
     size, stride = filter_size(_sized(filter)), arguments["stride"]
     if isinstance(arguments["padding"], ExplicitPadding):
         image = Image(*_sized(call.x).dims)
@@ -106,14 +109,14 @@ def _fully_connected(call: Call) -> None:
 @translation("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 def _resize(call: Call) -> None:
     if isinstance(call.arguments["size"], Factors):
-        call.arguments["size"] = _sized(call.outputs[0]).dims[1:3]
+        call.arguments["size"] = _sized(call.output).dims[1:3]
     call.as_listed()
 
 
 @translation("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "LOCAL_RESPONSE_NORMALIZATION")
 def _along_last_axis(call: Call) -> None:
     """LiteRT works along the last axis only, so another is swapped with it."""
-    axis, result = call.arguments.pop("axis"), call.outputs[0]
+    axis, result = call.arguments.pop("axis"), call.output
     if axis == -1 or axis + 1 == call.x.rank:
         return call.as_listed()
     swap = list(range(len(_sized(call.x).dims)))
@@ -121,7 +124,7 @@ def _along_last_axis(call: Call) -> None:
     call.arguments["x"] = call.draft.transposed(call.x, tuple(swap))
     call.outputs = [blank_like(result, call.x.shape)]
     call.as_listed()
-    return call.draft.add("TRANSPOSE", [call.outputs[0], ints(swap)], [result])
+    return call.draft.add("TRANSPOSE", [call.output, ints(swap)], [result])
 
 
 @translation("MEAN")
@@ -136,29 +139,14 @@ def _div(call: Call) -> None:
     call.as_listed()
 
 
-@translation("CAST")
-def _cast(call: Call) -> None:
-    if not call.is_twin and call.outputs[0].type in QUANT8 and call.x.type not in QUANT8:
-        raise InvalidModel("LiteRT's CAST to 8 bits wraps round, where NNAPI's clamps")
-    call.as_listed()
-
-
-@translation("MAXIMUM", "MINIMUM", "SELECT")
-def _choice(call: Call) -> None:
-    tensors = (call.x, call.arguments["y"], *call.outputs)
-    if not call.is_twin and len({(t.scale, t.zero_point) for t in tensors}) > 1:
-        raise InvalidModel("LiteRT cannot rescale the values that it picks")
-    call.as_listed()
-
-
 @translation("ARGMAX", "ARGMIN")
 def _position(call: Call) -> None:
-    call.as_listed(output_type=tensor_of(call.outputs[0]).type)
+    call.as_listed(output_type=tensor_of(call.output).type)
 
 
 @translation("litert.SHAPE")
 def _shape(call: Call) -> None:
-    call.as_listed(out_type=tensor_of(call.outputs[0]).type)
+    call.as_listed(out_type=tensor_of(call.output).type)
 
 
 @translation("PACK")
@@ -195,7 +183,7 @@ def _batch_to_space(call: Call) -> None:
 @translation("PAD_V2", "FILL")
 def _with_element(call: Call) -> None:
     value = np.asarray(call.arguments["value"])
-    call.arguments["value"] = with_value(blank_like(call.outputs[0]), value)
+    call.arguments["value"] = with_value(blank_like(call.output), value)
     call.as_listed()
 
 
@@ -203,11 +191,6 @@ def _with_element(call: Call) -> None:
 def _topk(call: Call) -> None:
     call.operation = "litert.TOPK_V2"
     call.as_listed()
-
-
-@translation("TOPK_V2")
-def _nnapi_topk(call: Call) -> None:
-    raise InvalidModel("LiteRT's TOPK_V2 puts equal elements in the opposite order")
 
 
 @translation("GATHER_EX")
@@ -218,19 +201,8 @@ def _gather(call: Call) -> None:
 
 @translation("LSH_PROJECTION")
 def _lsh_projection(call: Call) -> None:
-    kind = {"SPARSE_DEPRECATED": "SPARSE", "DENSE": "DENSE"}.get(call.arguments["projection"].name)
-    if kind is None:
-        raise InvalidModel("LiteRT's sparse projection is NNAPI's SPARSE_DEPRECATED")
-    builtin, inputs, _ = call.spelling()
-    call.draft.add(builtin, [x for x in inputs if x], call.outputs, type=kind)
-
-
-def _check_weights(call: Call, filter: Operand) -> None:
-    if filter.type in QUANT8_SIGNED and filter.zero_point:
-        raise InvalidModel("LiteRT's signed filters must have a zero point of 0")
-    if filter.type in PER_CHANNEL and call.x.type in QUANT8:
-        raise InvalidModel("LiteRT takes per-channel filters only with signed inputs")
-    _scale_bias(call, filter)
+    builtin, inputs, options = call.spelling()
+    call.draft.add(builtin, [x for x in inputs if x], call.outputs, **options)
 
 
 def _scale_bias(call: Call, weights: Operand) -> None:

@@ -7,6 +7,7 @@ from hal.errors import InvalidModel
 from hal.files import errors_inside
 from hal.formats.tflite.contents import FileTensor
 from hal.formats.tflite.draft import Call, Draft
+from hal.formats.tflite.mismatches import mismatch_of
 from hal.formats.tflite.packing import pack_tflite
 from hal.formats.tflite.recurrent import states_of, translate_recurrent, why_state_is_unwritable
 from hal.formats.tflite.tensors import with_value
@@ -84,7 +85,7 @@ def _add_operations(
             call = _call(draft, op)
             if call.operation in (OperationType.IF.name, OperationType.WHILE.name):
                 _add_control_flow(call, positions)
-            elif reason := why_state_is_unwritable(op, graph):
+            elif reason := mismatch_of(call) or why_state_is_unwritable(op, graph):
                 raise InvalidModel(reason)
             elif states := states_of(op):
                 translate_recurrent(call, states, lasting)

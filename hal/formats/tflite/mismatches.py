@@ -1,0 +1,108 @@
+"""Forms of operations that a file can spell, but in which LiteRT would compute something else."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hal.enums import OperandType
+from hal.formats.tflite.draft import Call
+from hal.formats.tflite.tensors import differently_quantized
+from hal.operations.type_sets import (
+    FLOAT16,
+    PER_CHANNEL,
+    QUANT8,
+    QUANT8_SIGNED,
+    QUANT16_ASYMM,
+    QUANT16_SYMM,
+)
+
+_CONVOLUTIONS = "CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D"
+_COMPARISONS = "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"
+_PLAIN_8_BIT = (OperandType.TENSOR_INT8, OperandType.TENSOR_UINT8)
+
+
+class Mismatch(NamedTuple):
+    operations: str
+    applies: Callable[[Call], bool]
+    reason: str
+
+
+def _is_deprecated(call: Call) -> bool:
+    return bool(call.arguments["projection"].name == "SPARSE_DEPRECATED")
+
+
+def _has_wide_projection(call: Call) -> bool:
+    projections = [call.arguments.get("projection_weights")]
+    if call.operation.startswith("BIDIRECTIONAL"):
+        projections = [call.arguments[name][-2] for name in ("forward_weights", "backward_weights")]
+    return any(p and p.nominal_shape[:1] > p.nominal_shape[1:] for p in projections)
+
+
+_MISMATCHES = [
+    Mismatch(
+        _CONVOLUTIONS,
+        lambda call: call["filter"].type in QUANT8_SIGNED and call["filter"].zero_point != 0,
+        "LiteRT's signed filters must have a zero point of 0",
+    ),
+    Mismatch(
+        _CONVOLUTIONS,
+        lambda call: call["filter"].type in PER_CHANNEL and call.x.type in QUANT8,
+        "LiteRT takes per-channel filters only with signed inputs",
+    ),
+    Mismatch(
+        "CAST",
+        lambda call: not call.is_twin and call.output.type in QUANT8 - {call.x.type},
+        "LiteRT's CAST to 8 bits wraps round, where NNAPI's clamps",
+    ),
+    Mismatch(
+        "DEQUANTIZE", lambda call: call.output.type in FLOAT16, "LiteRT dequantises only to float32"
+    ),
+    Mismatch(
+        "MAXIMUM MINIMUM SELECT",
+        lambda call: not call.is_twin and differently_quantized(call.x, call["y"], call.output),
+        "LiteRT cannot rescale the values that it picks",
+    ),
+    Mismatch(
+        _COMPARISONS,
+        lambda call: call.x.type in QUANT16_SYMM and differently_quantized(call.x, call["y"]),
+        "LiteRT compares 16-bit values without their scales",
+    ),
+    Mismatch(
+        f"ADD SUB MUL REDUCE_SUM {_COMPARISONS}",
+        lambda call: call.x.type in _PLAIN_8_BIT,
+        "here LiteRT takes 8-bit integers to be quantised",
+    ),
+    Mismatch(
+        "SUB REDUCE_SUM NOT_EQUAL",
+        lambda call: call.x.type is OperandType.TENSOR_INT16,
+        "here LiteRT takes 16-bit integers to be quantised",
+    ),
+    Mismatch(
+        "SPACE_TO_BATCH_ND",
+        lambda call: call.x.type in QUANT16_ASYMM,
+        "LiteRT does not pad uint16 with its zero point",
+    ),
+    Mismatch(
+        "litert.ATAN2",
+        lambda call: call.x.shape != call["y"].shape,
+        "LiteRT's ATAN2 does not broadcast",
+    ),
+    Mismatch(
+        "TOPK_V2", lambda call: True, "LiteRT's TOPK_V2 puts equal elements in the opposite order"
+    ),
+    Mismatch(
+        "LSH_PROJECTION",
+        lambda call: call["seeds"].type in FLOAT16 or _is_deprecated(call),
+        "LiteRT has neither float16 seeds nor the SPARSE_DEPRECATED projection",
+    ),
+    Mismatch(
+        "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM",
+        _has_wide_projection,
+        "LiteRT overruns a buffer when a projection is wider than the cell",
+    ),
+]
+
+
+def mismatch_of(call: Call) -> str | None:
+    """The reason why the builtin would not compute this call."""
+    relevant = (m for m in _MISMATCHES if call.operation in m.operations.split())
+    return next((mismatch.reason for mismatch in relevant if mismatch.applies(call)), None)

@@ -1,0 +1,201 @@
+"""What files hold beside operators: outputs, variables, subgraphs and ways of storing weights."""
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+
+from tests.support.litert import (
+    Op,
+    Subgraph,
+    Tensor,
+    assert_agrees,
+    constant,
+    fed,
+    packed,
+    random_tensor,
+    tflite_file,
+    tflite_object,
+)
+
+X = fed([[1.0, -2.0, 3.0, -4.0]])
+
+
+def test_outputs_can_be_inputs_constants_or_repeated():
+    y, fixed = X.like(), constant([5, 6])
+    graph = Subgraph([Op("RELU", [X], [y])], outputs=[y, X, fixed, y])
+
+    assert len(assert_agrees(tflite_file(graph), graph.values).outputs) == 4
+
+
+def test_a_graph_can_have_no_operators():
+    x = Tensor("float32", (None, None))
+
+    model = assert_agrees(tflite_file(Subgraph([], [x], [x])), [np.ones((2, 3), np.float32)])
+
+    assert model.outputs[0].shape == (None, None)
+
+
+def test_a_computed_shape_follows_a_dynamic_batch():
+    x = Tensor("float32", (None, 2, 3))
+    sizes, batch, shape = Tensor("int32", (3,)), Tensor("int32"), Tensor("int32", (2,))
+    flat, y = Tensor("float32", (None, 6)), Tensor("float32", (None, 6))
+    ops = [
+        Op("SHAPE", [x], [sizes], out_type="int32"),
+        Op("STRIDED_SLICE", [sizes, [0], [1], [1]], [batch], shrink_axis_mask=1),
+        Op("PACK", [batch, 6], [shape], values_count=2),
+        Op("RESHAPE", [x, shape], [flat]),
+        Op("TANH", [flat], [y]),
+    ]
+
+    model = assert_agrees(tflite_file(Subgraph(ops)), [np.ones((5, 2, 3), np.float32)])
+
+    assert model.outputs[0].shape == (None, 6)
+
+
+def test_if_takes_the_branch_that_litert_takes():
+    def branch(builtin):
+        return Subgraph([Op(builtin, [X], [X.like()])])
+
+    for choice in (True, False):
+        op = Op("IF", [fed(choice), X], [X.like()], then_subgraph_index=1, else_subgraph_index=2)
+        main = Subgraph([op])
+
+        assert_agrees(tflite_file(main, branch("RELU"), branch("NEG")), main.values)
+
+
+def test_while_can_grow_a_tensor_and_pass_another_through():
+    count, rows, row = Tensor("int32"), Tensor("float32", (None, 4)), X.like()
+    carried = [count, rows, row]
+    condition = Subgraph([Op("LESS", [count, 3], [Tensor("bool")])], carried)
+    next_count, more_rows = count.like(), rows.like()
+    steps = [Op("ADD", [count, 1], [next_count]), Op("CONCATENATION", [rows, row], [more_rows])]
+    body = Subgraph(steps, carried, [next_count, more_rows, row])
+    results = [tensor.like() for tensor in carried]
+    loop = Op("WHILE", [0, X, X], results, cond_subgraph_index=1, body_subgraph_index=2)
+
+    model = assert_agrees(tflite_file(Subgraph([loop]), condition, body), [X.value])
+
+    assert model.outputs[1].shape == (None, 4)
+
+
+def test_a_composite_is_replaced_by_its_definition():
+    inner, hidden = X.like(), X.like()
+    definition = Subgraph([Op("NEG", [inner], [hidden]), Op("RELU", [hidden], [X.like()])])
+    file = tflite_object(Subgraph([Op("STABLEHLO_COMPOSITE", [X], [X.like()])]), definition)
+    operator = file.subgraphs[0].operators[0]
+    operator.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
+    operator.builtinOptions2 = schema.StableHLOCompositeOptionsT()
+    operator.builtinOptions2.name = "acme.negative_part"
+    operator.builtinOptions2.decompositionSubgraphIndex = 1
+    operator.builtinOptions2.compositeAttributes = [0]
+
+    model = assert_agrees(packed(file), [X.value])
+
+    assert [op.type.name for op in model.operations] == ["NEG", "RELU"]
+    assert {op.source for op in model.operations} == {(0, "STABLEHLO_COMPOSITE")}
+
+
+def test_a_variable_tensor_is_carried_between_executions():
+    rng = np.random.default_rng(0)
+    weights = [random_tensor(rng, shape, constant=True) for shape in ((3, 4), (3, 3), (3,))]
+    state = Tensor("float32", (1, 3), variable=True)
+    op = Op("RNN", [X, *weights, state], [state.like()], fused_activation_function="TANH")
+
+    model = assert_agrees(tflite_file(Subgraph([op])), [X.value], executions=3)
+
+    assert [value.tolist() for value in model.state] == [[[0, 0, 0]]]
+
+
+def test_a_resource_variable_starts_from_its_initializer():
+    handle, old, total = Tensor("resource"), X.like(), X.like()
+    declare = Op("VAR_HANDLE", [], [handle], container="", shared_name="total")
+    ops = [
+        Op("CALL_ONCE", [], [], init_subgraph_index=1),
+        declare,
+        Op("READ_VARIABLE", [handle], [old]),
+        Op("ADD", [old, X], [total]),
+        Op("ASSIGN_VARIABLE", [handle, total], []),
+    ]
+    initializer = Subgraph([declare, Op("ASSIGN_VARIABLE", [handle, [[9.0] * 4]], [])])
+    contents = tflite_file(Subgraph(ops, outputs=[total]), initializer)
+
+    model = assert_agrees(contents, [X.value], executions=3)
+
+    assert [value.tolist() for value in model.state] == [[[9, 9, 9, 9]]]
+
+
+def layer(x, weights, y):
+    """A FULLY_CONNECTED file, with its weights' tensor and buffer."""
+    file = tflite_object(Subgraph([Op("FULLY_CONNECTED", [x, weights, None], [y])]))
+    tensor = file.subgraphs[0].tensors[1]
+    return file, tensor, file.buffers[tensor.buffer]
+
+
+def test_weights_can_follow_the_flatbuffer():
+    weights = constant(np.arange(8, dtype=np.float32).reshape(2, 4))
+    file, _, buffer = layer(X, weights, X.like((1, 2)))
+    buffer.data, buffer.offset, buffer.size = None, 1024, weights.value.nbytes
+
+    model = assert_agrees(packed(file).ljust(1024, b"\0") + weights.value.tobytes(), [X.value])
+
+    assert model.operations[0].args.weights.data.tolist() == weights.value.tolist()
+
+
+def test_int4_weights_are_unpacked():
+    x = fed([[10, -20, 30, -40]], "int8", scale=0.1)
+    weights = constant(np.zeros((2, 4), np.int8), scale=0.1)
+    file, tensor, buffer = layer(x, weights, x.like((1, 2)))
+    tensor.type, buffer.data = schema.TensorType.INT4, [0x21, 0x7F, 0x90, 0xE3]
+
+    model = assert_agrees(packed(file), [x.value])
+
+    assert model.operations[0].args.weights.data.tolist() == [[1, 2, -1, 7], [0, -7, 3, -2]]
+
+
+def sparse_axis(size=0, segments=None, indices=None):
+    axis = schema.DimensionMetadataT()
+    axis.denseSize = size
+    if segments:
+        axis.format = schema.DimensionType.SPARSE_CSR
+        axis.arraySegmentsType = axis.arrayIndicesType = schema.SparseIndexVector.Uint8Vector
+        axis.arraySegments, axis.arrayIndices = schema.Uint8VectorT(), schema.Uint8VectorT()
+        axis.arraySegments.values, axis.arrayIndices.values = segments, indices
+    return axis
+
+
+@pytest.mark.parametrize(
+    ("block_map", "axes", "stored"),
+    [
+        ([], [sparse_axis(2), sparse_axis(0, [0, 2, 3], [2, 3, 1])], [1, 2, 3]),
+        ([1], [sparse_axis(2), sparse_axis(0, [0, 1, 2], [1, 0]), sparse_axis(2)], [1, 2, 0, 3]),
+    ],
+    ids=["elements", "blocks"],
+)
+def test_sparse_weights_are_expanded(block_map, axes, stored):
+    sparse, dense = constant(stored, "float32"), X.like((2, 4))
+    ops = [Op("DENSIFY", [sparse], [dense]), Op("MUL", [X, dense], [dense.like()])]
+    file = tflite_object(Subgraph(ops))
+    tensor = file.subgraphs[0].tensors[1]
+    tensor.shape, tensor.sparsity = [2, 4], schema.SparsityParametersT()
+    tensor.sparsity.traversalOrder = list(range(len(axes)))
+    tensor.sparsity.blockMap, tensor.sparsity.dimMetadata = block_map, axes
+
+    model = assert_agrees(packed(file), [X.value])
+
+    assert model.operations[0].args.y.data.tolist() == [[0, 0, 1, 2], [0, 3, 0, 0]]
+
+
+@pytest.mark.parametrize("missing", ["builtinCode", "deprecatedBuiltinCode"])
+def test_either_operator_code_is_enough(missing):
+    file = tflite_object(Subgraph([Op("TANH", [X], [X.like()])]))
+    setattr(file.operatorCodes[0], missing, 0)
+
+    assert assert_agrees(packed(file), [X.value]).operations[0].type.name == "TANH"
+
+
+def test_options_can_be_left_out():
+    file = tflite_object(Subgraph([Op("SUB", [X, 1.0], [X.like()])]))
+    operator = file.subgraphs[0].operators[0]
+    operator.builtinOptionsType, operator.builtinOptions = 0, None
+
+    assert assert_agrees(packed(file), [X.value]).operations[0].args.activation.name == "NONE"
