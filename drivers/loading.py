@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -18,10 +19,11 @@ from drivers.simulated.platform import (
     Source,
     only_platform,
     open_document,
+    over_platform,
     with_devices,
 )
 from hal.driver import Driver
-from hal.errors import BadInput, HalError
+from hal.errors import BadInput, HalError, HalWarning
 from hal.files import errors_inside
 from hal.names import suggest
 from hal.plugins import describe_exception, load_class, names_class
@@ -30,12 +32,20 @@ from hal.runtime.runtime import Runtime
 
 ENTRY_POINT_GROUP = "nnhal.drivers"
 
+_LITERT = "drivers.litert.driver:LiteRtDriver"
+_LITERT_DELEGATE = "litert:"
+_LITERT_KERNELS = {
+    "litert": "optimized",
+    "litert-reference": "reference",
+    "litert-xnnpack": "xnnpack",
+}
+
 Faults = Iterable[Fault | Mapping[str, Any]]
 """Each as in a file's `faults`: `{"kind": "crash", "at": "2 s"}`."""
 
 
 def load_driver(spec: Source | Driver, *, faults: Faults = (), allow_code: bool = False) -> Driver:
-    """A shipped device, a device file, an entry point, `module:Class` or `file.py:Class`.
+    """A shipped device, a device file, `litert`, an entry point, `module:Class` or `file.py:Class`.
 
     With `faults`, any driver is wrapped in a simulated one. `allow_code` lets a device file name
     Python code.
@@ -70,7 +80,7 @@ def load_platform(
 
     `faults` are added to the platform's own.
     """
-    document = with_devices(only_platform(open_document(source, "platform")))
+    document = with_devices(over_platform(only_platform(open_document(source, "platform"))))
     scripted = document.entries.get("faults", Document([]))
     if isinstance(scripted.value, list):
         added = [*scripted.value, *(Document.of(fault) for fault in faults)]
@@ -78,6 +88,13 @@ def load_platform(
     if seed is not None:
         document = document.with_value(["seed"], Document(seed))
     return Runtime(platform_drivers(document.validate(Platform), document, allow_code=allow_code))
+
+
+def warn_of_unfired_faults(runtime: Runtime) -> None:
+    """Warn of each scripted fault that has had no effect, as the test then proves less."""
+    for driver in runtime.devices.values():
+        for fault in driver.unfired_faults() if isinstance(driver, SimulatedDriver) else ():
+            warnings.warn(f"a fault never fired: {fault}", HalWarning, stacklevel=2)
 
 
 def read_device(source: Source) -> Device:
@@ -116,7 +133,8 @@ def _computing_driver(device: Device, document: Document, allow_code: bool) -> D
     if device.compute.driver in (None, CPU):
         return None
     mention = document.nearest(("compute", "driver"))
-    permit_code(mention, allow_code)
+    if device.compute.driver not in _LITERT_KERNELS or device.compute.options:
+        permit_code(mention, allow_code)
     with errors_inside(mention.place or "compute.driver"):
         return _create_driver(mention.value, mention.folder, device.compute.options)
 
@@ -132,10 +150,15 @@ def _names_code(spec: str) -> bool:
 
 
 def _create_driver(spec: str, folder: Path, options: Mapping[str, Any]) -> Driver:
-    if not names_class(spec) and not spec.endswith(".py"):
+    if spec in _LITERT_KERNELS:
+        spec, options = _LITERT, {"kernels": _LITERT_KERNELS[spec], **options}
+    elif spec.startswith(_LITERT_DELEGATE):
+        library = folder / spec.removeprefix(_LITERT_DELEGATE)
+        spec, options = _LITERT, {"delegate": library, **options}
+    elif not names_class(spec) and not spec.endswith(".py"):
         installed = _entry_points()
         if spec not in installed:
-            hint = suggest(spec, [*shipped("device"), *installed])
+            hint = suggest(spec, [*shipped("device"), *_LITERT_KERNELS, *installed])
             fallback = "name a shipped device, a device file, `module:Class` or `file.py:Class`"
             raise BadInput(f"unknown driver `{spec}`", hint=hint or fallback)
         spec = installed[spec]

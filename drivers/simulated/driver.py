@@ -15,7 +15,7 @@ from drivers.cpu.driver import CpuDriver
 from drivers.simulated.capabilities import declared_capabilities, derived_capabilities
 from drivers.simulated.device import Device
 from drivers.simulated.faults import FOREVER_NS, Fault, FaultKind
-from drivers.simulated.hardware import Hardware, Outcome, outage_error
+from drivers.simulated.hardware import Hardware, Outcome
 from hal.clock import Clock, VirtualClock
 from hal.driver import (
     Capabilities,
@@ -153,17 +153,6 @@ class SimulatedDriver(Driver):
         reason = self.device.supports.refusal(op, relaxed=relaxed)
         return Unsupported(reason) if reason else computable
 
-    def _conclude(self, outcome: Outcome, now_ns: int, timeout_ns: int | None) -> None:
-        """Settle how a call that starts now ends, given its deadline and the outages ahead."""
-        outcome.limit(timeout_ns)
-        if outage := self.hardware.timeline.interruption(now_ns + outcome.duration_ns):
-            outcome.duration_ns = max(outage.start_ns - now_ns, 0)
-            outcome.error = outage_error(outage.kind)
-        if outcome.duration_ns == FOREVER_NS:
-            outcome.duration_ns = 0
-        if outcome.error:
-            self.hardware.settle(outcome.error, now_ns + outcome.duration_ns)
-
 
 class _Prepared(PreparedModel):
     def __init__(self, driver: SimulatedDriver, model: Model, options: PrepareOptions) -> None:
@@ -181,7 +170,8 @@ class _Prepared(PreparedModel):
             outcome = driver.hardware.prepare(
                 self._program, self._estimate.compile_ns, now_ns, next(driver._keys), cached=cached
             )
-            driver._conclude(outcome, now_ns, options.timeout_ns)
+            # A runtime may prepare beside the clock, so the outages ahead do not count here.
+            driver.hardware.conclude(outcome, now_ns, options.timeout_ns, interruptible=False)
             self._restarts = driver.restarts()
             if outcome.error:
                 release()
@@ -204,7 +194,7 @@ class _Prepared(PreparedModel):
                 outcome = driver.hardware.execute(
                     self._program, nominal_ns, now_ns, next(driver._keys), options.watchdog_ns
                 )
-                driver._conclude(outcome, now_ns, options.timeout_ns)
+                driver.hardware.conclude(outcome, now_ns, options.timeout_ns, interruptible=True)
                 driver.hardware.finish(outcome, now_ns + outcome.duration_ns)
         _deliver(outcome, options.report_time)
         # The limits are in virtual time, which means nothing to the computing driver.

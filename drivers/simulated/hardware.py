@@ -30,13 +30,6 @@ class Outcome:
     wrong_output: bool = False
     power_w: float = 0
 
-    def limit(self, timeout_ns: int | None) -> None:
-        """Give up when the caller's time runs out."""
-        if timeout_ns is not None and self.duration_ns > timeout_ns:
-            self.duration_ns = max(timeout_ns, 0)
-            waited = DURATION.format(self.duration_ns, 4)
-            self.error = MissedDeadline(f"the deadline passed after {waited}")
-
 
 def outage_error(kind: FaultKind) -> DeviceError:
     if kind is FaultKind.CRASH:
@@ -67,7 +60,7 @@ class Hardware:
     def is_steady(self, program: Program, nominal_ns: int, watchdog_ns: int | None) -> bool:
         """Whether every execution takes its nominal time, so that nobody need ask `execute`."""
         device = self.device
-        varies = device.noise or device.wake_up or device.thermal or program.switch_ns
+        varies = device.noise or device.wake_up or device.power or program.switch_ns
         in_time = nominal_ns <= (watchdog_ns or device.availability.watchdog or FOREVER_NS)
         return in_time and not varies and not self.timeline.call_scripts
 
@@ -120,6 +113,22 @@ class Hardware:
         self._idle_since_ns = now_ns
         if self.heat:
             self.heat.add_power(now_ns, -outcome.power_w)
+
+    def conclude(
+        self, outcome: Outcome, now_ns: int, timeout_ns: int | None, *, interruptible: bool
+    ) -> None:
+        """For a caller that does not wait: decide now how a call that starts now will end."""
+        if timeout_ns is not None and outcome.duration_ns > timeout_ns:
+            outcome.duration_ns = max(timeout_ns, 0)
+            waited = DURATION.format(outcome.duration_ns, 4)
+            outcome.error = MissedDeadline(f"the deadline passed after {waited}")
+        if interruptible and (outage := self.timeline.interruption(now_ns + outcome.duration_ns)):
+            outcome.duration_ns = max(outage.start_ns - now_ns, 0)
+            outcome.error = outage_error(outage.kind)
+        if outcome.duration_ns == FOREVER_NS:
+            outcome.duration_ns = 0
+        if outcome.error:
+            self.settle(outcome.error, now_ns + outcome.duration_ns)
 
     def settle(self, error: DeviceError, now_ns: int) -> None:
         """Note how a call ended: a watchdog restarts the device."""

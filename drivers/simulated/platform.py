@@ -13,6 +13,7 @@ from drivers.config.fields import Format, Seed, Text
 from drivers.config.yaml_files import Kind, find_file, read_named, read_yaml, with_bases
 from drivers.simulated.device import Device
 from drivers.simulated.faults import Fault
+from hal.errors import BadInput
 from hal.files import StrPath
 from hal.formats.documents import FieldError, KeyPath, Record
 from hal.names import suggest
@@ -67,18 +68,29 @@ def only_platform(document: Document) -> Document:
     return document.without(*(key for key in document.value if key not in Platform.model_fields))
 
 
-def with_devices(document: Document) -> Document:
-    """A platform or scenario over its `platform`, with each device in full and the CPU last."""
+def over_platform(document: Document) -> Document:
+    """A platform or scenario laid over the `platform` that it names, with the CPU last."""
     name = document.entries.get("platform")
     if name is None and "devices" not in document.entries:
         name = Document(DEFAULT_PLATFORM)
     if name is not None:
         base = only_platform(with_bases(read_named(name, "platform"), "platform"))
+        if "platform" in base.entries:
+            hint = "a platform builds on another with `extends`"
+            raise BadInput(
+                "names a platform in its turn", where=base.where(("platform",)), hint=hint
+            )
         document = document.without("platform").laid_over(base.without("description"))
     devices = document.entries.get("devices", Document({}))
     if not isinstance(devices.value, dict):
         return document
     entries = devices.entries
     entries[CPU] = entries.pop(CPU, Document.of({"extends": CPU}))
-    resolved = {key: with_bases(entry, "device") for key, entry in entries.items()}
-    return document.with_value(["devices"], replace(devices, value=resolved))
+    return document.with_value(["devices"], replace(devices, value=entries))
+
+
+def with_devices(document: Document) -> Document:
+    """A platform or scenario with each device laid over the files that it extends."""
+    for name, device in document.nearest(("devices",)).entries.items():
+        document = document.with_value(["devices", name], with_bases(device, "device"))
+    return document

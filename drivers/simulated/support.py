@@ -46,7 +46,9 @@ class Supports(Record):
     """Each key narrows what the device accepts. Naming an operation also names its twin."""
 
     operations: OneOrMore[OperationName] | None = None
-    excluded: OneOrMore[OperationName] = Field((), alias="except")
+    excluded: OneOrMore[OperationName] = Field(default=(), alias="except")
+    extensions: bool = True
+    """Whether it takes operations and forms that NNAPI lacks, other than those listed by name."""
     types: OneOrMore[Annotated[OperandType, named(OperandType)]] | None = None
     """The types allowed for tensors that are not constants."""
     float32: Annotated[Float32, named(Float32)] = Float32.ALWAYS
@@ -75,6 +77,9 @@ class Supports(Record):
         listed = self.operations is None or not names.isdisjoint(self.operations)
         if not listed or not names.isdisjoint(self.excluded):
             yield f"{op.type.name} is not implemented"
+        is_named = op.declaration.name in (self.operations or ())
+        if not (self.extensions or is_named or op.kind is OperationKind.NNAPI):
+            yield f"{op.type.name} is outside NNAPI"
         for operand in (*op.inputs, *op.outputs):
             if operand.is_tensor and operand.is_variable:
                 yield from self._tensor_refusals(operand, relaxed)
@@ -107,7 +112,7 @@ def _kernel(op: Operation) -> object:
     weights = getattr(op.args, "filter", None)
     if isinstance(weights, Operand):
         return weights.nominal_shape[1:3]
-    return getattr(op.args, "window", None)
+    return getattr(op.args, "size", None) if "POOL_2D" in op.type.name else None
 
 
 def _largest(sizes: object) -> int:

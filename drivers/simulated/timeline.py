@@ -41,6 +41,7 @@ class Script:
         self.fault = fault
         self.fired = 0
         self._calls = 0
+        self._first_ns, self._last_ns = FOREVER_NS, 0
         contents = fault.model_dump_json(exclude={"device"}, exclude_defaults=True)
         self._draws = KeyedDraws(seed, "fault", device, contents)
         unbounded = fault.duration is None and not fault.nth and fault.probability is None
@@ -57,14 +58,23 @@ class Script:
         if fault.probability is not None and self._draws.uniform(key) >= fault.probability:
             return False
         self.fired += 1
+        self._first_ns, self._last_ns = min(self._first_ns, now_ns), now_ns
         return True
 
     def windows(self, default_ns: int) -> Iterator[Window]:
         fault = self.fault
         length_ns = default_ns if fault.duration is None else fault.duration
         starts = itertools.count(fault.at, fault.every) if fault.every else [fault.at]
-        for start_ns in itertools.islice(starts, fault.times):
+        for start_ns in starts:
             yield Window(start_ns, min(start_ns + length_ns, FOREVER_NS), fault.kind)
+
+    def struck(self) -> list[Window]:
+        """The times over which a fault that is no outage struck calls."""
+        if not self.fired or self.fault.kind in OUTAGES:
+            return []
+        if self.fault.duration is None:
+            return [Window(self._first_ns, self._last_ns, self.fault.kind)]
+        return list(itertools.takewhile(lambda w: w.start_ns <= self._last_ns, self.windows(0)))
 
     def _is_armed(self, now_ns: int) -> bool:
         fault = self.fault
@@ -99,7 +109,8 @@ class FaultTimeline:
         for script in self.scripts:
             if not script.fault.strikes_calls:
                 is_crash = script.fault.kind is FaultKind.CRASH
-                self._expect(script.windows(self._restart_ns if is_crash else FOREVER_NS), script)
+                windows = script.windows(self._restart_ns if is_crash else FOREVER_NS)
+                self._expect(itertools.islice(windows, script.fault.times), script)
 
     def outage(self, now_ns: int) -> FaultKind | None:
         """What keeps the device down. Of overlapping outages, the severest holds to the end."""
@@ -147,6 +158,10 @@ class FaultTimeline:
         """The faults that have had no effect so far. One left to chance need not have any."""
         self.outage(now_ns)
         return [s.fault for s in self.scripts if not s.fired and s.fault.probability is None]
+
+    def windows(self) -> list[Window]:
+        """When each fault was at work, so far."""
+        return sorted([*self.history, *(w for script in self.scripts for w in script.struck())])
 
     def _expect(self, windows: Iterator[Window], script: Script | None) -> None:
         if window := next(windows, None):

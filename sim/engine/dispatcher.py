@@ -1,0 +1,108 @@
+"""Putting ready steps to a scheduler, and carrying out what it decides."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from numbers import Real
+
+from simpy import Environment
+
+from hal.enums import DeviceStatus
+from hal.errors import BadInput
+from hal.plugins import describe_exception
+from sim.engine.alarm import ARRIVAL, call_after
+from sim.engine.jobs import Job
+from sim.engine.station import Station
+from sim.limits import MAX_WAITS
+from sim.scheduling import Dispatch, Drop, ReadyStep, Scheduler, Wait
+
+
+class Dispatcher:
+    def __init__(
+        self, env: Environment, spec: str, scheduler: Scheduler, stations: Mapping[str, Station]
+    ) -> None:
+        self._env = env
+        self._where = f"scheduler {spec}"
+        self._scheduler = scheduler
+        self._stations = stations
+        self._until_change: dict[Job, None] = {}
+        self._until_time: set[Job] = set()
+        self._is_waking = False
+
+    def offer(self, job: Job, now_ns: int) -> None:
+        flow = job.flow
+        if job.trail.task.station.status is not DeviceStatus.AVAILABLE:
+            flow.send(job, now_ns)  # It fails there, and the fallback rules take over.
+            return
+        if flow.drops_late and flow.drop_if_late(job, now_ns):
+            return
+        step = self._describe(job)
+        match self._decide(step, now_ns):
+            case Dispatch(device) if isinstance(device, str) and device in step.estimates_ns:
+                if device != step.planned:
+                    job.request.move_to(device)
+                flow.send(job, now_ns)
+            case Wait(duration_ns) if duration_ns is None or _is_duration(duration_ns):
+                self._hold(job, duration_ns)
+            case Drop():
+                flow.drop(job, "the scheduler dropped it", now_ns)
+            case other:
+                choices = ", ".join(f"Dispatch({name!r})" for name in step.estimates_ns)
+                hint = f"return {choices}, Drop(), Wait(), or Wait with a positive time"
+                raise BadInput(f"decided {other!r}", where=self._where, hint=hint)
+
+    def withdraw(self, job: Job) -> bool:
+        """Stop holding `job`, if it is held."""
+        held = job in self._until_change or job in self._until_time
+        self._until_change.pop(job, None)
+        self._until_time.discard(job)
+        return held
+
+    def notice_change(self) -> None:
+        if self._until_change and not self._is_waking:
+            self._is_waking = True
+            call_after(self._env, 0, ARRIVAL, self._wake_all)
+
+    def _describe(self, job: Job) -> ReadyStep:
+        flow = job.flow
+        return ReadyStep(
+            flow.name,
+            job.index,
+            job.arrival_ns,
+            flow.deadline_ns and job.arrival_ns + flow.deadline_ns,
+            flow.stream.priority,
+            job.trail.task.step.device,
+            {name: step.latency_ns or 0 for name, step in job.request.alternatives().items()},
+        )
+
+    def _decide(self, step: ReadyStep, now_ns: int) -> object:
+        devices = {name: station.view(now_ns) for name, station in self._stations.items()}
+        try:
+            return self._scheduler.decide(step, now_ns, devices)
+        except Exception as error:
+            raise BadInput(f"raised {describe_exception(error)}", where=self._where) from error
+
+    def _hold(self, job: Job, duration_ns: int | None) -> None:
+        job.waits += 1
+        if job.waits > MAX_WAITS:
+            message = f"put off request {job.index} of {job.flow.name} {MAX_WAITS:,} times"
+            raise BadInput(message, where=self._where, hint="dispatch it or drop it in the end")
+        if duration_ns is None:
+            self._until_change[job] = None
+        else:
+            self._until_time.add(job)
+            call_after(self._env, round(duration_ns), ARRIVAL, partial(self._wake, job))
+
+    def _wake(self, job: Job, now_ns: int) -> None:
+        if self.withdraw(job):
+            self.offer(job, now_ns)
+
+    def _wake_all(self, now_ns: int) -> None:
+        self._is_waking = False
+        for job in list(self._until_change):
+            self._wake(job, now_ns)
+
+
+def _is_duration(value: object) -> bool:
+    return isinstance(value, Real) and 1 <= float(value) < float("inf")

@@ -1,0 +1,183 @@
+"""One replication of a study: setting the parts up, and running them to the end."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from simpy import Environment
+
+from drivers.loading import platform_drivers
+from drivers.simulated.faults import FOREVER_NS
+from drivers.simulated.randomness import generator_for
+from hal.errors import BadInput, DeviceError, HalError
+from hal.files import errors_inside
+from hal.runtime.routing import Router
+from sim.arrivals import MlPerf, periodic_times, poisson_times
+from sim.engine.alarm import ARRIVAL
+from sim.engine.dispatcher import Dispatcher
+from sim.engine.flow import Flow
+from sim.engine.host import VirtualHost
+from sim.engine.sources import Client, Timetable, Trigger
+from sim.engine.station import Station
+from sim.records import Requests, Sample
+from sim.scheduling import create_scheduler
+from sim.study import Study, check_request_count
+
+_SAMPLES = 400
+
+
+class Run:
+    def __init__(
+        self, study: Study, seed: int, *, traced: bool = False, server_rate_hz: float = 1
+    ) -> None:
+        self.study = study
+        self.seed = seed
+        self.server_rate_hz = server_rate_hz
+        self.warnings: list[str] = []
+        self.end_ns = study.scenario.duration
+        """Once it has run, when the last request ended, if that is after the duration."""
+        self._env = Environment()
+        self._traced = traced
+        self._dispatchers: dict[str, Dispatcher | None] = {}
+        self._triggers: list[Trigger] = []
+
+        seeded = study.scenario.model_copy(update={"seed": seed})
+        drivers = platform_drivers(seeded, study.document, allow_code=study.allow_code)
+        self.stations = {d.name: Station(self._env, d, traced=traced) for d in drivers}
+        self.samples: dict[str, list[Sample]] = {name: [] for name in self.stations}
+        dispatchers = {name: self._dispatcher(name) for name in study.scenario.streams}
+        self.flows = {name: self._flow(name, each) for name, each in dispatchers.items()}
+        for station in self.stations.values():
+            station.follow_faults(0)
+            if any(self._dispatchers.values()):
+                station.on_change = self._notice_change
+
+    def run(self, on_progress: Callable[[float], None] = lambda share: None) -> None:
+        """Let requests arrive for the duration, then follow those in flight to their ends."""
+        scenario = self.study.scenario
+        # Of arrivals in one nanosecond, the more urgent must not find the device just taken.
+        by_urgency = sorted(
+            self.flows.values(), key=lambda f: (f.priority_rank, f.deadline_ns or FOREVER_NS)
+        )
+        for rank, flow in enumerate(by_urgency):
+            self._start_arrivals(flow, ARRIVAL + rank)
+        times_ns = {scenario.duration * part // _SAMPLES for part in range(_SAMPLES + 1)}
+        for time_ns in sorted(times_ns | {scenario.warm_up}):
+            if time_ns:
+                self._env.run(until=time_ns)
+            for name, station in self.stations.items():
+                self.samples[name].append(station.sample(time_ns))
+            on_progress(time_ns / scenario.duration)
+        self._drain()
+        self.end_ns = int(self._env.now)
+
+    def requests(self, stream: str) -> Requests:
+        return self.flows[stream].log.requests(self.flows[stream].arrived)
+
+    def close(self) -> None:
+        for station in self.stations.values():
+            station.driver.close()
+
+    def _drain(self) -> None:
+        env = self._env
+        while waiting := self._unfinished():
+            if env.peek() >= FOREVER_NS:
+                raise BadInput(
+                    f"the run would never end: nothing more happens to {waiting:,} requests",
+                    hint="a scheduler must dispatch or drop each request, and waits must be finite",
+                )
+            env.step()
+
+    def _unfinished(self) -> int:
+        in_flight = sum(flow.arrived - flow.ended for flow in self.flows.values())
+        return in_flight or sum(trigger.pending for trigger in self._triggers)
+
+    def _dispatcher(self, stream: str) -> Dispatcher | None:
+        scenario = self.study.scenario
+        own = scenario.streams[stream].scheduler is not None
+        if not own and scenario.scheduler is None:
+            return None
+        path = ("streams", stream, "scheduler") if own else ("scheduler",)
+        spec = self.study.code_at(*path)
+        if spec not in self._dispatchers:
+            with errors_inside(self.study.document.where(path)):
+                scheduler = create_scheduler(spec)
+            self._dispatchers[spec] = (
+                None if scheduler is None else Dispatcher(self._env, spec, scheduler, self.stations)
+            )
+        return self._dispatchers[spec]
+
+    def _notice_change(self) -> None:
+        for dispatcher in filter(None, self._dispatchers.values()):
+            dispatcher.notice_change()
+
+    def _flow(self, name: str, dispatcher: Dispatcher | None) -> Flow:
+        watched = self._traced or any(self._dispatchers.values())
+        host = VirtualHost(self.study, name, self.seed, self.stations, watched=watched)
+        router: Router | HalError
+        try:
+            with self._warnings_about(name):
+                router = host.router(scheduled=dispatcher is not None)
+        except DeviceError as error:
+            router = error
+            self.warnings.append(f"stream {name}: cannot be compiled, so all of it fails: {error}")
+        except BadInput as error:
+            self._locate(error, name)
+            raise
+        stream = self.study.scenario.streams[name]
+        return Flow(self._env, name, stream, host, router, dispatcher, self._check_size)
+
+    def _locate(self, error: BadInput, name: str) -> None:
+        """Point at the stream's key that holds the name which the runtime refused, if any does."""
+        document, path = self.study.document, ("streams", name)
+        for key, value in document.nearest(path).entries.items():
+            if error.where == value.place:
+                return
+            if f"unknown {key.removesuffix('s')} `" in error.message:
+                error.inside(document.where((*path, key)))
+                return
+        error.inside(document.where(path))
+
+    @contextmanager
+    def _warnings_about(self, stream: str) -> Iterator[None]:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield
+        self.warnings += [f"stream {stream}: {warning.message}" for warning in caught or ()]
+
+    def _check_size(self) -> None:
+        arrived = sum(flow.arrived for flow in self.flows.values())
+        check_request_count(arrived, self.study.document.where(("duration",)))
+
+    def _start_arrivals(self, flow: Flow, order: int) -> None:
+        arrival, env = flow.stream.arrival, self._env
+        end_ns = arrival.end_ns(self.study.scenario.duration)
+        if arrival.after is not None:
+            self._triggers.append(Trigger(env, flow, order, self.flows[arrival.after], self.seed))
+        elif arrival.clients:
+            self._check_loop_size(flow, end_ns - arrival.start)
+            for _ in range(arrival.clients):
+                Client(env, flow, order, end_ns)
+        else:
+            Timetable(env, flow, order, self._times(flow), end_ns)
+
+    def _check_loop_size(self, flow: Flow, length_ns: int) -> None:
+        plan_ns = flow.router.plan.latency_ns if flow.router else None
+        if round_ns := flow.stream.arrival.think + (plan_ns or 0):
+            where = self.study.document.where(("streams", flow.name, "arrival"))
+            check_request_count(length_ns / round_ns, where)
+
+    def _times(self, flow: Flow) -> Iterable[NDArray[Any]]:
+        arrival = flow.stream.arrival
+        generator = generator_for(self.seed, "arrivals", flow.name)
+        if arrival.periodic:
+            return periodic_times(arrival.periodic, arrival.jitter, generator)
+        if arrival.replay is not None:
+            return [self.study.replays[flow.name]]
+        if arrival.mlperf is MlPerf.OFFLINE:
+            return [np.zeros(1)]
+        return poisson_times(arrival.poisson or self.server_rate_hz, generator)

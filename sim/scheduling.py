@@ -1,0 +1,100 @@
+"""Schedulers: they choose, as each step becomes ready, where and when it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from hal.enums import DeviceStatus, Priority
+from hal.errors import BadInput
+from hal.names import suggest
+from hal.plugins import describe_exception, load_class, names_class
+
+
+class ReadyStep(NamedTuple):
+    """A request's next step."""
+
+    stream: str
+    request: int
+    """Its number in the stream."""
+    arrival_ns: int
+    deadline_ns: int | None
+    """The time at which it becomes late."""
+    priority: Priority
+    planned: str
+    """The device that the plan, or the fallback, has for it."""
+    estimates_ns: Mapping[str, int]
+    """The devices that are up and could take it, and how long each is thought to need."""
+
+
+class DeviceView(NamedTuple):
+    status: DeviceStatus
+    idle_cores: int
+    queued: int
+    wait_ns: int
+    """How long a step sent now is thought to wait, if nothing overtakes."""
+    temperature_c: float | None
+    speed: float
+    """Below 1 while it is throttled."""
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """Send the step to this device's queue."""
+
+    device: str
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Ask again after this long or, by default, when any device finishes a step or changes."""
+
+    duration_ns: int | None = None
+
+
+@dataclass(frozen=True)
+class Drop:
+    """Give the request up."""
+
+
+Decision = Dispatch | Wait | Drop
+
+
+class Scheduler(Protocol):
+    """One is made, with no arguments, for each replication. Streams that name it share it."""
+
+    def decide(self, step: ReadyStep, now_ns: int, devices: Mapping[str, DeviceView]) -> Decision:
+        """What to do with `step` now."""
+
+
+class EarliestFinish:
+    """Sends each step to the device that is expected to finish it first."""
+
+    def decide(self, step: ReadyStep, now_ns: int, devices: Mapping[str, DeviceView]) -> Decision:
+        def finish(name: str) -> tuple[float, bool]:
+            device = devices[name]
+            return device.wait_ns + step.estimates_ns[name] / device.speed, name != step.planned
+
+        return Dispatch(min(step.estimates_ns, key=finish))
+
+
+_BUILT_IN = {"plan": None, "earliest_finish": EarliestFinish}
+
+
+def create_scheduler(spec: str) -> Scheduler | None:
+    """None stands for `plan`, under which every step goes straight to its planned device."""
+    name = spec.strip().lower().replace("-", "_")
+    if name in _BUILT_IN:
+        built_in = _BUILT_IN[name]
+        return built_in() if built_in else None
+    if not names_class(spec):
+        raise BadInput(f"unknown scheduler `{spec}`", hint=suggest(spec, _BUILT_IN))
+    scheduler_class = load_class(spec)
+    try:
+        scheduler: Scheduler = scheduler_class()
+    except Exception as error:
+        raise BadInput(f"cannot be created: {describe_exception(error)}", where=spec) from error
+    if not callable(getattr(scheduler, "decide", None)):
+        raise BadInput("has no method `decide(step, now_ns, devices)`", where=spec)
+    return scheduler

@@ -1,0 +1,116 @@
+"""Running a scenario in virtual time."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from typing import Any
+
+from drivers.simulated.platform import Source
+from hal.errors import HalWarning
+from sim.engine.run import Run
+from sim.mlperf import highest_rate_hz, mlperf_score
+from sim.result import SimulationResult, Summaries
+from sim.study import Study, load_study
+from sim.summary import device_summary, stream_summary
+from sim.verification import verify
+
+Progress = Callable[[float, float], None]
+"""Told how much is done, and of how much."""
+
+
+def simulate(
+    scenario: Source,
+    *,
+    seed: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    trace: bool = False,
+    allow_code: bool = False,
+    progress: Progress | None = None,
+) -> SimulationResult:
+    """Run a shipped scenario, a scenario file, or a mapping with the same keys.
+
+    `overrides` replace values by key path: `{"streams.camera.fallback": "cpu"}`. With `trace`,
+    the result has every span of work. `allow_code` lets the file name Python code.
+    """
+    settings = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
+    study = load_study(scenario, settings, allow_code=allow_code)
+    result = run_study(study, trace=trace, progress=progress)
+    for message in result.warnings:
+        warnings.warn(message, HalWarning, stacklevel=2)
+    return result
+
+
+def run_study(
+    study: Study, *, seed: int | None = None, trace: bool = False, progress: Progress | None = None
+) -> SimulationResult:
+    """Run every replication of a study. Its warnings are only in the result."""
+    first_seed = study.scenario.seed if seed is None else seed
+    count = study.scenario.replications
+
+    def replicate(number: int) -> tuple[Run, Summaries]:
+        def report(share: float) -> None:
+            if progress:
+                progress(number + share, count)
+
+        return _replicate(study, first_seed + number, trace and number == 0, report)
+
+    run, first = replicate(0)
+    stations = run.stations
+    return SimulationResult(
+        study,
+        first_seed,
+        [first, *(replicate(number)[1] for number in range(1, count))],
+        requests={name: run.requests(name) for name in run.flows},
+        samples=run.samples,
+        faults={
+            name: [
+                window._replace(end_ns=min(window.end_ns, run.end_ns))
+                for window in station.hardware.timeline.windows()
+            ]
+            for name, station in stations.items()
+        },
+        spans={name: station.spans or [] for name, station in stations.items()} if trace else None,
+        end_ns=run.end_ns,
+        warnings=list(dict.fromkeys(_warnings(run))),
+    )
+
+
+def _replicate(
+    study: Study, seed: int, traced: bool, on_progress: Callable[[float], None]
+) -> tuple[Run, Summaries]:
+    scenario, server = study.scenario, study.scenario.server_stream
+    rate_hz = 1 if server is None else highest_rate_hz(study, seed, server)
+    with closing(Run(study, seed, traced=traced, server_rate_hz=rate_hz)) as run:
+        run.run(on_progress)
+        streams = {name: _stream_figures(run, name) for name in scenario.streams}
+    devices = {
+        name: device_summary(station, run.samples[name], scenario.warm_up)
+        for name, station in run.stations.items()
+    }
+    return run, {"streams": streams, "devices": devices}
+
+
+def _stream_figures(run: Run, name: str) -> dict[str, Any]:
+    scenario, flow, requests = run.study.scenario, run.flows[name], run.requests(name)
+    counted = requests.since(scenario.warm_up)
+    steps = flow.router.plan.steps if flow.router else ()
+    return {
+        **stream_summary(requests, flow.stream, scenario, run.end_ns),
+        **verify(run, name, counted),
+        "mlperf": mlperf_score(counted, flow.stream, run.server_rate_hz),
+        "plan": [{"device": step.device, "operations": list(step.operations)} for step in steps],
+    }
+
+
+def _warnings(run: Run) -> Iterator[str]:
+    yield from run.warnings
+    for name, flow in run.flows.items():
+        if not flow.arrived:
+            yield f"stream {name}: no request arrived"
+    for name, station in run.stations.items():
+        if station.steps and "latency" not in station.driver.device.model_fields_set:
+            yield f"device {name} has no `latency`, so its work takes no time"
+        for fault in station.hardware.timeline.unfired(run.end_ns - 1):
+            yield f"a fault never fired: {fault}"
