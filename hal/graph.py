@@ -56,6 +56,11 @@ class Operation:
         return self.declaration.type
 
     @property
+    def base_type(self) -> AnyOperationType:
+        """For a `litert.` twin, the NNAPI operation that it widens; otherwise `type`."""
+        return (self.declaration.twin_of or self.declaration).type
+
+    @property
     def kind(self) -> OperationKind:
         return self.declaration.kind
 

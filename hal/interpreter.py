@@ -105,7 +105,7 @@ class _Program:
             started_ns = time.perf_counter_ns()
             if op.type in kernels:
                 self._workloads.append(_Workload(op, kernels[op.type], arithmetic))
-            elif op.type in CONTROL_FLOW:
+            elif op.base_type in CONTROL_FLOW:
                 self._workloads.append(_ControlFlow(op, programs))
             else:
                 raise DeviceError(
@@ -239,7 +239,7 @@ class _ControlFlow:
     def run(self, values: Values, loops: _Loops) -> list[Array]:
         op = self._op
         operands = values[op.spans["operands"]]
-        if op.type is OperationType.WHILE:
+        if op.base_type is OperationType.WHILE:
             return _as_outputs(op, self._loop(list(operands), loops.started()))
         condition = values[0]
         if condition is None:

@@ -38,7 +38,7 @@ class CpuDriver(Driver):
         return Capabilities.uniform(exec_time=1.0, power_usage=1.0)
 
     def supports(self, op: Operation) -> Support:
-        if op.type not in reference_kernels() and op.type not in CONTROL_FLOW:
+        if op.type not in reference_kernels() and op.base_type not in CONTROL_FLOW:
             return Unsupported(f"{op.type.name} has no reference kernel")
         for subgraph in (operand.subgraph for operand in op.inputs):
             for inner in subgraph.operations if subgraph else ():

@@ -42,7 +42,7 @@ class PlacementProblem:
     def declared_cost(self, device: str, op: Operation) -> float:
         """Android's measure: the device's own figure for the type of the first input."""
         capabilities = self._maker.devices[device].capabilities
-        if op.type in CONTROL_FLOW:
+        if op.base_type in CONTROL_FLOW:
             performance = capabilities.control_flow
         else:
             first = (op.inputs or op.outputs)[0]
@@ -50,7 +50,7 @@ class PlacementProblem:
         low_power = self.preference is ExecutionPreference.LOW_POWER
         own = performance.power_usage if low_power else performance.exec_time
         inner = sum(self._graph_cost(device, o.subgraph) for o in op.inputs if o.subgraph)
-        return own + (inner / 2 if op.type is OperationType.IF else inner)
+        return own + (inner / 2 if op.base_type is OperationType.IF else inner)
 
     def _graph_cost(self, device: str, graph: Graph) -> float:
         return sum(self.declared_cost(device, op) for op in graph.operations)
@@ -79,7 +79,9 @@ class ByCapabilities:
 
     def _best(self, problem: PlacementProblem, op: Operation, choices: Sequence[str]) -> str:
         # HAL 1.3 cannot describe control flow over tensors of unknown size.
-        unsized = op.type in CONTROL_FLOW and not all(o.is_sized for o in op.inputs + op.outputs)
+        unsized = op.base_type in CONTROL_FLOW and not all(
+            o.is_sized for o in op.inputs + op.outputs
+        )
         if unsized and CPU in choices:
             return CPU
         return min(choices, key=lambda device: (problem.declared_cost(device, op), device != CPU))

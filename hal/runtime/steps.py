@@ -34,7 +34,7 @@ class StepMaker:
             [reader for o in op.outputs for reader in model.main.consumers[o.index]]
             for op in model.operations
         ]
-        self._control_flow = {op.index for op in model.operations if op.type in CONTROL_FLOW}
+        self._control_flow = {op.index for op in model.operations if op.base_type in CONTROL_FLOW}
 
     def steps(self, placement: Mapping[int, str]) -> list[Step]:
         """The steps for some or all of the operations, given each one's device."""
