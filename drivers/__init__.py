@@ -2,7 +2,8 @@
 
 from drivers.cpu.driver import CpuDriver
 from drivers.cpu.registry import kernel
+from drivers.litert.driver import LiteRtDriver
 from drivers.loading import load_driver, load_platform
 from drivers.models import load_model
 
-__all__ = ["CpuDriver", "kernel", "load_driver", "load_model", "load_platform"]
+__all__ = ["CpuDriver", "LiteRtDriver", "kernel", "load_driver", "load_model", "load_platform"]

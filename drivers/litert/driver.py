@@ -13,12 +13,12 @@ from hal.driver import Driver, PreparedModel, Support, Supported, Unsupported
 from hal.enums import DeviceType, ErrorStatus, OperandLifeTime, OperationType
 from hal.errors import BadInput, DeviceError, InvalidModel
 from hal.files import StrPath
-from hal.formats.tflite.recurrent import why_state_is_unwritable
-from hal.formats.tflite.writer import model_to_tflite
 from hal.graph import Graph, Node, Operation
 from hal.model import Model
 from hal.names import suggest
 from hal.operand import Array, Operand
+
+_NO_LOOPS = "LiteRT cannot end a loop when its time runs out"
 
 
 class LiteRtDriver(Driver):
@@ -56,7 +56,7 @@ class LiteRtDriver(Driver):
     def supports(self, op: Operation) -> Support:
         """LiteRT has no way to ask, so the operation is tried on its own."""
         if _has_loop(op):
-            return Unsupported("LiteRT cannot end a loop when its time runs out")
+            return Unsupported(_NO_LOOPS)
         model = _alone(op)
         try:
             session = self._session(model)
@@ -65,16 +65,20 @@ class LiteRtDriver(Driver):
         return _trial_run(session, model) if op.complete else Supported()
 
     def supported_operations(self, model: Model) -> list[Support]:
+        from hal.formats.tflite.recurrent import why_state_is_unwritable
+
         reasons = [why_state_is_unwritable(op, model.main) for op in model.operations]
         pairs = zip(model.operations, reasons, strict=True)
         return [Unsupported(reason) if reason else self.supports(op) for op, reason in pairs]
 
     def prepare(self, model: Model) -> PreparedModel:
         if any(map(_has_loop, model.operations)):
-            raise _declined("LiteRT cannot end a loop when its time runs out")
+            raise _declined(_NO_LOOPS)
         return self._session(model)
 
     def _session(self, model: Model) -> Session:
+        from hal.formats.tflite.writer import model_to_tflite
+
         try:
             contents = model_to_tflite(replace(model, state=()))
         except InvalidModel as error:
@@ -100,8 +104,7 @@ def _declined(reason: str) -> DeviceError:
 
 def _has_loop(op: Operation) -> bool:
     inner = (o for operand in op.inputs if operand.subgraph for o in operand.subgraph.operations)
-    is_loop = (op.declaration.twin_of or op.declaration).type is OperationType.WHILE
-    return is_loop or any(map(_has_loop, inner))
+    return op.base_type is OperationType.WHILE or any(map(_has_loop, inner))
 
 
 def _alone(op: Operation) -> Model:

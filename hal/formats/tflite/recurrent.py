@@ -70,7 +70,7 @@ def lowered_recurrent(step: Step) -> dict[FileTensor, Operand]:
 
 def states_of(op: Operation) -> list[State]:
     """The state that an operation carries, if it is recurrent."""
-    name = (op.declaration.twin_of or op.declaration).name
+    name = op.base_type.name
     if name not in RECURRENT_OPERATIONS:
         return []
     before = {key: value for key, value in vars(op.args).items() if key.endswith("state")}

@@ -101,9 +101,7 @@ def _call(draft: Draft, op: Operation) -> Call:
             if others or not first.is_tensor:
                 raise InvalidModel(f"LiteRT needs `{parameter.name}` to be a constant")
             arguments[parameter.name] = first
-    original = op.declaration.twin_of
-    name = (original or op.declaration).name
-    return Call(draft, name, original is not None, arguments, list(op.outputs))
+    return Call(draft, op.base_type.name, op.type is not op.base_type, arguments, list(op.outputs))
 
 
 def _add_control_flow(call: Call, positions: dict[Graph, int]) -> None:

@@ -1,0 +1,141 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from drivers import CpuDriver, LiteRtDriver
+from drivers.models import load_model
+from hal import BadInput, DeviceError, ModelBuilder, OperandType
+from tests.support.litert import random_values
+
+X = np.array([-2, 0.25, 5], np.float32)
+
+
+def chain(*operations, shape=(3,), type=OperandType.TENSOR_FLOAT32):
+    b = ModelBuilder()
+    x = b.input(shape, type)
+    for operation in operations:
+        x = b.apply(operation, x)
+    return b.build(x)
+
+
+def refusal(driver, model):
+    (support,) = driver.supported_operations(model)
+    return support.reason
+
+
+@pytest.fixture(scope="module")
+def delegate(tmp_path_factory):
+    library = tmp_path_factory.mktemp("delegate") / "librelu.so"
+    source = Path(__file__).with_name("relu_delegate.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+    return library
+
+
+@pytest.mark.parametrize("kernels", ["reference", "optimized", "xnnpack"])
+def test_each_kind_of_kernels_computes(kernels):
+    driver, model = LiteRtDriver(kernels), chain("NEG", "RELU")
+
+    assert all(driver.supported_operations(model))
+    assert driver.prepare(model).execute([X])[0].tolist() == [2, 0, 0]
+
+
+def test_reference_kernels_give_the_bits_of_their_arithmetic_mode():
+    model = load_model("zoo:kws_int8")
+    x = random_values(np.random.default_rng(0), model.inputs[0].shape, np.int8)
+
+    (actual,) = LiteRtDriver("reference").prepare(model).execute([x])
+
+    (expected,) = CpuDriver(arithmetic="litert-reference").prepare(model).execute([x])
+    assert actual.tolist() == expected.tolist()
+
+
+def test_what_xnnpack_leaves_to_litert_is_unsupported():
+    driver = LiteRtDriver("xnnpack")
+
+    assert refusal(driver, chain("LOG_SOFTMAX")) == "XNNPACK did not take it"
+    with pytest.raises(DeviceError, match="XNNPACK did not take it"):
+        driver.prepare(chain("RELU", "LOG_SOFTMAX", "RELU"))
+
+
+def test_a_type_that_litert_refuses_only_when_it_runs_is_unsupported():
+    model = chain("litert.ZEROS_LIKE", type=OperandType.TENSOR_BOOL8)
+
+    assert "only currently supports" in refusal(LiteRtDriver(), model)
+
+
+def test_an_operation_that_fails_on_zeros_is_still_supported():
+    b = ModelBuilder()
+    x, y = (b.input([2], OperandType.TENSOR_INT32) for _ in "xy")
+
+    assert all(LiteRtDriver().supported_operations(b.build(b.div(x, y))))
+
+
+def test_an_operation_that_cannot_be_written_is_unsupported():
+    b = ModelBuilder()
+    model = b.build(b.instance_normalization(b.input([1, 2, 2, 1])))
+
+    assert refusal(LiteRtDriver(), model) == "LiteRT has no such operation"
+
+
+def test_a_loop_is_unsupported_because_it_could_not_be_stopped():
+    b = ModelBuilder()
+    x = b.input([1])
+    condition = b.build(b.less(x, [1.0]))
+    b = ModelBuilder()
+    model = b.build(b.while_(condition, chain("ABS", shape=(1,)), [b.input([1])]))
+
+    assert "cannot end a loop" in refusal(LiteRtDriver(), model)
+
+
+def test_threads_with_different_shapes_each_get_their_own_answer():
+    prepared = LiteRtDriver().prepare(chain("NEG", shape=(None,)))
+    inputs = [np.full(1000 * (i % 5), i, np.float32) for i in range(200)]
+
+    with ThreadPoolExecutor(4) as pool:
+        outputs = list(pool.map(lambda x: prepared.execute([x])[0], inputs))
+
+    assert all(np.array_equal(y, -x) for x, y in zip(inputs, outputs, strict=True))
+
+
+def test_a_delegate_computes_with_its_options(delegate):
+    driver = LiteRtDriver(delegate=delegate, delegate_options={"floor": 1})
+
+    assert driver.name == "litert-relu"
+    assert all(driver.supported_operations(chain("RELU")))
+    assert driver.prepare(chain("RELU")).execute([X])[0].tolist() == [1, 1, 5]
+
+
+def test_what_a_delegate_does_not_take_is_unsupported(delegate):
+    driver = LiteRtDriver(delegate=delegate)
+
+    assert refusal(driver, chain("NEG")) == "the delegate did not take it"
+    with pytest.raises(DeviceError, match="the delegate did not take it"):
+        driver.prepare(chain("NEG", "RELU"))
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_delegate_that_does_not_load_is_bad_input(delegate, tmp_path):
+    with pytest.raises(BadInput, match="the only option is `floor`"):
+        LiteRtDriver(delegate=delegate, delegate_options={"flaw": 1})
+    with pytest.raises(BadInput, match=r"absent\.so: cannot load the delegate"):
+        LiteRtDriver(delegate=tmp_path / "absent.so")
+
+
+def test_misspelt_kernels_get_a_suggestion():
+    with pytest.raises(BadInput) as caught:
+        LiteRtDriver("optimised")
+
+    assert caught.value.hint == "did you mean `optimized`?"
+
+
+def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
+
+    with pytest.raises(BadInput) as caught:
+        LiteRtDriver()
+
+    assert "nnhal[litert]" in caught.value.hint
