@@ -139,6 +139,8 @@ class ExecuteOptions:
     """How long a WHILE loop may run before the driver must raise `LoopTimeout`."""
     watchdog_ns: int | None = None
     """After this long the step counts as hung. A driver that can, restarts and raises `Hung`."""
+    permute_ns: int = 0
+    """The predicted time of the runtime's permutes for this step. A simulated device spends it."""
     observer: Observer | None = None
     report_time: ReportTime | None = None
 

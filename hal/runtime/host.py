@@ -157,7 +157,9 @@ class DriverHost:
             self._prepared[step.device, step.operations],
             fragment.model,
             [tensors.read_by(step.device, operand.index) for operand in fragment.inputs],
-            replace(options, observer=observe, report_time=spent_ns.append),
+            replace(
+                options, permute_ns=step.permute_ns, observer=observe, report_time=spent_ns.append
+            ),
         )
         tensors.values |= {o.index: v for o, v in zip(fragment.outputs, outputs, strict=True)}
 

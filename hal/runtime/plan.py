@@ -28,6 +28,11 @@ class Step:
     def latency_ns(self) -> int | None:
         return None if self.estimate is None else self.estimate.latency_ns
 
+    @property
+    def permute_ns(self) -> int:
+        """The part of the latency that the permutes take."""
+        return round(sum(self.estimate.operations_ns[: len(self.permutes)])) if self.estimate else 0
+
     def to_json(self) -> dict[str, Any]:
         estimate = self.estimate
         return {
