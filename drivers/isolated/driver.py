@@ -1,0 +1,214 @@
+"""The parent's side: a driver that passes each call on to a child process."""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from drivers.isolated.server import Options, Server
+from drivers.isolated.session import Session, call_of
+from drivers.isolated.wire import Reply
+from drivers.loading import load_driver
+from drivers.simulated.platform import Source
+from hal.clock import VirtualClock
+from hal.driver import (
+    Capabilities,
+    Driver,
+    Estimate,
+    ExecuteOptions,
+    PreparedModel,
+    PrepareOptions,
+    Support,
+    Work,
+)
+from hal.enums import DeviceStatus
+from hal.errors import BadInput, BadState, DeadObject, HalError, Hung, MissedDeadline
+from hal.graph import Operation
+from hal.model import Model
+from hal.operand import Array
+
+T = TypeVar("T")
+
+_LONGEST_TIMEOUT_S = 1e9
+# A restart loses every prepared model, so a driver gets this long to report a miss by itself.
+_GRACE_S = 0.25
+
+
+class IsolatedDriver(Driver):
+    """Runs a driver in a child process, one call at a time.
+
+    `spec` is what `load_driver` takes, or a picklable function that makes a driver. A crash raises
+    `DeadObject`. A call that outlasts `timeout_s`, its deadline or its watchdog raises `Hung`.
+    Either way the prepared models are lost, and the next call starts a new child. What the driver
+    prints goes to stderr.
+    """
+
+    def __init__(
+        self,
+        spec: Source | Driver | Callable[[], Driver],
+        *,
+        timeout_s: float = 60,
+        allow_code: bool = False,
+    ) -> None:
+        if not timeout_s > 0:
+            raise BadInput(f"`timeout_s` must be more than zero, not {timeout_s}")
+        if isinstance(spec, Driver) or not callable(spec):
+            spec = functools.partial(load_driver, spec, allow_code=allow_code)
+        self._timeout_s = min(timeout_s, _LONGEST_TIMEOUT_S)
+        self._new_session = functools.partial(
+            Session, call_of(Server.open, spec), Path.cwd(), self._timeout_s
+        )
+        self._lock = threading.Lock()
+        self._closed = False
+        self._start(restarts=0)
+        self.clock = VirtualClock() if self._session.greeting.is_simulated else None
+
+    def apply(self, function: Callable[[Driver], T]) -> T:
+        """Call a picklable `function` on the real driver, in the child, and give its result."""
+        return cast(T, self._call(Server.apply, function))
+
+    def status(self) -> DeviceStatus:
+        if self._closed:
+            return DeviceStatus.OFFLINE
+        session = self._polled()
+        return session.status if session.child.is_alive else DeviceStatus.AVAILABLE
+
+    def restarts(self) -> int:
+        return self._polled().restarts
+
+    def capabilities(self) -> Capabilities:
+        return cast(Capabilities, self._call(Server.query, "capabilities"))
+
+    def supports(self, op: Operation) -> Support:
+        return cast(Support, self._call(Server.query, "supports", op))
+
+    def supported_operations(self, model: Model) -> list[Support]:
+        return cast(list[Support], self._call(Server.query, "supported_operations", model))
+
+    def estimate(self, work: Work) -> Estimate | None:
+        # Planning asks often, and each question would carry the weights across.
+        if not self._session.greeting.has_estimates:
+            return None
+        return cast(Estimate | None, self._call(Server.query, "estimate", work))
+
+    def prepare(self, model: Model) -> PreparedModel:
+        return self.prepare_with(model, PrepareOptions())
+
+    def prepare_with(self, model: Model, options: PrepareOptions) -> PreparedModel:
+        call = call_of(Server.prepare, model, _without_listeners(options))
+        with self._turn(options.timeout_ns) as left_s:
+            session = self._live_session()
+            reply = self._ask(session, call, left_s)
+        return _Prepared(self, session, _replayed(reply, model, options), model)
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        # A call that is still running on another thread is ended, not waited for.
+        if self._lock.acquire(blocking=False):
+            try:
+                with suppress(HalError):
+                    self._ask(self._session, call_of(Server.close))
+                self._session.child.stop()
+            finally:
+                self._lock.release()
+        self._session.child.kill()
+
+    def _start(self, restarts: int) -> None:
+        self._session = self._new_session(restarts)
+        vars(self).update(self._session.greeting.identity)
+
+    def _live_session(self) -> Session:
+        if self._closed:
+            raise BadState("the driver is closed", where=self.name)
+        if not self._session.child.is_alive:
+            self._start(self._session.restarts)
+        return self._session
+
+    def _polled(self) -> Session:
+        """The session, with the driver's state as of now or, if it is busy, as last seen."""
+        if self._lock.acquire(blocking=False):
+            try:
+                with suppress(DeadObject, Hung):
+                    state = self._ask(self._session, call_of(Server.state)).result()
+                    self._session.status, self._session.own_restarts = state
+            finally:
+                self._lock.release()
+        return self._session
+
+    def _call(self, method: Callable[..., object], *arguments: object) -> object:
+        call = call_of(method, *arguments)
+        with self._turn(None):
+            return self._ask(self._live_session(), call).result()
+
+    def _ask(self, session: Session, call: bytes, limit_s: float = math.inf) -> Reply:
+        if not session.child.is_alive:
+            raise DeadObject("the prepared model was lost in a restart")
+        now_ns = self.clock.now_ns if self.clock else 0
+        return session.ask(call, min(limit_s, self._timeout_s), now_ns)
+
+    @contextmanager
+    def _turn(self, timeout_ns: int | None) -> Iterator[float]:
+        """Wait until the child is free, and give the seconds that the deadline then leaves."""
+        allowed_s = self._wall_s(timeout_ns) + _GRACE_S
+        deadline_s = time.monotonic() + allowed_s
+        if not self._lock.acquire(timeout=min(allowed_s, _LONGEST_TIMEOUT_S)):
+            raise MissedDeadline("the time ran out while the driver was busy with another call")
+        try:
+            yield max(deadline_s - time.monotonic(), _GRACE_S)
+        finally:
+            self._lock.release()
+
+    def _wall_s(self, limit_ns: int | None) -> float:
+        """A simulated driver's limits are in virtual time, which it keeps by itself."""
+        return math.inf if limit_ns is None or self.clock else max(limit_ns, 0) / 1e9
+
+
+class _Prepared(PreparedModel):
+    def __init__(self, driver: IsolatedDriver, session: Session, handle: int, model: Model) -> None:
+        self._driver = driver
+        self._session = session
+        self._handle = handle
+        self._model = model
+        # A finalizer can run in the middle of another call, so it only leaves word.
+        weakref.finalize(self, session.released.append, handle)
+
+    def execute(self, inputs: Sequence[Array | None]) -> list[Array]:
+        return self.execute_with(inputs, ExecuteOptions())
+
+    def execute_with(self, inputs: Sequence[Array | None], options: ExecuteOptions) -> list[Array]:
+        driver = self._driver
+        call = call_of(Server.execute, self._handle, list(inputs), _without_listeners(options))
+        watchdog_s = driver._wall_s(options.watchdog_ns or None)
+        with driver._turn(options.timeout_ns) as left_s:
+            reply = driver._ask(self._session, call, min(left_s, watchdog_s))
+        return cast(list[Array], _replayed(reply, self._model, options))
+
+    def to_cache(self) -> bytes | None:
+        with self._driver._turn(None):
+            reply = self._driver._ask(self._session, call_of(Server.to_cache, self._handle))
+        return cast(bytes | None, reply.result())
+
+
+def _without_listeners(options: Options) -> Options:
+    return replace(options, observer=None, report_time=None)
+
+
+def _replayed(reply: Reply, model: Model, options: PrepareOptions | ExecuteOptions) -> Any:
+    """The result, after telling the listeners what those in the child heard, tensors apart."""
+    if options.observer:
+        for index, took_ns in reply.observed:
+            options.observer(model.operations[index], took_ns, ())
+    if options.report_time:
+        for took_ns in reply.reported_ns:
+            options.report_time(took_ns)
+    return reply.result()

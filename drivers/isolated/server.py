@@ -1,0 +1,153 @@
+"""What runs in the child: the real driver, answering one request at a time."""
+
+from __future__ import annotations
+
+import faulthandler
+import itertools
+import pickle
+import signal
+import socket
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+from drivers.isolated import wire
+from hal.clock import VirtualClock
+from hal.driver import Driver, ExecuteOptions, PreparedModel, PrepareOptions
+from hal.enums import DeviceStatus
+from hal.errors import BadInput, DeviceError, HalError
+from hal.model import Model
+from hal.operand import Array
+from hal.operations.table import ExtensionType
+from hal.plugins import describe_exception
+
+T = TypeVar("T")
+Options = TypeVar("Options", PrepareOptions, ExecuteOptions)
+
+_IDENTITY = ("name", "version", "type", "feature_level", "runtime", "layout")
+
+
+class Greeting(NamedTuple):
+    identity: dict[str, Any]
+    is_simulated: bool
+    has_estimates: bool
+    operations: list[ExtensionType]
+    """Reading these declares them in the parent too."""
+
+
+class Server:
+    """Its public methods are the requests."""
+
+    def __init__(self) -> None:
+        self._driver: Driver
+        self._clock = VirtualClock()
+        self._prepared: dict[int, PreparedModel] = {}
+        self._handles = itertools.count()
+        self._observed: list[tuple[int, int]] = []
+        self._reported_ns: list[int] = []
+
+    def open(self, create: Callable[[], Driver]) -> Greeting:
+        driver = self._driver = create()
+        if not isinstance(driver, Driver) or not isinstance(getattr(driver, "name", None), str):
+            raise BadInput(f"{driver!r} is not an instance of `hal.Driver` with a `name`")
+        if driver.clock is not None:
+            driver.clock = self._clock
+        return Greeting(
+            {key: getattr(driver, key) for key in _IDENTITY},
+            is_simulated=driver.clock is not None,
+            has_estimates=type(driver).estimate is not Driver.estimate,
+            operations=wire.vendor_operations(),
+        )
+
+    def apply(self, function: Callable[[Driver], T]) -> T:
+        return function(self._driver)
+
+    def query(self, method: str, *arguments: object) -> object:
+        return getattr(self._driver, method)(*arguments)
+
+    def state(self) -> tuple[DeviceStatus, int]:
+        return self._driver.status(), self._driver.restarts()
+
+    def prepare(self, model: Model, options: PrepareOptions) -> int:
+        prepared = self._driver.prepare_with(model, self._listening(options))
+        if not isinstance(prepared, PreparedModel):
+            raise DeviceError(f"`prepare` returned {type(prepared).__name__}, not a PreparedModel")
+        handle = next(self._handles)
+        self._prepared[handle] = prepared
+        return handle
+
+    def execute(
+        self, handle: int, inputs: Sequence[Array | None], options: ExecuteOptions
+    ) -> list[Array]:
+        return self._prepared[handle].execute_with(inputs, self._listening(options))
+
+    def to_cache(self, handle: int) -> bytes | None:
+        cached = self._prepared[handle].to_cache()
+        return None if cached is None else bytes(cached)
+
+    def close(self) -> None:
+        self._prepared.clear()
+        self._driver.close()
+
+    def _listening(self, options: Options) -> Options:
+        return replace(
+            options,
+            observer=lambda op, took_ns, _: self._observed.append((op.index, took_ns)),
+            report_time=self._reported_ns.append,
+        )
+
+    def _answer(self, request: wire.Request) -> bytes:
+        self._clock.advance_to(request.now_ns)
+        for handle in request.released:
+            del self._prepared[handle]
+        self._observed, self._reported_ns = [], []
+        method = None
+        try:
+            method, arguments = _decoded(request.call)
+            return self._reply(method(self, *arguments), None)
+        except (Exception, SystemExit) as error:
+            # The caller of `apply` knows its function's exceptions, and may want to catch them.
+            if method is Server.apply and not isinstance(error, HalError | SystemExit):
+                with suppress(Exception):
+                    return self._reply(None, _with_traceback(error, error))
+            return self._reply(None, _with_traceback(_portable(error), error))
+
+    def _reply(self, value: object, error: BaseException | None) -> bytes:
+        return wire.encode(wire.Reply(value, error, self._observed, self._reported_ns))
+
+
+def serve(channel_descriptor: int, stack_descriptor: int) -> None:
+    """Answer requests until the parent closes the channel."""
+    faulthandler.enable(stack_descriptor, all_threads=False)
+    faulthandler.register(signal.SIGTERM, stack_descriptor, all_threads=False, chain=True)
+    server = Server()
+    with socket.socket(fileno=channel_descriptor) as channel, suppress(EOFError, ConnectionError):
+        # A program that the driver starts must not hold the channel open after a crash.
+        channel.set_inheritable(False)
+        while True:
+            wire.send(channel, server._answer(pickle.loads(wire.receive(channel))))
+
+
+def _decoded(call: bytes) -> Any:
+    try:
+        return pickle.loads(call)
+    except (ImportError, AttributeError) as error:
+        raise BadInput(
+            f"the driver's process cannot import what it was sent: {error}",
+            hint="define it in a module, not in the main script",
+        ) from error
+
+
+def _portable(error: BaseException) -> HalError:
+    """The error in a class that the parent has."""
+    if not isinstance(error, HalError):
+        return DeviceError(f"the driver raised {describe_exception(error)}")
+    kind: type[HalError] = next(k for k in type(error).__mro__ if k.__module__.startswith("hal."))
+    return kind(error.message, where=error.where, hint=error.hint, code=error.code)
+
+
+def _with_traceback(sent: BaseException, raised: BaseException) -> BaseException:
+    sent.add_note("".join(["In the driver's process:\n", *traceback.format_exception(raised)]))
+    return sent

@@ -1,0 +1,100 @@
+"""Messages between a driver's process and its parent. Both ends are ours, so they are pickles."""
+
+from __future__ import annotations
+
+import inspect
+import io
+import pickle
+import socket
+import struct
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+from hal.errors import InvalidModel
+from hal.operations.table import Declaration, ExtensionType, declaration_of, declarations
+from hal.plugins import load_class
+
+_LENGTH = struct.Struct("<Q")
+
+
+class Request(NamedTuple):
+    call: bytes
+    """A function of the server, encoded apart so that the rest survives if it cannot be read."""
+    released: list[int]
+    """The prepared models that the parent has dropped."""
+    now_ns: int
+
+
+class Reply(NamedTuple):
+    value: Any
+    error: BaseException | None
+    observed: list[tuple[int, int]]
+    """The index and the wall time of each operation that the driver reported on."""
+    reported_ns: list[int]
+
+    def result(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.value
+
+
+def encode(message: object) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(message)
+    return buffer.getvalue()
+
+
+def send(channel: socket.socket, data: bytes) -> None:
+    channel.sendall(_LENGTH.pack(len(data)) + data)
+
+
+def receive(channel: socket.socket) -> bytearray:
+    """The next message, or EOFError if the other end has gone."""
+    (length,) = _LENGTH.unpack(_read(channel, _LENGTH.size))
+    return _read(channel, length)
+
+
+def vendor_operations() -> list[ExtensionType]:
+    """The operations that code outside nnhal has declared in this process."""
+    return [d.type for d in declarations() if isinstance(d.type, ExtensionType) and _is_vendors(d)]
+
+
+def _read(channel: socket.socket, length: int) -> bytearray:
+    data = bytearray(length)
+    rest = memoryview(data)
+    while rest:
+        if not (count := channel.recv_into(rest)):
+            raise EOFError
+        rest = rest[count:]
+    return data
+
+
+class _Pickler(pickle.Pickler):
+    """Each process has its own operation table, and imports a vendor's entries on first sight."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Declaration):
+            return declaration_of, (value.type,)
+        if isinstance(value, ExtensionType) and _is_vendors(declaration := declaration_of(value)):
+            return _vendor_type, (value.name, *_origin(declaration.rule))
+        return NotImplemented
+
+
+def _is_vendors(declaration: Declaration) -> bool:
+    # Importing `__main__` would run the user's program a second time.
+    return declaration.rule.__module__.partition(".")[0] not in ("hal", "__main__")
+
+
+def _origin(rule: Callable[..., Any]) -> tuple[str, str]:
+    return rule.__module__, inspect.getfile(rule)
+
+
+def _vendor_type(name: str, module: str, file: str) -> ExtensionType:
+    try:
+        declaration_of(name)
+    except InvalidModel:
+        package = module.partition(".")[0]
+        load_class(f"{module if package in sys.modules or find_spec(package) else file}:__name__")
+    return ExtensionType(name)
