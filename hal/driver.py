@@ -127,6 +127,8 @@ class PrepareOptions:
     """The time left. A driver may raise `MissedDeadline`, or finish late."""
     cached: bytes | None = None
     """What `PreparedModel.to_cache` gave for this model before. A driver may ignore it."""
+    awaited: bool = False
+    """Whether a request waits for it, so that virtual time passes meanwhile."""
     observer: Observer | None = None
     report_time: ReportTime | None = None
 

@@ -67,7 +67,7 @@ class DriverHost:
         timeout_ns = self.time_left_ns if step.device in listed else None
         spent_ns: list[int] = []
         try:
-            self._prepare(step, spent_ns, timeout_ns)
+            self._prepare(step, spent_ns, timeout_ns, awaited=False)
         finally:
             self.compile_ns += sum(spent_ns)
             if self.time_left_ns is not None:
@@ -90,7 +90,7 @@ class DriverHost:
         error = None
         try:
             if on_prepared:
-                self._prepare(step, preparing_ns, timeout_ns=None)
+                self._prepare(step, preparing_ns, timeout_ns=None, awaited=True)
                 self._clock.advance_to(start_ns + sum(preparing_ns))
                 on_prepared()
             self._execute(step, tensors, options, executing_ns, operations_wall_ns)
@@ -108,7 +108,9 @@ class DriverHost:
             self._fragments[step.operations] = self._model.extract(step.operations)
         return self._fragments[step.operations]
 
-    def _prepare(self, step: Step, spent_ns: list[int], timeout_ns: int | None) -> None:
+    def _prepare(
+        self, step: Step, spent_ns: list[int], timeout_ns: int | None, *, awaited: bool
+    ) -> None:
         _check_time_left(timeout_ns)
         device, model = self._devices[step.device], self._fragment(step).model
         wall_ns: dict[int, int] = {}
@@ -116,6 +118,7 @@ class DriverHost:
             self._options.preference,
             self._options.priority,
             timeout_ns,
+            awaited=awaited,
             observer=lambda op, took_ns, _: wall_ns.update({op.origin: took_ns}),
             report_time=spent_ns.append,
         )
