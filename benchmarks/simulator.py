@@ -1,0 +1,136 @@
+"""The simulator's speed beside a textbook SimPy model, and how its time and memory scale."""
+
+import random
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import simpy
+
+from hal.builder import ModelBuilder
+from hal.formats.model_files import write_model
+from sim.simulation import simulate
+
+RATE_HZ = 800
+STAGES = {"dsp": ("RELU", 500_000), "npu": ("TANH", 1_000_000), "gpu": ("LOGISTIC", 750_000)}
+ROUNDS = 5
+SPEED_REQUESTS = 50_000
+
+
+def tandem(
+    folder: Path, requests: int, *, rate_hz: int = RATE_HZ, depth: int = 1
+) -> dict[str, Any]:
+    """One model split over three devices, with `depth` operations on each."""
+    builder = ModelBuilder()
+    x = builder.input((1, 16))
+    for operation, _ in STAGES.values():
+        for _ in range(depth):
+            x = builder.apply(operation, x)
+    model = folder / f"chain{depth}.json"
+    write_model(builder.build(x), model)
+    devices = {
+        name: {"supports": {"operations": [operation]}, "latency": {"per_invoke": f"{step_ns} ns"}}
+        for name, (operation, step_ns) in STAGES.items()
+    }
+    stream = {"model": model, "arrival": {"poisson": f"{rate_hz} Hz"}, "devices": list(STAGES)}
+    return {"duration": f"{requests / rate_hz} s", "devices": devices, "streams": {"s": stream}}
+
+
+def textbook(requests: int) -> dict[str, Any]:
+    """The same queues with a process for each request and a PriorityResource for each device."""
+    env, generator = simpy.Environment(), random.Random(1)
+    stages = [(simpy.PriorityResource(env), step_ns) for _, step_ns in STAGES.values()]
+    latencies_ns = []
+
+    def request() -> Iterator[simpy.Event]:
+        arrival_ns = env.now
+        for device, step_ns in stages:
+            with device.request(priority=1) as turn:
+                yield turn
+                yield env.timeout(step_ns)
+        latencies_ns.append(env.now - arrival_ns)
+
+    def arrivals() -> Iterator[simpy.Event]:
+        for _ in range(requests):
+            yield env.timeout(round(generator.expovariate(RATE_HZ) * 1e9))
+            env.process(request())
+
+    env.process(arrivals())
+    env.run()
+    return {"arrived": requests, "latency_ms": {"mean": sum(latencies_ns) / requests / 1e6}}
+
+
+def simulated(scenario: dict[str, Any]) -> dict[str, Any]:
+    return dict(simulate(scenario, seed=1).streams["s"])
+
+
+def timed(run: Callable[[], dict[str, Any]]) -> tuple[float, dict[str, Any]]:
+    """Requests per CPU second, and the stream's figures."""
+    started = time.process_time()
+    stream = run()
+    return stream["arrived"] / (time.process_time() - started), stream
+
+
+def peak_bytes(scenario: dict[str, Any]) -> int:
+    tracemalloc.start()
+    try:
+        simulated(scenario)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def print_speed(folder: Path) -> None:
+    plain, lifelike = tandem(folder, SPEED_REQUESTS), tandem(folder, SPEED_REQUESTS)
+    for device in lifelike["devices"].values():
+        device["noise"] = {"spread": "5%"}
+        device["power"] = {"active": "1 W"}
+        device["thermal"] = {"resistance": "20 C/W", "time_constant": "10 s"}
+    runs = {
+        "textbook SimPy": partial(textbook, SPEED_REQUESTS),
+        "nnhal": partial(simulated, plain),
+        "nnhal, 100 operations a step": partial(
+            simulated, tandem(folder, SPEED_REQUESTS, depth=100)
+        ),
+        "nnhal, with noise, power and heat": partial(simulated, lifelike),
+    }
+    rounds = [{name: timed(run) for name, run in runs.items()} for _ in range(ROUNDS)]
+    best = {name: max(each[name][0] for each in rounds) for name in runs}
+    print("| Three devices in tandem | Requests per CPU second | Ratio | Mean latency (ms) |")
+    print("|---|--:|--:|--:|")
+    for name, rate in best.items():
+        mean_ms = rounds[0][name][1]["latency_ms"]["mean"]
+        print(f"| {name} | {rate:,.0f} | {rate / best['textbook SimPy']:.2f} | {mean_ms:.2f} |")
+
+
+def print_scaling(folder: Path) -> None:
+    print("| Load | Requests | CPU microseconds a request | Unstable |")
+    print("|---|--:|--:|---|")
+    for rate_hz in (RATE_HZ, 1500):
+        for requests in (100_000, 1_000_000):
+            rate, stream = timed(partial(simulated, tandem(folder, requests, rate_hz=rate_hz)))
+            print(
+                f"| {rate_hz / 1000:.0%} | {requests:,} | {1e6 / rate:.1f} | {stream['unstable']} |"
+            )
+
+
+def print_memory(folder: Path) -> None:
+    small, large = (peak_bytes(tandem(folder, requests)) for requests in (100_000, 1_000_000))
+    print("| Peak memory, 100,000 requests | 1,000,000 requests | Bytes a further request |")
+    print("|--:|--:|--:|")
+    print(f"| {small / 1e6:.1f} MB | {large / 1e6:.1f} MB | {(large - small) / 900_000:.0f} |")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for section in (print_speed, print_scaling, print_memory):
+            section(Path(folder))
+            print()
+
+
+if __name__ == "__main__":
+    main()
