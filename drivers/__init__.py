@@ -2,8 +2,17 @@
 
 from drivers.cpu.driver import CpuDriver
 from drivers.cpu.registry import kernel
+from drivers.isolated.driver import IsolatedDriver
 from drivers.litert.driver import LiteRtDriver
 from drivers.loading import load_driver, load_platform
 from drivers.models import load_model
 
-__all__ = ["CpuDriver", "LiteRtDriver", "kernel", "load_driver", "load_model", "load_platform"]
+__all__ = [
+    "CpuDriver",
+    "IsolatedDriver",
+    "LiteRtDriver",
+    "kernel",
+    "load_driver",
+    "load_model",
+    "load_platform",
+]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -135,8 +136,14 @@ def _computing_driver(device: Device, document: Document, allow_code: bool) -> D
     mention = document.nearest(("compute", "driver"))
     if device.compute.driver not in _LITERT_KERNELS or device.compute.options:
         permit_code(mention, allow_code)
+    create = partial(_create_driver, mention.value, mention.folder, device.compute.options)
     with errors_inside(mention.place or "compute.driver"):
-        return _create_driver(mention.value, mention.folder, device.compute.options)
+        if not device.compute.isolated:
+            return create()
+        # Imported late, because an isolated driver in turn loads drivers by name.
+        from drivers.isolated.driver import IsolatedDriver
+
+        return IsolatedDriver(create, timeout_s=device.compute.timeout / 1e9)
 
 
 def _entry_points() -> dict[str, str]:

@@ -15,6 +15,7 @@ from drivers.simulated.support import Supports
 from hal.enums import Arithmetic, DeviceStatus, DeviceType, FeatureLevel, Layout, OperandType
 from hal.formats.documents import FieldError, Record, named, parsed_by
 from hal.names import parse_enum
+from hal.runtime.options import CPU
 
 MAX_CORES = 1024
 
@@ -36,6 +37,10 @@ class Compute(Record):
     driver: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for `driver`."""
+    isolated: bool = False
+    """Whether `driver` runs in a child process, which is restarted after a crash or a hang."""
+    timeout: Annotated[Duration, Positive] = 60_000_000_000
+    """The real time after which an isolated driver counts as hung."""
     arithmetic: Annotated[Arithmetic, named(Arithmetic)] | None = None
     float16: bool = False
     """Whether relaxed models are computed in float16."""
@@ -44,6 +49,11 @@ class Compute(Record):
     def _check(self) -> Self:
         if self.options and not self.driver:
             raise FieldError("there is no `driver` to take them", below=("options",))
+        if self.isolated and self.driver in (None, CPU):
+            raise FieldError("needs a `driver` other than the reference one", below=("isolated",))
+        if "timeout" in self.model_fields_set and not self.isolated:
+            hint = "add `isolated: true`"
+            raise FieldError("only an isolated driver can be stopped", hint, ("timeout",))
         return self
 
 

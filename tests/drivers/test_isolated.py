@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from drivers import CpuDriver, load_driver, load_model
-from drivers.isolated.driver import IsolatedDriver
+from drivers import CpuDriver, IsolatedDriver, load_driver, load_model, load_platform
 from hal import (
     BadInput,
     BadState,
@@ -143,6 +142,27 @@ def test_the_runtime_falls_back_and_returns(driver, inputs, cause):
     assert moves(during) == [("fragile", "cpu", "full")]
     assert isinstance(during.fallbacks[0].cause, cause)
     assert (placed(after), moves(after)) == ([("fragile", [0])], [])
+
+
+def test_a_device_file_can_isolate_its_driver(tmp_path):
+    file = tmp_path / "board.yaml"
+    compute = "driver: 'tests.support.crashing:Fragile', options: {version: '9'}"
+    file.write_text(f"devices:\n  npu:\n    compute: {{{compute}, isolated: true, timeout: 1 s}}")
+    with pytest.raises(BadInput, match="is code"):
+        load_platform(file)
+
+    with load_platform(file, allow_code=True) as runtime:
+        compilation = runtime.compile(relu_model(), devices=["npu"])
+        during, after = compilation.execute(*HANG), compilation.execute(*FINE)
+        assert runtime.devices["npu"].version == "9"
+    assert "no answer within 1 s" in str(during.fallbacks[0].cause)
+    assert placed(after) == [("npu", [0])]
+
+
+@pytest.mark.parametrize("compute", [{"isolated": True}, {"driver": "litert", "timeout": "1 s"}])
+def test_a_setting_that_would_do_nothing_is_refused(compute):
+    with pytest.raises(BadInput, match="isolated"):
+        load_driver({"compute": compute})
 
 
 def test_a_hung_call_blocks_neither_status_nor_deadlines_nor_closing():
