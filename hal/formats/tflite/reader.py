@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from hal import limits
 from hal.builder import ModelBuilder
 from hal.enums import Arithmetic, OperandLifeTime
 from hal.errors import HalWarning, InvalidModel
 from hal.files import errors_inside
+from hal.formats.tflite.complex_numbers import in_real_numbers
 from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
 from hal.formats.tflite.parsing import parse_tflite
 from hal.formats.tflite.recurrent import RECURRENCES, lowered_recurrent
@@ -23,7 +25,7 @@ from hal.formats.tflite.tensors import (
     stated_shape,
     why_unreadable,
 )
-from hal.formats.tflite.variables import Variables
+from hal.formats.tflite.variables import Variable, Variables
 from hal.graph import Graph, Source
 from hal.model import Model
 from hal.operand import Operand, PartialShape
@@ -31,10 +33,14 @@ from hal.operations.declared.opaque import UNKNOWN_OPERATION
 
 _VARIABLE_OPERATORS = ("VAR_HANDLE", "CALL_ONCE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 
+# Weights and variables may take this many times the file's size in memory, and this much more.
+_MAX_EXPANSION = 64
+_SPARE_BYTES = 1 << 27
+
 
 def model_from_tflite(contents: bytes, name: str = "", *, allow_unknown: bool = False) -> Model:
     """The model in a file. With `allow_unknown`, what cannot be computed becomes a placeholder."""
-    file = _File(parse_tflite(contents))
+    file = _File(contents)
     main = file.subgraph(0)
     model = _GraphReader(file, name, depth=0).read(main, [stated_shape(t) for t in main.inputs])
     if file.unsupported:
@@ -58,13 +64,14 @@ def _described(builtin: str, problem: tuple[list[int], str | None]) -> str:
 class _File:
     """What the readers of a file's graphs share."""
 
-    def __init__(self, subgraphs: Sequence[FileSubgraph]) -> None:
+    def __init__(self, contents: bytes) -> None:
         self.unsupported: dict[str, tuple[list[int], str | None]] = {}
         """The positions of each builtin that could not be read, and the first one's reason."""
-        self._subgraphs = subgraphs
+        self._subgraphs = parse_tflite(contents)
         self._graphs: dict[tuple[int, tuple[PartialShape, ...]], Graph] = {}
         self._operators_read = 0
-        self._bytes_expanded = 0
+        self._bytes_taken = 0
+        self._max_bytes = _SPARE_BYTES + _MAX_EXPANSION * len(contents)
 
     def subgraph(self, index: int) -> FileSubgraph:
         if not 0 <= index < len(self._subgraphs):
@@ -87,13 +94,13 @@ class _File:
         if self._operators_read > limits.MAX_OPERATIONS:
             raise _OverLimit(f"the model has over {limits.MAX_OPERATIONS:,} operations")
 
-    def count_expansion(self, tensor: FileTensor) -> None:
-        """Variables and sparse weights take memory that the file's size does not bound."""
-        self._bytes_expanded += operand_of(tensor, tensor.shape).nbytes
-        if self._bytes_expanded > limits.MAX_MODEL_FILE_BYTES:
+    def count_bytes(self, count: int) -> None:
+        """Variables, and sparse or shared weights, can take far more memory than the file."""
+        self._bytes_taken += count
+        if self._bytes_taken > self._max_bytes:
             raise _OverLimit(
-                f"the weights and variables are over the limit of "
-                f"{limits.MAX_MODEL_FILE_BYTES:,} bytes"
+                f"the weights and variables are over the limit of {self._max_bytes:,} bytes "
+                "for a file of this size"
             )
 
 
@@ -115,7 +122,7 @@ class _GraphReader:
         self._depth = depth
         self._builder = ModelBuilder(name)
         self._variables = Variables(self._builder)
-        self._may_have_state = depth == 0
+        self._is_main = depth == 0
         self._values: dict[FileTensor, Operand] = {}
         self._is_static = True
         self._claimed: set[Operand] = set()
@@ -138,40 +145,50 @@ class _GraphReader:
         if self._depth >= limits.MAX_SUBGRAPH_DEPTH:
             raise _OverLimit(f"subgraphs nest deeper than {limits.MAX_SUBGRAPH_DEPTH} levels")
         self._file.count_operators(len(subgraph.operators) + len(subgraph.outputs))
-        for position, operator in enumerate(subgraph.operators):
-            with errors_inside(f"{operator.name} at {position} in the file"):
-                inputs = [tensor and self._value(tensor) for tensor in operator.inputs]
-                options = dict(operator.options)
-                source = composite or Source(position, operator.name)
-                step = Step(self._builder, operator, source, inputs, options, self._is_static)
-                for tensor, value in self._results(step).items():
-                    if tensor.is_variable and tensor not in self._values:
-                        self._variables.assign(tensor, value)
-                    else:
-                        self._values[tensor] = value
+        for position, parts in enumerate(in_real_numbers(subgraph)):
+            name = subgraph.operators[position].name
+            with errors_inside(f"{name} at {position} in the file"):
+                for operator in parts:
+                    self._read_operator(operator, composite or Source(position, name))
+
+    def _read_operator(self, operator: FileOperator, source: Source) -> None:
+        inputs = [tensor and self._value(tensor) for tensor in operator.inputs]
+        options = dict(operator.options)
+        step = Step(self._builder, operator, source, inputs, options, self._is_static)
+        for tensor, value in self._results(step).items():
+            if value.value is not None:
+                self._file.count_bytes(value.nbytes)
+            if tensor.is_variable and tensor not in self._values:
+                self._variables.assign(tensor, value)
+            else:
+                self._values[tensor] = value
 
     def _value(self, tensor: FileTensor) -> Operand:
         if tensor in self._values:
             return self._values[tensor]
         with errors_inside(f"tensor `{tensor.name}`"):
             if tensor.is_variable:
-                return self._read_variable(tensor)
+                return self._read_variable(tensor, tensor)
             if not has_constant_value(tensor):
                 raise InvalidModel("it has no data, and nothing before has written it")
-            self._file.count_expansion(tensor)
+            self._file.count_bytes(operand_of(tensor, tensor.shape).nbytes)
             self._values[tensor] = constant_of(tensor)
         return self._values[tensor]
 
-    def _read_variable(self, tensor: FileTensor, handle: FileTensor | None = None) -> Operand:
-        if not self._may_have_state:
+    def _read_variable(self, variable: Variable, like: FileTensor) -> Operand:
+        self._require_main_graph()
+        if variable not in self._variables:
+            self._file.count_bytes(operand_of(like, like.shape).nbytes)
+        return self._variables.read(variable, like)
+
+    def _require_main_graph(self) -> None:
+        if not self._is_main:
             raise InvalidModel("variables are not supported inside IF and WHILE")
-        self._file.count_expansion(tensor)
-        return self._variables.read(self._variables.named_by(handle) if handle else tensor, tensor)
 
     def _results(self, step: Step) -> Mapping[FileTensor, Operand]:
         """The tensors that an operator writes. One that cannot be read becomes a placeholder."""
         operator = step.operator
-        placeholder = Step(**vars(step))
+        placeholder = replace(step)
         reason = None
         try:
             if operator.name in RECURRENCES:
@@ -206,19 +223,18 @@ class _GraphReader:
 
     def _on_variable(self, step: Step) -> Results:
         operator = step.operator
-        if not self._may_have_state:
-            raise InvalidModel("variables are not supported inside IF and WHILE")
+        self._require_main_graph()
         if operator.name == "VAR_HANDLE":
             self._variables.declare(operator)
             return [_no_data(tensor) for tensor in operator.outputs]
         if operator.name == "CALL_ONCE":
             self._variables.initialize(self._file.subgraph(step.options["init_subgraph_index"]))
             return []
-        handle = next(iter(operator.inputs), None)
+        variable = self._variables.named_by(next(iter(operator.inputs), None))
         if operator.name == "ASSIGN_VARIABLE":
-            self._variables.assign(self._variables.named_by(handle), step.input(1))
+            self._variables.assign(variable, step.input(1))
             return []
-        return [self._read_variable(tensor, handle) for tensor in operator.outputs]
+        return [self._read_variable(variable, tensor) for tensor in operator.outputs]
 
     def _control_flow(self, step: Step) -> Results:
         is_if = step.operator.name == "IF"

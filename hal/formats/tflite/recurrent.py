@@ -1,6 +1,7 @@
 """Recurrent builtins, which change their state in place where the HAL's operations return it."""
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from hal.formats.tflite.draft import Call
 from hal.formats.tflite.step import Results, Step
 from hal.formats.tflite.tensors import blank_like, with_value
 from hal.graph import Graph, Operation
-from hal.operand import Operand
+from hal.operand import Array, Operand
 
 _QUANTIZED_LSTM = "litert.QUANTIZED_SEQUENCE_LSTM"
 _BIDIRECTIONAL_INPUTS = 48
@@ -47,7 +48,10 @@ RECURRENT_OPERATIONS = frozenset({*RECURRENCES, _QUANTIZED_LSTM})
 def lowered_recurrent(step: Step) -> dict[FileTensor, Operand]:
     """Add the operation, and give the new values of its outputs and of its state."""
     operator = step.operator
+    if step.options.get("kernel_type") == "BASIC":
+        return _basic_lstm(step)
     recurrence = RECURRENCES[operator.name]
+    step.correct_old_hybrid_weights()
     # Some converters write an empty tensor for one that is omitted.
     step.inputs = [o if o is None or o.is_variable or o.size else None for o in step.inputs]
     states = [blank_like(o, name=o.name) for o in map(step.input, recurrence.state_inputs)]
@@ -66,6 +70,42 @@ def lowered_recurrent(step: Step) -> dict[FileTensor, Operand]:
         results = step.add(step.form().operation, step.arguments(), *outputs, *states)
     tensors = [*operator.outputs, *(operator.inputs[i] for i in recurrence.state_inputs)]
     return {tensor: value for tensor, value in zip(tensors, results, strict=True) if tensor}
+
+
+def _basic_lstm(step: Step) -> dict[FileTensor, Operand]:
+    """An early form, with one matrix whose rows are the input, cell, forget and output gates'."""
+    x, output_state, weights, bias, cell_state = map(step.input, range(5))
+    units = bias.size // 4
+    if weights.value is None or bias.value is None or len(step.operator.outputs) < 2:
+        raise InvalidModel("a basic LSTM needs constant weights, and outputs for its state")
+    if not (weights.rank == 2 and len(weights.value) == bias.size == 4 * units > 0):
+        raise InvalidModel("a basic LSTM needs a bias and a row of weights for each of four gates")
+
+    def by_gate(like: Operand, values: Array) -> list[Operand]:
+        return [with_value(like, np.split(values, 4)[gate]) for gate in (0, 2, 1, 3)]
+
+    # LiteRT multiplies `x` by the first columns. So does QUANTIZED_16BIT_LSTM, but it takes those
+    # from its recurrent weights.
+    first, rest = np.hsplit(weights.value, [units if x.is_quantized else -units])
+    if x.is_quantized:
+        first, rest, bias = rest, first, replace(bias, scale=x.scale * weights.scale)
+    arguments = {
+        "x": x,
+        "input_weights": by_gate(weights, first),
+        "recurrent_weights": by_gate(weights, rest),
+        "biases": by_gate(bias, bias.data.ravel()),
+        "output_state": output_state,
+        "cell_state": cell_state,
+    }
+    outputs = step.output(position=1), step.output(position=0)
+    if x.is_quantized:
+        cell, result = step.add("QUANTIZED_16BIT_LSTM", arguments, *outputs)
+    else:
+        omitted = dict.fromkeys(("peephole_weights", "projection_weights", "projection_bias"))
+        *_, cell, result = step.add("LSTM", arguments | omitted, *[blank_like(x)] * 2, *outputs)
+    inputs, (result_tensor, cell_tensor, *_) = step.operator.inputs, step.operator.outputs
+    values = {result_tensor: result, cell_tensor: cell, inputs[1]: result, inputs[4]: cell}
+    return {tensor: value for tensor, value in values.items() if tensor}
 
 
 def states_of(op: Operation) -> list[State]:

@@ -5,6 +5,7 @@ Many are here so that accelerators see plain NNAPI operations, as they would on 
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -44,6 +45,8 @@ def lowered(step: Step) -> Results:
         message = f"the fused {activation} of {name} is ignored, as it is in LiteRT"
         warnings.warn(message, HalWarning, stacklevel=2)
         step.options["fused_activation_function"] = "NONE"
+    if name in ("CONV_2D", "FULLY_CONNECTED"):
+        step.correct_old_hybrid_weights()
     return REWRITES.get(name, Step.as_listed)(step)
 
 
@@ -175,10 +178,8 @@ def _batch_to_space(step: Step) -> Results:
     crops = step.input(2).value
     if crops is not None and not crops.any():
         uncropped = replace(step, inputs=step.inputs[:2])
-        try:
+        with suppress(InvalidModel):
             return uncropped.finish("BATCH_TO_SPACE_ND", uncropped.arguments())
-        except InvalidModel:
-            pass
     return step.finish("litert.BATCH_TO_SPACE_ND", step.arguments("litert.BATCH_TO_SPACE_ND"))
 
 
@@ -271,7 +272,7 @@ def _with_bias(
     """NNAPI needs a bias, and a quantised one must have the scale of the products."""
     weights, bias = step.input(1), arguments["bias"]
     channels = _size(weights, channel_axis)
-    if bias is None and channels is not None and x.type in FLOAT | _QUANT8:
+    if bias is None and channels and weights.value is not None and x.type in FLOAT | _QUANT8:
         bias = zero_bias(x, weights, channels)
     elif bias is not None and bias.value is not None and bias.type in INT32 | INT64:
         bias = replace(bias, scale=x.scale * weights.scale)

@@ -1,11 +1,14 @@
 """Adding the HAL operations for one of a file's operators."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hal.builder import ModelBuilder
-from hal.enums import OperandLifeTime
+from hal.enums import OperandLifeTime, OperandType
 from hal.errors import InvalidModel
 from hal.formats.tflite.builtins import forms_of_builtin
 from hal.formats.tflite.contents import FileOperator, FileTensor
@@ -14,7 +17,8 @@ from hal.formats.tflite.tensors import operand_of
 from hal.graph import Source
 from hal.operand import Operand, PartialShape
 from hal.operations.parameters import Role
-from hal.operations.table import Declaration, declaration_of, twin_of
+from hal.operations.table import declaration_of, twin_of
+from hal.operations.type_sets import FLOAT32, QUANT8
 
 Results = Sequence[Operand]
 
@@ -48,6 +52,17 @@ class Step:
             raise InvalidModel(f"output {position} is missing")
         return operand_of(self.operator.outputs[position], shape)
 
+    def correct_old_hybrid_weights(self) -> None:
+        """Early converters marked the signed weights of a float layer as unsigned."""
+        for position, weights in enumerate(self.inputs if self.x.type in FLOAT32 else []):
+            if weights and weights.type in QUANT8 and weights.value is not None:
+                self.inputs[position] = Operand(
+                    OperandType.TENSOR_QUANT8_ASYMM_SIGNED,
+                    value=weights.value.view(np.int8),
+                    scale=weights.scale,
+                    name=weights.name,
+                )
+
     def form(self, operation: str | None = None) -> Form:
         forms = forms_of_builtin(self.operator.name)
         return next(form for form in forms if operation in (None, form.operation))
@@ -63,33 +78,41 @@ class Step:
     def finish(
         self, operation: str, arguments: Mapping[str, Any], *, twin: bool = False
     ) -> Results:
-        """Add the operation that writes the operator's outputs.
+        """Add the operation, or its twin, that writes the operator's outputs."""
+        wider = twin_of(declaration_of(operation))
+        names = [operation] if wider is None else [wider.name] if twin else [operation, wider.name]
+        return self._first_to_fit([(name, arguments) for name in names])
+
+    def as_listed(self) -> Results:
+        """Add the first of the builtin's forms that fits."""
+        *preferred, last = forms_of_builtin(self.operator.name)
+        if not preferred:
+            return self.finish(last.operation, last.arguments(self.inputs, self.options))
+        choices = []
+        for form in preferred:
+            with suppress(InvalidModel):
+                choices.append((form.operation, form.arguments(self.inputs, self.options)))
+        choices.append((last.operation, last.arguments(self.inputs, self.options)))
+        return self._first_to_fit(choices)
+
+    def _first_to_fit(self, choices: Sequence[tuple[str, Mapping[str, Any]]]) -> Results:
+        """Add one of these operations, of which the last means exactly what the builtin does.
 
         The file's shapes fill in what cannot be inferred. LiteRT computes every shape afresh, so
         files get away with wrong ones, and where they contradict the inputs they are dropped.
         """
         tensors = self.operator.outputs
-        declaration = declaration_of(operation)
-        rank_is_known = self._rank_is_inferable(declaration, arguments)
-        shapes = [self._stated_shape(tensor, rank_is_known) for tensor in tensors]
-        # Where LiteRT gives rank 0, NNAPI gives shape [1].
-        may_be_scalar = not rank_is_known and not all(tensor.shape for tensor in tensors)
-        if (twin or may_be_scalar) and (wider := twin_of(declaration)):
-            operation = wider.name
-        try:
-            return self.add(operation, arguments, *map(operand_of, tensors, shapes))
-        except InvalidModel:
-            return self.add(operation, arguments, *(operand_of(t, None) for t in tensors))
-
-    def as_listed(self) -> Results:
-        """Add the first of the builtin's forms that fits."""
-        *preferred, last = forms_of_builtin(self.operator.name)
-        for form in preferred:
-            try:
-                return self.finish(form.operation, form.arguments(self.inputs, self.options))
-            except InvalidModel:
-                continue
-        return self.finish(last.operation, last.arguments(self.inputs, self.options))
+        rank_is_known = self._rank_is_inferable(*choices[-1])
+        if not rank_is_known and not all(tensor.shape for tensor in tensors):
+            # It may turn out to be rank 0, for which NNAPI would give shape [1].
+            choices = choices[-1:]
+        stated = [operand_of(t, self._stated_shape(t, rank_is_known)) for t in tensors]
+        unshaped = [operand_of(tensor, None) for tensor in tensors]
+        *attempts, final = [(*choice, o) for o in (stated, unshaped) for choice in choices]
+        for operation, arguments, outputs in attempts:
+            with suppress(InvalidModel):
+                return self.add(operation, arguments, *outputs)
+        return self.add(final[0], final[1], *final[2])
 
     def _stated_shape(self, tensor: FileTensor, rank_is_known: bool) -> PartialShape:
         """The file's shape for an output, unless it may be a mere placeholder."""
@@ -101,8 +124,8 @@ class Step:
         fixed = all(o.is_sized and not _may_steer_shapes(o) for o in self.inputs if o)
         return tensor.shape if fixed and self.in_static_graph else None
 
-    def _rank_is_inferable(self, declaration: Declaration, arguments: Mapping[str, Any]) -> bool:
-        parameters = declaration.signature.parameters
+    def _rank_is_inferable(self, operation: str, arguments: Mapping[str, Any]) -> bool:
+        parameters = declaration_of(operation).signature.parameters
         settings = [arguments.get(p.name) for p in parameters if p.codec.role is Role.ATTRIBUTE]
         computed = any(isinstance(value, Operand) and value.is_variable for value in settings)
         return not computed and all(operand.rank is not None for operand in self.inputs if operand)

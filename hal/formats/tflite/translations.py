@@ -1,6 +1,7 @@
 """Operations that take more than a line of the table to become builtins."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -191,6 +192,15 @@ def _with_element(call: Call) -> None:
 def _topk(call: Call) -> None:
     call.operation = "litert.TOPK_V2"
     call.as_listed()
+
+
+@translation("litert.RFFT2D")
+def _rfft2d(call: Call) -> None:
+    builtin, inputs, _ = call.spelling()
+    spectrum = replace(tensor_of(blank_like(call.output, call.output.shape)), type="COMPLEX64")
+    call.draft.add(builtin, inputs, [spectrum])
+    for part, output in zip(("REAL", "IMAG"), call.outputs, strict=True):
+        call.draft.add(part, [spectrum], [output])
 
 
 @translation("GATHER_EX")

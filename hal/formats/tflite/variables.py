@@ -22,6 +22,9 @@ class Variables:
         self._states: dict[Variable, Operand] = {}
         self._values: dict[Variable, Operand] = {}
 
+    def __contains__(self, variable: Variable) -> bool:
+        return variable in self._values
+
     def declare(self, operator: FileOperator) -> None:
         """Carry out a VAR_HANDLE."""
         name = (operator.options["container"] or None, operator.options["shared_name"] or None)

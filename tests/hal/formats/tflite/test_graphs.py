@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from hal.errors import InvalidModel
 from tests.support.litert import (
     Op,
     Subgraph,
@@ -199,3 +200,49 @@ def test_options_can_be_left_out():
     operator.builtinOptionsType, operator.builtinOptions = 0, None
 
     assert assert_agrees(packed(file), [X.value]).operations[0].args.activation.name == "NONE"
+
+
+def spectrum_file(*readers):
+    frames = random_tensor(np.random.default_rng(0), (3, 1, 12))
+    spectrum, flat = Tensor("complex64", (3, 1, 9)), Tensor("complex64", (3, 9))
+    ops = [Op("RFFT2D", [frames, [1, 16]], [spectrum]), Op("RESHAPE", [spectrum, [3, 9]], [flat])]
+    ops += [Op(reader, [flat], [Tensor("float32", (3, 9))]) for reader in readers]
+    graph = Subgraph(ops, outputs=[op.outputs[0] for op in ops[2:]] or [flat])
+    return tflite_file(graph), graph.values
+
+
+def test_a_spectrum_is_carried_as_two_real_tensors():
+    model = assert_agrees(*spectrum_file("COMPLEX_ABS", "REAL", "IMAG"))
+
+    assert [op.source.name for op in model.operations[:4]] == [
+        "RFFT2D",
+        "RESHAPE",
+        "RESHAPE",
+        "COMPLEX_ABS",
+    ]
+
+
+def test_a_complex_output_is_refused():
+    with pytest.raises(InvalidModel, match="COMPLEX64 tensors are not supported"):
+        assert_agrees(*spectrum_file())
+
+
+@pytest.mark.parametrize("quantized", [False, True])
+def test_a_basic_lstm_becomes_nnapi_s(quantized):
+    def tensor(shape, dtype, scale, zero_point=0, **fields):
+        if quantized:
+            return random_tensor(rng, shape, dtype, scale=scale, zero_point=zero_point, **fields)
+        return random_tensor(rng, shape, **fields)
+
+    rng = np.random.default_rng(0)
+    x, result = tensor((2, 5), "uint8", 2**-7, 128), tensor((2, 3), "uint8", 2**-7, 128)
+    weights = tensor((12, 8), "uint8", 2**-7, 100, constant=True)
+    bias, cell = tensor((12,), "int32", 2**-14, constant=True), tensor((2, 3), "int16", 2**-11)
+    outputs = [result.like(), cell.like(), x.like((2, 8)), cell.like((2, 12))]
+    options = {"kernel_type": "BASIC", "fused_activation_function": "TANH"}
+    op = Op("LSTM", [x, result, weights, bias, cell], outputs, **options)
+    graph = Subgraph([op], outputs=outputs[:2])
+
+    (operation,) = assert_agrees(tflite_file(graph), graph.values).operations
+
+    assert operation.type.name == ("QUANTIZED_16BIT_LSTM" if quantized else "LSTM")
