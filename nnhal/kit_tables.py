@@ -27,6 +27,7 @@ _WORDS = {
     Verdict.UNSUPPORTED: "unsupported",
     Verdict.KNOWN_FAILURE: "known failures",
     Verdict.NOT_RUN: "not run",
+    Verdict.NOT_APPLICABLE: "not applicable",
 }
 
 

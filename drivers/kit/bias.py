@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from drivers.kit.cases import ORACLE, Case
 from drivers.kit.generation.real_numbers import real_results, stored_values
-from drivers.kit.running import Declined, Fault, execute, judge, prepare
+from drivers.kit.running import Fault, NotApplicable, execute, judge, prepare
 from hal.driver import Driver
 from hal.enums import Arithmetic
 from hal.operand import Array
@@ -17,9 +18,20 @@ from hal.operand import Array
 MAX_BIAS = 0.25
 """In steps. Truncation makes a half, and another rule for ties at most about an eighth."""
 
-_MIN_ELEMENTS = 60
+_MIN_ELEMENTS = 20
 _MAX_WEIGHT = 200
 """So that one large case, whose sums may often tie, cannot outvote the others."""
+
+Results = Sequence[Array]
+Answers = Sequence[Array | None]
+
+
+class _Lean(NamedTuple):
+    """The mean error upwards and away from real zero, and how many elements these rest on."""
+
+    upward: float
+    outward: float
+    elements: int
 
 
 def try_bias(cases: Sequence[Case], driver: Driver) -> None:
@@ -29,48 +41,66 @@ def try_bias(cases: Sequence[Case], driver: Driver) -> None:
         results = execute(prepare(case.model, driver), case.inputs)
         judge(case, results, f"{case.name}: ")
         outputs.append(results)
-    complaints = []
-    for references in _accepted_answers(cases):
-        upward, outward, elements = _leans(cases, references, outputs)
-        if elements < _MIN_ELEMENTS:
-            raise Declined("the cases that the driver takes have too few elements to show a bias")
+    lean = _lean(cases, outputs)
+    if lean.elements < _MIN_ELEMENTS:
+        raise NotApplicable("too few quantised results to show a bias")
+    if _is_biased(cases, outputs, MAX_BIAS):
+        raise Fault(_complaint(lean))
+    # Among the others, a path that few cases take would go unseen.
+    for case, results in zip(cases, outputs, strict=True):
+        lean = _lean([case], [results])
+        if lean.elements >= _MAX_WEIGHT // 2 and _is_biased([case], [results], MAX_BIAS + 0.05):
+            raise Fault(f"{case.name}: {_complaint(lean)}")
+
+
+def _is_biased(cases: Sequence[Case], outputs: Sequence[Results], limit: float) -> bool:
+    """Whether the outputs lean away from every answer that counts as right."""
+    for references in _accepted_answers(cases, outputs):
+        lean = _lean(cases, outputs, references)
         # A small sample leans by chance.
-        limit = MAX_BIAS + 0.5 / np.sqrt(elements)
-        if max(abs(upward), abs(outward)) <= limit:
-            return
-        complaints.append(_complaint(upward, outward))
-    raise Fault(complaints[0])
+        if max(abs(lean.upward), abs(lean.outward)) <= limit + 0.5 / np.sqrt(lean.elements or 1):
+            return False
+    return True
 
 
-def _accepted_answers(cases: Sequence[Case]) -> Iterator[list[Sequence[Array | None]]]:
+def _accepted_answers(
+    cases: Sequence[Case], outputs: Sequence[Results]
+) -> Iterator[Sequence[Answers]]:
     """The expected outputs, then those of each arithmetic mode, then the exact ones, rounded."""
-    yield [[expected and expected.value for expected in case.outputs] for case in cases]
+    yield [_expected(case) for case in cases]
     for mode in Arithmetic:
         yield [
             ORACLE.prepare(replace(case.model, arithmetic=mode)).execute(case.inputs)
             for case in cases
             if case.model
         ]
-    yield [_exact_outputs(case) for case in cases]
+    yield [_exact(case, results) for case, results in zip(cases, outputs, strict=True)]
 
 
-def _exact_outputs(case: Case) -> list[Array | None]:
+def _expected(case: Case) -> Answers:
+    return [expected and expected.value for expected in case.outputs]
+
+
+def _exact(case: Case, results: Results) -> Answers:
+    """The real results at their nearest steps. In a tie, the driver's choice is right."""
     assert case.model
-    results = real_results(case.model, case.inputs)
-    if results is None:
-        return [expected and expected.value for expected in case.outputs]
-    return [
-        stored_values(result, o.type, (o.scale, o.zero_point)) if o.is_quantized else None
-        for o, result in zip(case.model.outputs, results, strict=True)
-    ]
+    exact = real_results(case.model, case.inputs)
+    if exact is None:
+        return _expected(case)
+    answers = []
+    for operand, real, actual in zip(case.model.outputs, exact, results, strict=True):
+        if operand.is_quantized:
+            nearest = stored_values(real, operand.type, (operand.scale, operand.zero_point))
+            is_tie = abs(real / operand.scale % 1 - 0.5) < 1e-3
+            actual = np.where(is_tie, actual, nearest)
+        answers.append(actual)
+    return answers
 
 
-def _leans(
-    cases: Sequence[Case],
-    references: Sequence[Sequence[Array | None]],
-    outputs: Sequence[Sequence[Array]],
-) -> tuple[float, float, int]:
-    """The mean error upwards and away from real zero, and how many elements these rest on."""
+def _lean(
+    cases: Sequence[Case], outputs: Sequence[Results], references: Sequence[Answers] = ()
+) -> _Lean:
+    references = references or [_expected(case) for case in cases]
     upward, outward, weights = [], [], []
     for case, wanted, given in zip(cases, references, outputs, strict=True):
         assert case.model
@@ -86,17 +116,18 @@ def _leans(
                 outward.append((errors * np.sign(steps - operand.zero_point)).mean())
                 weights.append(min(errors.size, _MAX_WEIGHT))
     if not weights:
-        return 0, 0, 0
+        return _Lean(0, 0, 0)
     means = np.average([upward, outward], axis=1, weights=weights)
-    return float(means[0]), float(means[1]), sum(weights)
+    return _Lean(float(means[0]), float(means[1]), sum(weights))
 
 
-def _complaint(upward: float, outward: float) -> str:
-    if abs(upward) >= abs(outward):
-        lean = f"{abs(upward):.2f} steps too {'high' if upward > 0 else 'low'}"
+def _complaint(lean: _Lean) -> str:
+    if abs(lean.upward) >= abs(lean.outward):
+        amount, direction = abs(lean.upward), "high" if lean.upward > 0 else "low"
     else:
-        lean = f"{abs(outward):.2f} steps too {'far from' if outward > 0 else 'near'} zero"
+        amount, direction = abs(lean.outward), f"{'far from' if lean.outward > 0 else 'near'} zero"
+    cause = "a zero point that is off by one" if amount > 0.75 else "truncating instead of rounding"
     return (
-        f"every element is in tolerance, but on average they are {lean}; the limit is {MAX_BIAS}\n"
-        "a shift or a cast that truncates, where it should round to the nearest, does this"
+        f"every element is in tolerance, but on average they are {amount:.2f} steps too {direction}"
+        f"\nthe limit is {MAX_BIAS}; {cause} does this"
     )

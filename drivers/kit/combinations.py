@@ -11,9 +11,8 @@ from drivers.kit.blame import run_and_blame
 from drivers.kit.cases import Case, exact_case
 from drivers.kit.checks import Check
 from drivers.kit.generation.choices import Unsuitable
-from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.graphs import Accepts, chain_case, random_graph_case
-from drivers.kit.outcomes import Outcome, Verdict, unsupported
+from drivers.kit.outcomes import Outcome, Verdict, not_applicable, unsupported
 from drivers.kit.running import claims
 from drivers.kit.series import Series
 from hal.driver import Driver
@@ -40,8 +39,10 @@ _FUSIONS = (
     (("RESHAPE",), ("RESHAPE", "FULLY_CONNECTED"), 2),
     (("TRANSPOSE",), ("TRANSPOSE",), 2),
 )
+_IN_PLACE = ("ADD", "MUL", "RELU", "RELU6", "LOGISTIC", "TANH", "SOFTMAX", "RESHAPE")
+"""Operations that may overwrite their input, which in these checks a later one still reads."""
 _GRAPHS = 8
-_OPERATIONS_IN_A_GRAPH = 7
+_GRAPH = functools.partial(random_graph_case, max_operations=7)
 
 Generate = Callable[[Sequence[Declaration], Accepts], Case]
 
@@ -67,7 +68,7 @@ class _Combination:
                 return outcome
         case = self._case(working, lambda model: claims(model, driver))
         if case is None:
-            return unsupported("the forms that the driver takes make no such graph")
+            return not_applicable("the forms that the driver takes make no such graph")
         return run_and_blame(case, driver)
 
     @functools.cached_property
@@ -86,30 +87,22 @@ def combination_checks(
 ) -> Iterator[Check]:
     for flavour in (series.flavour for series in table["CONV_2D"]):
         column = {name: s for name, row in table.items() for s in row if s.flavour == flavour}
-        for pair, number in _pairs():
-            operation = "+".join(pair)
-            generate = _chain_maker(flavour, number, seed)
-            combination = _Combination([column[name] for name in pair], 2, generate, exact)
-            name = f"{operation}/{flavour.label}/{number}"
-            yield Check(name, operation, flavour.label, combination.run)
-        for number in range(_GRAPHS):
-            name = f"graph/{flavour.label}/{number}"
-            generate = _graph_maker(name, flavour, number, seed)
-            combination = _Combination([column[n] for n in COMMON_OPERATIONS], 1, generate, exact)
-            yield Check(name, "", flavour.label, combination.run)
+        for title, names, count, shape in _plans():
+            parts = [column[name] for name in names]
+            needed = 1 if shape is _GRAPH else len(parts)
+            for number in range(count):
+                name = f"{title}/{flavour.label}/{number}"
+                generate = functools.partial(shape, name, flavour, number, seed)
+                operation = "" if shape is _GRAPH else "+".join(names)
+                run = _Combination(parts, needed, generate, exact).run
+                yield Check(name, operation, flavour.label, run)
 
 
-def _pairs() -> Iterator[tuple[tuple[str, str], int]]:
+def _plans() -> Iterator[tuple[str, Sequence[str], int, Callable[..., Case]]]:
+    """The title of each kind of graph, its operations, its number of cases, and its shape."""
     for firsts, seconds, count in _FUSIONS:
-        for first, second, number in itertools.product(firsts, seconds, range(count)):
-            yield (first, second), number
-
-
-def _chain_maker(flavour: Flavour, number: int, seed: int) -> Generate:
-    return lambda operations, accepts: chain_case(operations, flavour, number, seed, accepts)
-
-
-def _graph_maker(name: str, flavour: Flavour, number: int, seed: int) -> Generate:
-    return lambda operations, accepts: random_graph_case(
-        name, operations, flavour, number, seed, accepts, _OPERATIONS_IN_A_GRAPH
-    )
+        for pair in itertools.product(firsts, seconds):
+            yield "+".join(pair), pair, count, chain_case
+    for name in _IN_PLACE:
+        yield f"fork/{name}", ("ADD", name, "ADD"), 1, functools.partial(chain_case, fork=True)
+    yield "graph", COMMON_OPERATIONS, _GRAPHS, _GRAPH

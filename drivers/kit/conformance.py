@@ -94,4 +94,4 @@ def _now_passes(pattern: str, results: Sequence[Result], left_out: Sequence[Chec
     verdicts = {result.outcome.verdict for result in results if result.check.matches(pattern)}
     if not verdicts:
         warnings.warn(f"the known failure `{pattern}` matches no check", HalWarning, stacklevel=2)
-    return Verdict.PASSED in verdicts and verdicts <= {Verdict.PASSED, Verdict.UNSUPPORTED}
+    return Verdict.PASSED in verdicts and not verdicts & {Verdict.KNOWN_FAILURE, Verdict.NOT_RUN}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from drivers.kit.running import (
     SHORT_LOOP_TIMEOUT_NS,
     Declined,
     Fault,
+    NotApplicable,
     Raised,
     calling,
     execute,
@@ -46,7 +48,7 @@ from hal.enums import (
     Priority,
     ResultCode,
 )
-from hal.errors import OutputInsufficientSize
+from hal.errors import HalWarning, OutputInsufficientSize
 from hal.model import Model
 from hal.runtime.device import in_background
 from hal.runtime.runtime import Runtime
@@ -114,7 +116,7 @@ def try_unknown_shapes(cases: Sequence[Case], driver: Driver) -> None:
 
 
 def _claimed_with_unknown_shapes(cases: Sequence[Case], driver: Driver) -> list[list[Case]]:
-    claimed, reason = [], "the operation needs known shapes"
+    claimed, reason = [], None
     for sized in filter(None, map(with_unknown_shapes, cases)):
         assert sized[0].model
         if refusal := refusals(sized[0].model, driver)[0]:
@@ -122,7 +124,7 @@ def _claimed_with_unknown_shapes(cases: Sequence[Case], driver: Driver) -> list[
         else:
             claimed.append(sized)
     if not claimed:
-        raise Declined(reason)
+        raise Declined(reason) if reason else NotApplicable("the operation needs known shapes")
     return claimed
 
 
@@ -131,7 +133,11 @@ def try_short_buffers(cases: Sequence[Case], driver: Driver) -> None:
     for case, *_ in _claimed_with_unknown_shapes(cases, driver):
         assert case.model
         room = [0] * len(case.outputs)
-        with calling("the execution"):
+        # The runtime's doubts about latencies have no bearing here.
+        with (
+            calling("the execution"),
+            warnings.catch_warnings(action="ignore", category=HalWarning),
+        ):
             runtime = Runtime([driver])
             compilation = runtime.compile(case.model, devices=[driver.name], fallback="none")
             try:
@@ -218,7 +224,7 @@ def try_cache(cases: Sequence[Case], driver: Driver) -> None:
             if (cached := prepared.to_cache()) is not None:
                 caches.append((case, bytes(cached)))
     if not caches:
-        raise Declined("the driver keeps no cache")
+        raise NotApplicable("the driver keeps no cache")
     for case, cached in caches:
         _run(case, _prepared(case, driver, cached=cached), "prepared from its cache")
         with suppress(Raised):

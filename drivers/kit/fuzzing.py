@@ -79,10 +79,10 @@ def fuzz(
         try:
             case = random_graph_case(
                 f"fuzz/{seed}/{number}",
-                operations,
                 flavour,
                 number // len(pools),
                 seed,
+                operations,
                 lambda model: claims(model, driver),
                 max_operations,
             )

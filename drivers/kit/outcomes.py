@@ -14,6 +14,8 @@ class Verdict(StrEnum):
     UNSUPPORTED = "unsupported"
     KNOWN_FAILURE = "known_failure"
     NOT_RUN = "not_run"
+    NOT_APPLICABLE = "not_applicable"
+    """There is nothing to look at, such as a bias in results that are not quantised."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Outcome:
 
 
 PASSED = Outcome(Verdict.PASSED)
+
+
+def not_applicable(reason: str) -> Outcome:
+    return Outcome(Verdict.NOT_APPLICABLE, reason)
 
 
 def unsupported(reason: str) -> Outcome:

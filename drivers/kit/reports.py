@@ -29,7 +29,8 @@ def matrix(report: Report) -> Matrix:
     """The verdicts by operation and type. Checks of several operations, or none, are left out."""
     cells: Matrix = defaultdict(lambda: defaultdict(Counter))
     for check, outcome, _ in report.results:
-        if check.operation and check.type and "+" not in check.operation:
+        is_single = check.operation and check.type and "+" not in check.operation
+        if is_single and outcome.verdict is not Verdict.NOT_APPLICABLE:
             cells[check.operation][check.type][outcome.verdict] += 1
     return cells
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from drivers.kit.cases import Case, Expected, copies
-from drivers.kit.outcomes import PASSED, Outcome, Verdict, unsupported
+from drivers.kit.outcomes import PASSED, Outcome, Verdict, not_applicable, unsupported
 from drivers.kit.tolerances import find_mismatch
 from hal.driver import Driver, ExecuteOptions, PreparedModel, PrepareOptions, Supported, Unsupported
 from hal.errors import DeadObject, HalError, Hung
@@ -39,6 +39,10 @@ class Declined(Exception):
     """The driver does not claim what the check needs."""
 
 
+class NotApplicable(Exception):
+    """The check has nothing to look at."""
+
+
 def beside(driver: Driver, function: Callable[..., T], *arguments: Any) -> T:
     """Call `function(*arguments, driver)` in the process where the driver really is."""
     bound = functools.partial(function, *arguments)
@@ -51,6 +55,8 @@ def outcome_of(trial: Callable[[], Outcome | None]) -> Outcome:
         return trial() or PASSED
     except Declined as refusal:
         return unsupported(str(refusal))
+    except NotApplicable as cause:
+        return not_applicable(str(cause))
     except Fault as fault:
         return Outcome(Verdict.FAILED, str(fault))
     except (DeadObject, Hung) as error:

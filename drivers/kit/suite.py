@@ -11,10 +11,10 @@ from drivers.kit.bias import try_bias
 from drivers.kit.cases import Case
 from drivers.kit.checks import Check
 from drivers.kit.combinations import combination_checks
-from drivers.kit.generation.single import flavours_of, testable_operations
+from drivers.kit.generation.single import testable_operations
 from drivers.kit.outcomes import Outcome, unsupported
 from drivers.kit.running import Trial, run_trial
-from drivers.kit.series import Series
+from drivers.kit.series import Series, series_of
 from hal.driver import Driver
 from hal.enums import Arithmetic
 
@@ -34,16 +34,11 @@ _CONTRACT: dict[str, Trial] = {
     "loop-timeout": contract.try_loop_timeout,
 }
 _SAMPLES = 5
-_CASES_FOR_BIAS = 16
-_PER_CHANNEL_OPERATIONS = ("CONV_2D", "litert.FULLY_CONNECTED")
 
 
 def generated_checks(seed: int = 0, exact: Arithmetic | None = None) -> list[Check]:
     """Checks of every declared operation, of common combinations and of the contract."""
-    table = {
-        declaration.name: [Series(declaration, f, seed, exact) for f in flavours_of(declaration)]
-        for declaration in testable_operations()
-    }
+    table = {d.name: series_of(d, seed, exact) for d in testable_operations()}
     checks = [check for name, row in table.items() for check in _operation_checks(name, row)]
     checks += combination_checks(table, seed, exact)
     samples = functools.partial(_samples, list(table.values()))
@@ -61,8 +56,10 @@ def _operation_checks(operation: str, row: Sequence[Series]) -> Iterator[Check]:
             yield Check(f"{series.name}/{number}", operation, label, run)
         further = {"reuse": (contract.try_reuse, functools.partial(_for_reuse, series))}
         if "quant" in label or operation.endswith("QUANTIZE"):
-            further["bias"] = try_bias, functools.partial(_for_bias, series, False)
-            if operation.endswith(_PER_CHANNEL_OPERATIONS):
+            further["bias"] = try_bias, functools.partial(_for_bias, series, None)
+            if operation.endswith("CONV_2D") and not series.declaration.twin_of:
+                # Often separate code, whose lean the other half of the cases would water down.
+                further["bias"] = try_bias, functools.partial(_for_bias, series, False)
                 further["bias-per-channel"] = try_bias, functools.partial(_for_bias, series, True)
         for name, (trial, pick) in further.items():
             yield _further_check(f"{series.name}/{name}", operation, label, trial, pick)
@@ -88,14 +85,13 @@ def _for_reuse(series: Series, driver: Driver) -> Iterable[Case]:
     return dict.fromkeys(cases[:1] + sorted(cases, key=lambda case: len(case.inputs))[-1:])
 
 
-def _for_bias(series: Series, per_channel: bool, driver: Driver) -> Iterable[Case]:
+def _for_bias(series: Series, per_channel: bool | None, driver: Driver) -> Iterable[Case]:
     def fits(case: Case) -> bool:
         assert case.model
         weights = case.model.operations[0].inputs[1:]
-        is_quantized = any(output.is_quantized for output in case.model.outputs)
-        return is_quantized and any(o.channel_scales for o in weights) == per_channel
+        return per_channel in (None, any(operand.channel_scales for operand in weights))
 
-    return islice(filter(fits, series.passed_by(driver)), _CASES_FOR_BIAS)
+    return filter(fits, series.passed_by(driver))
 
 
 def _one_of_each_kind(row: Sequence[Series], driver: Driver) -> list[list[Case]]:

@@ -68,6 +68,8 @@ def _rolled(value: Array) -> Array:
 
 def _valid_case(case: Case, model: Model, inputs: Sequence[Array | None]) -> Case | None:
     try:
+        if not all(operand.is_sized for operand in model.inputs):
+            model.with_input_shapes([None if value is None else value.shape for value in inputs])
         varied = case_from_oracle(case.name, model, inputs)
     except HalError:
         return None

@@ -73,13 +73,16 @@ class Draw(Choices):
         self.fragile = False
         """Whether to make sure that rounding the inputs cannot move the results far."""
 
-    def shape(self, min_rank: int = 1, max_rank: int = 4) -> Shape:
+    def shape(self, min_rank: int = 1, max_rank: int = 5) -> Shape:
         """A shape for the main tensor."""
         if self.given:
             self.require(min_rank <= len(self.given.dims) <= max_rank)
             return self.given.dims
         usual = max(min_rank, min(max_rank, self.pick(4, 2, 4, 3)))
-        return self.sizes(self.unless_plain(usual, *range(min_rank, max_rank + 1)))
+        # Most operations refuse rank 5, so only a first attempt tries it.
+        if max_rank > 4 and not (self.plain or self.attempt) and self.chance(0.2):
+            return self.sizes(5)
+        return self.sizes(self.unless_plain(usual, *range(min_rank, min(max_rank, 4) + 1)))
 
     def image(self, min_side: int = 1) -> tuple[int, int, int, int]:
         """The batches, height, width and channels of the main tensor."""

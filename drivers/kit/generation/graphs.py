@@ -21,7 +21,7 @@ from hal.operations.table import Declaration
 Accepts = Callable[[Model], bool]
 """Whether a driver takes a model of one operation."""
 
-_ATTEMPTS = 12
+_ATTEMPTS = 30
 _ATTEMPTS_AT_A_STEP = 8
 _MAX_ELEMENTS = 20_000
 _WIDEST_TOLERANCE = 1 / 8
@@ -99,24 +99,34 @@ def _is_rounded(operand: Operand) -> bool:
 
 
 def chain_case(
-    operations: Sequence[Declaration], flavour: Flavour, number: int, seed: int, accepts: Accepts
+    name: str,
+    flavour: Flavour,
+    number: int,
+    seed: int,
+    operations: Sequence[Declaration],
+    accepts: Accepts,
+    *,
+    fork: bool = False,
 ) -> Case:
-    """These operations, each reading the one before. Raises `Unsuitable` if there is no case."""
-    name = f"{'+'.join(declaration.name for declaration in operations)}/{flavour.label}"
+    """These operations, each reading the one before, or with `fork` all reading the first."""
+    series = f"{seed}/{name.rpartition('/')[0]}"
     for attempt in range(_ATTEMPTS):
-        growth = _Growth(flavour, f"{seed}/{name}", number, attempt, accepts)
-        added = (growth.add(d, growth.computed[-1] if growth.steps else None) for d in operations)
-        if all(added) and (case := growth.case(f"{name}/{number}")):
+        growth = _Growth(flavour, series, number, attempt, accepts)
+        added = (
+            growth.add(declaration, growth.computed[0 if fork else -1] if growth.steps else None)
+            for declaration in operations
+        )
+        if all(added) and (case := growth.case(name)):
             return case
     raise Unsuitable
 
 
 def random_graph_case(
     name: str,
-    operations: Sequence[Declaration],
     flavour: Flavour,
     number: int,
     seed: int,
+    operations: Sequence[Declaration],
     accepts: Accepts,
     max_operations: int,
 ) -> Case:
@@ -127,7 +137,8 @@ def random_graph_case(
         wanted = choices.between(min(3, max_operations), max_operations)
         for _ in range(4 * wanted):
             computed = growth.computed
-            given = choices.random.choice(computed[-1:] * len(computed) + computed or [None])
+            candidates = computed if choices.chance(0.6) else computed[-1:]
+            given = choices.random.choice(candidates) if candidates else None
             growth.add(choices.random.choice(operations), given)
             if len(growth.steps) == wanted:
                 break

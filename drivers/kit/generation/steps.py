@@ -111,10 +111,12 @@ def _calibrated(draw: Draw, step: Step) -> tuple[Operand, ...]:
         if not output.is_quantized:
             continue
         low, high = _range(results[position]) if results else (-4.0, 4.0)
-        # A clamp only shows if it lies inside the output's range. Otherwise, sometimes saturate.
-        margins = (0.15, 0.4) if draw.clamped else (0, -0.15, 0.3, 0.05)
+        # Some outputs saturate. A clamp only shows if it lies inside the output's range.
+        margins = (0.15, 0.4) if draw.clamped else (0, -0.35, 0.3, -0.2)
         margin = draw.pick(*margins) * ((high - low) or abs(high))
         below, above = (margin * draw.random.uniform(0.5, 1) for _ in range(2))
+        if draw.clamped and high > 6 and draw.chance(0.5):
+            above = -above
         scale, zero_point = quantization_for(output.type, low - below, high + above)
         outputs[position] = output.evolved(scale=scale, zero_point=zero_point)
     return tuple(outputs)

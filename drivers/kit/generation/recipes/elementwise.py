@@ -101,6 +101,10 @@ def arithmetic(draw: Draw) -> Arguments:
     x, y = _pair(draw, 4, 14) if draw.declaration.name.endswith("MUL") else _pair(draw, 8)
     if draw.given and draw.chance(0.5):
         x, y = y, x
+    elif draw.quantized and draw.number % 6 == 5 and not draw.given:
+        # Equal scales tempt a driver into a path of its own.
+        y = draw.maybe_feed(draw.tensor(y.dims, like=x))
+        draw.outputs = OutputRequest(scale=x.scale, zero_point=x.zero_point)
     return {"x": x, "y": y, "activation": _activation(draw)}
 
 

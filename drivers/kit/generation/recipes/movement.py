@@ -14,10 +14,6 @@ from hal.operand import Operand, Shape
 from hal.operations.rules import OutputRequest
 
 
-def _any_rank(draw: Draw, min_rank: int = 1) -> Shape:
-    return draw.shape(min_rank, 5 if draw.wide else 4)
-
-
 def _with_size(shape: Shape, axis: int, size: int) -> Shape:
     sizes = list(shape)
     sizes[axis] = size
@@ -37,7 +33,7 @@ def _divisible(draw: Draw, axis_of: Any) -> tuple[Operand, int, int]:
 
 @recipe("RESHAPE")
 def reshape(draw: Draw) -> Arguments:
-    x = draw.main(_any_rank(draw))
+    x = draw.main(draw.shape())
     sizes = [x.size]
     for _ in range(draw.pick(1, 3, 2, 0)):
         part = draw.divisor(sizes[-1])
@@ -67,7 +63,7 @@ def expand_dims(draw: Draw) -> Arguments:
 
 @recipe("TRANSPOSE", cases=12)
 def transpose(draw: Draw) -> Arguments:
-    x = draw.main(_any_rank(draw, 2))
+    x = draw.main(draw.shape(2))
     order = draw.arrays.permutation(len(x.dims)).tolist()
     draw.require(order != sorted(order))
     return {"x": x, "permutation": draw.unless_plain(order, order, order, order, None)}
@@ -81,7 +77,7 @@ def channel_shuffle(draw: Draw) -> Arguments:
 
 @recipe("REVERSE")
 def reverse(draw: Draw) -> Arguments:
-    x = draw.main(_any_rank(draw))
+    x = draw.main(draw.shape())
     return {"x": x, "axes": [draw.pick(*range(len(x.dims)))]}
 
 
@@ -95,7 +91,7 @@ def reverse_sequence(draw: Draw) -> Arguments:
 
 @recipe("CONCATENATION", cases=12)
 def concatenation(draw: Draw) -> Arguments:
-    x = draw.main(_any_rank(draw))
+    x = draw.main(draw.shape())
     axis = len(x.dims) - 1 if draw.plain else draw.pick(*range(len(x.dims)))
     same_scale = draw.quantized and (draw.plain or draw.wide or draw.flag())
     tensors = [x]
@@ -187,7 +183,7 @@ def _spans(draw: Draw, shape: Shape) -> tuple[list[int], list[int]]:
 
 @recipe("SLICE", cases=9)
 def slice_(draw: Draw) -> Arguments:
-    x = draw.main(_any_rank(draw))
+    x = draw.main(draw.shape())
     starts, ends = _spans(draw, x.dims)
     sizes = [end - start for start, end in zip(starts, ends, strict=True)]
     if not draw.plain:

@@ -31,6 +31,8 @@ def _layer(
     draw: Draw, x_shape: Shape, weights_shape: Shape, fan_in: int, channel_axis: int = 0
 ) -> tuple[Operand, Operand, Operand | None]:
     """The input, the weights and the bias of a layer that sums `fan_in` products."""
+    if draw.quantized and draw.number % 12 == 10 and not (draw.given or draw.wide):
+        return _faint_layer(draw, x_shape, weights_shape, channel_axis)
     coarse = draw.is_float and (draw.half or fan_in > _LONGEST_INEXACT_SUM)
     if draw.quantized and fan_in >= _DEEP and _is_deep(draw):
         x = draw.main_holding(draw.arrays.uniform(0.7, 1, x_shape))
@@ -49,6 +51,21 @@ def _layer(
     weights = _weights(draw, values, channel_axis)
     bias = None if draw.wide and draw.flag() else draw.rarely_feed(_bias(draw, offsets, x, weights))
     return x, draw.rarely_feed(weights), bias
+
+
+def _faint_layer(
+    draw: Draw, x_shape: Shape, weights_shape: Shape, channel_axis: int
+) -> tuple[Operand, Operand, Operand]:
+    """Values of a few steps, so that the sums have to be scaled up, not down."""
+    middle = 0 if draw.dtype.kind == "i" else 128
+    x = draw.main_holding(draw.arrays.integers(-2, 3, x_shape) / 2, (0.5, middle + 3))
+    values = draw.arrays.integers(-2, 3, weights_shape) / 4
+    weights = draw.holding(values, quantization=(0.25, middle))
+    return (
+        x,
+        weights,
+        _bias(draw, draw.arrays.uniform(-1, 1, weights_shape[channel_axis]), x, weights),
+    )
 
 
 def _weights(draw: Draw, values: Any, channel_axis: int) -> Operand:
@@ -104,7 +121,11 @@ def convolution(draw: Draw) -> Arguments:
     batches, height, width, channels = draw.image(max(extent) if draw.chance(0.85) else 1)
     if _is_deep(draw) and name == "CONV_2D":
         batches, (height, width), channels = 1, np.add(extent, 2), _DEEP // math.prod(kernel) + 3
-    units = draw.awkward_size(70) if draw.pick(False, False, True) else draw.between(2, 7)
+    units = (
+        draw.awkward_size(draw.pick(40, 140))
+        if draw.pick(False, False, True)
+        else draw.between(2, 7)
+    )
     units = min(units, 9) if draw.large else units
 
     arguments: Arguments = {}
