@@ -14,6 +14,7 @@ from drivers.simulated.cost_demand import (
     Precision,
     bytes_of,
     demand_of,
+    has_subgraphs,
     weights_of,
 )
 from drivers.simulated.cost_provenance import ClassName, PrecisionName, Provenance
@@ -24,9 +25,10 @@ from hal.graph import Graph, Operation
 
 # A precision without rates of its own borrows those of the nearest that has some.
 _NEAREST = {
-    Precision.FLOAT32: (Precision.FLOAT32, Precision.FLOAT16, Precision.INT8),
-    Precision.FLOAT16: (Precision.FLOAT16, Precision.FLOAT32, Precision.INT8),
-    Precision.INT8: (Precision.INT8, Precision.FLOAT16, Precision.FLOAT32),
+    Precision.FLOAT32: (Precision.FLOAT32, Precision.FLOAT16, Precision.INT8, Precision.UINT8),
+    Precision.FLOAT16: (Precision.FLOAT16, Precision.FLOAT32, Precision.INT8, Precision.UINT8),
+    Precision.INT8: (Precision.INT8, Precision.UINT8, Precision.FLOAT16, Precision.FLOAT32),
+    Precision.UINT8: (Precision.UINT8, Precision.INT8, Precision.FLOAT16, Precision.FLOAT32),
 }
 
 
@@ -79,13 +81,14 @@ class Latency(Record):
     def estimate(self, work: Work) -> Estimate:
         demands = self._demands(work.operations, work.relaxed)
         carried = [*work.inputs, *work.outputs]
+        times_ns = self._operations_ns(work.operations, demands, work.relaxed, {})
         return Estimate(
             dispatch_ns=self.per_invoke,
-            operations_ns=self._operations_ns(work.operations, demands, work.relaxed, {}),
+            operations_ns=times_ns,
             transfer_ns=len(carried) * self.per_transfer
             + _time_ns(bytes_of(carried), self.transfer_bandwidth),
             compile_ns=self._compile_ns(work),
-            warnings=self.calibration.warnings(demands) if self.calibration else (),
+            warnings=self.calibration.warnings(demands, times_ns) if self.calibration else (),
         )
 
     def weight_bytes(self, work: Work) -> int:
@@ -132,14 +135,14 @@ class Latency(Record):
     def _busy_ns(self, demand: Demand, streamed: float) -> float:
         return (
             _time_ns(demand.arithmetic, self.rate(demand.precision, demand.kind))
+            + _time_ns(demand.results, self.rate(demand.precision, OperationClass.EPILOGUE))
             + _time_ns(demand.activation_bytes, self.activation_bandwidth)
             + _time_ns(demand.weight_bytes * streamed, self.weight_bandwidth)
         )
 
     def _subgraphs_ns(self, op: Operation, relaxed: bool, graphs_ns: dict[Graph, float]) -> float:
         """An IF costs its dearer branch; a WHILE, its condition and body for each iteration."""
-        operation_type = (op.declaration.twin_of or op.declaration).type
-        if operation_type is not OperationType.IF and operation_type is not OperationType.WHILE:
+        if not has_subgraphs(op):
             return 0
         graphs = [operand.subgraph for operand in op.inputs if operand.subgraph is not None]
         for graph in graphs:
@@ -149,7 +152,7 @@ class Latency(Record):
                 times_ns = self._operations_ns(graph.operations, demands, relaxed, graphs_ns)
                 graphs_ns[graph] = sum(times_ns)
         first_ns, second_ns = (graphs_ns[graph] for graph in graphs)
-        if operation_type is OperationType.IF:
+        if op.base_type is OperationType.IF:
             return max(first_ns, second_ns)
         return first_ns + self.loop_iterations * (first_ns + second_ns)
 

@@ -8,9 +8,12 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from hal.enums import Layout, OperandType
+import numpy as np
+
+from hal.enums import Layout, OperandType, OperationType
 from hal.graph import Operation
 from hal.operand import Operand, Shape
+from hal.operations.table import TWIN_VENDOR
 from hal.unknown import UNKNOWN
 
 
@@ -28,11 +31,13 @@ class OperationClass(StrEnum):
     NONLINEAR = "nonlinear"
     REDUCE = "reduce"
     MOVEMENT = "movement"
+    EPILOGUE = "epilogue"
+    """Not operations, but the bias, activation and rescaling of each result of a weighted one."""
 
     @cached_property
     def lineage(self) -> tuple[OperationClass, ...]:
         """This class, then those whose rate stands in for its own."""
-        if self is OperationClass.DEFAULT:
+        if self in (OperationClass.DEFAULT, OperationClass.EPILOGUE):
             return (self,)
         return (self, *_PARENTS.get(self, OperationClass.DEFAULT).lineage)
 
@@ -45,6 +50,13 @@ _PARENTS = {
     OperationClass.REDUCE: OperationClass.ELEMENTWISE,
     OperationClass.MOVEMENT: OperationClass.ELEMENTWISE,
 }
+WEIGHTED_CLASSES = (
+    OperationClass.CONV,
+    OperationClass.POINTWISE,
+    OperationClass.GROUPED,
+    OperationClass.DEPTHWISE,
+    OperationClass.DENSE,
+)
 
 
 class Precision(StrEnum):
@@ -53,6 +65,12 @@ class Precision(StrEnum):
     FLOAT32 = "float32"
     FLOAT16 = "float16"
     INT8 = "int8"
+    UINT8 = "uint8"
+
+    @property
+    def signed(self) -> Precision:
+        """Most devices run both kinds of 8-bit tensor at one speed, which goes by `int8`."""
+        return Precision.INT8 if self is Precision.UINT8 else self
 
 
 _BY_WIDTH = {1: Precision.INT8, 2: Precision.FLOAT16}
@@ -63,13 +81,15 @@ class Demand(NamedTuple):
     precision: Precision
     arithmetic: int
     """A multiply-accumulate counts as two operations, as in a data sheet's TOPS."""
+    results: int
+    """The elements that go through the epilogue."""
     activation_bytes: int
     weight_bytes: int
 
 
 def demand_of(op: Operation, channel_multiple: int = 1, *, halved: bool = False) -> Demand:
     """With `halved`, float32 tensors are held and computed in float16."""
-    name = (op.declaration.twin_of or op.declaration).name.rpartition(".")[2]
+    name = op.type.name.removeprefix(f"{TWIN_VENDOR}.")
     tensors = [o for o in (*op.inputs, *op.outputs) if o.is_variable]
     kind, arithmetic = _COUNTERS.get(name, _elementwise)(op, channel_multiple)
     moved = () if name in _VIEWS else tensors
@@ -79,7 +99,14 @@ def demand_of(op: Operation, channel_multiple: int = 1, *, halved: bool = False)
         # A look-up reads only the rows that it returns.
         weights = min(weights, traffic)
     precision = _BY_WIDTH.get(_item_bytes(tensors[0], halved), Precision.FLOAT32)
-    return Demand(kind, precision, arithmetic, traffic, weights)
+    if tensors[0].dtype == np.uint8:
+        precision = Precision.UINT8
+    results = _stored(op, op.output, channel_multiple) if kind in WEIGHTED_CLASSES else 0
+    return Demand(kind, precision, arithmetic, results, traffic, weights)
+
+
+def has_subgraphs(op: Operation) -> bool:
+    return op.base_type in (OperationType.IF, OperationType.WHILE)
 
 
 def weights_of(operations: Iterable[Operation]) -> list[Operand]:
@@ -145,9 +172,8 @@ def _convolution(op: Operation, multiple: int) -> Count:
 
 def _transposed_convolution(op: Operation, multiple: int) -> Count:
     outputs, height, width, inputs = _shape(op.inputs[1], 4)
-    image = next((o for o in op.inputs if o.is_variable), op.inputs[0])
     pairs = _padded(inputs, multiple) * _padded(outputs, multiple)
-    return OperationClass.CONV, 2 * _pixels(op, image) * height * width * pairs
+    return OperationClass.CONV, 2 * _pixels(op, op.inputs[0]) * height * width * pairs
 
 
 def _depthwise(op: Operation, multiple: int) -> Count:
@@ -204,14 +230,15 @@ _COUNTERS: dict[str, Counter] = {
     name: counter
     for counter, names in [
         (_convolution, "CONV_2D GROUPED_CONV_2D"),
-        (_transposed_convolution, "TRANSPOSE_CONV_2D TRANSPOSE_CONV"),
+        (_transposed_convolution, "TRANSPOSE_CONV_2D"),
         (_depthwise, "DEPTHWISE_CONV_2D"),
         (_fully_connected, "FULLY_CONNECTED"),
         (_matrix_product, "BATCH_MATMUL"),
         (
             _recurrent,
             "RNN LSTM SVDF QUANTIZED_LSTM QUANTIZED_16BIT_LSTM UNIDIRECTIONAL_SEQUENCE_RNN "
-            "UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_LSTM",
+            "QUANTIZED_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_LSTM "
+            "BIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_LSTM",
         ),
         (_pool, "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D"),
         (_per_output(OperationClass.POOL, 4), "RESIZE_BILINEAR ROI_ALIGN ROI_POOLING"),
@@ -226,19 +253,20 @@ _COUNTERS: dict[str, Counter] = {
         ),
         (
             _per_element(OperationClass.REDUCE),
-            "MEAN SUM REDUCE_SUM REDUCE_PROD REDUCE_MAX REDUCE_MIN REDUCE_ALL REDUCE_ANY ARGMAX "
+            "MEAN REDUCE_SUM REDUCE_PROD REDUCE_MAX REDUCE_MIN REDUCE_ALL REDUCE_ANY ARGMAX "
             "ARGMIN TENSORFLOW_MAX_EX CUMSUM HEATMAP_MAX_KEYPOINT",
         ),
         (
             _per_element(OperationClass.REDUCE, 8),
-            "TOPK_V2 TOPK_V2_EX DETECTION_POSTPROCESSING BOX_WITH_NMS_LIMIT GENERATE_PROPOSALS",
+            "TOPK_V2 TOPK_V2_EX DETECTION_POSTPROCESSING DETECTION_POSTPROCESS BOX_WITH_NMS_LIMIT "
+            "GENERATE_PROPOSALS",
         ),
         (
             _per_output(OperationClass.MOVEMENT),
-            "CONCATENATION PACK UNPACK SPLIT SPLIT_V SLICE STRIDED_SLICE PAD PAD_V2 MIRROR_PAD "
-            "TRANSPOSE PERMUTE REVERSE TILE FILL BROADCAST_TO CHANNEL_SHUFFLE DEPTH_TO_SPACE "
-            "SPACE_TO_DEPTH BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND RESIZE_NEAREST_NEIGHBOR GATHER "
-            "GATHER_EX GATHER_ND EMBEDDING_LOOKUP HASHTABLE_LOOKUP",
+            "CONCATENATION PACK UNPACK SPLIT SPLIT_V SLICE STRIDED_SLICE PAD PAD_V2 PADV2 "
+            "MIRROR_PAD TRANSPOSE PERMUTE REVERSE TILE FILL BROADCAST_TO CHANNEL_SHUFFLE "
+            "DEPTH_TO_SPACE SPACE_TO_DEPTH BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND "
+            "RESIZE_NEAREST_NEIGHBOR GATHER GATHER_EX GATHER_ND EMBEDDING_LOOKUP HASHTABLE_LOOKUP",
         ),
         (_per_output(OperationClass.MOVEMENT, 0), " ".join(_VIEWS)),
     ]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import NonNegativeFloat, NonNegativeInt
 
-from drivers.config.units import BYTES, Bytes
+from drivers.config.units import Bytes
 from drivers.simulated.cost_demand import Demand, OperationClass, Precision
 from hal.formats.documents import Record, named
 
@@ -16,6 +17,7 @@ PrecisionName = Annotated[Precision, named(Precision)]
 
 # Terms that add up stay good a little way past the models that they were fitted on.
 _MARGIN = 1.5
+_NOTABLE_SHARE = 0.1
 
 
 class FittedRange(Record):
@@ -28,20 +30,29 @@ class FittedRange(Record):
     activations: tuple[Bytes, Bytes]
     weights: tuple[Bytes, Bytes]
 
-    def departures(self, demands: Sequence[Demand]) -> list[str]:
-        """The ways in which some work lies outside the range."""
-        working = [demand for demand in demands if demand.arithmetic]
-        precisions = {demand.precision for demand in working}
+    def departures(self, demands: Sequence[Demand], times_ns: Sequence[float]) -> list[str]:
+        """The ways in which operations that take `times_ns` lie outside the range."""
+        notable_ns = _NOTABLE_SHARE * sum(times_ns)
+        unmeasured: dict[str, float] = defaultdict(float)
+        for demand, time_ns in zip(demands, times_ns, strict=True):
+            if demand.arithmetic and demand.precision.signed not in self.precisions:
+                unmeasured[demand.precision.signed] += time_ns
+            elif demand.arithmetic and demand.kind not in self.classes:
+                unmeasured[demand.kind] += time_ns
+        names = [name for name, time_ns in unmeasured.items() if time_ns > notable_ns]
+        found = [f"no {' or '.join(names)} operation was measured"] if names else []
+        return found + self._size_departures(totals_of(demands))[:1]
+
+    def _size_departures(self, totals: dict[str, int]) -> list[str]:
         found = []
-        if precisions and precisions.isdisjoint(self.precisions):
-            found.append(f"no {' or '.join(sorted(precisions))} model was measured")
-        if classes := {demand.kind for demand in working}.difference(self.classes):
-            found.append(f"no {' or '.join(sorted(classes))} operation was measured")
-        for name, amount in totals_of(demands).items():
+        for name, amount in totals.items():
             least, most = getattr(self, name)
-            if not least / _MARGIN <= amount <= most * _MARGIN:
-                ours, low, high = (_format(name, value) for value in (amount, least, most))
-                found.append(f"{name} {ours}, measured {low} to {high}")
+            if amount > most * _MARGIN:
+                times = f"{amount / most:,.1f} times" if most else "more than"
+                found.append(f"it has {times} the {name} of the largest model measured")
+            elif amount < least / _MARGIN:
+                share = f"{amount / least:.0%}" if amount > least / 100 else "under 1%"
+                found.append(f"it has {share} of the {name} of the smallest model measured")
         return found
 
 
@@ -54,26 +65,24 @@ class Provenance(Record):
     """The mean absolute error on measurements left out of the fit."""
     fitted: tuple[str, ...] = ()
     """The terms that the measurements determine."""
+    unidentified: tuple[str, ...] = ()
+    """The terms that were fitted too, but that the measurements cannot tell from the others."""
     assumed: tuple[str, ...] = ()
-    """The terms that owe their value to a prior."""
+    """The terms that no measurement depends on."""
     range: FittedRange | None = None
 
-    def warnings(self, demands: Sequence[Demand]) -> tuple[str, ...]:
-        departures = self.range.departures(demands) if self.range and demands else []
+    def warnings(self, demands: Sequence[Demand], times_ns: Sequence[float]) -> tuple[str, ...]:
+        departures = self.range.departures(demands, times_ns) if self.range and demands else []
         if not departures:
             return ()
-        return (f"outside the range that the device was fitted on ({'; '.join(departures)})",)
+        return (f"outside the range that the device was fitted on: {'; '.join(departures)}",)
 
 
 def totals_of(demands: Sequence[Demand]) -> dict[str, int]:
     """The quantities that a `FittedRange` bounds, by its names for them."""
     return {
-        "operations": len(demands),
         "arithmetic": sum(demand.arithmetic for demand in demands),
         "activations": sum(demand.activation_bytes for demand in demands),
         "weights": sum(demand.weight_bytes for demand in demands),
+        "operations": len(demands),
     }
-
-
-def _format(name: str, amount: int) -> str:
-    return BYTES.format(amount, 3) if name in ("activations", "weights") else f"{amount:,}"

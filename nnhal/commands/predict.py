@@ -1,0 +1,32 @@
+"""`nnhal predict`."""
+
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_table
+
+app = typer.Typer()
+
+
+@app.command()
+def predict(
+    models: Annotated[
+        str, typer.Option(help="A folder of models, a layer list, one model file or zoo:NAME.")
+    ],
+    device: Annotated[str, typer.Option(help="A shipped device, a device file or a driver.")],
+    allow_code: AllowCodeFlag = False,
+    json: JsonFlag = False,
+) -> None:
+    """Estimate each model's latency, wholly on one device."""
+    from drivers.loading import load_driver
+    from sim import calibration
+
+    with closing(load_driver(device, allow_code=allow_code)) as driver:
+        latencies_ms = calibration.predict(models, driver)
+    if json:
+        print_json({"format": 1, "device": driver.name, "latency_ms": latencies_ms})
+    else:
+        rows = [(name, f"{latency_ms:.3f}") for name, latency_ms in latencies_ms.items()]
+        print_table(["model", "latency (ms)"], rows, numeric=["latency (ms)"])

@@ -1,0 +1,221 @@
+"""Finding the most probable costs, given some measurements and a prior."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares, nnls
+
+from drivers.config.units import BANDWIDTH, BYTES, COMPUTE_RATE, DURATION
+from drivers.simulated.cost import Latency
+from hal.operand import Array
+from sim.calibration.design import FLOOR, Design, Designer, Structure, Term
+from sim.calibration.measurements import Measurement
+from sim.calibration.prior import Prior
+
+_CHANNEL_MULTIPLES = (1, 4, 8, 16, 32, 64)
+_MEMORY_SIZES = (0, *(mebibytes << 20 for mebibytes in (1, 2, 4, 8, 16, 32)))
+
+# Errors in the logarithm of the time follow Student's t law, whose tails forgive outliers.
+_DEGREES_OF_FREEDOM = 2
+_USUAL_NOISE = 0.05
+_USUAL_NOISE_WORTH = 10
+"""In measurements."""
+_WIDE_NOISE = 0.2
+_NOISE_ROUNDS = 3
+
+_NOTICEABLE_MISFIT = 1
+"""In standard errors."""
+_MAX_LOG_DEPARTURE = 25
+_DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Solution:
+    structure: Structure
+    costs: Array
+    information: Array
+    """[term, term]: how sharply the measurements alone fix the costs' logarithms."""
+    surprise: float
+    """The negative logarithm of the structure's posterior probability, but for a constant."""
+
+
+class Fitter:
+    """Fits the cost model to any subset of some measurements."""
+
+    def __init__(self, measurements: Sequence[Measurement], base: Latency) -> None:
+        self.base = base
+        self.designer = Designer(measurements, base)
+        self.times_ns = np.array([m.latency_ns for m in measurements], float)
+        self._is_operator = np.array([m.operations is not None for m in measurements])
+        self._prior = Prior.of(self.designer.terms, base)
+        self._designs: dict[Structure, Design] = {}
+
+    def fit(self, rows: Array) -> Solution:
+        """Choose the channel multiple, then the on-chip memory, by the evidence for each."""
+        usual = self._prior.structure
+        best = self._best(
+            rows,
+            [usual._replace(channel_multiple=multiple) for multiple in _CHANNEL_MULTIPLES]
+            + [usual],
+        )
+        sizes = [size for size in _MEMORY_SIZES if size < self.designer.weight_bytes[rows].max()]
+        others = [best.structure._replace(on_chip_memory=size) for size in sizes]
+        return self._best(rows, [s for s in others if s != best.structure], best)
+
+    def predict_ns(self, solution: Solution, rows: Array) -> Array:
+        return self._design(solution.structure).rows(rows).times_ns(solution.costs)
+
+    def incurred(self, solution: Solution) -> list[Term]:
+        """The terms that some measurement depends on."""
+        design = self._design(solution.structure)
+        timed = design.counts.sum(axis=0) > 0
+        used = design.overheads.any(axis=0) | design.busy[timed].any(axis=0)
+        return [t for t, seen in zip(self.designer.terms, used, strict=True) if seen or t == FLOOR]
+
+    def identified(self, solution: Solution) -> list[Term]:
+        """The terms that cannot be halved or doubled without a misfit, however the others move."""
+        values, vectors = np.linalg.eigh(solution.information)
+        root = (vectors * np.sqrt(values.clip(0))).T
+
+        def misfit(column: int, factor: float) -> float:
+            target = root.sum(axis=1) - factor * root[:, column]
+            others = np.delete(root, column, axis=1)
+            sizes = np.linalg.norm(others, axis=0)
+            others = others[:, sizes > 1e-6] / sizes[sizes > 1e-6]
+            return float(
+                nnls(others, target, maxiter=10_000)[1] if others.size else np.linalg.norm(target)
+            )
+
+        return [
+            term
+            for column, term in enumerate(self.designer.terms)
+            if min(misfit(column, 0.5), misfit(column, 2)) > _NOTICEABLE_MISFIT
+        ]
+
+    def latency(self, solution: Solution) -> Latency:
+        """The solution as a device's `latency:` section, rounded as it will be written."""
+        incurred = self.incurred(solution)
+        fields = self.base.model_dump(mode="json", exclude_defaults=True, exclude={"calibration"})
+        fields["channel_multiple"] = solution.structure.channel_multiple
+        fields["on_chip_memory"] = BYTES.format(solution.structure.on_chip_memory)
+        for term, cost in zip(self.designer.terms, solution.costs, strict=True):
+            if term in incurred:
+                _write(fields, term, cost)
+            elif term.key == "rates":
+                _write(fields, term, term.cost_in(self.base) or cost)
+        return Latency.model_validate(fields)
+
+    def _design(self, structure: Structure) -> Design:
+        if structure not in self._designs:
+            self._designs[structure] = self.designer.design(structure)
+        return self._designs[structure]
+
+    def _best(self, rows: Array, structures: Sequence[Structure], *rivals: Solution) -> Solution:
+        times_ns = self.times_ns[rows]
+        # A profile's short operators are timed coarsely, and matter little to the whole.
+        leniency = np.sqrt(1 + self._is_operator[rows] * times_ns.mean() / times_ns / 4)
+        solutions = [
+            _Problem(self._design(structure).rows(rows), times_ns, leniency, self._prior).solve(
+                structure
+            )
+            for structure in dict.fromkeys(structures)
+        ]
+        return min([*rivals, *solutions], key=lambda solution: solution.surprise)
+
+
+class _Problem:
+    """One structure's posterior, as a sum of squares in the log costs' departure from the prior."""
+
+    def __init__(self, design: Design, times_ns: Array, leniency: Array, prior: Prior) -> None:
+        self._design = design
+        self._times_ns = times_ns
+        self._leniency = leniency
+        self._prior = prior
+        speed = np.median(times_ns / design.times_ns(np.exp(prior.log_costs)))
+        self._centre = np.exp(prior.log_costs) * speed
+
+    def solve(self, structure: Structure) -> Solution:
+        # Under a narrow noise every point of a poor start is an outlier, so begin with a wide one.
+        departure = self._minimise(np.zeros(len(self._centre)), _WIDE_NOISE)
+        noise = _WIDE_NOISE
+        for _ in range(_NOISE_ROUNDS):
+            noise = self._noise(departure, noise)
+            departure = self._minimise(departure, noise)
+
+        information = self._information(departure, noise)
+        whitening = self._prior.whitening
+        # Laplace's approximation of the evidence, with the noise's own prior.
+        surprise = (
+            np.square(self._residuals(departure, noise)).sum() / 2
+            + np.linalg.slogdet(information + whitening.T @ whitening)[1] / 2
+            + (len(self._times_ns) + _USUAL_NOISE_WORTH) * math.log(noise)
+            + _USUAL_NOISE_WORTH * (_USUAL_NOISE / noise) ** 2 / 2
+            + self._prior.penalty(structure, len(self._times_ns))
+        )
+        return Solution(structure, self._costs(departure), information, float(surprise))
+
+    def _minimise(self, start: Array, noise: float) -> Array:
+        found = least_squares(
+            self._residuals, start, self._jacobian, method="lm", ftol=1e-4, x_scale=1, args=(noise,)
+        )
+        return np.asarray(found.x)
+
+    def _costs(self, departure: Array) -> Array:
+        return self._centre * np.exp(departure.clip(-_MAX_LOG_DEPARTURE, _MAX_LOG_DEPARTURE))
+
+    def _errors(self, departure: Array) -> Array:
+        predicted_ns = self._design.times_ns(self._costs(departure))
+        return np.asarray(np.log(predicted_ns / self._times_ns) / self._leniency)
+
+    def _error_slopes(self, departure: Array) -> Array:
+        parts_ns = self._design.parts_ns(self._costs(departure))
+        totals_ns = parts_ns.sum(axis=1) + self._design.fixed_ns
+        return np.asarray(parts_ns / (totals_ns * self._leniency)[:, None])
+
+    def _residuals(self, departure: Array, noise: float) -> Array:
+        softened = _softened(self._errors(departure), noise)
+        return np.concatenate([softened, self._prior.whitening @ departure])
+
+    def _jacobian(self, departure: Array, noise: float) -> Array:
+        errors = self._errors(departure)
+        errors[errors == 0] = 1e-12
+        slopes = _weights(errors, noise) * errors / _softened(errors, noise)
+        return np.vstack([self._error_slopes(departure) * slopes[:, None], self._prior.whitening])
+
+    def _information(self, departure: Array, noise: float) -> Array:
+        slopes = self._error_slopes(departure)
+        return np.asarray(slopes.T * _weights(self._errors(departure), noise) @ slopes)
+
+    def _noise(self, departure: Array, noise: float) -> float:
+        """A better estimate of the noise, allowing for the freedom that the fit has used."""
+        errors, whitening = self._errors(departure), self._prior.whitening
+        information = self._information(departure, noise)
+        used = np.trace(np.linalg.solve(information + whitening.T @ whitening, information))
+        squares = noise**2 * (_weights(errors, noise) * errors**2).sum()
+        usual = _USUAL_NOISE_WORTH * _USUAL_NOISE**2
+        return math.sqrt((squares + usual) / (len(errors) - used + _USUAL_NOISE_WORTH))
+
+
+def _softened(errors: Array, noise: float) -> Array:
+    """Values whose half squares are the errors' negative log-likelihoods."""
+    scaled = np.square(errors / noise) / _DEGREES_OF_FREEDOM
+    return np.asarray(np.sign(errors) * np.sqrt((_DEGREES_OF_FREEDOM + 1) * np.log1p(scaled)))
+
+
+def _weights(errors: Array, noise: float) -> Array:
+    return np.asarray((_DEGREES_OF_FREEDOM + 1) / (_DEGREES_OF_FREEDOM * noise**2 + errors**2))
+
+
+def _write(fields: dict[str, Any], term: Term, cost: float) -> None:
+    if term.is_time:
+        fields[term.key] = DURATION.format(min(cost, DURATION.largest), _DIGITS)
+    elif term.key == "rates":
+        table = fields.setdefault("rates", {}).setdefault(term.precision.value, {})
+        table[term.kind.value] = COMPUTE_RATE.format(min(1e9 / cost, COMPUTE_RATE.largest), _DIGITS)
+    else:
+        fields[term.key] = BANDWIDTH.format(min(1e9 / cost, BANDWIDTH.largest), _DIGITS)

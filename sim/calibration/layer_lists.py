@@ -1,0 +1,132 @@
+"""Layer-list files: one network a line, as JSON, gzipped or not."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import zlib
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
+
+from hal import limits
+from hal.builder import ModelBuilder
+from hal.driver import Work
+from hal.enums import OperandType
+from hal.errors import BadInput, HalError
+from hal.files import StrPath, errors_inside, read_bytes
+from hal.formats.documents import Record, named, validate_record
+from hal.formats.json_files import parse_json
+from hal.graph import Operation
+from hal.model import Model
+from hal.operand import Operand, Shape
+from sim.calibration.layers import Layer, add_input, add_layer
+
+MAX_LAYER_LIST_BYTES = 1 << 28
+"""Counted after the file is decompressed."""
+
+
+class _Network(Record):
+    # Published lists carry notes of their own, such as an operation count.
+    model_config = ConfigDict(extra="ignore")
+
+    name: str
+    dtype: Annotated[OperandType, named(OperandType)]
+    layers: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=limits.MAX_OPERATIONS)]
+
+
+_Operations = dict[Hashable, Operation]
+
+
+@dataclass(frozen=True)
+class ListedNetwork:
+    """A network of a layer list. Its layers are checked when they are first used."""
+
+    place: str
+    record: _Network
+    known: _Operations
+    """Layers that are alike share one operation, so that thousands of networks load quickly."""
+
+    @cached_property
+    def work(self) -> Work:
+        """What `Work.of(self.model())` would cost the same as."""
+        operations: list[Operation] = []
+        shapes: list[Shape] = []
+        with errors_inside(self.place):
+            for index, fields in enumerate(self.record.layers):
+                try:
+                    operations.append(self._operation(fields, shapes))
+                except HalError as error:
+                    error.inside(f"layers[{index}]")
+                    raise
+                shapes.append(operations[-1].output.nominal_shape)
+        return Work(operations, operations[0].inputs[:1], operations[-1].outputs)
+
+    def model(self) -> Model:
+        builder = ModelBuilder(self.record.name)
+        source = add_input(builder, self.work.inputs[0].nominal_shape, self.record.dtype)
+        results: list[Operand] = []
+        for fields in self.record.layers:
+            layer = validate_record(Layer, fields)
+            inputs = [results[i] if i >= 0 else source for i in layer.inputs]
+            results.append(add_layer(builder, layer, inputs))
+        return builder.build(results[-1])
+
+    def _operation(self, fields: dict[str, Any], shapes: Sequence[Shape]) -> Operation:
+        producers = fields.get("inputs")
+        if not isinstance(producers, list) or not all(
+            type(index) is int and -1 <= index < len(shapes) for index in producers
+        ):
+            raise BadInput("`inputs` should list earlier layers, or -1 for the network's input")
+        source = self.record.layers[0].get("input_shape")
+        given = [shapes[index] if index >= 0 else source for index in producers]
+        key = (self.record.dtype, repr(fields | {"inputs": given}))
+        if key not in self.known:
+            layer = validate_record(Layer, fields)
+            first = validate_record(Layer, self.record.layers[0]).input_shape
+            inputs = [shapes[index] if index >= 0 else first for index in producers]
+            self.known[key] = layer_model(layer, inputs, self.record.dtype).operations[0]
+        return self.known[key]
+
+
+def layer_model(layer: Layer, input_shapes: Sequence[Shape], dtype: OperandType) -> Model:
+    """A model of one layer."""
+    builder = ModelBuilder(layer.type)
+    inputs = [add_input(builder, shape, dtype) for shape in input_shapes]
+    return builder.build(add_layer(builder, layer, inputs))
+
+
+def read_layer_list(path: StrPath) -> dict[str, ListedNetwork]:
+    networks: dict[str, ListedNetwork] = {}
+    known: _Operations = {}
+    for number, line in _lines(path):
+        place = f"{path}:{number}"
+        with errors_inside(place):
+            record = validate_record(_Network, parse_json(line))
+        if record.name in networks:
+            hint = f"the first is at {networks[record.name].place}"
+            raise BadInput(f"a second network is named `{record.name}`", where=place, hint=hint)
+        networks[record.name] = ListedNetwork(place, record, known)
+    if not networks:
+        raise BadInput("the file lists no networks", where=path)
+    return networks
+
+
+def _lines(path: StrPath) -> Iterator[tuple[int, str]]:
+    contents = read_bytes(path, MAX_LAYER_LIST_BYTES)
+    if str(path).lower().endswith(".gz"):
+        try:
+            contents = gzip.GzipFile(fileobj=io.BytesIO(contents)).read(MAX_LAYER_LIST_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise BadInput(f"cannot decompress the file: {error}", where=path) from None
+        if len(contents) > MAX_LAYER_LIST_BYTES:
+            message = f"the file decompresses to over the limit of {MAX_LAYER_LIST_BYTES:,} bytes"
+            raise BadInput(message, where=path)
+    try:
+        lines = enumerate(io.StringIO(contents.decode("utf-8-sig"), newline=None), start=1)
+    except UnicodeDecodeError:
+        raise BadInput("the file is not UTF-8 text", where=path, hint="save it as UTF-8") from None
+    return ((number, line) for number, line in lines if line.strip())

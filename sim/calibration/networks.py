@@ -1,0 +1,71 @@
+"""The named models that `--models` stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from drivers.models import is_zoo_source, load_model
+from hal.driver import Work
+from hal.errors import BadInput
+from hal.files import StrPath
+from hal.formats.model_files import MODEL_SUFFIXES
+from hal.model import Model
+from sim.calibration.layer_lists import read_layer_list
+
+_LAYER_LIST_SUFFIXES = (".jsonl", ".ndjson", ".gz")
+
+
+class Network(Protocol):
+    """A model that is loaded when it is needed."""
+
+    @property
+    def work(self) -> Work: ...
+
+    def model(self) -> Model: ...
+
+
+@dataclass(frozen=True)
+class _ModelSource:
+    source: str | Path
+
+    @cached_property
+    def work(self) -> Work:
+        return Work.of(self.model())
+
+    def model(self) -> Model:
+        return load_model(self.source, allow_unknown=True).with_input_shapes()
+
+
+def find_networks(source: StrPath) -> Mapping[str, Network]:
+    """The models of a folder (named by stem) or a layer list, or one model file or `zoo:NAME`."""
+    path = Path(source)
+    if is_zoo_source(path):
+        return {str(source): _ModelSource(str(source))}
+    if path.is_dir():
+        return _folder(path)
+    if path.suffix.lower() in MODEL_SUFFIXES:
+        return {path.stem: _ModelSource(path)}
+    if path.suffix.lower() in _LAYER_LIST_SUFFIXES:
+        return read_layer_list(path)
+    raise BadInput(
+        "not a folder, a model or a layer list" if path.exists() else "no such folder or file",
+        where=path,
+        hint="give a folder of .tflite and .json models, one such file, or a .jsonl[.gz] file",
+    )
+
+
+def _folder(folder: Path) -> dict[str, Network]:
+    files: dict[str, Path] = {}
+    for path in sorted(folder.glob("[!.]*")):
+        if path.suffix.lower() in MODEL_SUFFIXES and files.setdefault(path.stem, path) != path:
+            message = f"{files[path.stem].name} and {path.name} are both named `{path.stem}`"
+            raise BadInput(message, where=folder, hint="rename or remove one of them")
+    if not files:
+        lists = [path for path in folder.iterdir() if ".jsonl" in path.suffixes]
+        hint = f"to use the layer list, name it: {lists[0]}" if lists else None
+        raise BadInput("the folder has no .tflite or .json models", where=folder, hint=hint)
+    return {name: _ModelSource(path) for name, path in files.items()}

@@ -1,0 +1,54 @@
+"""The plot of predicted against measured latency."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hal.errors import BadInput
+from hal.files import StrPath, replacing
+
+if TYPE_CHECKING:
+    from sim.calibration.calibration import Calibration
+
+_SUFFIXES = (".png", ".svg", ".pdf")
+_BAND = 0.1
+_MARGIN = 1.25
+_MAX_FOR_LARGE_MARKERS = 200
+
+
+def check_plot_path(path: StrPath) -> None:
+    if Path(path).suffix.lower() not in _SUFFIXES:
+        raise BadInput(f"a plot's name ends in one of {', '.join(_SUFFIXES)}", where=path)
+
+
+def plot_calibration(calibration: Calibration, path: StrPath) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+    check_plot_path(path)
+    rows = calibration.held_out
+    measured = [row.measured_ms for row in rows]
+    predicted = [row.predicted_ms for row in rows]
+    ends = (min(*measured, *predicted) / _MARGIN, max(*measured, *predicted) * _MARGIN)
+    size = 28 if len(rows) <= _MAX_FOR_LARGE_MARKERS else 5
+
+    figure = Figure(figsize=(5.5, 5.5), dpi=120, layout="constrained")
+    axes = figure.add_subplot(xscale="log", yscale="log", xlim=ends, ylim=ends, aspect="equal")
+    low, high = ([end * (1 + side * _BAND) for end in ends] for side in (-1, 1))
+    axes.fill_between(ends, low, high, color="0.92", label=f"within {_BAND:.0%}")
+    axes.plot(ends, ends, color="0.5", linewidth=0.8)
+    label = f"FLOPs only: {calibration.flops_only_error_percent:.1f}%"
+    flops_only = [row.flops_only_ms for row in rows]
+    axes.scatter(measured, flops_only, size, "#e69f00", marker="x", linewidths=0.9, label=label)
+    label = f"cost model: {calibration.error_percent:.1f}%"
+    axes.scatter(measured, predicted, size, "#0072b2", linewidths=0, zorder=3, label=label)
+
+    axes.set(xlabel="measured (ms)", ylabel="predicted when left out of the fit (ms)")
+    axes.legend(title="mean absolute error", loc="upper left")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if ends[1] / ends[0] < 300 else (1,)))
+        axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axis.set_minor_formatter(NullFormatter())
+    with replacing(path) as scratch:
+        figure.savefig(scratch)

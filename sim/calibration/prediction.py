@@ -1,0 +1,68 @@
+"""Each model's latency, wholly on one device."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+
+from drivers.loading import load_driver
+from drivers.simulated.driver import SimulatedDriver
+from hal.driver import Driver, Unsupported, Work
+from hal.errors import BadInput, HalWarning
+from hal.files import StrPath
+from hal.graph import Operation
+from sim.calibration.networks import find_networks
+
+
+def predict(models: StrPath, device: StrPath | Driver) -> dict[str, float]:
+    """Milliseconds by model name, as `plan` and `simulate` would cost one step of all of it."""
+    driver = load_driver(device)
+    refusal_of = _refusals(driver)
+    latencies_ms = {}
+    declined: dict[str, str] = {}
+    doubted: dict[str, str] = {}
+    for name, network in find_networks(models).items():
+        estimate = driver.estimate(network.work)
+        if estimate is None:
+            raise BadInput(
+                f"the driver `{driver.name}` does not estimate its latency",
+                hint="make a device file of it with `nnhal calibrate --time DRIVER`",
+            )
+        latencies_ms[name] = estimate.latency_ns / 1e6
+        if refusal := refusal_of(network.work):
+            declined[name] = f"{driver.name} would decline it ({refusal}); costed as if it did not"
+        if estimate.warnings:
+            doubted[name] = "; ".join(estimate.warnings)
+    _warn(declined)
+    _warn(doubted)
+    return latencies_ms
+
+
+def _refusals(driver: Driver) -> Callable[[Work], str | None]:
+    """Asks about each operation once, as those of a layer list recur."""
+    accepted: set[Operation] = set()
+
+    def refusal_of(work: Work) -> str | None:
+        for op in (op for op in work.operations if op not in accepted):
+            if isinstance(driver, SimulatedDriver):
+                reason = driver.device.supports.refusal(op, relaxed=work.relaxed)
+            else:
+                support = driver.supports(op)
+                reason = support.reason if isinstance(support, Unsupported) else None
+            if reason:
+                return reason
+            accepted.add(op)
+        return None
+
+    return refusal_of
+
+
+_MAX_WARNINGS = 5
+
+
+def _warn(messages: dict[str, str]) -> None:
+    lines = [f"{name}: {message}" for name, message in messages.items()]
+    if len(lines) > _MAX_WARNINGS + 1:
+        lines[_MAX_WARNINGS:] = [f"and likewise {len(lines) - _MAX_WARNINGS:,} more models"]
+    for line in lines:
+        warnings.warn(line, HalWarning, stacklevel=3)
