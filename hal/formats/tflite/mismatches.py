@@ -30,6 +30,11 @@ def _is_deprecated(call: Call) -> bool:
     return bool(call.arguments["projection"].name == "SPARSE_DEPRECATED")
 
 
+def _merges_batches(call: Call) -> bool:
+    is_batch = not call.arguments["time_major"] and (call.x.shape or ())[:1] != (1,)
+    return is_batch and bool(call.arguments["merge_outputs"])
+
+
 def _has_wide_projection(call: Call) -> bool:
     projections = [call.arguments.get("projection_weights")]
     if call.operation.startswith("BIDIRECTIONAL"):
@@ -67,6 +72,11 @@ _MISMATCHES = [
         "LiteRT compares 16-bit values without their scales",
     ),
     Mismatch(
+        _COMPARISONS,
+        lambda call: call.x.dtype.itemsize == 1 and max(call.x.scale, call["y"].scale) >= 1,
+        "LiteRT can compare 8-bit values only if their scales are below 1",
+    ),
+    Mismatch(
         f"ADD SUB MUL REDUCE_SUM {_COMPARISONS}",
         lambda call: call.x.type in _PLAIN_8_BIT,
         "here LiteRT takes 8-bit integers to be quantised",
@@ -98,6 +108,11 @@ _MISMATCHES = [
         "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM",
         _has_wide_projection,
         "LiteRT overruns a buffer when a projection is wider than the cell",
+    ),
+    Mismatch(
+        "BIDIRECTIONAL_SEQUENCE_LSTM",
+        _merges_batches,
+        "LiteRT overruns its state when it merges the outputs of batch-major sequences",
     ),
 ]
 

@@ -109,6 +109,7 @@ class _Parser:
     def options_in(self, table: Any) -> dict[str, Any]:
         options = {}
         for name, accessor in option_fields(type(table).__name__).items():
+            value: Any
             if hasattr(table, f"{accessor}AsNumpy"):
                 value = self._numbers(table, accessor)
             else:

@@ -122,6 +122,7 @@ class _GraphReader:
         self._depth = depth
         self._builder = ModelBuilder(name)
         self._variables = Variables(self._builder)
+        self._assign = self._variables.assign
         self._is_main = depth == 0
         self._values: dict[FileTensor, Operand] = {}
         self._is_static = True
@@ -141,7 +142,7 @@ class _GraphReader:
             self._builder.update(state, self._as_output(value, state.name))
         return self._builder.build(*outputs, arithmetic=Arithmetic.LITERT_REFERENCE)
 
-    def _read_operators(self, subgraph: FileSubgraph, composite: Source | None = None) -> None:
+    def _read_operators(self, subgraph: FileSubgraph, caller: Source | None = None) -> None:
         if self._depth >= limits.MAX_SUBGRAPH_DEPTH:
             raise _OverLimit(f"subgraphs nest deeper than {limits.MAX_SUBGRAPH_DEPTH} levels")
         self._file.count_operators(len(subgraph.operators) + len(subgraph.outputs))
@@ -149,10 +150,10 @@ class _GraphReader:
             name = subgraph.operators[position].name
             with errors_inside(f"{name} at {position} in the file"):
                 for operator in parts:
-                    self._read_operator(operator, composite or Source(position, name))
+                    self._read_operator(operator, caller or Source(position, name))
 
     def _read_operator(self, operator: FileOperator, source: Source) -> None:
-        inputs = [tensor and self._value(tensor) for tensor in operator.inputs]
+        inputs = [self._value(tensor) if tensor else None for tensor in operator.inputs]
         options = dict(operator.options)
         step = Step(self._builder, operator, source, inputs, options, self._is_static)
         for tensor, value in self._results(step).items():
@@ -228,11 +229,16 @@ class _GraphReader:
             self._variables.declare(operator)
             return [_no_data(tensor) for tensor in operator.outputs]
         if operator.name == "CALL_ONCE":
-            self._variables.initialize(self._file.subgraph(step.options["init_subgraph_index"]))
+            initializer = self._file.subgraph(step.options["init_subgraph_index"])
+            self._assign = self._variables.initialize
+            try:
+                self._read_inline(initializer, step.source)
+            finally:
+                self._assign = self._variables.assign
             return []
         variable = self._variables.named_by(next(iter(operator.inputs), None))
         if operator.name == "ASSIGN_VARIABLE":
-            self._variables.assign(variable, step.input(1))
+            self._assign(variable, step.input(1))
             return []
         return [self._read_variable(variable, tensor) for tensor in operator.outputs]
 
@@ -260,12 +266,15 @@ class _GraphReader:
         if len(subgraph.inputs) != len(step.inputs):
             raise InvalidModel(f"its definition does not take {len(step.inputs)} inputs")
         self._values |= {tensor: step.input(i) for i, tensor in enumerate(subgraph.inputs)}
+        self._read_inline(subgraph, step.source)
+        return [self._value(tensor) for tensor in subgraph.outputs]
+
+    def _read_inline(self, subgraph: FileSubgraph, source: Source) -> None:
         self._depth += 1
         try:
-            self._read_operators(subgraph, step.source)
+            self._read_operators(subgraph, source)
         finally:
             self._depth -= 1
-        return [self._value(tensor) for tensor in subgraph.outputs]
 
     def _as_output(self, value: Operand, name: str) -> Operand:
         """Each output needs an operand of its own that an operation writes, so some are copies."""

@@ -118,7 +118,7 @@ def states_of(op: Operation) -> list[State]:
         after = op.outputs[-1 - len(before) : -1]
     else:
         after = op.outputs[1 if getattr(op.args, "merge_outputs", True) else 2 :]
-    return [State(*pair, output) for pair, output in zip_longest(before.items(), after)]
+    return [State(name, before[name], output) for name, output in zip_longest(before, after)]
 
 
 def why_state_is_unwritable(op: Operation, graph: Graph) -> str | None:
@@ -132,8 +132,6 @@ def translate_recurrent(call: Call, states: Sequence[State], lasting: Container[
     """Each state becomes a variable tensor. One that is not `lasting` is set at each execution."""
     draft = call.draft
     for name, before, after in states:
-        if not before.is_sized:
-            raise InvalidModel("LiteRT needs to know the shape of its state")
         variable = call.arguments[name] = after or blank_like(before, before.shape)
         draft.amend(variable, is_variable=True)
         if before not in lasting:
@@ -143,6 +141,8 @@ def translate_recurrent(call: Call, states: Sequence[State], lasting: Container[
 
     further = _quantized_lstm_options(call) if call.operation == _QUANTIZED_LSTM else {}
     builtin, inputs, options = call.spelling()
+    if not all(operand.is_sized for operand in inputs[1:] if operand):
+        raise InvalidModel("LiteRT needs to know the shapes of its weights and its state")
     if options.get("fused_activation_function") == "SIGMOID":
         raise InvalidModel("a file cannot name the SIGMOID activation")
     if any(inputs[_BIDIRECTIONAL_INPUTS:]):

@@ -103,7 +103,9 @@ def _fully_connected(step: Step) -> Results:
 def _batch_matmul(step: Step) -> Results:
     arguments = step.arguments()
     _drop_hybrid_option(arguments, step.x, step.input(1))
-    return step.finish("BATCH_MATMUL", arguments)
+    # NNAPI does not broadcast. Two unknown first axes are taken to be the same batch.
+    leading, others = ((step.input(i).shape or ())[:-2] for i in (0, 1))
+    return step.finish("BATCH_MATMUL", arguments, twin=leading != others or None in leading[1:])
 
 
 @rewrite("DEQUANTIZE")
@@ -131,14 +133,14 @@ def _densify(step: Step) -> Results:
 @rewrite("DIV")
 def _div(step: Step) -> Results:
     # NNAPI rounds integer quotients down, and LiteRT toward zero.
-    return step.finish("DIV", step.arguments(), twin=step.x.type in INT32)
+    return step.as_extension() if step.x.type in INT32 else step.as_listed()
 
 
 @rewrite("CAST")
 def _cast(step: Step) -> Results:
     # NNAPI clamps what does not fit 8 bits, and LiteRT wraps it round.
     narrows = step.output().type in QUANT8 and step.x.type not in QUANT8
-    return step.finish("CAST", step.arguments(), twin=narrows)
+    return step.as_extension() if narrows else step.as_listed()
 
 
 @rewrite("RESHAPE")
@@ -153,7 +155,19 @@ def _reshape(step: Step) -> Results:
 
 @rewrite("SQUEEZE")
 def _squeeze(step: Step) -> Results:
-    return step.finish("SQUEEZE", {"x": step.x, "axes": step.options["squeeze_dims"] or None})
+    axes = step.options["squeeze_dims"] or None
+    may_leave_rank_0 = axes is None and not step.x.is_sized
+    return step.finish("SQUEEZE", {"x": step.x, "axes": axes}, twin=may_leave_rank_0)
+
+
+@rewrite("STRIDED_SLICE")
+def _strided_slice(step: Step) -> Results:
+    # NNAPI reads the end of an axis that it removes, and LiteRT does not.
+    mask = step.options["shrink_axis_mask"]
+    unchecked = any(
+        size is None and mask >> axis & 1 for axis, size in enumerate(step.x.shape or ())
+    )
+    return step.as_extension() if unchecked else step.as_listed()
 
 
 @rewrite("CONCATENATION", "PACK")
@@ -180,7 +194,7 @@ def _batch_to_space(step: Step) -> Results:
         uncropped = replace(step, inputs=step.inputs[:2])
         with suppress(InvalidModel):
             return uncropped.finish("BATCH_TO_SPACE_ND", uncropped.arguments())
-    return step.finish("litert.BATCH_TO_SPACE_ND", step.arguments("litert.BATCH_TO_SPACE_ND"))
+    return step.as_extension()
 
 
 @rewrite("PAD", "PADV2")
@@ -189,7 +203,7 @@ def _pad(step: Step) -> Results:
     builtin = "PADV2" if any(step.inputs[2:]) else "PAD"
     step.operator = replace(step.operator, name=builtin)
     if builtin == "PADV2" and step.x.type in INT64:
-        return step.finish("litert.PADV2", step.arguments("litert.PADV2"))
+        return step.as_extension()
     return step.as_listed()
 
 
@@ -207,7 +221,7 @@ def _choice(step: Step) -> Results:
 def _leaky_relu(step: Step) -> Results:
     if step.x.type not in FLOAT32 or not step.x.rank:
         return step.as_listed()
-    return step.finish("PRELU", {"x": step.x, "alpha": np.float32([step.options["alpha"]])})
+    return step.finish("PRELU", {"x": step.x, "alpha": [step.options["alpha"]]})
 
 
 @rewrite("SQUARE")

@@ -45,7 +45,7 @@ def _compressed_level(parents: Array, axis: SparseAxis, size: int, stride: int) 
     _require(len(counts) == len(parents) and counts.min(initial=0) >= 0)
     _require(counts.sum() == len(axis.indices) <= len(parents) * size)
     _require(bool(np.all((axis.indices >= 0) & (axis.indices < size))))
-    return np.repeat(parents, counts) + axis.indices * stride
+    return np.asarray(np.repeat(parents, counts) + axis.indices * stride)
 
 
 def _require(holds: bool) -> None:

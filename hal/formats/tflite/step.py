@@ -83,6 +83,11 @@ class Step:
         names = [operation] if wider is None else [wider.name] if twin else [operation, wider.name]
         return self._first_to_fit([(name, arguments) for name in names])
 
+    def as_extension(self) -> Results:
+        """Add the builtin's last form, which has no restrictions of NNAPI's."""
+        form = forms_of_builtin(self.operator.name)[-1]
+        return self.finish(form.operation, form.arguments(self.inputs, self.options), twin=True)
+
     def as_listed(self) -> Results:
         """Add the first of the builtin's forms that fits."""
         *preferred, last = forms_of_builtin(self.operator.name)
@@ -103,8 +108,8 @@ class Step:
         """
         tensors = self.operator.outputs
         rank_is_known = self._rank_is_inferable(*choices[-1])
-        if not rank_is_known and not all(tensor.shape for tensor in tensors):
-            # It may turn out to be rank 0, for which NNAPI would give shape [1].
+        if not rank_is_known:
+            # Whether NNAPI allows this form would only show at execution.
             choices = choices[-1:]
         stated = [operand_of(t, self._stated_shape(t, rank_is_known)) for t in tensors]
         unshaped = [operand_of(tensor, None) for tensor in tensors]
@@ -127,7 +132,8 @@ class Step:
     def _rank_is_inferable(self, operation: str, arguments: Mapping[str, Any]) -> bool:
         parameters = declaration_of(operation).signature.parameters
         settings = [arguments.get(p.name) for p in parameters if p.codec.role is Role.ATTRIBUTE]
-        computed = any(isinstance(value, Operand) and value.is_variable for value in settings)
+        parts = [p for value in settings for p in (value if isinstance(value, tuple) else [value])]
+        computed = any(isinstance(part, Operand) and part.is_variable for part in parts)
         return not computed and all(operand.rank is not None for operand in self.inputs if operand)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from hal.builder import ModelBuilder
 from hal.errors import InvalidModel
-from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
-from hal.formats.tflite.tensors import constant_of, operand_of
-from hal.operand import Operand
+from hal.formats.tflite.contents import FileOperator, FileTensor
+from hal.formats.tflite.tensors import operand_of
+from hal.operand import Array, Operand
 
 Variable = FileTensor | tuple[str | None, str | None]
 """A variable tensor, or the container and the name of a resource variable."""
@@ -18,7 +18,7 @@ class Variables:
     def __init__(self, builder: ModelBuilder) -> None:
         self._builder = builder
         self._handles: dict[FileTensor, Variable] = {}
-        self._initial: dict[Variable, FileTensor] = {}
+        self._initial: dict[Variable, Array] = {}
         self._states: dict[Variable, Operand] = {}
         self._values: dict[Variable, Operand] = {}
 
@@ -30,16 +30,10 @@ class Variables:
         name = (operator.options["container"] or None, operator.options["shared_name"] or None)
         self._handles |= dict.fromkeys(operator.outputs, name)
 
-    def initialize(self, subgraph: FileSubgraph) -> None:
-        """Carry out a subgraph that runs once, to give variables their first values."""
-        for operator in subgraph.operators:
-            handle, value, *_ = (*operator.inputs, None, None)
-            if operator.name == "VAR_HANDLE":
-                self.declare(operator)
-            elif operator.name == "ASSIGN_VARIABLE" and value and value.data is not None:
-                self._initial[self.named_by(handle)] = value
-            else:
-                raise InvalidModel(f"it can only give constants to variables, not {operator.name}")
+    def initialize(self, variable: Variable, value: Operand) -> None:
+        if value.value is None:
+            raise InvalidModel("a variable's first value must be a constant")
+        self._initial[variable] = value.value
 
     def named_by(self, handle: FileTensor | None) -> Variable:
         if handle is None or handle not in self._handles:
@@ -51,7 +45,7 @@ class Variables:
         if variable not in self._values:
             blank = operand_of(like, like.shape)
             if variable in self._initial:
-                initial = constant_of(self._initial[variable]).data
+                initial = self._initial[variable]
             else:
                 initial = np.broadcast_to(blank.dtype.type(blank.zero_point), like.shape)
             self._values[variable] = self._states[variable] = self._builder.state(

@@ -98,7 +98,7 @@ def _call(draft: Draft, op: Operation) -> Call:
     for parameter in op.declaration.signature.parameters:
         if parameter.codec.role is Role.ATTRIBUTE and arguments[parameter.name] is UNKNOWN:
             first, *others = op.inputs[op.spans[parameter.name]]
-            if others or not first.is_tensor:
+            if others or not first.is_tensor or not first.is_sized:
                 raise InvalidModel(f"LiteRT needs `{parameter.name}` to be a constant")
             arguments[parameter.name] = first
     return Call(draft, op.base_type.name, op.type is not op.base_type, arguments, list(op.outputs))

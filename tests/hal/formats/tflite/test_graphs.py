@@ -117,7 +117,8 @@ def test_a_resource_variable_starts_from_its_initializer():
         Op("ADD", [old, X], [total]),
         Op("ASSIGN_VARIABLE", [handle, total], []),
     ]
-    initializer = Subgraph([declare, Op("ASSIGN_VARIABLE", [handle, [[9.0] * 4]], [])])
+    expand = Op("DEQUANTIZE", [constant([[9] * 4], "float16")], [first := X.like()])
+    initializer = Subgraph([declare, expand, Op("ASSIGN_VARIABLE", [handle, first], [])])
     contents = tflite_file(Subgraph(ops, outputs=[total]), initializer)
 
     model = assert_agrees(contents, [X.value], executions=3)

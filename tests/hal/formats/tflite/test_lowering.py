@@ -1,5 +1,7 @@
 """Which HAL operations a builtin becomes, and that they compute what LiteRT does."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,11 @@ def data(*shape, **fields):
 
 def weights(*shape, **fields):
     return data(*shape, constant=True, **fields)
+
+
+def dynamic(*shape):
+    """An input whose first size the file leaves open."""
+    return replace(data(*shape), shape=(None, *shape[1:]))
 
 
 def floats(*shape):
@@ -72,7 +79,7 @@ CASES = [
          "RESHAPE", [data(2, 6)], [floats(3, 4)], new_shape=[3, -1]),
     case("the old spelling of a scalar", "litert.RESHAPE",
          "RESHAPE", [data(1, 1)], [floats()], new_shape=[0]),
-    case("a placeholder for a shape that the caller gives", "RESHAPE",
+    case("a placeholder for a shape that the caller gives", "litert.RESHAPE",
          "RESHAPE", [data(2, 6), fed([3, 4])], [floats(1, 1)]),
     case("a shape that is left out", "RELU", "RELU", [data(2, 3)], [floats()]),
     case("a shape that is wrong", "RELU", "RELU", [data(2, 3)], [floats(7, 7)]),
@@ -85,6 +92,22 @@ CASES = [
     case("a slice of rank 0", "litert.STRIDED_SLICE",
          "STRIDED_SLICE", [data(3), [1], [2], [1]], [floats()], shrink_axis_mask=1),
     case("a gather of rank 0", "litert.GATHER", "GATHER", [data(3), fed(1)], [floats()]),
+    case("the last of an unknown number", "litert.STRIDED_SLICE",
+         "STRIDED_SLICE", [dynamic(5, 3), [-1, 0], [0, 3], [1, 1]], [floats(3)],
+         shrink_axis_mask=1),
+    case("a slice of each of a batch", "STRIDED_SLICE",
+         "STRIDED_SLICE", [dynamic(5, 3), [0, 1], [0, 2], [1, 1]], [floats(None)],
+         end_mask=1, shrink_axis_mask=2),
+    case("a squeeze of unknown sizes", "litert.SQUEEZE", "SQUEEZE", [dynamic(1, 1)], [floats()]),
+    case("a product that broadcasts over a batch", "litert.BATCH_MATMUL",
+         "BATCH_MATMUL", [dynamic(3, 2, 4), weights(1, 4, 5)], [floats(None, 2, 5)]),
+    case("a product within a batch", "BATCH_MATMUL",
+         "BATCH_MATMUL", [dynamic(3, 2, 4), dynamic(3, 4, 5)], [floats(None, 2, 5)]),
+    case("axes that the caller gives", "litert.TRANSPOSE",
+         "TRANSPOSE", [data(3, 2), fed([-1, 0])], [floats(None, None)]),
+    case("an output size that the caller gives", "litert.TRANSPOSE_CONV_2D",
+         "TRANSPOSE_CONV", [fed([1, 8, 8, 2]), weights(2, 1, 1, 3), data(1, 4, 4, 3)],
+         [floats(1, None, None, 2)], padding="VALID", stride_w=2, stride_h=2),
     case("a scalar operand", "MUL", "MUL", [data(2, 3), 0.5], [floats(2, 3)]),
     case("an axis from the end", "CONCATENATION",
          "CONCATENATION", [data(2, 3), data(2, 1)], [floats(2, 4)], axis=-1),
