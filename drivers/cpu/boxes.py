@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from drivers.cpu.fixed_point import quantize
-from hal.enums import Layout
 from hal.errors import BadInput
 from hal.graph import Operation
 from hal.operand import Array, Operand
@@ -85,7 +84,3 @@ def check_corners(op: Operation, name: str, boxes: Array) -> None:
 
 def stored_as(real: Array, output: Operand) -> Array:
     return quantize(real, output) if output.is_quantized else real
-
-
-def channels_last(image: Array, layout: Layout) -> Array:
-    return np.moveaxis(image, 1, -1) if layout == Layout.NCHW else image

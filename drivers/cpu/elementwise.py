@@ -32,11 +32,6 @@ def follows_nnapi(op: Operation, arithmetic: Arithmetic) -> bool:
     return arithmetic is Arithmetic.NNAPI and op.kind is OperationKind.NNAPI
 
 
-def base_name(op: Operation) -> str:
-    """The operation's name without its vendor, which an operation and its twin share."""
-    return op.type.name.rpartition(".")[2]
-
-
 def centered(stored: Array, operand: Operand) -> Array:
     """How many steps each element is from zero."""
     return np.subtract(stored, operand.zero_point, dtype=np.int64)

@@ -8,6 +8,10 @@ from hal.operand import Array
 from hal.operations.windows import Window
 
 
+def channels_last(image: Array, layout: Layout) -> Array:
+    return np.moveaxis(image, 1, -1) if layout == Layout.NCHW else image
+
+
 def in_layout(layout: Layout, run: Run) -> Run:
     """Make a function of an NHWC image take and give `layout`."""
     if layout == Layout.NHWC:

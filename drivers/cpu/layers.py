@@ -33,10 +33,10 @@ class Layer:
     """Of the finished sums."""
 
     def load(self, x: Array) -> Array:
-        return centered(x, self.zero_point, self.weights.dtype)
+        return without_zero_point(x, self.zero_point, self.weights.dtype)
 
 
-def centered(stored: Array, zero_point: int, dtype: np.dtype[np.generic]) -> Array:
+def without_zero_point(stored: Array, zero_point: int, dtype: np.dtype[np.generic]) -> Array:
     """`stored` less its zero point, as `dtype`. It may be `stored` itself."""
     if not zero_point:
         return stored.astype(dtype, copy=False)
@@ -59,7 +59,7 @@ def weighted_layer(
     `asymmetric` is how a float input is quantised if the weights are 8-bit.
     """
     x, output = op.args.x, op.output
-    values = centered(weights.data, weights.zero_point, np.dtype(np.float32))
+    values = without_zero_point(weights.data, weights.zero_point, np.dtype(np.float32))
     values = np.moveaxis(values, channel_axis, 0)
     bias = np.zeros(len(values), np.int32) if op.args.bias is None else op.args.bias.data
     low, high = activation_range(op.args.activation, output)
@@ -94,7 +94,7 @@ def weighted_layer(
 
 
 def _rounding(op: Operation, arithmetic: Arithmetic, weights: Operand) -> Rounding:
-    kind = (op.declaration.twin_of or op.declaration).type
+    kind = op.base_type
     x, bias = op.args.x, op.args.bias
     if arithmetic is Arithmetic.XNNPACK and op.output.dtype.itemsize == 1:
         return Rounding.FLOAT32

@@ -3,9 +3,6 @@
 from hal.enums import OperandType
 from hal.operand import Operand
 from hal.operations.rules import Rules
-from hal.operations.type_sets import FLOAT, QUANT8, QUANT8_SIGNED, V1_2, V1_3
-
-FLOAT_OR_QUANT8 = {FLOAT | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
 
 # Quantised coordinates count eighths of a pixel.
 _COORDINATE_SCALE = 0.125

@@ -30,6 +30,17 @@ LEVEL_7 = FeatureLevel.FEATURE_LEVEL_7
 LEVEL_8 = FeatureLevel.FEATURE_LEVEL_8
 
 EXTENSION_TYPES = frozenset(t for t in OperandType if t >= OperandType.TENSOR_INT64)
+INTEGER = INT32 | (EXTENSION_TYPES - {OperandType.TENSOR_FLOAT64})
+QUANTIZED = QUANT8 | QUANT8_SIGNED | QUANT16_SYMM
+"""The types of quantised activations in `.tflite` files."""
+
+COMMON_TYPES = FLOAT | INT32 | QUANT8 | QUANT8_SIGNED
+COMMON_SINCE_V1_2 = {FLOAT | INT32 | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
+
+
+def float_and_quant8_since(first: FeatureLevel) -> dict[TypeSet, FeatureLevel]:
+    """The types of an operation that came at level `first`, and those that it gained later."""
+    return {FLOAT32 | QUANT8: first, FLOAT16: V1_2, QUANT8_SIGNED: V1_3}
 
 
 def level_of_type(operand_type: OperandType) -> FeatureLevel:

@@ -7,21 +7,15 @@ from hal.operand import Operand
 from hal.operations.rules import Rules
 from hal.operations.type_sets import (
     FLOAT16,
-    FLOAT32,
     INT32,
     INT64,
     PER_CHANNEL,
-    QUANT8,
     QUANT8_SIGNED,
     QUANT8_SYMM,
-    V1_0,
     V1_2,
-    V1_3,
     TypeSet,
 )
 
-SINCE_V1_0 = {FLOAT32 | QUANT8: V1_0, FLOAT16: V1_2, QUANT8_SIGNED: V1_3}
-SINCE_V1_2 = {FLOAT32 | FLOAT16 | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
 INT8_WEIGHTS = QUANT8_SIGNED | QUANT8_SYMM | PER_CHANNEL
 
 _BIAS_SCALE_TOLERANCE = 1e-6

@@ -99,12 +99,6 @@ def checked_image(rules: Rules, x: Operand, layout: Layout) -> Image:
     return image
 
 
-def require_positive(rules: Rules, **pairs: HeightWidth) -> None:
-    for name, pair in pairs.items():
-        for value in pair:
-            rules.require(value > 0, f"`{name}` must be positive, not {value}")
-
-
 def windowed_shape(
     rules: Rules, image: Image, window: Window, layout: Layout, channels: int
 ) -> Shape:

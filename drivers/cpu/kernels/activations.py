@@ -9,7 +9,6 @@ from drivers.cpu import fixed_point_functions as fixed
 from drivers.cpu.elementwise import (
     Unary,
     as_stored,
-    base_name,
     centered,
     correctly_rounded,
     follows_nnapi,
@@ -27,7 +26,7 @@ from hal.graph import Operation
 from hal.interpreter import Run
 from hal.operand import Array, Operand
 
-_BOUNDS = {"RELU": (0, math.inf), "RELU1": (-1, 1), "RELU6": (0, 6), "RELU_0_TO_1": (0, 1)}
+_BOUNDS = {"RELU": (0, math.inf), "RELU1": (-1, 1), "RELU6": (0, 6), "litert.RELU_0_TO_1": (0, 1)}
 
 _exp = correctly_rounded(np.exp)
 _expm1 = correctly_rounded(np.expm1)
@@ -37,7 +36,7 @@ _tanh = correctly_rounded(np.tanh)
 @kernel(OperationType.RELU, OperationType.RELU1, OperationType.RELU6, "litert.RELU_0_TO_1")
 def clamp(op: Operation, arithmetic: Arithmetic) -> Run:
     x, output = op.args.x, op.output
-    bounds = np.array(_BOUNDS[base_name(op)], np.float32)
+    bounds = np.array(_BOUNDS[op.base_type.name], np.float32)
     low, high = (quantize(bounds, output) if x.is_quantized else bounds).tolist()
     if (x.scale, x.zero_point) == (output.scale, output.zero_point):
         return lambda values: values.clip(low, high)

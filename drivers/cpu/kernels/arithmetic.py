@@ -8,7 +8,6 @@ import numpy as np
 
 from drivers.cpu.elementwise import (
     Binary,
-    base_name,
     centered,
     follows_nnapi,
     requantizer,
@@ -173,7 +172,7 @@ def power(op: Operation, arithmetic: Arithmetic) -> Run:
 
 @kernel(OperationType.MAXIMUM, OperationType.MINIMUM)
 def extremum(op: Operation, arithmetic: Arithmetic) -> Run:
-    pick = np.maximum if base_name(op) == "MAXIMUM" else np.minimum
+    pick = np.maximum if op.base_type is OperationType.MAXIMUM else np.minimum
     requantize_x, requantize_y = requantizer(op, op.args.x), requantizer(op, op.args.y)
     return lambda x, y: pick(requantize_x(x), requantize_y(y))
 

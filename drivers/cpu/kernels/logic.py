@@ -7,7 +7,6 @@ import numpy as np
 from drivers.cpu.elementwise import (
     Binary,
     Unary,
-    base_name,
     centered,
     follows_nnapi,
     requantizer,
@@ -35,7 +34,7 @@ _PREDICATES: dict[str, Binary] = {
 
 @kernel(*_PREDICATES)
 def predicate(op: Operation, arithmetic: Arithmetic) -> Run:
-    holds = _PREDICATES[base_name(op)]
+    holds = _PREDICATES[op.base_type.name]
     if not op.args.x.is_quantized:
         return holds
     comparable = _as_real if follows_nnapi(op, arithmetic) else _in_256ths

@@ -4,7 +4,7 @@ import numpy as np
 
 from drivers.cpu.fixed_point import activation_range
 from drivers.cpu.hybrid import quantize_dynamically
-from drivers.cpu.layers import Layer, centered, output_scale, weighted_layer
+from drivers.cpu.layers import Layer, output_scale, weighted_layer, without_zero_point
 from drivers.cpu.registry import kernel
 from drivers.cpu.requantize import Requantization, Rounding
 from hal.enums import Arithmetic, FusedActivation, OperationType
@@ -49,7 +49,8 @@ def _multiplication(op: Operation, arithmetic: Arithmetic) -> Run:
 
     def sum_products(x: Array, y: Array) -> Array:
         exact = np.dtype(np.float64)
-        sums: Array = centered(x, left.zero_point, exact) @ centered(y, right.zero_point, exact)
+        x = without_zero_point(x, left.zero_point, exact)
+        sums: Array = x @ without_zero_point(y, right.zero_point, exact)
         return sums
 
     def hybrid(x: Array, y: Array) -> Array:

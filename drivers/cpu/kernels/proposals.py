@@ -2,15 +2,9 @@
 
 import numpy as np
 
-from drivers.cpu.boxes import (
-    Rescore,
-    channels_last,
-    check_corners,
-    drop_unless,
-    stored_as,
-    suppress,
-)
+from drivers.cpu.boxes import Rescore, check_corners, drop_unless, stored_as, suppress
 from drivers.cpu.fixed_point import dequantize
+from drivers.cpu.images import channels_last
 from drivers.cpu.indices import check_indices
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType

@@ -7,7 +7,6 @@ import numpy as np
 from drivers.cpu.elementwise import (
     Unary,
     as_stored,
-    base_name,
     centered,
     fixed_rescaler,
     follows_nnapi,
@@ -110,7 +109,7 @@ def _quantized_product(op: Operation) -> Unary:
 @kernel(OperationType.REDUCE_MAX, OperationType.REDUCE_MIN)
 def reduce_extremum(op: Operation, arithmetic: Arithmetic) -> Run:
     axes, dtype = _axes(op), op.output.dtype
-    pick = np.max if base_name(op) == "REDUCE_MAX" else np.min
+    pick = np.max if op.base_type is OperationType.REDUCE_MAX else np.min
     if _count(op):
         return _shaped(op, lambda x: pick(x, axes))
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
@@ -119,13 +118,13 @@ def reduce_extremum(op: Operation, arithmetic: Arithmetic) -> Run:
 
 @kernel(OperationType.REDUCE_ANY, OperationType.REDUCE_ALL)
 def reduce_logical(op: Operation, arithmetic: Arithmetic) -> Run:
-    axes, combine = _axes(op), np.any if base_name(op) == "REDUCE_ANY" else np.all
+    axes, combine = _axes(op), np.any if op.base_type is OperationType.REDUCE_ANY else np.all
     return _shaped(op, lambda x: np.asarray(combine(x, axes)))
 
 
 @kernel(OperationType.ARGMAX, OperationType.ARGMIN)
 def position(op: Operation, arithmetic: Arithmetic) -> Run:
-    axis, find = op.args.axis, np.argmax if base_name(op) == "ARGMAX" else np.argmin
+    axis, find = op.args.axis, np.argmax if op.base_type is OperationType.ARGMAX else np.argmin
     return _shaped(op, lambda x: find(x, axis))
 
 

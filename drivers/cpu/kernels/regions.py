@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drivers.cpu.boxes import channels_last, check_corners, stored_as
+from drivers.cpu.boxes import check_corners, stored_as
 from drivers.cpu.elementwise import as_stored, centered, rescaler, scale_of
 from drivers.cpu.fixed_point import dequantize, round_half_away
+from drivers.cpu.images import channels_last
 from drivers.cpu.indices import check_indices
 from drivers.cpu.registry import kernel
 from hal import limits

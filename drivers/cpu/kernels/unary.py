@@ -7,7 +7,6 @@ import numpy as np
 from drivers.cpu.elementwise import (
     Unary,
     as_stored,
-    base_name,
     centered,
     correctly_rounded,
     follows_nnapi,
@@ -40,7 +39,7 @@ _PLAIN: dict[str, Unary] = {
 
 @kernel(*_PLAIN)
 def plain(op: Operation, arithmetic: Arithmetic) -> Run:
-    return in_float32(_PLAIN.get(op.type.name) or _PLAIN[base_name(op)])
+    return in_float32(_PLAIN[op.base_type.name])
 
 
 @kernel(OperationType.ABS)

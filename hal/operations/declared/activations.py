@@ -2,7 +2,6 @@
 
 from hal.enums import OperationType
 from hal.operand import Operand, Shape
-from hal.operations.declared.litert_types import QUANTIZED
 from hal.operations.declared.unary import each_element
 from hal.operations.parameters import Float32
 from hal.operations.rules import Quantization, Rules
@@ -14,12 +13,13 @@ from hal.operations.type_sets import (
     QUANT8,
     QUANT8_SIGNED,
     QUANT16_SYMM,
+    QUANTIZED,
     V1_0,
     V1_2,
     V1_3,
+    float_and_quant8_since,
 )
 
-ACTIVATION_LEVELS = {FLOAT32 | QUANT8: V1_0, FLOAT16: V1_2, QUANT8_SIGNED: V1_3}
 TANH_LEVELS = {FLOAT32: V1_0, FLOAT16 | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
 
 
@@ -43,19 +43,19 @@ def _clamp(rules: Rules, x: Operand) -> Shape:
     return x.dims
 
 
-@operation(OperationType.RELU, since=ACTIVATION_LEVELS, wider=QUANT16_SYMM)
+@operation(OperationType.RELU, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def relu(rules: Rules, x: Operand) -> Shape:
     """Replace negative elements by zero."""
     return _clamp(rules, x)
 
 
-@operation(OperationType.RELU1, since=ACTIVATION_LEVELS, wider=QUANT16_SYMM)
+@operation(OperationType.RELU1, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def relu1(rules: Rules, x: Operand) -> Shape:
     """Clamp each element to [-1, 1]."""
     return _clamp(rules, x)
 
 
-@operation(OperationType.RELU6, since=ACTIVATION_LEVELS, wider=QUANT16_SYMM)
+@operation(OperationType.RELU6, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def relu6(rules: Rules, x: Operand) -> Shape:
     """Clamp each element to [0, 6]."""
     return _clamp(rules, x)
@@ -67,7 +67,7 @@ def relu_0_to_1(rules: Rules, x: Operand) -> Shape:
     return each_element(rules, x)
 
 
-@operation(OperationType.LOGISTIC, since=ACTIVATION_LEVELS, wider=QUANT16_SYMM)
+@operation(OperationType.LOGISTIC, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def logistic(rules: Rules, x: Operand) -> Shape:
     """The sigmoid, `1 / (1 + exp(-x))`. An 8-bit output spans [0, 1) with scale 1/256."""
     rules.output(x.type, zero_to_one(x), nnapi_only=x.type not in QUANT16_SYMM)

@@ -4,28 +4,30 @@ import numpy as np
 
 from hal.enums import FusedActivation, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.declared.litert_types import INTEGER, QUANTIZED
 from hal.operations.parameters import Tensors
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
+    COMMON_SINCE_V1_2,
     FLOAT,
     FLOAT16,
     FLOAT32,
     INT32,
     INT64,
+    INTEGER,
     QUANT8,
     QUANT8_SIGNED,
     QUANT8_SYMM,
     QUANT16_SYMM,
+    QUANTIZED,
     V1_0,
     V1_1,
     V1_2,
     V1_3,
+    float_and_quant8_since,
 )
 
 _ADD_LEVELS = {FLOAT32 | QUANT8: V1_0, FLOAT16: V1_2, QUANT8_SIGNED | INT32: V1_3}
-_EXTREMUM_LEVELS = {FLOAT | INT32 | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
 
 
 def _binary(rules: Rules, x: Operand, y: Operand) -> Shape:
@@ -99,21 +101,19 @@ def power(rules: Rules, x: Operand, y: Operand) -> Shape:
     return _binary(rules, x, y)
 
 
-@operation(OperationType.MAXIMUM, since=_EXTREMUM_LEVELS, wider=QUANT16_SYMM | INTEGER)
+@operation(OperationType.MAXIMUM, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
 def maximum(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The larger of each pair of elements. `litert.MAXIMUM` ignores scales and zero points."""
     return _binary(rules, x, y)
 
 
-@operation(OperationType.MINIMUM, since=_EXTREMUM_LEVELS, wider=QUANT16_SYMM | INTEGER)
+@operation(OperationType.MINIMUM, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
 def minimum(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The smaller of each pair of elements. `litert.MINIMUM` ignores scales and zero points."""
     return _binary(rules, x, y)
 
 
-@operation(
-    OperationType.PRELU, since={FLOAT | QUANT8: V1_2, QUANT8_SIGNED: V1_3}, wider=QUANT16_SYMM
-)
+@operation(OperationType.PRELU, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
 def prelu(rules: Rules, x: Operand, alpha: Operand) -> Shape:
     """Scale negative elements by `alpha`; keep the others. A 16-bit `x` has an 8-bit `alpha`."""
     rules.output(x.type)

@@ -4,22 +4,13 @@ import math
 
 from hal.enums import Layout, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.declared.padding import padded_shape, require_pairs
-from hal.operations.movement import (
-    MOVABLE,
-    divided,
-    float_and_quant8_since,
-    require_at_least,
-    require_entries,
-)
+from hal.operations.declared.padding import padded_shape
+from hal.operations.movement import MOVABLE
 from hal.operations.parameters import IntRows, Ints
+from hal.operations.requirements import divided, require_at_least, require_entries, require_pairs
 from hal.operations.rules import Rules
 from hal.operations.table import operation
-from hal.operations.type_sets import (
-    V1_0,
-    V1_1,
-    V1_2,
-)
+from hal.operations.type_sets import V1_0, V1_1, V1_2, float_and_quant8_since
 
 
 @operation(OperationType.DEPTH_TO_SPACE, since=float_and_quant8_since(V1_0), wider=MOVABLE)
@@ -29,7 +20,7 @@ def depth_to_space(
     """Spread each pixel's channels over a square block of pixels."""
     rules.output_like(x)
     rules.rank(x, 4)
-    require_at_least(rules, "block_size", [block_size], 1)
+    rules.positive(block_size=block_size)
     batch, (height, width), channels = _parts(x, layout)
     channels = divided(rules, channels, block_size * block_size, "the number of channels")
     return _image(batch, (height * block_size, width * block_size), channels, layout)
@@ -42,7 +33,7 @@ def space_to_depth(
     """Gather each square block of pixels into the channels of one."""
     rules.output_like(x)
     rules.rank(x, 4)
-    require_at_least(rules, "block_size", [block_size], 1)
+    rules.positive(block_size=block_size)
     batch, (height, width), channels = _parts(x, layout)
     height = divided(rules, height, block_size, "the height")
     width = divided(rules, width, block_size, "the width")

@@ -4,7 +4,6 @@ import math
 
 from hal.enums import OperationType
 from hal.operand import Operand, Shape
-from hal.operations.declared.litert_types import QUANTIZED
 from hal.operations.parameters import Float32
 from hal.operations.rules import Rules
 from hal.operations.table import operation
@@ -21,6 +20,7 @@ from hal.operations.type_sets import (
     QUANT8_SYMM,
     QUANT16_ASYMM,
     QUANT16_SYMM,
+    QUANTIZED,
     V1_0,
     V1_2,
     V1_3,

@@ -21,29 +21,24 @@ from hal.operations.parameters import (
     Weights,
     int_scalars,
 )
+from hal.operations.requirements import require_at_least
 from hal.operations.rules import Rules
 from hal.operations.table import operation
-from hal.operations.type_sets import QUANT16_SYMM
-from hal.operations.weighted import (
-    SINCE_V1_0,
-    SINCE_V1_2,
-    check_bias_length,
-    check_weights_and_bias,
-)
+from hal.operations.type_sets import QUANT16_SYMM, V1_0, V1_2, float_and_quant8_since
+from hal.operations.weighted import check_bias_length, check_weights_and_bias
 from hal.operations.windows import (
     ONE_BY_ONE,
     Image,
     Window,
     checked_image,
     filter_size,
-    require_positive,
     windowed_shape,
 )
 
 NO_PADDING = ExplicitPadding(0, 0, 0, 0)
 
 
-@operation(OperationType.CONV_2D, since=SINCE_V1_0, wider=QUANT16_SYMM)
+@operation(OperationType.CONV_2D, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def conv_2d(
     rules: Rules,
     x: Operand,
@@ -62,7 +57,7 @@ def conv_2d(
     return _output_shape(rules, image, filter.dims[0], filter, padding, stride, dilation, layout)
 
 
-@operation(OperationType.DEPTHWISE_CONV_2D, since=SINCE_V1_0, wider=QUANT16_SYMM)
+@operation(OperationType.DEPTHWISE_CONV_2D, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def depthwise_conv_2d(
     rules: Rules,
     x: Operand,
@@ -92,7 +87,7 @@ def depthwise_conv_2d(
     return _output_shape(rules, image, channels, filter, padding, stride, dilation, layout)
 
 
-@operation(OperationType.GROUPED_CONV_2D, since=SINCE_V1_2, wider=QUANT16_SYMM)
+@operation(OperationType.GROUPED_CONV_2D, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
 def grouped_conv_2d(
     rules: Rules,
     x: Operand,
@@ -114,7 +109,7 @@ def grouped_conv_2d(
     image = _check_operands(rules, x, filter, bias, layout)
     rules.nnapi(len(rules.inputs) in (9, 12), "takes 9 or 12 inputs: NNAPI has no `dilation` here")
     channels, _, _, group_depth = filter.dims
-    rules.require(groups > 0, f"`groups` must be positive, not {groups}")
+    rules.positive(groups=groups)
     message = f"has {channels} output channels, which do not divide into {groups} groups"
     rules.require(channels % groups == 0, message, filter)
     _check_input_channels(rules, image, group_depth * groups, layout)
@@ -163,7 +158,7 @@ class TransposePaddingCodec(PaddingCodec):
 TransposePadding = Annotated[OutputPadding | ExplicitPadding, TransposePaddingCodec()]
 
 
-@operation(OperationType.TRANSPOSE_CONV_2D, since=SINCE_V1_2, wider=QUANT16_SYMM)
+@operation(OperationType.TRANSPOSE_CONV_2D, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
 def transpose_conv_2d(
     rules: Rules,
     x: Operand,
@@ -181,7 +176,7 @@ def transpose_conv_2d(
     """
     image = _check_operands(rules, x, filter, bias, layout)
     _check_input_channels(rules, image, filter.dims[3], layout)
-    require_positive(rules, stride=stride)
+    require_at_least(rules, "stride", stride, 1)
     window = transposed_window(image, filter_size(filter), padding, stride, layout)
     for axis, length, slide in zip(("height", "width"), image[1:3], window, strict=True):
         rules.require(slide.length > 0, f"`padding` leaves the output no {axis}")
@@ -254,7 +249,8 @@ def _output_shape(
     dilation: HeightWidth,
     layout: Layout,
 ) -> Shape:
-    require_positive(rules, stride=stride, dilation=dilation)
+    require_at_least(rules, "stride", stride, 1)
+    require_at_least(rules, "dilation", dilation, 1)
     window = Window.over(image, filter_size(filter), padding, stride, dilation)
     shape = windowed_shape(rules, image, window, layout, channels)
     rows, columns = window

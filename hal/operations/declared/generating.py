@@ -6,14 +6,9 @@ import numpy as np
 
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.movement import (
-    MOVABLE,
-    Element,
-    element_type,
-    require_at_least,
-    require_one_element,
-)
+from hal.operations.movement import MOVABLE, Element, element_type
 from hal.operations.parameters import INT_TENSOR, Ints, Weights
+from hal.operations.requirements import require_at_least, require_one_element
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (

@@ -5,26 +5,18 @@ from collections.abc import Sequence
 from hal import limits
 from hal.enums import OperationType
 from hal.operand import Operand, Shape, format_shape
-from hal.operations.movement import (
-    COMMON_SINCE_V1_2,
-    COMMON_TYPES,
-    MOVABLE,
-    OneInt,
-    divided,
-    float_and_quant8_since,
-    inserted,
-    nnapi_rank,
-    require_at_least,
-    require_entries,
-    spliced,
-)
+from hal.operations.movement import MOVABLE, OneInt, inserted, spliced
 from hal.operations.parameters import Ints, Tensors
+from hal.operations.requirements import divided, nnapi_rank, require_at_least, require_entries
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
+    COMMON_SINCE_V1_2,
+    COMMON_TYPES,
     LEVEL_6,
     V1_0,
     V1_2,
+    float_and_quant8_since,
 )
 from hal.unknown import UNKNOWN
 

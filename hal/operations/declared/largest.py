@@ -4,21 +4,11 @@ import numpy as np
 
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.movement import (
-    COMMON_SINCE_V1_2,
-    COMMON_TYPES,
-    MOVABLE,
-    OneInt,
-    require_at_least,
-    require_min_rank,
-    spliced,
-)
+from hal.operations.movement import MOVABLE, OneInt, spliced
+from hal.operations.requirements import require_at_least, require_min_rank
 from hal.operations.rules import Rules
 from hal.operations.table import operation
-from hal.operations.type_sets import (
-    BOOL8,
-    INT32,
-)
+from hal.operations.type_sets import BOOL8, COMMON_SINCE_V1_2, COMMON_TYPES, INT32
 
 
 @operation(OperationType.TOPK_V2, since=COMMON_SINCE_V1_2)

@@ -2,16 +2,18 @@
 
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.declared.litert_types import INTEGER, QUANTIZED
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
     BOOL8,
+    COMMON_SINCE_V1_2,
     FLOAT,
     INT32,
+    INTEGER,
     QUANT8,
     QUANT8_SIGNED,
     QUANT16_SYMM,
+    QUANTIZED,
     V1_2,
     V1_3,
 )
@@ -89,7 +91,7 @@ def _selection_types(rules: Rules, condition: Operand, x: Operand, y: Operand) -
 
 @operation(
     OperationType.SELECT,
-    since={FLOAT | INT32 | QUANT8: V1_2, QUANT8_SIGNED: V1_3},
+    since=COMMON_SINCE_V1_2,
     wider=_WIDER | BOOL8,
     typed_by="x",
 )

@@ -2,18 +2,13 @@
 
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.movement import (
-    COMMON_SINCE_V1_2,
-    COMMON_TYPES,
-    INDICES,
-    MOVABLE,
-    nnapi_rank,
-    require_min_rank,
-    spliced,
-)
+from hal.operations.movement import INDICES, MOVABLE, spliced
+from hal.operations.requirements import nnapi_rank, require_min_rank
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
+    COMMON_SINCE_V1_2,
+    COMMON_TYPES,
     FLOAT,
     FLOAT16,
     FLOAT32,

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from hal.enums import FusedActivation, OperationType
 from hal.operand import Operand, Shape, format_shape
 from hal.operations.parameters import OptionalWeights, Weights
+from hal.operations.requirements import require_min_rank
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
@@ -18,14 +19,16 @@ from hal.operations.type_sets import (
     QUANT8_SIGNED,
     QUANT8_SYMM,
     QUANT16_SYMM,
+    V1_0,
+    float_and_quant8_since,
 )
-from hal.operations.weighted import SINCE_V1_0, check_bias_length, check_weights_and_bias
+from hal.operations.weighted import check_bias_length, check_weights_and_bias
 
 _NNAPI_INPUTS = 4
 _TOO_MANY_INPUTS = f"takes {_NNAPI_INPUTS} inputs; only the `litert.` twin takes more"
 
 
-@operation(OperationType.FULLY_CONNECTED, since=SINCE_V1_0, wider=QUANT16_SYMM)
+@operation(OperationType.FULLY_CONNECTED, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def fully_connected(
     rules: Rules,
     x: Operand,
@@ -86,7 +89,7 @@ def batch_matmul(
     rules.type(y, own | QUANT8_SIGNED | QUANT8_SYMM if may_mix else own)
     for operand in (x, y):
         rules.nnapi_max_rank(operand)
-        rules.require(len(operand.dims) >= 2, "must have rank 2 or more", operand)
+        require_min_rank(rules, operand, 2)
 
     rows, depth = x.dims[:-3:-1] if adj_x else x.dims[-2:]
     y_depth, columns = y.dims[:-3:-1] if adj_y else y.dims[-2:]

@@ -4,12 +4,7 @@ import math
 
 from hal.enums import Layout, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.declared.activations import (
-    ACTIVATION_LEVELS,
-    TANH_LEVELS,
-    minus_one_to_one,
-    zero_to_one,
-)
+from hal.operations.declared.activations import TANH_LEVELS, minus_one_to_one, zero_to_one
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
@@ -22,6 +17,7 @@ from hal.operations.type_sets import (
     QUANT16_SYMM,
     V1_0,
     V1_2,
+    float_and_quant8_since,
 )
 
 
@@ -31,7 +27,7 @@ def _along_axis(rules: Rules, x: Operand, axis: int) -> Shape:
     return x.dims
 
 
-@operation(OperationType.SOFTMAX, since=ACTIVATION_LEVELS, wider=QUANT16_SYMM)
+@operation(OperationType.SOFTMAX, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def softmax(rules: Rules, x: Operand, beta: float = 1.0, *, axis: int = -1) -> Shape:
     """`exp(beta * x)`, scaled to sum to 1 along `axis`.
 

@@ -6,25 +6,12 @@ import numpy as np
 
 from hal.enums import OperationType
 from hal.operand import Operand, Shape
-from hal.operations.movement import (
-    COMMON_TYPES,
-    MOVABLE,
-    Element,
-    element_type,
-    float_and_quant8_since,
-    nnapi_rank,
-    require_at_least,
-    require_entries,
-    require_one_element,
-)
+from hal.operations.movement import MOVABLE, Element, element_type
 from hal.operations.parameters import IntRows
+from hal.operations.requirements import nnapi_rank, require_one_element, require_pairs
 from hal.operations.rules import Rules
 from hal.operations.table import operation
-from hal.operations.type_sets import (
-    LEVEL_7,
-    V1_1,
-    V1_2,
-)
+from hal.operations.type_sets import COMMON_TYPES, LEVEL_7, V1_1, V1_2, float_and_quant8_since
 from hal.unknown import UNKNOWN
 
 
@@ -89,11 +76,3 @@ def mirror_pad(
 def padded_shape(rules: Rules, dims: Shape, paddings: IntRows) -> Shape:
     require_pairs(rules, "paddings", paddings, len(dims))
     return tuple(size + sum(pair) for size, pair in zip(dims, paddings, strict=True))
-
-
-def require_pairs(rules: Rules, name: str, pairs: IntRows, axes: int) -> None:
-    """Check that there is an amount before and one after each axis."""
-    require_entries(rules, name, pairs, axes)
-    for pair in pairs:
-        rules.require(len(pair) == 2, f"`{name}` must have 2 columns, not {len(pair)}")
-        require_at_least(rules, name, pair, 0)

@@ -5,17 +5,19 @@ from collections.abc import Mapping
 from hal.enums import FeatureLevel, FusedActivation, Layout, OperationType, PaddingCode
 from hal.operand import Operand, Shape
 from hal.operations.parameters import HeightWidth, Padding, Pair
+from hal.operations.requirements import require_at_least
 from hal.operations.rules import Rules
 from hal.operations.table import operation
-from hal.operations.type_sets import FLOAT16, FLOAT32, QUANT16_SYMM, V1_0, V1_2, TypeSet
-from hal.operations.weighted import SINCE_V1_0
-from hal.operations.windows import (
-    ONE_BY_ONE,
-    Window,
-    checked_image,
-    require_positive,
-    windowed_shape,
+from hal.operations.type_sets import (
+    FLOAT16,
+    FLOAT32,
+    QUANT16_SYMM,
+    V1_0,
+    V1_2,
+    TypeSet,
+    float_and_quant8_since,
 )
+from hal.operations.windows import ONE_BY_ONE, Window, checked_image, windowed_shape
 
 _TWO_BY_TWO = HeightWidth(2, 2)
 
@@ -35,7 +37,8 @@ def _declare_pool(
     ) -> Shape:
         rules.output_like(x)
         image = checked_image(rules, x, layout)
-        require_positive(rules, stride=stride, size=size)
+        require_at_least(rules, "stride", stride, 1)
+        require_at_least(rules, "size", size, 1)
         window = Window.over(image, size, padding, stride)
         return windowed_shape(rules, image, window, layout, image.channels)
 
@@ -46,13 +49,13 @@ def _declare_pool(
 _declare_pool(
     OperationType.AVERAGE_POOL_2D,
     "The mean of each window. Padding is not counted.",
-    SINCE_V1_0,
+    float_and_quant8_since(V1_0),
     QUANT16_SYMM,
 )
 _declare_pool(
     OperationType.MAX_POOL_2D,
     "The largest element of each window. Padding is never chosen.",
-    SINCE_V1_0,
+    float_and_quant8_since(V1_0),
     QUANT16_SYMM,
 )
 _declare_pool(

@@ -5,7 +5,6 @@ from enum import IntEnum
 from hal.enums import Layout, OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.box_rules import (
-    FLOAT_OR_QUANT8,
     check_batch_indices,
     check_coordinates,
     coordinate_type,
@@ -14,6 +13,7 @@ from hal.operations.box_rules import (
 from hal.operations.parameters import Weights
 from hal.operations.rules import Rules
 from hal.operations.table import operation
+from hal.operations.type_sets import V1_2, float_and_quant8_since
 from hal.operations.windows import Image, checked_image
 from hal.unknown import UNKNOWN
 
@@ -26,7 +26,9 @@ class NmsKernel(IntEnum):
     GAUSSIAN = 2
 
 
-@operation(OperationType.AXIS_ALIGNED_BBOX_TRANSFORM, since=FLOAT_OR_QUANT8, typed_by="deltas")
+@operation(
+    OperationType.AXIS_ALIGNED_BBOX_TRANSFORM, since=float_and_quant8_since(V1_2), typed_by="deltas"
+)
 def axis_aligned_bbox_transform(
     rules: Rules, boxes: Operand, deltas: Operand, batch_indices: Operand, image_sizes: Operand
 ) -> Shape:
@@ -46,7 +48,7 @@ def axis_aligned_bbox_transform(
     return (count, columns)
 
 
-@operation(OperationType.BOX_WITH_NMS_LIMIT, since=FLOAT_OR_QUANT8)
+@operation(OperationType.BOX_WITH_NMS_LIMIT, since=float_and_quant8_since(V1_2))
 def box_with_nms_limit(
     rules: Rules,
     scores: Operand,
@@ -81,7 +83,7 @@ def box_with_nms_limit(
     return [(UNKNOWN,), (UNKNOWN, 4), (UNKNOWN,), (UNKNOWN,)]
 
 
-@operation(OperationType.GENERATE_PROPOSALS, since=FLOAT_OR_QUANT8)
+@operation(OperationType.GENERATE_PROPOSALS, since=float_and_quant8_since(V1_2))
 def generate_proposals(
     rules: Rules,
     scores: Operand,

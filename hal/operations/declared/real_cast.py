@@ -2,10 +2,9 @@
 
 from hal.enums import OperationType
 from hal.operand import Operand, Shape
-from hal.operations.movement import COMMON_TYPES
 from hal.operations.rules import Rules
 from hal.operations.table import operation
-from hal.operations.type_sets import BOOL8
+from hal.operations.type_sets import BOOL8, COMMON_TYPES
 
 
 @operation(OperationType.CAST_EX, since=COMMON_TYPES | BOOL8)

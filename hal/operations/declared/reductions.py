@@ -4,28 +4,24 @@ from collections.abc import Sequence
 
 from hal.enums import OperationType
 from hal.operand import Operand, Shape
-from hal.operations.declared.litert_types import INTEGER, QUANTIZED
 from hal.operations.parameters import Ints
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
     BOOL8,
+    COMMON_SINCE_V1_2,
     FLOAT,
-    FLOAT16,
-    FLOAT32,
     INT32,
     INT64,
+    INTEGER,
     NO_TYPES,
-    QUANT8,
     QUANT8_SIGNED,
     QUANT16_SYMM,
+    QUANTIZED,
     V1_1,
     V1_2,
-    V1_3,
+    float_and_quant8_since,
 )
-
-_EXTREMUM_LEVELS = {FLOAT | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
-_POSITION_LEVELS = {FLOAT | INT32 | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
 
 
 def _reduced_shape(rules: Rules, x: Operand, axes: Sequence[int], keep_dims: bool) -> Shape:
@@ -48,7 +44,7 @@ def _reduction(rules: Rules, x: Operand, axes: Sequence[int], keep_dims: bool) -
 
 @operation(
     OperationType.MEAN,
-    since={FLOAT32 | QUANT8: V1_1, FLOAT16: V1_2, QUANT8_SIGNED: V1_3},
+    since=float_and_quant8_since(V1_1),
     wider=QUANT16_SYMM | INT32 | INT64,
 )
 def mean(rules: Rules, x: Operand, axes: Ints, keep_dims: int = 0) -> Shape:
@@ -70,13 +66,17 @@ def reduce_prod(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -
     return _reduction(rules, x, axes, keep_dims)
 
 
-@operation(OperationType.REDUCE_MAX, since=_EXTREMUM_LEVELS, wider=QUANT16_SYMM | INTEGER)
+@operation(
+    OperationType.REDUCE_MAX, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM | INTEGER
+)
 def reduce_max(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """The largest element over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
 
 
-@operation(OperationType.REDUCE_MIN, since=_EXTREMUM_LEVELS, wider=QUANT16_SYMM | INTEGER)
+@operation(
+    OperationType.REDUCE_MIN, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM | INTEGER
+)
 def reduce_min(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """The smallest element over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
@@ -101,13 +101,13 @@ def _position(rules: Rules, x: Operand, axis: int) -> Shape:
     return _reduced_shape(rules, x, [axis], keep_dims=False)
 
 
-@operation(OperationType.ARGMAX, since=_POSITION_LEVELS, wider=QUANT16_SYMM | INTEGER | BOOL8)
+@operation(OperationType.ARGMAX, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8)
 def argmax(rules: Rules, x: Operand, axis: int = -1) -> Shape:
     """The position of the first largest element along `axis`."""
     return _position(rules, x, axis)
 
 
-@operation(OperationType.ARGMIN, since=_POSITION_LEVELS, wider=QUANT16_SYMM | INTEGER | BOOL8)
+@operation(OperationType.ARGMIN, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8)
 def argmin(rules: Rules, x: Operand, axis: int = -1) -> Shape:
     """The position of the first smallest element along `axis`."""
     return _position(rules, x, axis)

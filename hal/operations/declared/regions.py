@@ -3,7 +3,6 @@
 from hal.enums import Layout, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.box_rules import (
-    FLOAT_OR_QUANT8,
     check_batch_indices,
     check_coordinates,
     coordinate_type,
@@ -11,11 +10,12 @@ from hal.operations.box_rules import (
 )
 from hal.operations.rules import Rules
 from hal.operations.table import operation
+from hal.operations.type_sets import V1_2, float_and_quant8_since
 from hal.operations.windows import Image, checked_image
 from hal.unknown import UNKNOWN
 
 
-@operation(OperationType.ROI_ALIGN, since=FLOAT_OR_QUANT8)
+@operation(OperationType.ROI_ALIGN, since=float_and_quant8_since(V1_2))
 def roi_align(
     rules: Rules,
     x: Operand,
@@ -41,7 +41,7 @@ def roi_align(
     return _regions_shape(rules, x, boxes, batch_indices, (height, width), layout)
 
 
-@operation(OperationType.ROI_POOLING, since=FLOAT_OR_QUANT8)
+@operation(OperationType.ROI_POOLING, since=float_and_quant8_since(V1_2))
 def roi_pooling(
     rules: Rules,
     x: Operand,
@@ -62,7 +62,7 @@ def roi_pooling(
     return _regions_shape(rules, x, boxes, batch_indices, (height, width), layout)
 
 
-@operation(OperationType.HEATMAP_MAX_KEYPOINT, since=FLOAT_OR_QUANT8)
+@operation(OperationType.HEATMAP_MAX_KEYPOINT, since=float_and_quant8_since(V1_2))
 def heatmap_max_keypoint(
     rules: Rules, heatmaps: Operand, boxes: Operand, layout: Layout = Layout.NHWC
 ) -> list[Shape]:

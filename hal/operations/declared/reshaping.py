@@ -4,26 +4,21 @@ import math
 
 from hal.enums import OperationType
 from hal.operand import Operand, Shape, format_shape
-from hal.operations.movement import (
-    COMMON_SINCE_V1_2,
-    COMMON_TYPES,
-    MOVABLE,
-    divided,
-    float_and_quant8_since,
-    inserted,
-    nnapi_rank,
-    require_at_least,
-)
+from hal.operations.movement import MOVABLE, inserted
 from hal.operations.parameters import INT_TENSOR, Ints, OptionalInts
+from hal.operations.requirements import divided, nnapi_rank, require_at_least
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
+    COMMON_SINCE_V1_2,
+    COMMON_TYPES,
     INT32,
     LEVEL_6,
     LEVEL_7,
     V1_0,
     V1_1,
     V1_2,
+    float_and_quant8_since,
 )
 from hal.unknown import UNKNOWN
 
@@ -96,7 +91,7 @@ def channel_shuffle(rules: Rules, x: Operand, groups: int, axis: int = -1) -> Sh
     """Cut an axis into equal groups, and interleave them."""
     rules.output_like(x)
     nnapi_rank(rules, x, 4)
-    require_at_least(rules, "groups", [groups], 1)
+    rules.positive(groups=groups)
     if axis is not UNKNOWN:
         divided(rules, x.dims[rules.axis(axis, len(x.dims))], groups, "the number of channels")
     return x.dims

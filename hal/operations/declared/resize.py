@@ -18,10 +18,10 @@ from hal.operations.parameters import (
     float_scalar_type,
     scalar,
 )
+from hal.operations.requirements import require_at_least
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
-    FLOAT,
     FLOAT16,
     FLOAT32,
     QUANT8,
@@ -30,8 +30,9 @@ from hal.operations.type_sets import (
     V1_0,
     V1_2,
     V1_3,
+    float_and_quant8_since,
 )
-from hal.operations.windows import checked_image, require_positive
+from hal.operations.windows import checked_image
 from hal.unknown import UNKNOWN
 
 _UNKNOWN_SIZE = HeightWidth(UNKNOWN, UNKNOWN)
@@ -97,7 +98,7 @@ def resize_bilinear(
 
 @operation(
     OperationType.RESIZE_NEAREST_NEIGHBOR,
-    since={FLOAT | QUANT8: V1_2, QUANT8_SIGNED: V1_3},
+    since=float_and_quant8_since(V1_2),
     wider=QUANT16_SYMM,
 )
 def resize_nearest_neighbor(
@@ -139,7 +140,7 @@ def _resized_shape(
         size = HeightWidth(_scaled(image.height, size.height), _scaled(image.width, size.width))
     elif size is UNKNOWN:
         size = _UNKNOWN_SIZE
-    require_positive(rules, size=size)
+    require_at_least(rules, "size", size, 1)
     return image._replace(height=size.height, width=size.width).shape(layout)
 
 

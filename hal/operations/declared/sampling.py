@@ -6,6 +6,7 @@ from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.parameters import OptionalWeights
 from hal.operations.recurrent_rules import check_tensor
+from hal.operations.requirements import require_min_rank
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
@@ -50,7 +51,7 @@ def lsh_projection(
     rules.rank(seeds, 2)
     functions, bits = seeds.dims
     rules.require(bits <= 32, f"can have at most 32 bits to a function, not {bits}", seeds)
-    rules.require(len(x.dims) >= 1, "must have rank 1 or more", x)
+    require_min_rank(rules, x, 1)
     check_tensor(rules, weights, seeds.type, x.dims[:1], optional=True)
     return (functions * bits,) if projection == Projection.DENSE else (functions,)
 

@@ -4,23 +4,17 @@ import numpy as np
 
 from hal.operand import Operand, Shape
 from hal.operations.declared.lookup import indexed_shape
-from hal.operations.movement import (
-    MOVABLE,
-    OneInt,
-    inserted,
+from hal.operations.movement import MOVABLE, OneInt, inserted
+from hal.operations.parameters import INT_TENSOR, Ints, Weights
+from hal.operations.requirements import (
     require_at_least,
     require_entries,
     require_min_rank,
     require_one_element,
 )
-from hal.operations.parameters import INT_TENSOR, Ints, Weights
 from hal.operations.rules import Rules
 from hal.operations.table import operation
-from hal.operations.type_sets import (
-    FLOAT,
-    INT32,
-    INT64,
-)
+from hal.operations.type_sets import FLOAT, INT32, INT64
 
 
 @operation("litert.SCATTER_ND", since=MOVABLE, typed_by="updates")

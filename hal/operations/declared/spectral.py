@@ -2,6 +2,7 @@
 
 from hal.operand import Operand, Shape
 from hal.operations.parameters import Ints
+from hal.operations.requirements import require_min_rank
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import FLOAT32
@@ -16,7 +17,7 @@ def rfft2d(rules: Rules, x: Operand, lengths: Ints = (1, 8)) -> list[Shape]:
     """
     rules.output(x.type)
     rules.output(x.type)
-    rules.require(len(x.dims) >= 2, "must have rank 2 or more", x)
+    require_min_rank(rules, x, 2)
     rules.require(
         len(lengths) == 2 and all(n > 0 and n & (n - 1) == 0 for n in lengths),
         f"`lengths` must be two powers of two, not {lengths}",

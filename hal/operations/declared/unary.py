@@ -2,7 +2,6 @@
 
 from hal.enums import OperationType
 from hal.operand import Operand, Shape
-from hal.operations.declared.litert_types import INTEGER, QUANTIZED
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
@@ -11,11 +10,13 @@ from hal.operations.type_sets import (
     FLOAT32,
     INT32,
     INT64,
+    INTEGER,
     LEVEL_7,
     NO_TYPES,
     QUANT8,
     QUANT8_SIGNED,
     QUANT16_SYMM,
+    QUANTIZED,
     V1_0,
     V1_2,
     V1_3,

@@ -28,8 +28,8 @@ DENSE = {"weights": ones(6, 4), "bias": ones(6)}
         ("CONV_2D", LAYER | {"bias": None}, "`bias` .* cannot be omitted"),
         ("CONV_2D", LAYER | {"filter": ones(6, 0, 3, 4)}, "`filter` .* cannot be empty"),
         ("CONV_2D", LAYER | {"filter": ones(6, 4)}, "`filter` .* must have rank 4"),
-        ("CONV_2D", LAYER | {"stride": (1, 0)}, "`stride` must be positive, not 0"),
-        ("CONV_2D", LAYER | {"dilation": -1}, "`dilation` must be positive, not -1"),
+        ("CONV_2D", LAYER | {"stride": (1, 0)}, "`stride` must be 1 or more, not 0"),
+        ("CONV_2D", LAYER | {"dilation": -1}, "`dilation` must be 1 or more, not -1"),
         ("CONV_2D", LAYER | {"dilation": HUGE}, "padded input is over the limit"),
         ("CONV_2D", LAYER | {"dilation": 4, "padding": "VALID"}, "height of 9 exceeds"),
         ("CONV_2D", LAYER | {"padding": 3}, "`padding` of 3 must be less than the window's"),
@@ -43,14 +43,14 @@ DENSE = {"weights": ones(6, 4), "bias": ones(6)}
         ("TRANSPOSE_CONV_2D", LAYER | {"padding": (-1, 0, 0, 0)}, "cannot be negative"),
         ("TRANSPOSE_CONV_2D", LAYER | {"padding": ((1, 9, 8, 6), "SAME")}, "height of 9, not 8"),
         ("TRANSPOSE_CONV_2D", LAYER | {"stride": HUGE}, "over the limit"),
-        ("MAX_POOL_2D", {"size": 0}, "`size` must be positive"),
+        ("MAX_POOL_2D", {"size": 0}, "`size` must be 1 or more"),
         ("AVERAGE_POOL_2D", {"size": HUGE, "padding": "SAME"}, "over the limit"),
         ("FULLY_CONNECTED", DENSE | {"weights": ones(6, 5)}, "does not make rows of length 5"),
         ("FULLY_CONNECTED", DENSE | {"keep_num_dims": True}, "takes 4 inputs"),
         ("BATCH_MATMUL", {"y": ones(1, 8, 5, 2)}, "`x` has 4 columns but `y` has 5 rows"),
         ("BATCH_MATMUL", {"y": ones(1, 1, 4, 2)}, r"must have shape \[1, 8, 4, 2\]"),
         ("litert.BATCH_MATMUL", {"y": ones(3, 4, 2)}, "do not broadcast"),
-        ("RESIZE_BILINEAR", {"size": 0.1}, "`size` must be positive, not 0"),
+        ("RESIZE_BILINEAR", {"size": 0.1}, "`size` must be 1 or more, not 0"),
         ("RESIZE_BILINEAR", {"size": float("nan")}, "factors must be above 0"),
         ("RESIZE_BILINEAR", {"size": HUGE}, "over the limit"),
         (
@@ -128,5 +128,5 @@ def test_a_size_tensor_is_read_and_checked_at_each_execution():
     image = np.float32([1, 2]).reshape(x.shape)
 
     assert prepared.execute([image, np.int32([1, 4])])[0].ravel().tolist() == [1, 1, 2, 2]
-    with pytest.raises(InvalidModel, match="`size` must be positive, not -4"):
+    with pytest.raises(InvalidModel, match="`size` must be 1 or more, not -4"):
         prepared.execute([image, np.int32([1, -4])])

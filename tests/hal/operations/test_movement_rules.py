@@ -18,7 +18,7 @@ MISTAKES = {
     "`x` (input 0) has size 4, not 1, on axis 1": lambda b, x: b.squeeze(x, [1]),
     "axis 5 is out of range": lambda b, x: b.expand_dims(x, 5),
     "each of the 4 axes once": lambda b, x: b.transpose(x, [0, 1, 1, 2]),
-    "`groups` must be 1 or more": lambda b, x: b.channel_shuffle(x, 0),
+    "`groups` must be positive": lambda b, x: b.channel_shuffle(x, 0),
     "channels, 3, is not divisible by 2": lambda b, x: b.channel_shuffle(x, 2),
     "`axes` must be one axis": lambda b, x: b.reverse(x, [1, 2]),
     "names an axis twice": lambda b, x: b.litert_reverse(x, [3, -1]),
@@ -46,7 +46,7 @@ MISTAKES = {
     "`value` must be from 0 to 255, not 256": lambda b, x: b.pad_v2(
         b.input([1], OperandType.TENSOR_QUANT8_ASYMM, scale=1), [[1, 1]], 256
     ),
-    "`block_size` must be 1 or more": lambda b, x: b.depth_to_space(x, 0),
+    "`block_size` must be positive": lambda b, x: b.depth_to_space(x, 0),
     "the width, 6, is not divisible by 4": lambda b, x: b.space_to_depth(x, 4),
     "`block_shape` must be 1 or more": lambda b, x: b.space_to_batch_nd(x, [0, 1]),
     "batch size, 1, is not divisible by 4": lambda b, x: b.batch_to_space_nd(x, [2, 2]),
