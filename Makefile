@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks generated
 
 # Simulate a camera whose NPU drops out and comes back.
 demo: $(VENV)/.installed
@@ -19,6 +19,13 @@ lint: $(VENV)/.installed-dev
 
 benchmarks: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks
+
+# Rewrite the parts of the manual that come from the code.
+generated: $(VENV)/.installed
+	$(BIN)/python -m hal.operations.reference > docs/operations.md
+	for kind in device platform scenario model; do \
+		$(BIN)/nnhal schema $$kind > docs/schemas/$$kind.json || exit; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

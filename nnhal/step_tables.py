@@ -62,16 +62,16 @@ def print_result(result: Result, fallbacks: Sequence[Fallback]) -> None:
 
 def print_profile(result: Result) -> None:
     constructed_ns = {e.workload: e.wall_ns for e in result.profile if e.phase == "construct"}
-    times = ["simulated ms", "wall ms", "construct wall ms"]
+    times = ["simulated us", "wall us", "construct us"]
     print_table(
         ["workload", "output", *times, "parameters"],
         (
             [
                 event.workload,
                 list(event.operation.output.nominal_shape),
-                _ms(event.simulated_ns),
-                _ms(event.wall_ns),
-                _ms(constructed_ns.get(event.workload)),
+                _us(event.simulated_ns),
+                _us(event.wall_ns),
+                _us(constructed_ns.get(event.workload)),
                 " ".join(f"{k}={v}".replace(" ", "") for k, v in event.attributes.items()),
             ]
             for event in result.profile
@@ -161,6 +161,10 @@ def _count(items: Sequence[object], noun: str) -> str:
 
 def _ms(duration_ns: float | None) -> str:
     return "-" if duration_ns is None else f"{duration_ns / 1e6:.3f}"
+
+
+def _us(duration_ns: float | None) -> str:
+    return "-" if duration_ns is None else f"{duration_ns / 1e3:.1f}"
 
 
 def _with_unit(duration_ns: float | None) -> str:

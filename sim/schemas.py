@@ -1,0 +1,65 @@
+"""JSON Schemas of the files that users write, so that editors can complete them."""
+
+from enum import StrEnum
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from drivers.simulated.device import Device
+from drivers.simulated.platform import Platform
+from hal.formats.json_model import ModelRecord
+from sim.scenario import Scenario
+
+
+class FileKind(StrEnum):
+    DEVICE = "device"
+    PLATFORM = "platform"
+    SCENARIO = "scenario"
+    MODEL = "model"
+
+
+_RECORDS: dict[FileKind, type[BaseModel]] = {
+    FileKind.DEVICE: Device,
+    FileKind.PLATFORM: Platform,
+    FileKind.SCENARIO: Scenario,
+    FileKind.MODEL: ModelRecord,
+}
+
+
+def schema_of(kind: FileKind) -> dict[str, Any]:
+    generator = _WholeFile if kind is FileKind.MODEL else _Overlay
+    schema = _RECORDS[kind].model_json_schema(schema_generator=generator)
+    return {"$schema": generator.schema_dialect, **schema, "title": f"nnhal {kind} file"}
+
+
+class _WholeFile(GenerateJsonSchema):
+    """Describes files as they are written, where pydantic would describe them as they are held."""
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        # Defaults are held in base units, which a file cannot use.
+        return self.generate_inner(schema["schema"])
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        if schema.get("coerce_numbers_to_str"):
+            return {"type": ["string", "number"]}
+        return super().str_schema(schema)
+
+    def function_before_schema(
+        self, schema: core_schema.BeforeValidatorFunctionSchema
+    ) -> JsonSchemaValue:
+        """Such a validator expands a shorthand: one item for a list, or a word for a mapping."""
+        full = self.generate_inner(schema["schema"])
+        short = full.get("items", {}) if full.get("type") == "array" else {"type": "string"}
+        return {"anyOf": [full, short]}
+
+
+class _Overlay(_WholeFile):
+    """A YAML file can leave any key to a file that it extends."""
+
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        return False

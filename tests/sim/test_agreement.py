@@ -1,0 +1,125 @@
+"""Real execution and the simulator, on random graphs, platforms and fault schedules."""
+
+import random
+
+import numpy as np
+import pytest
+
+from drivers import CpuDriver, load_platform
+from hal import HalError, HalWarning, ResultCode, random_inputs, write_model
+from sim import simulate
+from tests.support.graphs import BINARY, UNARY, random_graph
+
+PERIOD_MS = 200
+REQUESTS = 8
+ACCELERATORS = ["a", "b", "c"]
+STATUSES = ["GENERAL_FAILURE", "RESOURCE_EXHAUSTED_TRANSIENT", "INVALID_ARGUMENT"]
+
+pytestmark = pytest.mark.filterwarnings("ignore", category=HalWarning)
+
+
+def random_device(rng, **extra):
+    latency = {
+        "per_invoke": f"{rng.randrange(100, 2000)} us",
+        "per_operation": f"{rng.randrange(500)} us",
+        "compile": {"per_model": f"{rng.choice([0, 1, 4])} ms"},
+    }
+    return {"latency": latency, "availability": {"watchdog": "9 ms", "restart": "3 ms"}} | extra
+
+
+def random_fault(rng, targets):
+    kind = rng.choice(["offline", "crash", "busy", "absent", "hang", "error", "slowdown"])
+    fault = {"kind": kind, "device": rng.choice(targets)}
+    fault["duration"] = f"{rng.choice([1, 5, 150, 500])} ms"
+    if rng.random() < 0.5:
+        # Close to an arrival, so that it often lands in the middle of a request.
+        fault["at"] = f"{rng.randrange(REQUESTS) * PERIOD_MS * 1000 + rng.randrange(6000)} us"
+    else:
+        fault |= {"call": rng.choice(["execute", "execute", "prepare"]), "nth": rng.randint(1, 4)}
+    if kind == "error":
+        fault["status"] = rng.choice(STATUSES)
+    if kind == "slowdown":
+        fault["factor"] = 2
+    return fault
+
+
+def random_study(rng, model):
+    devices = {
+        name: random_device(
+            rng,
+            supports={"operations": rng.sample(UNARY + BINARY, rng.randint(2, 6))},
+            layout=rng.choice(["NHWC", "NHWC", "NCHW"]),
+            compute={"float16": rng.random() < 0.5},
+        )
+        for name in ACCELERATORS
+    }
+    platform = {"devices": devices | {"cpu": random_device(rng)}}
+    options = {
+        "placement": rng.choice(["nnapi", "order", "fastest"]),
+        "fallback": rng.choice(["cpu", "next", "next", "none"]),
+        "recovery": rng.choice(["auto", "auto", "never"]),
+        "retries": rng.choice([0, 0, 2]),
+        "relaxed": rng.random() < 0.5,
+    }
+    if rng.random() < 0.6:
+        options["devices"] = [*rng.sample(ACCELERATORS, rng.randint(1, 3)), "cpu"]
+    # Most faults aim at the devices in use, or few would fire.
+    used = [step.device for step in load_platform(platform).plan(model, **options).steps]
+    targets = [*platform["devices"], *used * 4]
+    faults = [random_fault(rng, targets) for _ in range(rng.randint(2, 6))]
+    return platform | {"faults": faults}, options
+
+
+def summary(steps, fallbacks, latency_ns):
+    return (
+        [(step.device, step.operations, len(step.permutes)) for step in steps],
+        [(f.source, f.target, f.operations, f.kind, f.cause.code) for f in fallbacks],
+        latency_ns,
+    )
+
+
+def really_execute(model, platform, options):
+    """Each request's summary, or None if it failed. Every answer is checked against the oracle."""
+    inputs = random_inputs(model)
+    expected = CpuDriver().prepare(model).execute(inputs)
+    runtime = load_platform(platform)
+    try:
+        compilation = runtime.compile(model, backoff_ns=700_000, **options)
+    except HalError as error:
+        assert error.code is not ResultCode.NO_ERROR
+        return [None] * REQUESTS
+
+    summaries = []
+    for request in range(REQUESTS):
+        runtime.clock.advance(request * PERIOD_MS * 10**6 - runtime.clock.now_ns)
+        try:
+            result = compilation.execute(*inputs)
+        except HalError as error:
+            assert error.code is not ResultCode.NO_ERROR
+            summaries.append(None)
+            continue
+        tolerance = 5 * 2**-10 if options["relaxed"] else 0
+        for actual, wanted in zip(result.outputs, expected, strict=True):
+            np.testing.assert_allclose(actual, wanted, rtol=tolerance, atol=tolerance)
+        summaries.append(summary(result.steps, result.fallbacks, result.latency_ns))
+    return summaries
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_both_take_the_same_steps_and_fallbacks_and_answers_are_the_oracles(seed, tmp_path):
+    rng = random.Random(seed)
+    model = random_graph(rng, rng.randint(1, 7))
+    platform, options = random_study(rng, model)
+    write_model(model, tmp_path / "model.json")
+    stream = {"model": str(tmp_path / "model.json"), "arrival": {"periodic": f"{PERIOD_MS} ms"}}
+    streams = {"s": stream | options | {"backoff": "700 us"}}
+
+    scenario = platform | {"duration": f"{REQUESTS * PERIOD_MS} ms", "streams": streams}
+    requests = simulate(scenario).requests["s"]
+
+    routes = [requests.routes[number] for number in requests.route]
+    simulated = [
+        summary(route.steps, route.fallbacks, latency_ns) if route.ending == "completed" else None
+        for route, latency_ns in zip(routes, requests.latency_ns.tolist(), strict=True)
+    ]
+    assert simulated == really_execute(model, platform, options)
