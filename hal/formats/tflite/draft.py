@@ -7,12 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hal.enums import OperandType
+from hal.enums import Layout, OperandType
 from hal.errors import InvalidModel
 from hal.formats.tflite.builtins import form_of_operation
-from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
+from hal.formats.tflite.contents import (
+    FileOperator,
+    FileSubgraph,
+    FileTensor,
+    option_fields,
+    option_table,
+)
 from hal.formats.tflite.tensors import blank_like, tensor_of
 from hal.operand import Operand
+
+_OUTPUT_TYPE_OPTIONS = frozenset({"output_type", "out_type", "idx_out_type"})
 
 
 class Draft:
@@ -66,6 +74,8 @@ class Call:
     operation: str
     """The name of the operation, or if it is a twin, of the NNAPI operation."""
     is_twin: bool
+    layout: Layout
+    """The layout in the model. The one in `arguments` becomes NHWC."""
     arguments: dict[str, Any]
     outputs: list[Operand]
 
@@ -91,6 +101,9 @@ class Call:
 
     def as_listed(self, **further_options: Any) -> None:
         builtin, inputs, options = self.spelling()
+        table = option_table(builtin)
+        for name in _OUTPUT_TYPE_OPTIONS.intersection(option_fields(table) if table else ()):
+            options[name] = tensor_of(self.outputs[-1]).type
         self.draft.add(builtin, inputs, self.outputs, **options | further_options)
 
 

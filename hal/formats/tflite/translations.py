@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from hal.enums import Layout, PaddingCode
+from hal.enums import Layout, OperandType, PaddingCode
 from hal.errors import InvalidModel
 from hal.formats.tflite.draft import Call, ints, permuted
 from hal.formats.tflite.tensors import blank_like, tensor_of, with_value, zero_bias
 from hal.operand import Operand
-from hal.operations.declared.convolution import transposed_window
+from hal.operations.declared.convolution import OutputPadding, transposed_window
 from hal.operations.declared.resize import Factors
 from hal.operations.parameters import ExplicitPadding, HeightWidth
-from hal.operations.type_sets import INT32
+from hal.operations.type_sets import INT32, QUANT8_SIGNED
 from hal.operations.windows import ONE_BY_ONE, Image, Window, filter_size
 
 Translation = Callable[[Call], None]
@@ -35,7 +35,7 @@ def translation(*operations: str) -> Callable[[Translation], Translation]:
 def translate(call: Call) -> None:
     """Add the builtins that compute exactly what the operation does, or raise `InvalidModel`."""
     write, result = TRANSLATIONS.get(call.operation, Call.as_listed), call.output
-    if call.arguments.get("layout") == Layout.NCHW and "x" in call.arguments:
+    if call.layout == Layout.NCHW and "x" in call.arguments:
         call.arguments |= {"x": call.draft.transposed(call.x, _TO_NHWC), "layout": Layout.NHWC}
         call.outputs = [blank_like(result, permuted(result, _TO_NHWC))]
         write(call)
@@ -84,21 +84,23 @@ def _pool(call: Call) -> None:
 
 @translation("TRANSPOSE_CONV_2D")
 def _transpose_conv_2d(call: Call) -> None:
-    arguments, filter, output = call.arguments, call.arguments["filter"], _sized(call.output)
+    padding, filter = call.arguments["padding"], call["filter"]
     _scale_bias(call, filter)
-    size, stride = filter_size(_sized(filter)), arguments["stride"]
-    if isinstance(arguments["padding"], ExplicitPadding):
-        image = Image(*_sized(call.x).dims)
-        window = transposed_window(image, size, arguments["padding"], stride, Layout.NHWC)
-        code = _code_for(window, Image(*output.dims))
+    if isinstance(padding, ExplicitPadding):
+        size, stride = filter_size(_sized(filter)), call.arguments["stride"]
+        window = transposed_window(Image(*_sized(call.x).dims), size, padding, stride, Layout.NHWC)
+        shape, code = ints(call.output.dims), _code_for(window, Image(*call.output.dims))
         if code is None:
             raise InvalidModel("LiteRT's TRANSPOSE_CONV takes only SAME and VALID padding")
+    elif isinstance(padding, OutputPadding):
+        shape, code = ints(Image.of(padding.output_shape, call.layout)), padding.code
+    elif call.layout == Layout.NHWC:
+        shape, code = padding[0], PaddingCode(int(padding[1].data))
     else:
-        code = arguments["padding"].code
-    arguments["padding"] = code
+        raise InvalidModel("LiteRT needs a computed output shape to be channels-last")
+    call.arguments["padding"] = code
     builtin, (x, _, bias), options = call.spelling()
-    inputs = [ints(output.dims), filter, x, *([bias] if bias else [])]
-    call.draft.add(builtin, inputs, call.outputs, **options)
+    call.draft.add(builtin, [shape, filter, x, *([bias] if bias else [])], call.outputs, **options)
 
 
 @translation("FULLY_CONNECTED")
@@ -140,14 +142,16 @@ def _div(call: Call) -> None:
     call.as_listed()
 
 
-@translation("ARGMAX", "ARGMIN")
-def _position(call: Call) -> None:
-    call.as_listed(output_type=tensor_of(call.output).type)
-
-
-@translation("litert.SHAPE")
-def _shape(call: Call) -> None:
-    call.as_listed(out_type=tensor_of(call.output).type)
+@translation("litert.DETECTION_POSTPROCESS")
+def _detection_postprocess(call: Call) -> None:
+    """LiteRT's takes only float32 and uint8, which it dequantises first anyway."""
+    names = ("boxes", "scores", "anchors")
+    if any(call[name].type in QUANT8_SIGNED for name in names):
+        for name in (name for name in names if call[name].is_quantized):
+            real = Operand(OperandType.TENSOR_FLOAT32, call[name].shape)
+            call.draft.add("DEQUANTIZE", [call[name]], [real])
+            call.arguments[name] = real
+    call.as_listed()
 
 
 @translation("PACK")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hal.enums import OperationType
+from hal.enums import Layout, OperationType
 from hal.errors import InvalidModel
 from hal.files import errors_inside
 from hal.formats.tflite.contents import FileTensor
@@ -98,10 +98,11 @@ def _call(draft: Draft, op: Operation) -> Call:
     for parameter in op.declaration.signature.parameters:
         if parameter.codec.role is Role.ATTRIBUTE and arguments[parameter.name] is UNKNOWN:
             first, *others = op.inputs[op.spans[parameter.name]]
-            if others or not first.is_tensor or not first.is_sized:
+            if not (first.is_tensor and first.is_sized) or any(o.is_variable for o in others):
                 raise InvalidModel(f"LiteRT needs `{parameter.name}` to be a constant")
-            arguments[parameter.name] = first
-    return Call(draft, op.base_type.name, op.type is not op.base_type, arguments, list(op.outputs))
+            arguments[parameter.name] = (first, *others) if others else first
+    is_twin, layout = op.type is not op.base_type, arguments.get("layout", Layout.NHWC)
+    return Call(draft, op.base_type.name, is_twin, layout, arguments, list(op.outputs))
 
 
 def _add_control_flow(call: Call, positions: dict[Graph, int]) -> None:

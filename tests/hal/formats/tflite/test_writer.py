@@ -87,6 +87,12 @@ WRITTEN = {
     "TRANSPOSE_CONV": lambda b: b.transpose_conv_2d(
         b.input([1, 3, 3, 2]), values(4, 3, 3, 2), values(4), padding=(0, 1, 0, 1), stride=2
     ),
+    "ABS TRANSPOSE_CONV": lambda b: b.transpose_conv_2d(
+        b.input([1, 3, 3, 2]),
+        values(4, 3, 3, 2),
+        values(4),
+        padding=(b.apply("litert.ABS", b.constant([1, 3, 3, 4])), "SAME"),
+    ),
     "RESIZE_BILINEAR": lambda b: b.resize_bilinear(b.input([1, 2, 4, 1]), (2.0, 1.5)),
     "TRANSPOSE SOFTMAX TRANSPOSE": lambda b: b.softmax(b.input([2, 3, 4]), beta=2.0, axis=0),
     "MEAN RESHAPE": lambda b: b.mean(b.input([2, 3]), [0, 1]),
@@ -104,6 +110,18 @@ WRITTEN = {
 @pytest.mark.parametrize("builtins", WRITTEN)
 def test_litert_computes_what_was_written(builtins):
     assert assert_litert_computes(built(WRITTEN[builtins])) == builtins.split()
+
+
+def test_detection_on_signed_tensors_is_dequantised_first():
+    b = ModelBuilder()
+    signed = {"type": OperandType.TENSOR_QUANT8_ASYMM_SIGNED, "scale": 0.01, "zero_point": -128}
+    boxes, scores = b.input([1, 30, 4], **signed), b.input([1, 30, 3], **signed)
+    anchors = b.constant(np.arange(120).reshape(30, 4), **signed)
+    settings = (2, 1, 2, 2, 0.1, 0.5, 10, 10, 5, 5)
+
+    model = b.build(*b.litert_detection_postprocess(boxes, scores, anchors, *settings))
+
+    assert assert_litert_computes(model) == [*["DEQUANTIZE"] * 3, "TFLite_Detection_PostProcess"]
 
 
 REFUSED = {
