@@ -139,7 +139,7 @@ def _error_cells(part: Part) -> list[str]:
     outcome = part.outcome
     if outcome.verdict is Verdict.UNSUPPORTED:
         return ["", "", "", f"declined: {outcome.message}"]
-    figures = [f"{part.max_error:.3g}", f"{part.mean_error:+.2g}", f"{part.tolerance:.2g}"]
+    figures = [f"{part.max_error:.3g}", f"{part.mean_error:.2g}", f"{part.tolerance:.3g}"]
     return [*(figures if part.elements else ["", "", ""]), "FAILED" if part.failed else "ok"]
 
 

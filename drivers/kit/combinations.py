@@ -11,7 +11,7 @@ from drivers.kit.blame import run_and_blame
 from drivers.kit.cases import Case, exact_case
 from drivers.kit.checks import Check
 from drivers.kit.generation.choices import Unsuitable
-from drivers.kit.generation.graphs import Accepts, chain_case, random_graph_case
+from drivers.kit.generation.graphs import LAYERS, Accepts, chain_case, random_graph_case
 from drivers.kit.outcomes import Outcome, Verdict, not_applicable, unsupported
 from drivers.kit.running import claims
 from drivers.kit.series import Series
@@ -25,13 +25,12 @@ COMMON_OPERATIONS = (
     *("CONCATENATION", "RESHAPE", "PAD", "TRANSPOSE"),
 )
 
-_LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _WINDOWS = ("CONV_2D", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D")
 _FUSIONS = (
     # Each of these, followed by each of those, in so many cases.
     (("CONV_2D",), ("ADD",), 12),
     (("DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "MUL"), ("ADD",), 4),
-    (_LAYERS, ("MUL", "RELU", "RELU6"), 3),
+    (LAYERS, ("MUL", "RELU", "RELU6"), 3),
     (("CONV_2D",), ("SUB", "RELU1", "PRELU", "LOGISTIC", "CONCATENATION", *_WINDOWS), 2),
     (("PAD",), _WINDOWS, 3),
     (("ADD",), ("ADD", "MUL", "RELU", "RELU6"), 2),

@@ -12,6 +12,7 @@ import numpy as np
 from drivers.kit.agreement import Agreement
 from drivers.kit.cases import ORACLE, Case, exact_case
 from drivers.kit.outcomes import PASSED, Outcome, Verdict, unsupported
+from drivers.kit.propagation import judged_together
 from drivers.kit.running import Fault, beside, execute, judge, outcome_of, prepare, refusals
 from drivers.kit.tolerances import absolute_error
 from drivers.kit.traces import Tensors, Trace
@@ -171,7 +172,7 @@ def _blank_comparison(
     model: Model, sized: Model, steps: Steps, reasons: Sequence[str | None]
 ) -> Comparison:
     layers = [Part((i,), unsupported(why) if why else PASSED) for i, why in enumerate(reasons)]
-    partitions = [Part(operations) for on_driver, operations in steps if on_driver]
+    partitions = [Part(judged_together(sized, part)) for on_driver, part in steps if on_driver]
     pairs = [
         Part((index, readers[0]))
         for partition in partitions

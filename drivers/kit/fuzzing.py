@@ -61,7 +61,7 @@ class Fuzzing:
 def fuzz(
     driver: Driver,
     *,
-    graphs: int = 200,
+    graphs: int = 300,
     max_operations: int = 8,
     seed: int = 0,
     only: Sequence[str] = (),

@@ -6,7 +6,7 @@ times larger. So the oracle is run again with such errors put in, to see how far
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -39,10 +39,12 @@ def allowing_for_propagation(case: Case, *, rounded_inputs: bool = False) -> Cas
     if len(model.operations) == 1 and not (rounded_inputs and has_floats):
         return case
     noise = _Noise(model)
-    kernels = {op_type: noise.kernel(kernel) for op_type, kernel in reference_kernels().items()}
+    used = {op.type for graph in (model.main, *model.main.referenced) for op in graph.operations}
+    kernels = {t: noise.kernel(reference_kernels()[t]) for t in used if t in reference_kernels()}
     prepared = interpret(model, kernels)
     trials = []
-    for noise.trial in range(_TRIALS):
+    for trial in range(_TRIALS):
+        noise.trial = trial
         inputs = noise.rounded(case.inputs) if rounded_inputs else case.inputs
         try:
             trials.append(prepared.execute(inputs))
@@ -54,6 +56,35 @@ def allowing_for_propagation(case: Case, *, rounded_inputs: bool = False) -> Cas
         for position, expected in enumerate(case.outputs)
     ]
     return replace(case, outputs=outputs)
+
+
+def is_rounded(operand: Operand) -> bool:
+    return operand.is_quantized or operand.dtype.kind == "f"
+
+
+def decides(op: Operation) -> bool:
+    """Whether an error in an input's last digit can change an index, a truth value or a ranking.
+
+    No tolerance covers that, so such an operation is only judged on exact inputs.
+    """
+    if op.type.name.endswith(("SHAPE", "RANK")):
+        return False
+    is_discrete = "DETECTION" in op.type.name or not all(map(is_rounded, op.outputs))
+    return is_discrete and any(is_rounded(o) for o in op.inputs if o.is_variable)
+
+
+def judged_together(model: Model, operations: Iterable[int]) -> tuple[int, ...]:
+    """These operations, less those that decide on another's results, and all that follows."""
+    computed: set[Operand] = set()
+    decided: set[Operand] = set()
+    kept = []
+    for op in (model.operations[index] for index in sorted(operations)):
+        if decided.intersection(op.inputs) or (decides(op) and computed.intersection(op.inputs)):
+            decided.update(op.outputs)
+        else:
+            computed.update(op.outputs)
+            kept.append(op.index)
+    return tuple(kept)
 
 
 def _widened(expected: Expected, trials: Sequence[Array]) -> Expected:
@@ -91,7 +122,10 @@ class _Noise:
         for position, (operand, value) in enumerate(zip(self._model.inputs, inputs, strict=True)):
             if value is not None and value.dtype.kind == "f":
                 change = nnapi_tolerance(self._model, operand).rtol * self._signs(value)
-                moved[position] = np.asarray(value * (1 + change), value.dtype)
+                largest = np.finfo(value.dtype).max
+                moved[position] = (
+                    np.asarray(value * (1 + change)).clip(-largest, largest).astype(value.dtype)
+                )
         return moved
 
     def _moved(self, operand: Operand, result: Any) -> Array:

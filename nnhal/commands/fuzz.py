@@ -16,7 +16,7 @@ app = typer.Typer()
 @app.command()
 def fuzz(
     driver: flags.DriverArgument,
-    graphs: Annotated[int, typer.Option(min=1, help="How many graphs to try.")] = 200,
+    graphs: Annotated[int, typer.Option(min=1, help="How many graphs to try.")] = 300,
     max_operations: Annotated[
         int, typer.Option(min=2, max=64, help="The most operations in a graph.")
     ] = 8,

@@ -12,14 +12,17 @@ from drivers.kit.generation.choices import Choices, Unsuitable
 from drivers.kit.generation.draw import Draw, Flavour
 from drivers.kit.generation.single import is_telling
 from drivers.kit.generation.steps import Step, assemble, draw_step
-from drivers.kit.propagation import allowing_for_propagation
+from drivers.kit.propagation import allowing_for_propagation, decides
 from hal.interpreter import CONTROL_FLOW
 from hal.model import Model
 from hal.operand import Operand
-from hal.operations.table import Declaration
+from hal.operations.table import Declaration, declaration_of
 
 Accepts = Callable[[Model], bool]
 """Whether a driver takes a model of one operation."""
+
+LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+_EPILOGUES = ("ADD", "MUL", "SUB", "RELU", "RELU6")
 
 _ATTEMPTS = 30
 _ATTEMPTS_AT_A_STEP = 8
@@ -31,7 +34,9 @@ _WIDEST_TOLERANCE = 1 / 8
 class _Growth:
     """A graph that is being grown, one operation at a time."""
 
-    def __init__(self, flavour: Flavour, series: str, number: int, attempt: int, accepts: Accepts):
+    def __init__(
+        self, flavour: Flavour, series: str, number: int, attempt: int, accepts: Accepts
+    ) -> None:
         self.choices = Choices(series, number, attempt)
         self.steps: list[Step] = []
         self._flavour = flavour
@@ -63,15 +68,26 @@ class _Growth:
                 return True
         return False
 
+    def add_any(self, operations: Sequence[Declaration]) -> None:
+        """Try to add one of `operations`, favouring the sequences that drivers fuse."""
+        choices, computed = self.choices, self.computed
+        follows_layer = bool(self.steps) and self.steps[-1].type.name in LAYERS
+        favoured = ("ADD", *_EPILOGUES) if follows_layer else ("CONV_2D", *LAYERS)
+        candidates = [d for d in map(declaration_of, favoured) if d in operations]
+        if candidates and choices.chance(0.6 if follows_layer or not computed else 0.25):
+            computed = computed[-1:]
+        else:
+            candidates, computed = list(operations), computed[-1:] * choices.chance(0.4) or computed
+        given = choices.random.choice(computed) if computed else None
+        self.add(choices.random.choice(candidates), given)
+
     def _fits(self, step: Step, model: Model, given: Operand | None) -> bool:
         op = model.operations[0]
         if is_random(op) or op.type in CONTROL_FLOW or not all(o.is_sized for o in op.outputs):
             return False
         if (given and given not in step.inputs) or not is_telling(step):
             return False
-        # An index or a truth value can flip on a last digit, which no tolerance would cover.
-        reads_rounded = any(_is_rounded(o) and o in self.computed for o in step.inputs)
-        if reads_rounded and not all(map(_is_rounded, step.outputs)):
+        if decides(op) and set(step.inputs).intersection(self.computed):
             return False
         return sum(output.size for output in step.outputs) <= _MAX_ELEMENTS
 
@@ -89,13 +105,9 @@ class _Growth:
         for expected in filter(None, case.outputs):
             assert expected.value is not None
             extent = np.ptp(expected.value.astype(np.float64))
-            if expected.tolerance.atol > max(_WIDEST_TOLERANCE * extent, 0):
+            if expected.tolerance.atol > _WIDEST_TOLERANCE * extent:
                 return None
         return case
-
-
-def _is_rounded(operand: Operand) -> bool:
-    return operand.is_quantized or operand.dtype.kind == "f"
 
 
 def chain_case(
@@ -136,10 +148,7 @@ def random_graph_case(
         choices = growth.choices
         wanted = choices.between(min(3, max_operations), max_operations)
         for _ in range(4 * wanted):
-            computed = growth.computed
-            candidates = computed if choices.chance(0.6) else computed[-1:]
-            given = choices.random.choice(candidates) if candidates else None
-            growth.add(choices.random.choice(operations), given)
+            growth.add_any(operations)
             if len(growth.steps) == wanted:
                 break
         while len(growth.steps) >= 2:
