@@ -10,7 +10,7 @@ import numpy as np
 
 from drivers.kit.cases import ORACLE, Case
 from drivers.kit.generation.real_numbers import real_results, stored_values
-from drivers.kit.running import Fault, NotApplicable, execute, judge, prepare
+from drivers.kit.running import Fault, NotApplicable, beside, judge, outputs_for
 from hal.driver import Driver
 from hal.enums import Arithmetic
 from hal.operand import Array
@@ -38,7 +38,7 @@ def try_bias(cases: Sequence[Case], driver: Driver) -> None:
     outputs = []
     for case in cases:
         assert case.model
-        results = execute(prepare(case.model, driver), case.inputs)
+        [results] = beside(driver, outputs_for, case.model, [case.inputs])
         judge(case, results, f"{case.name}: ")
         outputs.append(results)
     lean = _lean(cases, outputs)

@@ -18,8 +18,9 @@ from drivers.kit.cases import Case, Expected
 from drivers.kit.tolerances import Tolerance, nnapi_tolerance
 from hal.enums import FeatureLevel
 from hal.errors import BadInput, InvalidModel
-from hal.files import StrPath, errors_inside, read_bytes, write_file
-from hal.formats.documents import Record, named, parse_json, validate_record
+from hal.files import StrPath, errors_inside, read_bytes, read_text, write_file
+from hal.formats.documents import Record, named, validate_record
+from hal.formats.json_files import parse_json
 from hal.formats.json_model import (
     Values,
     decode_values,
@@ -68,6 +69,8 @@ class CaseRecord(Record):
 
 def find_case_files(path: StrPath) -> list[Path]:
     """`path` itself, or the case files in and below that folder."""
+    if not Path(path).exists():
+        raise BadInput("there is no such file or folder", where=path)
     if not Path(path).is_dir():
         return [Path(path)]
     found = sorted(
@@ -110,42 +113,50 @@ def _suffix(path: StrPath) -> str:
 
 
 def _read_file(path: Path) -> list[Case]:
-    contents = read_bytes(path, MAX_CASE_FILE_BYTES)
-    suffix = _suffix(path)
+    stem = path.name[: -len(_suffix(path))]
     cases = []
-    with errors_inside(path):
-        if suffix == ".jsonl.gz":
-            contents = _unpacked(contents)
-        for number, (place, document) in enumerate(_documents(contents, suffix)):
-            with errors_inside(place):
-                record = validate_record(CaseRecord, document)
-                cases.append(_case(record, record.name or f"{path.name[: -len(suffix)]}/{number}"))
-        if not cases:
-            raise BadInput("the file has no cases")
+    for number, (place, document) in enumerate(_documents(path)):
+        with errors_inside(place):
+            record = validate_record(CaseRecord, document)
+            cases.append(_case(record, record.name or f"{stem}/{number}"))
+    if not cases:
+        raise BadInput("the file has no cases", where=path)
     return cases
 
 
-def _unpacked(contents: bytes) -> bytes:
-    try:
-        unpacked = gzip.GzipFile(fileobj=io.BytesIO(contents)).read(MAX_CASE_FILE_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise BadInput(f"cannot unpack the file: {error}") from None
-    if len(unpacked) > MAX_CASE_FILE_BYTES:
-        raise BadInput(f"the file unpacks to more than the limit of {MAX_CASE_FILE_BYTES:,} bytes")
-    return unpacked
-
-
-def _documents(contents: bytes, suffix: str) -> Iterator[tuple[str, object]]:
+def _documents(path: Path) -> Iterator[tuple[str, object]]:
+    """Each case's JSON, and what messages call its place."""
+    suffix = _suffix(path)
+    text = _unpacked(path) if suffix == ".jsonl.gz" else read_text(path, MAX_CASE_FILE_BYTES)
     if suffix == ".json":
-        whole = parse_json(contents)
-        for number, document in enumerate(whole if isinstance(whole, list) else [whole], 1):
-            yield f"case {number}", document
+        whole = parse_json(text, path)
+        if not isinstance(whole, list):
+            yield str(path), whole
+        else:
+            yield from ((f"{path}: [{index}]", case) for index, case in enumerate(whole))
         return
-    for number, line in enumerate(contents.splitlines(), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
-            with errors_inside(f"line {number}"):
-                document = parse_json(line)
-            yield f"line {number}", document
+            place = f"{path}:{number}"
+            try:
+                yield place, parse_json(line)
+            except BadInput as error:
+                hint = (
+                    error.hint or "each case is one line; a `.json` file can spread one over many"
+                )
+                raise BadInput(error.message, where=place, hint=hint) from None
+
+
+def _unpacked(path: Path) -> str:
+    packed = io.BytesIO(read_bytes(path, MAX_CASE_FILE_BYTES))
+    try:
+        contents = gzip.GzipFile(fileobj=packed).read(MAX_CASE_FILE_BYTES + 1)
+        if len(contents) <= MAX_CASE_FILE_BYTES:
+            return contents.decode("utf-8-sig")
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+        raise BadInput(f"not UTF-8 text packed with gzip: {error}", where=path) from None
+    message = f"the file unpacks to more than the limit of {MAX_CASE_FILE_BYTES:,} bytes"
+    raise BadInput(message, where=path)
 
 
 def _case(record: CaseRecord, name: str) -> Case:

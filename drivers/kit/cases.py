@@ -58,7 +58,7 @@ def case_expecting(
         shapes = [Expected(result.shape, None, EXACT) for result in results]
         return Case(name, model, inputs, shapes, distribution_tolerance=DISTRIBUTION_TOLERANCE)
     # LSTM's first output is scratch space.
-    scratch = {op.output for op in model.operations if op.type.name.rpartition(".")[2] == "LSTM"}
+    scratch = {op.output for op in model.operations if op.base_type is OperationType.LSTM}
     outputs = [
         None
         if operand in scratch
@@ -85,7 +85,7 @@ def exact_case(case: Case, arithmetic: Arithmetic) -> Case:
 
 
 def is_random(op: Operation) -> bool:
-    return op.type is OperationType.RANDOM_MULTINOMIAL
+    return op.base_type is OperationType.RANDOM_MULTINOMIAL
 
 
 def type_label(operand_type: OperandType, relaxed: bool = False) -> str:

@@ -13,7 +13,14 @@ from drivers.kit.agreement import Agreement
 from drivers.kit.cases import ORACLE, Case, exact_case
 from drivers.kit.outcomes import PASSED, Outcome, Verdict, unsupported
 from drivers.kit.propagation import judged_together
-from drivers.kit.running import Fault, beside, execute, judge, outcome_of, prepare, refusals
+from drivers.kit.running import (
+    Fault,
+    beside,
+    judge,
+    outcome_of,
+    outputs_for,
+    refusals,
+)
 from drivers.kit.tolerances import absolute_error
 from drivers.kit.traces import Tensors, Trace
 from hal.driver import Driver, PreparedModel, Support, Supported, Unsupported
@@ -206,15 +213,8 @@ def _executed(
     model: Model, inputs: Sequence[Sequence[Array | None]], driver: Driver
 ) -> tuple[Outcome, list[list[Array]]]:
     results: list[list[Array]] = []
-    outcome = outcome_of(lambda: results.extend(beside(driver, _execute_all, model, inputs)))
+    outcome = outcome_of(lambda: results.extend(beside(driver, outputs_for, model, inputs)))
     return outcome, results
-
-
-def _execute_all(
-    model: Model, inputs: Sequence[Sequence[Array | None]], driver: Driver
-) -> list[list[Array]]:
-    prepared = prepare(model, driver)
-    return [[np.array(output) for output in execute(prepared, values)] for values in inputs]
 
 
 def _run_whole(

@@ -58,11 +58,15 @@ def run_checks(
     *,
     known: KnownFailures | None = None,
     left_out: Sequence[Check] = (),
+    restarts: Counter[str] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Report:
-    """Run `checks`. `left_out` are those that filters removed, to which `known` may also refer."""
+    """Run `checks`. `left_out` are those that filters removed, to which `known` may also refer.
+
+    `restarts` carries the count of crashes and hangs, by operation, from one call to the next.
+    """
     known = known or {}
-    restarts: Counter[str] = Counter()
+    restarts = Counter() if restarts is None else restarts
     results = []
     for check in checks:
         started = time.perf_counter()

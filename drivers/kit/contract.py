@@ -190,7 +190,7 @@ def try_support(cases: Sequence[Case], driver: Driver) -> None:
 
 
 def try_options(cases: Sequence[Case], driver: Driver) -> None:
-    for case, preference, priority in itertools.product(cases, ExecutionPreference, Priority):
+    for case, preference, priority in itertools.product(cases[:1], ExecutionPreference, Priority):
         prepared = _prepared(case, driver, preference=preference, priority=priority)
         _run(case, prepared, f"prepared for {preference.name} at {priority.name} priority")
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from drivers.isolated.driver import IsolatedDriver
 from drivers.kit.cases import Case, Expected, copies
 from drivers.kit.outcomes import PASSED, Outcome, Verdict, not_applicable, unsupported
 from drivers.kit.tolerances import find_mismatch
@@ -46,8 +47,7 @@ class NotApplicable(Exception):
 def beside(driver: Driver, function: Callable[..., T], *arguments: Any) -> T:
     """Call `function(*arguments, driver)` in the process where the driver really is."""
     bound = functools.partial(function, *arguments)
-    apply: Callable[[Callable[[Driver], T]], T] | None = getattr(driver, "apply", None)
-    return apply(bound) if apply else bound(driver)
+    return driver.apply(bound) if isinstance(driver, IsolatedDriver) else bound(driver)
 
 
 def outcome_of(trial: Callable[[], Outcome | None]) -> Outcome:
@@ -159,6 +159,14 @@ def execute(
         if not isinstance(output, np.ndarray | np.generic):
             raise Fault(f"output {position} is {type(output).__name__}, not an array")
     return [np.asarray(output) for output in outputs]
+
+
+def outputs_for(
+    model: Model, inputs: Sequence[Sequence[Array | None]], driver: Driver
+) -> list[list[Array]]:
+    """Prepare once, and execute on each set of inputs."""
+    prepared = prepare(model, driver)
+    return [[np.array(output) for output in execute(prepared, values)] for values in inputs]
 
 
 def judge(case: Case, outputs: Sequence[Array], occasion: str = "") -> None:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 
+from drivers.config.yaml_files import shipped
+from drivers.isolated.driver import IsolatedDriver
 from drivers.loading import load_driver
 from hal.driver import Driver
 
 
-@contextmanager
 def driver_under_test(
     spec: str, *, in_process: bool = False, timeout_s: float = 10, allow_code: bool = False
-) -> Iterator[Driver]:
-    with closing(load_driver(spec, allow_code=allow_code)) as driver:
-        yield driver
+) -> AbstractContextManager[Driver]:
+    """Any driver but a shipped device runs in a child process, where it can crash and hang."""
+    if in_process or spec.lower() in shipped("device"):
+        return closing(load_driver(spec, allow_code=allow_code))
+    return closing(IsolatedDriver(spec, timeout_s=timeout_s, allow_code=allow_code))

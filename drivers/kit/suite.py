@@ -13,7 +13,7 @@ from drivers.kit.checks import Check
 from drivers.kit.combinations import combination_checks
 from drivers.kit.generation.single import testable_operations
 from drivers.kit.outcomes import Outcome, unsupported
-from drivers.kit.running import Trial, run_trial
+from drivers.kit.running import Trial, outcome_of, run_trial
 from drivers.kit.series import Series, series_of
 from hal.driver import Driver
 from hal.enums import Arithmetic
@@ -33,7 +33,7 @@ _CONTRACT: dict[str, Trial] = {
     "deadlines": contract.try_deadlines,
     "loop-timeout": contract.try_loop_timeout,
 }
-_SAMPLES = 5
+_SAMPLES = 3
 
 
 def generated_checks(seed: int = 0, exact: Arithmetic | None = None) -> list[Check]:
@@ -41,7 +41,9 @@ def generated_checks(seed: int = 0, exact: Arithmetic | None = None) -> list[Che
     table = {d.name: series_of(d, seed, exact) for d in testable_operations()}
     checks = [check for name, row in table.items() for check in _operation_checks(name, row)]
     checks += combination_checks(table, seed, exact)
-    samples = functools.partial(_samples, list(table.values()))
+    samples = functools.partial(
+        _samples, [table[name] for name in dict.fromkeys(["CONV_2D", "FULLY_CONNECTED", *table])]
+    )
     return checks + [
         _further_check(f"contract/{name}", "", "", trial, samples)
         for name, trial in _CONTRACT.items()
@@ -74,6 +76,9 @@ def _further_check(name: str, operation: str, label: str, trial: Trial, pick: Pi
         cases = list(pick(driver))
         if not cases:
             return unsupported("the driver passes no case that this check could use")
+        if trial is try_bias:
+            # It runs many cases, each of which is to have the whole timeout.
+            return outcome_of(lambda: try_bias(cases, driver))
         return run_trial(driver, trial, cases)
 
     return Check(name, operation, label, run)

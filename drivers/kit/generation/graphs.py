@@ -83,7 +83,7 @@ class _Growth:
 
     def _fits(self, step: Step, model: Model, given: Operand | None) -> bool:
         op = model.operations[0]
-        if is_random(op) or op.type in CONTROL_FLOW or not all(o.is_sized for o in op.outputs):
+        if is_random(op) or op.base_type in CONTROL_FLOW or not all(o.is_sized for o in op.outputs):
             return False
         if (given and given not in step.inputs) or not is_telling(step):
             return False
