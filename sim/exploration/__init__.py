@@ -1,0 +1,1 @@
+"""Trying every kind of fault at every step of a scenario."""

@@ -1,0 +1,156 @@
+"""Charts whose marks are SVG from matplotlib, and whose every word is HTML.
+
+The marks stretch to the page's width while the text keeps its size, and a name from a user's file
+never meets matplotlib, which would read `$...$` as mathematics and lacks most scripts.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import matplotlib.style
+import numpy as np
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+from matplotlib.ticker import LogLocator, MaxNLocator
+from numpy.typing import ArrayLike, NDArray
+
+# Okabe and Ito's colours, which most colour-blind people can tell apart.
+BLUE, ORANGE, RED = "#0072b2", "#e69f00", "#d55e00"
+GREEN, PURPLE, SKY = "#009e73", "#cc79a7", "#56b4e9"
+INK, GRID = "#1c2733", "#e4e8ec"
+
+_WIDTH, _HEIGHT = 900, 200
+_LEAST_BAR = 0.025
+_SVG_TAG = f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" preserveAspectRatio="none" aria-hidden="true">'
+
+
+class Tick(NamedTuple):
+    place: float
+    """From 0 at the axis's low end to 1 at its high end."""
+    label: str
+
+
+class Key(NamedTuple):
+    """An entry of a legend."""
+
+    label: str
+    colour: str
+    mark: str
+    """`dot`, `line`, `dash` or `area`."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    labels: dict[float, str]
+    is_log: bool = False
+
+    @classmethod
+    def linear(cls, low: float, high: float, show: Callable[[float], str], parts: int = 5) -> Axis:
+        high = high if high > low else low + (abs(low) or 1)
+        values = MaxNLocator(parts, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+        return cls(low, high, {value + 0: show(value + 0) for value in values})
+
+    @classmethod
+    def logarithmic(cls, low: float, high: float, show: Callable[[float], str]) -> Axis:
+        locator = LogLocator(subs=(1, 3) if high / low < 1000 else (1,), numticks=7)
+        return cls(low, high, {v: show(v) for v in locator.tick_values(low, high)}, is_log=True)
+
+    @property
+    def ticks(self) -> list[Tick]:
+        slack = 1e-9 * (self.low if self.is_log else self.high - self.low)
+        return [
+            Tick(float(self.place(value)), label)
+            for value, label in self.labels.items()
+            if self.low - slack <= value <= self.high + slack
+        ]
+
+    def place(self, values: ArrayLike) -> NDArray[np.float64]:
+        """Where values lie between the ends. Those beyond an end are put on it."""
+        within = np.clip(np.asarray(values, np.float64), self.low, self.high)
+        if self.is_log:
+            return np.asarray(np.log(within / self.low) / math.log(self.high / self.low))
+        return np.asarray((within - self.low) / (self.high - self.low))
+
+
+class Chart:
+    """Drawing methods take places, from `Axis.place`."""
+
+    def __init__(self, title: str, x: Axis, y: Axis) -> None:
+        self.title, self.x, self.y = title, x, y
+        self.keys: list[Key] = []
+        self._layers: list[tuple[Path, dict[str, Any]]] = []
+        rules = np.array([tick.place for tick in y.ticks])
+        self.segments(0, rules, 1, rules, Key("", GRID, "line"), width=1)
+
+    def line(self, x: ArrayLike, y: ArrayLike, key: Key, width: float = 1.75) -> None:
+        self._stroke(Path(np.column_stack([x, y])), key, width)
+
+    def level(self, value: float, key: Key) -> None:
+        """A horizontal line at a value of the y axis."""
+        self.line([0, 1], self.y.place([value, value]), key, width=1.25)
+
+    def segments(
+        self, x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike, key: Key, width: float
+    ) -> None:
+        """Separate lines with round ends, so that one without length is a dot."""
+        ends = np.column_stack(np.broadcast_arrays(x0, y0, x1, y1)).reshape(-1, 2)
+        self._stroke(Path(ends, [Path.MOVETO, Path.LINETO] * (len(ends) // 2)), key, width)
+
+    def bars(self, edges: ArrayLike, heights: ArrayLike, key: Key) -> None:
+        """A bar with anything in it is tall enough to be seen."""
+        seen = np.maximum(heights, _LEAST_BAR) * np.greater(heights, 0)
+        tops = np.concatenate([[0], np.repeat(seen, 2), [0]])
+        self._fill(Path(np.column_stack([np.repeat(edges, 2), tops])), key)
+
+    def bands(self, spans: Sequence[tuple[float, float]], key: Key) -> None:
+        """Shade from each start to its end, at full height."""
+        corners = [[(start, 0), (start, 1), (end, 1), (end, 0)] for start, end in spans]
+        if corners:
+            self._fill(Path.make_compound_path_from_polys(np.array(corners)), key)
+
+    def svg(self) -> Markup:
+        text = io.StringIO()
+        # The default style, so that nobody's matplotlibrc changes the page.
+        with matplotlib.style.context("default"):
+            figure = Figure(figsize=(_WIDTH / 72, _HEIGHT / 72), frameon=False)
+            for path, style in self._layers:
+                patch = PathPatch(path, transform=figure.transFigure, snap=False, **style)
+                figure.add_artist(patch)
+            figure.savefig(text, format="svg")
+        # Only the paths: the rest is a date, and ids that would clash between charts.
+        paths = " ".join(re.findall(r"<path .*?/>", text.getvalue(), re.DOTALL))
+        compact = " ".join(re.sub(r"(\.\d\d)\d+", r"\1", paths).split())
+        return Markup(f"{_SVG_TAG}{compact}</svg>")
+
+    def _stroke(self, path: Path, key: Key, width: float) -> None:
+        pattern = {"linestyle": (0, (5, 4))} if key.mark == "dash" else {"capstyle": "round"}
+        style = {"edgecolor": key.colour, "linewidth": width, "joinstyle": "round"}
+        self._add(path, key, {"fill": False, **style, **pattern})
+
+    def _fill(self, path: Path, key: Key) -> None:
+        self._add(path, key, {"facecolor": key.colour, "linewidth": 0})
+
+    def _add(self, path: Path, key: Key, style: dict[str, Any]) -> None:
+        if len(path):
+            # Simplification would take out the dots, as they have no length.
+            path.should_simplify = False
+            self._layers.append((path, style))
+            if key.label and key not in self.keys:
+                self.keys.append(key)
+
+
+def runs_of(marked: NDArray[np.bool_]) -> tuple[NDArray[np.intp], ...]:
+    """The runs of true cells in each row: their rows, first columns and last columns."""
+    changes = np.diff(np.atleast_2d(marked).astype(np.int8), axis=1, prepend=0, append=0)
+    rows, firsts = np.nonzero(changes == 1)
+    return rows, firsts, np.nonzero(changes == -1)[1] - 1

@@ -1,0 +1,64 @@
+"""The charts of one device: how busy it was, its queue, and its heat."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from drivers.simulated.device import Thermal
+from sim.metrics import CELSIUS, SHARE
+from sim.records import Sample
+from sim.report.charts import BLUE, INK, PURPLE, RED, Axis, Chart, Key
+from sim.report.timeline import Timeline
+
+_SHARES = Axis(0, 1, {0: "0", 0.5: "50%", 1: "100%"})
+_STEPS_A_BAR = 8
+"""With fewer, the bars would show where their edges fall rather than the load."""
+
+
+def activity(name: str, samples: Sequence[Sample], timeline: Timeline) -> list[Chart]:
+    times_ns = np.array([sample.time_ns for sample in samples])
+    busy_ns = np.array([sample.busy_ns for sample in samples])
+    bars = min(max(samples[-1].steps // _STEPS_A_BAR, 40), 200, len(samples) - 1)
+    edges = np.arange(0, len(samples) - 1, (len(samples) - 1) // bars).tolist()
+    edges.append(len(samples) - 1)
+    shares = np.diff(busy_ns[edges]) / np.diff(times_ns[edges])
+    busy = timeline.chart("busy", _SHARES, [name])
+    busy.bars(busy.x.place(times_ns[edges]), _SHARES.place(shares), Key("", BLUE, "area"))
+
+    queued = [sample.queued for sample in samples]
+    if max(queued) < 2:
+        return [busy]
+    axis = Axis(0, max(queued), {0: "0", max(queued): f"{max(queued):,}"})
+    queue = timeline.chart("steps waiting", axis, [])
+    queue.bars(queue.x.place(times_ns), axis.place(queued[1:]), Key("", PURPLE, "area"))
+    return [busy, queue]
+
+
+def temperature(thermal: Thermal, samples: Sequence[Sample], timeline: Timeline) -> Chart:
+    degrees = [sample.temperature_c or 0 for sample in samples]
+    high = max(*degrees, *(step.above for step in thermal.throttle[:1]))
+    axis = Axis.linear(min(degrees), high + max((high - min(degrees)) * 0.12, 1), "{:g} °C".format)
+    chart = timeline.chart("temperature", axis, [])
+    throttled = [
+        (earlier.time_ns, later.time_ns)
+        for earlier, later in pairwise(samples)
+        if later.throttled_ns > earlier.throttled_ns
+    ]
+    chart.bands(timeline.covered(throttled), Key("throttled", "#e69f0030", "area"))
+    for step in thermal.throttle:
+        if axis.low <= step.above <= axis.high:
+            label = f"{SHARE.format(step.speed)} speed above {CELSIUS.format(step.above)}"
+            chart.level(step.above, Key(label, INK, "dash"))
+    x = chart.x.place([sample.time_ns for sample in samples])
+    chart.line(x, axis.place(degrees), Key("", RED, "line"))
+    return chart
+
+
+def speed(samples: Sequence[Sample], timeline: Timeline) -> Chart:
+    chart = timeline.chart("speed", _SHARES, [])
+    edges = chart.x.place([sample.time_ns for sample in samples])
+    chart.bars(edges, [sample.speed for sample in samples[1:]], Key("", "#7fb8d8", "area"))
+    return chart

@@ -1,0 +1,130 @@
+"""The charts of one stream: latency over time, and its distribution."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.records import Column, Ending
+from sim.report.charts import BLUE, INK, RED, Axis, Chart, Key, runs_of
+from sim.report.timeline import Timeline
+from sim.result import SimulationResult
+
+_DEADLINE = Key("deadline", RED, "dash")
+_ON_PLAN, _FELL_BACK = Key("on plan", BLUE, "dot"), Key("fell back", "#d98200", "dot")
+_LOST = {
+    Ending.FAILED: Key("failed (at the top)", "#b3202c", "dot"),
+    Ending.DROPPED: Key("dropped (at the top)", "#8e5ba6", "dot"),
+}
+_COLUMNS, _ROWS = 600, 120
+_MOST_MARKS = 2500
+_BINS = 48
+_LOG_ABOVE = 25
+"""The largest value over the median at which a linear axis would flatten most of the data."""
+
+
+def over_time(result: SimulationResult, name: str, timeline: Timeline) -> Chart:
+    """Every request is drawn, so that no outlier is sampled away."""
+    requests, deadline_ns = result.requests[name], result.study.scenario.streams[name].deadline
+    completed, latency_ns = requests.ended(Ending.COMPLETED), requests.latency_ns
+    axis = _latency_axis(latency_ns[completed], deadline_ns)
+    chart = timeline.chart("latency by time of arrival", axis, _devices_of(result, name))
+    x, y = chart.x.place(requests.arrival_ns), axis.place(latency_ns)
+    for chosen, key in ((~requests.fell_back, _ON_PLAN), (requests.fell_back, _FELL_BACK)):
+        _dots(chart, x[completed & chosen], y[completed & chosen], key)
+    if completed.sum() > 10 * _COLUMNS:
+        chart.line(*_medians(x[completed], y[completed]), Key("median", INK, "line"), width=1.25)
+    for row, (ending, key) in enumerate(_LOST.items()):
+        lost_x = x[requests.ended(ending)]
+        _dots(chart, lost_x, np.full(len(lost_x), 0.98 - 0.03 * row), key)
+    if deadline_ns:
+        chart.level(deadline_ns, _DEADLINE)
+    return chart
+
+
+def distribution(result: SimulationResult, name: str) -> list[Chart]:
+    """Of the requests that count: those that completed, after the warm-up."""
+    scenario = result.study.scenario
+    requests = result.requests[name].since(scenario.warm_up)
+    latency_ns = np.sort(requests.latency_ns[requests.ended(Ending.COMPLETED)])
+    if not len(latency_ns):
+        return []
+    deadline_ns = scenario.streams[name].deadline
+    axis = _latency_axis(latency_ns, deadline_ns)
+    return [_histogram(latency_ns, axis, deadline_ns), _percentiles(latency_ns, axis, deadline_ns)]
+
+
+def _histogram(latency_ns: Column, axis: Axis, deadline_ns: int | None) -> Chart:
+    counts, edges = np.histogram(axis.place(latency_ns), _BINS, (0, 1))
+    shares = counts / len(latency_ns)
+    y = Axis.linear(0, shares.max() * 1.08, lambda share: f"{share * 100:.3g}%", parts=4)
+    chart = Chart("share of requests by latency", axis, y)
+    chart.bars(edges, y.place(shares), Key("", BLUE, "area"))
+    if deadline_ns:
+        chart.line(axis.place([deadline_ns] * 2), [0, 1], _DEADLINE, width=1.25)
+    return chart
+
+
+def _percentiles(sorted_ns: Column, axis: Axis, deadline_ns: int | None) -> Chart:
+    """The x axis counts nines, which gives the tail as much room as the body."""
+    count = len(sorted_ns)
+    nines = max(math.log10(count), 1)
+    labels = {n: f"p{100 - 100 / 10**n:.8g}" for n in (math.log10(2), 1, 2, 3, 4, 5, 6, 7)}
+    if nines > 4.5:
+        labels = {n: label for n, label in labels.items() if n in (1, 2, 3, 5, 7)}
+    chart = Chart("latency by percentile", Axis(0, nines, labels), axis)
+    x = np.linspace(0, 1, 300)
+    ranks = np.ceil(count * (1 - 10 ** (-x * nines))).astype(int).clip(1, count)
+    ranks[-1] = count
+    chart.line(x, axis.place(sorted_ns[ranks - 1]), Key("", BLUE, "line"))
+    if deadline_ns:
+        chart.level(deadline_ns, _DEADLINE)
+    return chart
+
+
+def _latency_axis(latency_ns: Column, deadline_ns: int | None) -> Axis:
+    positive = latency_ns[latency_ns > 0]
+    high_ns = max(float(positive.max(initial=0)), deadline_ns or 0) or 1e6
+    if len(positive) and high_ns > _LOG_ABOVE * np.median(positive):
+        low_ns = min(float(positive.min()), deadline_ns or math.inf)
+        return Axis.logarithmic(low_ns / 1.5, high_ns * (high_ns / low_ns) ** 0.12, _duration)
+    axis = Axis.linear(0, high_ns * 1.12, _duration)
+    return replace(axis, labels=axis.labels | {0: "0"})
+
+
+def _duration(time_ns: float) -> str:
+    size, unit = (1e9, "s") if time_ns >= 1e9 else (1e6, "ms") if time_ns >= 1e5 else (1e3, "µs")
+    return f"{time_ns / size:g} {unit}"
+
+
+def _dots(chart: Chart, x: NDArray[np.float64], y: NDArray[np.float64], key: Key) -> None:
+    """Dots snap to a grid and join where they touch, which bounds the size of the page."""
+    for rows in (_ROWS, _ROWS // 2, _ROWS // 4, _ROWS // 8, _MOST_MARKS // _COLUMNS):
+        marked = np.zeros((_COLUMNS + 1, rows + 1), np.bool_)
+        marked[np.rint(x * _COLUMNS).astype(int), np.rint(y * rows).astype(int)] = True
+        columns, lows, highs = runs_of(marked)
+        if len(columns) <= _MOST_MARKS:
+            break
+    at = columns / _COLUMNS
+    chart.segments(at, lows / rows, at, highs / rows, key, width=3.5)
+
+
+def _medians(x: NDArray[np.float64], y: NDArray[np.float64]) -> tuple[list[float], list[float]]:
+    starts = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], 120, endpoint=False)))[1:]
+    return (
+        [float(part.mean()) for part in np.split(x, starts)],
+        [float(np.median(part)) for part in np.split(y, starts)],
+    )
+
+
+def _devices_of(result: SimulationResult, name: str) -> set[str]:
+    """Those whose faults the stream could feel."""
+    routes = result.requests[name].routes
+    return {
+        *(step["device"] for step in result.streams[name]["plan"]),
+        *(step.device for route in routes for step in route.steps),
+        *(d for route in routes for move in route.fallbacks for d in (move.source, move.target)),
+    } or set(result.devices)

@@ -1,0 +1,37 @@
+"""The finished points of sweeps, a file each, from which a sweep resumes."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from hal.errors import BadInput
+from hal.files import StrPath, write_file
+from sim.sweeps.points import Outcome, Point
+
+
+class Cache:
+    def __init__(self, folder: StrPath) -> None:
+        self._folder = Path(folder)
+        if not self._folder.is_dir():
+            try:
+                self._folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                message = f"cannot make the cache folder: {error.strerror}"
+                raise BadInput(message, where=folder, hint="name another, or use none") from error
+            write_file(self._folder / ".gitignore", "*\n")
+
+    def get(self, point: Point) -> Outcome | None:
+        """A file that is damaged counts as missing."""
+        try:
+            outcome = Outcome.model_validate_json(self._path(point).read_bytes())
+        except (OSError, ValueError):
+            return None
+        return outcome if outcome.figures else None
+
+    def put(self, point: Point, outcome: Outcome) -> None:
+        """Failures are not kept, so that the next sweep tries them again."""
+        if outcome.error is None:
+            write_file(self._path(point), outcome.model_dump_json())
+
+    def _path(self, point: Point) -> Path:
+        return self._folder / f"{point.key}.json"

@@ -1,0 +1,144 @@
+"""The alternatives and seeds of a sweep."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass
+from typing import Any
+
+from drivers.config.document import Document
+from drivers.config.fields import Seed
+from drivers.simulated.platform import Source, open_document, over_platform
+from hal.errors import BadInput
+from hal.formats.documents import Record
+from sim.study import load_study
+from sim.sweeps.points import Variant
+
+MAX_SWEEP_POINTS = 10_000
+DEFAULT_SEEDS = 5
+
+_EVERY = "*"
+
+
+@dataclass(frozen=True)
+class Grid:
+    settings: Sequence[Mapping[str, Any]]
+    """For each alternative, the values of the varied keys."""
+    variants: Sequence[Variant | BadInput]
+    """For each alternative, its scenario, or why those values do not go together."""
+    seeds: Sequence[int]
+
+
+class _Seeds(Record):
+    seed: list[Seed]
+
+
+def build_grid(
+    source: Source,
+    vary: Mapping[str, Sequence[Any]],
+    overrides: Mapping[str, Any],
+    seeds: int | None,
+    *,
+    allow_code: bool,
+) -> Grid:
+    """The last key varies fastest."""
+    for key, values in vary.items():
+        _check_axis(key, values, overrides)
+    if seeds is not None and (seeds < 1 or "seed" in vary):
+        problem = "should be at least 1" if seeds < 1 else "is given, but `seed` is varied too"
+        raise BadInput(f"the number of seeds {problem}")
+    _check_size(math.prod(map(len, vary.values())) * (seeds or 1))
+
+    axes = {key: [Document.of(v, "vary") for v in values] for key, values in vary.items()}
+    listed = axes.pop("seed", None)
+    choices = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
+    loading = (_variant(source, {**overrides, **each}, allow_code) for each in choices)
+    # The first scenario that loads gives the seeds, and so the size, before the rest are loaded.
+    variants = list(_through_first_valid(loading))
+    if isinstance(first := variants[-1], BadInput):
+        assert isinstance(variants[0], BadInput)
+        raise variants[0]
+    chosen = _listed_seeds(listed) if listed else _counted_seeds(first, seeds)
+    _check_size(len(choices) * len(chosen))
+    variants += loading
+    _refuse_hopeless_values(choices, variants)
+    settings = [{key: value.plain() for key, value in each.items()} for each in choices]
+    return Grid(settings, variants, chosen)
+
+
+def _check_axis(key: str, values: object, overrides: Mapping[str, Any]) -> None:
+    if isinstance(values, str | Mapping) or not isinstance(values, Sized) or not len(values):
+        raise BadInput("needs a list of one or more values", where=key)
+    if key == "replications":
+        raise BadInput("cannot be varied", where=key, hint="give the number of seeds instead")
+    if key in overrides:
+        raise BadInput("is both set and varied", where=key)
+
+
+def _check_size(points: int) -> None:
+    if points > MAX_SWEEP_POINTS:
+        raise BadInput(
+            f"the sweep would have {points:,} points; the limit is {MAX_SWEEP_POINTS:,}",
+            hint="a point is one alternative with one seed: vary fewer values, or use fewer seeds",
+        )
+
+
+def _variant(source: Source, settings: Mapping[str, Any], allow_code: bool) -> Variant | BadInput:
+    try:
+        study = load_study(source, _expanded(source, settings), allow_code=allow_code)
+        return Variant.of(study)
+    except BadInput as error:
+        return error
+
+
+def _expanded(source: Source, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`streams.*.fallback` is that key of every stream, and likewise for devices."""
+    expanded = {}
+    for key, value in settings.items():
+        section, name, rest = (*key.split(".", 2), "", "")[:3]
+        if name != _EVERY or section not in ("streams", "devices") or not rest:
+            expanded[key] = value
+            continue
+        document = open_document(source, "scenario")
+        if "platform" in settings:
+            document = document.with_value(["platform"], Document.of(settings["platform"]))
+        for each in over_platform(document).entries.get(section, Document({})).entries:
+            # A key that names the stream or device outranks the wildcard.
+            expanded.setdefault(f"{section}.{each}.{rest}", value)
+    return expanded
+
+
+def _through_first_valid(variants: Iterator[Variant | BadInput]) -> Iterator[Variant | BadInput]:
+    for variant in variants:
+        yield variant
+        if isinstance(variant, Variant):
+            return
+
+
+def _listed_seeds(listed: list[Document]) -> list[int]:
+    seeds = Document({"seed": Document(listed)}).validate(_Seeds).seed
+    if len(set(seeds)) < len(seeds):
+        raise BadInput("a seed is repeated, which would make the intervals too narrow")
+    return seeds
+
+
+def _counted_seeds(first: Variant, count: int | None) -> list[int]:
+    scenario = first.scenario
+    if count is None:
+        stated = "replications" in scenario.model_fields_set
+        count = scenario.replications if stated else DEFAULT_SEEDS
+    return list(range(scenario.seed, scenario.seed + count))
+
+
+def _refuse_hopeless_values(
+    choices: Sequence[Mapping[str, Document]], variants: Sequence[Variant | BadInput]
+) -> None:
+    """A value that is wrong in every alternative is a mistake, and better found before the work."""
+    used = [{(key, repr(value.plain())) for key, value in each.items()} for each in choices]
+    pairs = list(zip(used, variants, strict=True))
+    workable = set().union(*(values for values, v in pairs if isinstance(v, Variant)))
+    for values, variant in pairs:
+        if isinstance(variant, BadInput) and values - workable:
+            raise variant

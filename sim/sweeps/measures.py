@@ -1,0 +1,67 @@
+"""Which figures a sweep compares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hal.errors import BadInput
+from hal.names import suggest
+from sim import metrics
+from sim.scenario import Scenario
+
+_UNIT_NAMES = {
+    metrics.COUNT: "count",
+    metrics.SHARE: "fraction",
+    metrics.MILLISECONDS: "ms",
+    metrics.HERTZ: "Hz",
+    metrics.JOULES: "J",
+    metrics.WATTS: "W",
+    metrics.CELSIUS: "C",
+}
+
+
+class Measure(NamedTuple):
+    """A metric of one stream or device."""
+
+    name: str
+    metric: str
+    unit: metrics.Unit
+
+    @property
+    def unit_name(self) -> str:
+        return _UNIT_NAMES[self.unit]
+
+    def __str__(self) -> str:
+        return f"{self.name}.{self.metric}"
+
+
+def choose_measures(scenarios: Sequence[Scenario], asked: Sequence[str]) -> list[Measure]:
+    """Each of `asked` is `NAME.METRIC`, or a metric of all the streams or devices that have it."""
+    known = {
+        # A flag's mean is the share of the seeds that raised it.
+        (name, key): Measure(name, key, metrics.SHARE if m.unit is metrics.FLAG else m.unit)
+        for scenario in {(*s.streams, None, *s.devices): s for s in scenarios}.values()
+        for name in (*scenario.streams, *scenario.devices)
+        for key, (_, m) in scenario.metrics_of(name).items()
+    }
+    if not asked:
+        return [known[pair] for pair in dict.fromkeys(_defaults(scenarios[0]))]
+    chosen = []
+    for text in asked:
+        matches = [measure for measure in known.values() if text in (str(measure), measure.metric)]
+        if not matches:
+            names = dict.fromkeys(str(m) if "." in text else m.metric for m in known.values())
+            raise BadInput(f"unknown metric `{text}`", hint=suggest(text, names))
+        chosen += matches
+    return list(dict.fromkeys(chosen))
+
+
+def _defaults(scenario: Scenario) -> Iterator[tuple[str, str]]:
+    """What the scenario has expectations of; each stream's tail; and what it loses."""
+    expected = [(wanted.name, wanted.metric_name) for wanted in scenario.expectations()]
+    for name, stream in scenario.streams.items():
+        own = [pair for pair in expected if pair[0] == name]
+        yield from own or [(name, "miss_rate" if stream.deadline else "availability")]
+        yield name, "mlperf_rate" if name == scenario.server_stream else "p99"
+    yield from expected

@@ -1,0 +1,109 @@
+"""A point of a sweep: one alternative, run with one seed."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from pydantic import Field
+
+from drivers.config.document import Document
+from hal.errors import HalError
+from hal.formats.documents import Record
+from hal.plugins import describe_exception
+from sim.result import SimulationResult, versions
+from sim.scenario import Scenario
+from sim.simulation import run_study
+from sim.study import Study, load_study
+from sim.sweeps.references import Reference, references_of
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The scenario of one alternative, without its models."""
+
+    name: str
+    scenario: Scenario
+    document: Document
+    references: Sequence[Reference]
+    allow_code: bool
+    fingerprint: str
+    """Of all that its results depend on, but the seed and the versions."""
+
+    @classmethod
+    def of(cls, study: Study) -> Variant:
+        references, document = references_of(study), study.document
+        contents = document.without("seed", "replications", "description")
+        for reference in references:
+            contents = contents.with_value(reference.key, Document(reference.digest))
+        # Keys are not sorted, as the order of devices and streams breaks ties.
+        fingerprint = hashlib.sha256(json.dumps(contents.plain(), default=str).encode()).hexdigest()
+        return cls(study.name, study.scenario, document, references, study.allow_code, fingerprint)
+
+
+class Point(NamedTuple):
+    document: Document
+    references: Sequence[Reference]
+    allow_code: bool
+    fingerprint: str
+    seed: int
+    versions: Mapping[str, str]
+
+    @property
+    def key(self) -> str:
+        """Points with the same key have the same outcome."""
+        identity = json.dumps([self.fingerprint, self.seed, self.versions])
+        return hashlib.sha256(identity.encode()).hexdigest()
+
+
+class Outcome(Record):
+    """The figures of a point, or why there are none."""
+
+    error: str | None = None
+    figures: dict[str, dict[str, float | None]] = Field(default_factory=dict)
+    """By stream or device, and then by metric."""
+    unmet: tuple[str, ...] = ()
+    """The expectations that it broke, each as "NAME.METRIC"."""
+    warnings: tuple[str, ...] = ()
+
+
+def run_point(point: Point) -> Outcome:
+    try:
+        if versions() != point.versions:
+            raise HalError(f"the worker has {versions()}, but the sweep has {point.versions}")
+        study = load_study(point.document.value, allow_code=point.allow_code)
+        if Variant.of(study).fingerprint != point.fingerprint:
+            raise HalError("a model, replay or module is not what it was when the sweep began")
+        once = study.scenario.model_copy(update={"replications": 1})
+        return _outcome(run_study(replace(study, scenario=once), seed=point.seed))
+    except HalError as error:
+        return Outcome(error=explain(error))
+    except Exception as error:
+        return Outcome(error=describe_exception(error))
+
+
+def explain(error: HalError) -> str:
+    return f"{error} ({error.hint})" if error.hint else str(error)
+
+
+def _outcome(result: SimulationResult) -> Outcome:
+    metrics_of = result.study.scenario.metrics_of
+    unstable = [name for name, stream in result.streams.items() if stream["unstable"]]
+    unmet = (verdict.expectation for verdict in result.verdicts if not verdict.met)
+    return Outcome(
+        figures={
+            name: {
+                metric: reader.read(result.replications[0][section][name])
+                for metric, (section, reader) in metrics_of(name).items()
+            }
+            for name in (*result.streams, *result.devices)
+        },
+        unmet=tuple(f"{wanted.name}.{wanted.metric_name}" for wanted in unmet),
+        warnings=(
+            *result.warnings,
+            *(f"stream {name} is unstable: its backlog keeps growing" for name in unstable),
+        ),
+    )

@@ -1,0 +1,225 @@
+"""What a sweep gives back."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from drivers.config.csv_files import write_csv
+from hal.files import StrPath
+from hal.runtime.plan import format_indices
+from sim.result import Interval, versions
+from sim.sweeps.measures import Measure
+from sim.sweeps.points import Outcome
+from sim.wording import flow_text, format_interval
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """One combination of the varied values."""
+
+    number: int
+    """Counted from 1."""
+    settings: Mapping[str, Any]
+    outcomes: Mapping[int, Outcome]
+    """By seed."""
+
+    @property
+    def errors(self) -> dict[int, str]:
+        """Why points failed, by seed."""
+        return {seed: each.error for seed, each in self.outcomes.items() if each.error is not None}
+
+    @property
+    def unmet(self) -> dict[str, int]:
+        """The expectations that it broke, and with how many seeds."""
+        return dict(Counter(name for each in self.outcomes.values() for name in each.unmet))
+
+    @property
+    def passed(self) -> bool:
+        """Whether every seed ran and met every expectation."""
+        return not self.errors and not self.unmet
+
+    @property
+    def shown_settings(self) -> list[str]:
+        return [v if isinstance(v, str) else flow_text(v) for v in self.settings.values()]
+
+    @property
+    def shortfall(self) -> str:
+        """Why it did not pass."""
+        counts = self.unmet | ({"did not run": len(self.errors)} if self.errors else {})
+        seeds = len(self.outcomes)
+        return ", ".join(
+            name if count == seeds else f"{name} ({count} of {seeds} seeds)"
+            for name, count in counts.items()
+        )
+
+    def values(self, name: str, metric: str) -> dict[int, float | None]:
+        """Any metric of a stream or device, for each seed that ran."""
+        return {
+            seed: outcome.figures.get(name, {}).get(metric)
+            for seed, outcome in self.outcomes.items()
+            if outcome.error is None
+        }
+
+
+class Estimate(NamedTuple):
+    """A mean over seeds. One seed gives no interval, and a seed without a value gives no mean."""
+
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def of(cls, values: Sequence[float | None]) -> Estimate:
+        present = [value for value in values if value is not None]
+        if not present or len(present) < len(values):
+            return cls()
+        return cls(*Interval.of(present)) if len(present) > 1 else cls(present[0])
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low is not None and self.high is not None and not self.low <= 0 <= self.high
+
+    def shown(self, measure: Measure, *, signed: bool = False) -> str:
+        if self.mean is None:
+            return "-"
+        high = self.mean if self.high is None else self.high
+        return format_interval(Interval(self.mean, self.mean, high), measure.unit, signed=signed)
+
+
+class Comparison(NamedTuple):
+    alternative: Alternative
+    value: Estimate
+    difference: Estimate
+    """From the first alternative, paired by seed."""
+
+
+@dataclass(frozen=True, repr=False)
+class SweepResult:
+    name: str
+    description: str
+    seeds: Sequence[int]
+    alternatives: Sequence[Alternative]
+    measures: Sequence[Measure]
+    has_expectations: bool
+    reused: int
+    """How many points came from the cache."""
+
+    @property
+    def keys(self) -> list[str]:
+        """The varied keys."""
+        return list(self.alternatives[0].settings)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every point ran, and some alternative met every expectation."""
+        ran = not any(alternative.errors for alternative in self.alternatives)
+        return ran and any(alternative.passed for alternative in self.alternatives)
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._grouped({a.number: _warnings_of(a) for a in self.alternatives})
+
+    @property
+    def failures(self) -> list[str]:
+        """The failed points, in words."""
+        return [
+            f"alternative {alternative.number}, {_numbered('seed', seeds)}: {error}"
+            for alternative in self.alternatives
+            for error, seeds in _holders({s: [e] for s, e in alternative.errors.items()}).items()
+        ]
+
+    @cached_property
+    def comparisons(self) -> dict[Measure, list[Comparison]]:
+        return {m: [self._compare(each, m) for each in self.alternatives] for m in self.measures}
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A tidy table, with a row for each measure of each alternative. Intervals are 95%."""
+        return [
+            {
+                "alternative": alternative.number,
+                **alternative.settings,
+                "name": measure.name,
+                "metric": measure.metric,
+                "unit": measure.unit_name,
+                "seeds": len(alternative.outcomes) - len(alternative.errors),
+                **value._asdict(),
+                "difference": difference.mean,
+                "difference_low": difference.low,
+                "difference_high": difference.high,
+                "passed": alternative.passed,
+            }
+            for measure, comparisons in self.comparisons.items()
+            for alternative, value, difference in comparisons
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": 1,
+            "passed": self.passed,
+            "seeds": list(self.seeds),
+            "alternatives": [self._describe(alternative) for alternative in self.alternatives],
+            "rows": self.rows(),
+            "warnings": self.warnings,
+            "versions": versions(),
+        }
+
+    def write_csv(self, path: StrPath) -> None:
+        """Write `rows()`."""
+        rows = self.rows()
+        cells = (
+            [flow_text(cell) if isinstance(cell, list | dict) else cell for cell in row.values()]
+            for row in rows
+        )
+        write_csv(path, list(rows[0]), cells)
+
+    def __repr__(self) -> str:
+        size = f"{len(self.alternatives)} alternatives, {len(self.seeds)} seeds"
+        return f"<SweepResult of {self.name!r}: {size}>"
+
+    def _compare(self, alternative: Alternative, measure: Measure) -> Comparison:
+        first = self.alternatives[0]
+        own, base = (each.values(measure.name, measure.metric) for each in (alternative, first))
+        pairs = [(own[seed], base[seed]) for seed in own if seed in base]
+        differences = [None if a is None or b is None else a - b for a, b in pairs]
+        difference = Estimate() if alternative is first else Estimate.of(differences)
+        return Comparison(alternative, Estimate.of(list(own.values())), difference)
+
+    def _describe(self, alternative: Alternative) -> dict[str, Any]:
+        by_seed = {str(m): alternative.values(m.name, m.metric) for m in self.measures}
+        return {
+            "alternative": alternative.number,
+            "settings": dict(alternative.settings),
+            "passed": alternative.passed,
+            "unmet": alternative.unmet,
+            "errors": [{"seed": seed, "error": text} for seed, text in alternative.errors.items()],
+            "values": {key: [v.get(seed) for seed in self.seeds] for key, v in by_seed.items()},
+        }
+
+    def _grouped(self, messages: Mapping[int, Sequence[str]]) -> list[str]:
+        return [
+            text
+            if len(numbers) == len(messages)
+            else f"{_numbered('alternative', numbers)}: {text}"
+            for text, numbers in _holders(messages).items()
+        ]
+
+
+def _warnings_of(alternative: Alternative) -> list[str]:
+    return list(dict.fromkeys(w for each in alternative.outcomes.values() for w in each.warnings))
+
+
+def _holders(messages: Mapping[int, Sequence[str]]) -> dict[str, list[int]]:
+    """For each message, the numbers that have it."""
+    holders: dict[str, list[int]] = {}
+    for number, texts in messages.items():
+        for text in texts:
+            holders.setdefault(text, []).append(number)
+    return holders
+
+
+def _numbered(noun: str, numbers: Sequence[int]) -> str:
+    return f"{noun}{'s' * (len(numbers) > 1)} {format_indices(sorted(numbers))}"
