@@ -8,7 +8,6 @@ from hal.errors import BadInput, HalError
 from nnhal.ndk.settings import is_on
 from nnhal.output import plain
 
-
 # Hints that name a flag or a Python method, by a part of their text, and what C has for it.
 _HINTS_FOR_C = {
     "--allow-code": "if you trust the file, set NNHAL_ALLOW_CODE=1",
