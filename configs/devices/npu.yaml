@@ -17,7 +17,7 @@ supports:
     PAD, PAD_V2, DEPTH_TO_SPACE, SPACE_TO_DEPTH, CHANNEL_SHUFFLE]
   extensions: false
   max_rank: 4
-  max_kernel: 11
+  max_kernel: 32
   max_stride: 4
   max_dilation: 8
   max_tensor: 64 MiB
@@ -37,7 +37,6 @@ latency:
     int8:
       conv: 65.61 TOPS
       depthwise: 2 TOPS
-      default: 1 TOPS
       pointwise: 43.5 TOPS
       grouped: 49.75 TOPS
       dense: 52.13 TOPS
@@ -50,7 +49,6 @@ latency:
     float32:
       conv: 22.74 TOPS
       depthwise: 1.436 TOPS
-      default: 500 GOPS
       pointwise: 24.79 TOPS
       grouped: 23.65 TOPS
       dense: 23.09 TOPS
@@ -78,8 +76,8 @@ latency:
         rates.float32.epilogue, rates.int8.conv, rates.int8.pointwise, rates.int8.grouped, 
         rates.int8.dense, rates.int8.pool, rates.int8.elementwise, rates.int8.reduce, 
         rates.int8.movement, rates.int8.epilogue, channel_multiple, on_chip_memory]
-    assumed: [rates.int8.depthwise, rates.int8.default, rates.int8.nonlinear, rates.float32.default, 
-        compile.per_model, compile.per_operation, compile.weight_bandwidth]
+    assumed: [rates.int8.depthwise, rates.int8.nonlinear, compile.per_model, compile.per_operation, 
+        compile.weight_bandwidth]
     range:
       precisions: [float32, int8]
       classes: [conv, pointwise, grouped, depthwise, dense, pool, elementwise, nonlinear, reduce, 

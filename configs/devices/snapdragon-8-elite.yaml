@@ -13,7 +13,6 @@ latency:
     int8:
       conv: 81.03 TOPS
       depthwise: 2 TOPS
-      default: 1 TOPS
       pointwise: 47.99 TOPS
       grouped: 62.92 TOPS
       dense: 62.92 TOPS
@@ -26,7 +25,6 @@ latency:
     float32:
       conv: 27.05 TOPS
       depthwise: 1.868 TOPS
-      default: 500 GOPS
       pointwise: 27.41 TOPS
       grouped: 28.09 TOPS
       dense: 26.76 TOPS
@@ -54,8 +52,8 @@ latency:
         rates.float32.epilogue, rates.int8.conv, rates.int8.pointwise, rates.int8.grouped, 
         rates.int8.dense, rates.int8.pool, rates.int8.elementwise, rates.int8.reduce, 
         rates.int8.movement, rates.int8.epilogue, channel_multiple, on_chip_memory]
-    assumed: [rates.int8.depthwise, rates.int8.default, rates.int8.nonlinear, rates.float32.default, 
-        compile.per_model, compile.per_operation, compile.weight_bandwidth]
+    assumed: [rates.int8.depthwise, rates.int8.nonlinear, compile.per_model, compile.per_operation, 
+        compile.weight_bandwidth]
     range:
       precisions: [float32, int8]
       classes: [conv, pointwise, grouped, depthwise, dense, pool, elementwise, nonlinear, reduce, 

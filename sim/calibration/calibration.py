@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import CommentedMap
+from ruamel.yaml.comments import CommentedMap
 from scipy.optimize import nnls
 
 from drivers.config.yaml_files import find_file, shipped, write_yaml
@@ -127,7 +127,7 @@ def stated_terms(latency: Latency) -> dict[str, str]:
     """The values that a `latency:` section states, by their dotted keys."""
 
     def flatten(fields: dict[str, Any], prefix: str) -> dict[str, str]:
-        flat = {}
+        flat: dict[str, str] = {}
         for key, value in fields.items():
             nested = isinstance(value, dict)
             flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: str(value)}
@@ -147,11 +147,16 @@ def _cross_validate(
         tested, kept = np.flatnonzero(fold_of == fold), np.flatnonzero(fold_of != fold)
         predicted_ns[tested] = fitter.predict_ns(fitter.fit(kept), tested)
         flops_only_ns[tested] = _flops_only_ns(fitter, kept)[tested]
-    times_ms = np.column_stack([fitter.times_ns, predicted_ns, flops_only_ns]) / 1e6
     mean_ns = float(fitter.times_ns.mean())
     return tuple(
-        HeldOut(m.name, *times, weight=1 if m.operations is None else m.latency_ns / mean_ns)
-        for m, times in zip(measurements, times_ms.tolist(), strict=True)
+        HeldOut(
+            m.name,
+            m.latency_ns / 1e6,
+            float(predicted_ns[row]) / 1e6,
+            float(flops_only_ns[row]) / 1e6,
+            weight=1 if m.operations is None else m.latency_ns / mean_ns,
+        )
+        for row, m in enumerate(measurements)
     )
 
 

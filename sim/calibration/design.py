@@ -110,9 +110,9 @@ class Designer:
         self._timed = self._count([m.timed_operations for m in measurements])
         self._demands: dict[int, list[Demand]] = {}
         demands = self.demands(1)
-        self.weight_bytes: Array = self._in_model @ [float(d.weight_bytes) for d in demands]
+        self.weight_bytes = self._in_model @ np.array([d.weight_bytes for d in demands], float)
         """The size of the weights of each measurement's model."""
-        self.arithmetic: Array = self._timed @ [float(d.arithmetic) for d in demands]
+        self.arithmetic = self._timed @ np.array([d.arithmetic for d in demands], float)
 
         seen = {demand.precision for demand in demands}
         apart = {Precision.INT8, Precision.UINT8} <= seen or Precision.UINT8 in base.rates

@@ -74,7 +74,7 @@ class Fitter:
         """The terms that some measurement depends on."""
         design = self._design(solution.structure)
         timed = design.counts.sum(axis=0) > 0
-        used = design.overheads.any(axis=0) | design.busy[timed].any(axis=0)
+        used = np.asarray(design.overheads.any(axis=0) | design.busy[timed].any(axis=0))
         return [t for t, seen in zip(self.designer.terms, used, strict=True) if seen or t == FLOOR]
 
     def identified(self, solution: Solution) -> list[Term]:
@@ -166,7 +166,8 @@ class _Problem:
         return np.asarray(found.x)
 
     def _costs(self, departure: Array) -> Array:
-        return self._centre * np.exp(departure.clip(-_MAX_LOG_DEPARTURE, _MAX_LOG_DEPARTURE))
+        bounded = departure.clip(-_MAX_LOG_DEPARTURE, _MAX_LOG_DEPARTURE)
+        return np.asarray(self._centre * np.exp(bounded))
 
     def _errors(self, departure: Array) -> Array:
         predicted_ns = self._design.times_ns(self._costs(departure))
@@ -216,6 +217,8 @@ def _write(fields: dict[str, Any], term: Term, cost: float) -> None:
         fields[term.key] = DURATION.format(min(cost, DURATION.largest), _DIGITS)
     elif term.key == "rates":
         table = fields.setdefault("rates", {}).setdefault(term.precision.value, {})
+        # Every class gets a rate of its own, which leaves nothing for a default to do.
+        table.pop("default", None)
         table[term.kind.value] = COMPUTE_RATE.format(min(1e9 / cost, COMPUTE_RATE.largest), _DIGITS)
     else:
         fields[term.key] = BANDWIDTH.format(min(1e9 / cost, BANDWIDTH.largest), _DIGITS)

@@ -28,7 +28,7 @@ _UNITS_NS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Measurement:
     """How long some work took on the device."""
 

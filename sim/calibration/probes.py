@@ -63,6 +63,7 @@ def _image_layers(side: int, channels: int) -> list[Layer]:
         _layer("CONV_2D", image, image, kernel=(3, 3)),
         _layer("CONV_2D", image, doubled),
         _layer("CONV_2D", doubled, image),
+        _layer("GROUPED_CONV_2D", image, image, kernel=(3, 3), groups=2),
         _layer("DEPTHWISE_CONV_2D", image, image, kernel=(3, 3)),
         _layer("DEPTHWISE_CONV_2D", image, halved, kernel=(3, 3), stride=(2, 2)),
         _layer("MAX_POOL_2D", image, halved, kernel=(3, 3), stride=(2, 2)),

@@ -1,0 +1,96 @@
+import pytest
+
+from hal import BadInput, HalWarning
+from sim.calibration import calibrate, read_measurements, read_profile
+from tests.support.networks import chain, write_layer_list
+from tests.support.shared import shared
+
+PROFILE = """Graph: [models/b.tflite]
+============================== Run Order ==============================
+\t[node type]\t[first]\t[avg ms]\t[Name]
+{}
+
+============================== Top by Computation Time ==============================
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    networks = [chain(name, 4, 4, ["CONV_2D", "RELU", "MAX_POOL_2D"]) for name in ("a", "b", "é")]
+    models = write_layer_list(tmp_path / "nets.jsonl", networks)
+
+    def read(text, reader=read_measurements):
+        (tmp_path / "times.txt").write_bytes(text.encode())
+        return reader(tmp_path / "times.txt", models)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "network,latency_ms\na,1.5\né,20\n",
+        "\ufeffRun 7;\r\n\r\nModel;Latency (ms)\r\na;1,5\r\né;20\r\n;\r\n",
+        "time [µs]\tname\n1500\ta.tflite\n2e4\té\n",
+        "network,std_ms,latency_ms\na,9,1.5\né,9,20\n",
+        "network,latency_ms\na,1\né,20\na,1.5\na,90\n",
+    ],
+)
+def test_tables_as_people_save_them_give_the_same_times(read, text):
+    assert [(m.name, m.latency_ns) for m in read(text)] == [("a", 1.5e6), ("é", 20e6)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("network,latency_ms\na,1\nc,2", "txt:3: there is no model `c`"),
+        ("network,latency_ms\na,1\n,2", "txt:3: the row names no model"),
+        ("network,latency_ms\na,1\nb,0", "txt:3: the time of `b` must be positive"),
+        ("network,latency_ms\na,-1", "txt:2: the time of `a` must be positive"),
+        ("network,latency_ms\na,fast", "txt:2: latency_ms should be a number"),
+        ("network,latency\na,1", "header row is missing"),
+        ("network,min_ms,max_ms\na,1,2", "min_ms and max_ms both hold times"),
+    ],
+)
+def test_a_bad_row_is_named(read, text, message):
+    with pytest.raises(BadInput, match=message):
+        read(text)
+
+
+def profile(*rows):
+    return PROFILE.format("\n".join(f"\t{name}\t9\t{time}\t[x]" for name, time in rows))
+
+
+def test_a_profile_is_matched_to_the_operations_of_the_model_that_it_names(read):
+    text = profile(("QUANTIZE", 0.01), ("CONV_2D", 2), ("RELU", 0), ("MAX_POOL_2D", 0.5))
+    with pytest.warns(HalWarning, match="left out: QUANTIZE at line 4"):
+        measurements = read(text, read_profile)
+    assert [(m.operations, m.latency_ns) for m in measurements] == [((0,), 2e6), ((2,), 0.5e6)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Inference (avg): 42699\n", "no `Run Order` table"),
+        (profile(("TfLiteXNNPackDelegate", 3)), "only 0 match"),
+        (profile(("CONV_2D", "nan")), "txt:4: the row has no valid time"),
+        (profile(("CONV_2D", 1)).replace("b.tflite", "z.tflite"), "no model is named `z`"),
+    ],
+)
+def test_a_profile_that_cannot_be_used_says_why(read, text, message):
+    with pytest.raises(BadInput, match=message):
+        read(text, read_profile)
+
+
+@pytest.mark.parametrize(
+    ("name", "models", "total_ms"),
+    [
+        ("zedboard-mobilenet-v1", "latency/pixel3-quant/networks.jsonl.gz", 394.183),
+        ("x86-mobilenet-v2", "models/mobilenet_v2_1.0_224_uint8.tflite", 42.699),
+    ],
+)
+def test_a_device_fitted_to_a_real_profile_gives_its_total(name, models, total_ms):
+    measurements = read_profile(shared(f"latency/profiles/tflite-{name}-quant.txt"), shared(models))
+    estimate = calibrate(measurements).latency.estimate(measurements[0].work)
+    assert sum(m.latency_ns for m in measurements) / 1e6 == pytest.approx(total_ms, rel=0.001)
+    assert estimate.latency_ns / 1e6 == pytest.approx(total_ms, rel=0.03)
