@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, Self
@@ -10,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from hal.clock import VirtualClock
 from hal.driver import Driver
-from hal.enums import DeviceType
-from hal.errors import BadInput
+from hal.enums import DeviceStatus, DeviceType
+from hal.errors import BadInput, HalWarning
 from hal.inputs import checked_inputs
 from hal.model import Model
 from hal.names import suggest
@@ -56,11 +57,11 @@ class Runtime:
 
     def plan(self, model: Model, **options: Any) -> Plan:
         """Where each operation would run, without preparing anything."""
-        return Planner(model, self._devices, options_from(options)).plan
+        return self._planner(model, options).plan
 
     def explain(self, model: Model, **options: Any) -> Explanation:
         """The plan, beside the CPU alone and beside what more support would gain."""
-        return explain(Planner(model, self._devices, options_from(options)))
+        return explain(self._planner(model, options))
 
     def compile(self, model: Model, **options: Any) -> Compilation:
         return Compilation(model, self._devices, options_from(options), self.clock)
@@ -72,6 +73,15 @@ class Runtime:
     def close(self) -> None:
         for device in self._devices.values():
             device.driver.close()
+
+    def _planner(self, model: Model, options: Mapping[str, Any]) -> Planner:
+        planner = Planner(model, self._devices, options_from(options))
+        # A plan is what is preferred, which a reader could mistake for what would happen now.
+        for name in dict.fromkeys(step.device for step in planner.plan.steps):
+            if (status := self._devices[name].status) is not DeviceStatus.AVAILABLE:
+                message = f"{name} is {status.name}: its steps cannot run there until it is back"
+                warnings.warn(message, HalWarning, stacklevel=3)
+        return planner
 
     def __enter__(self) -> Self:
         return self

@@ -126,6 +126,12 @@ def test_the_fallback_still_applies_to_a_pin(runtime):
     assert moves(result) == [("hexagon", "cpu", "partial")]
 
 
+def test_a_plan_says_when_its_device_is_down(runtime):
+    runtime.devices["hta"].state = DeviceStatus.OFFLINE
+    with pytest.warns(HalWarning, match="hta is OFFLINE"):
+        assert devices(runtime, {}, devices="hta") == ["hta"] * 3
+
+
 def test_python_callers_are_not_affected_by_the_environment(runtime, monkeypatch):
     monkeypatch.setenv("OP_BACKEND_ALLOPS", "cpu")
     assert devices(runtime, {}) == ["adreno"] * 3
