@@ -5,7 +5,7 @@ nnhal simulate concurrent --set scheduler=examples/deadline_scheduler.py:MeetDea
 
 from collections.abc import Mapping
 
-from sim.scheduling import Decision, DeviceView, Dispatch, Drop, ReadyStep, Wait
+from sim import Decision, DeviceView, Dispatch, Drop, ReadyStep, Wait
 
 TOO_HOT_C = 70
 COOLING_NS = 5_000_000

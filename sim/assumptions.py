@@ -17,17 +17,12 @@ _CALIBRATION = "latency.calibration"
 def assumed_values(device: Device, document: Document) -> list[str]:
     """The key paths of the device's figures that nothing vouches for.
 
-    `measured` and a calibration vouch only for their own file: a value laid over it is assumed.
+    `measured` vouches only for its own file: a value that is laid over that is assumed.
     """
-    vouchers = [(path, document.nearest(("measured",))) for path in device.measured]
-    if calibration := device.latency.calibration:
-        source = document.nearest(("latency", "calibration", "fitted"))
-        vouchers += [(f"latency.{term}", source) for term in calibration.fitted]
+    vouching_file = document.nearest(("measured",)).file
 
     def is_measured(path: str, value: Document) -> bool:
-        return any(
-            _is_under(path, prefix) and value.file == source.file for prefix, source in vouchers
-        )
+        return value.file == vouching_file and any(_is_under(path, key) for key in device.measured)
 
     return [
         path

@@ -26,6 +26,11 @@ Summaries = Mapping[str, Mapping[str, Summary]]
 """One replication's figures: under `streams` and `devices`, by name."""
 
 
+def versions() -> dict[str, str]:
+    """Those of the packages that a result depends on."""
+    return {name: metadata.version(name) for name in ("nnhal", "numpy", "simpy")}
+
+
 class Interval(NamedTuple):
     """A mean with its 95% confidence interval."""
 
@@ -143,7 +148,7 @@ class SimulationResult:
             "intervals": self._intervals() if len(self.replications) > 1 else None,
             "assumed": self.assumed,
             "warnings": list(self.warnings),
-            "versions": {name: metadata.version(name) for name in ("nnhal", "numpy", "simpy")},
+            "versions": versions(),
             "model_sha256": {name: loaded.sha256 for name, loaded in study.models.items()},
             "scenario": scenario | {"seed": self.seed},
         }

@@ -109,6 +109,11 @@ def _warnings(run: Run) -> Iterator[str]:
     for name, flow in run.flows.items():
         if not flow.arrived:
             yield f"stream {name}: no request arrived"
+    for name, times_ns in run.study.replays.items():
+        scenario = run.study.scenario
+        start_ns = scenario.streams[name].arrival.start
+        if unused := int((times_ns + start_ns >= scenario.duration).sum()):
+            yield f"stream {name}: {unused:,} of the replayed times are after the duration"
     for name, station in run.stations.items():
         if station.steps and "latency" not in station.driver.device.model_fields_set:
             yield f"device {name} has no `latency`, so its work takes no time"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import warnings
 from collections.abc import Mapping
@@ -49,7 +50,7 @@ def find_file(source: StrPath, kind: Kind, folder: Path = Path()) -> Path:
 
 def read_yaml(path: StrPath) -> Document:
     """The mapping in a YAML file."""
-    document = _Reader(str(path), Path(path)).read(read_text(path, MAX_YAML_BYTES))
+    document = _parse_file(str(path), read_text(path, MAX_YAML_BYTES))
     if not isinstance(document.value, dict):
         problem = "is empty" if document.value is None else "should hold `key: value` lines"
         raise BadInput(f"the file {problem}", where=path)
@@ -101,6 +102,12 @@ def write_yaml(path: StrPath, data: Mapping[str, Any], comment: str = "") -> Non
     yaml.width = 100
     yaml.dump(dict(data), text)
     write_file(path, text.getvalue())
+
+
+@functools.lru_cache(maxsize=64)
+def _parse_file(path: str, text: str) -> Document:
+    """Parsing is slow, and every platform and sweep point reads the same device files."""
+    return _Reader(path, Path(path)).read(text)
 
 
 class _Reader:

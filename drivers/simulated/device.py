@@ -81,13 +81,25 @@ class Availability(Record):
     watchdog: Annotated[Duration, Positive] | None = None
 
 
-class Noise(Record):
-    """Each step's time is multiplied by a log-normal factor of mean 1, and rarely by more."""
+class Distribution(StrEnum):
+    LOGNORMAL = "lognormal"
+    EXPONENTIAL = "exponential"
 
+
+class Noise(Record):
+    """Each step's time is multiplied by a random factor of mean 1, and rarely by more."""
+
+    distribution: Annotated[Distribution, named(Distribution)] = Distribution.LOGNORMAL
     spread: Fraction = 0
-    """The factor's standard deviation."""
+    """The standard deviation of a log-normal factor."""
     tail_probability: Fraction = 0
     tail_factor: Factor = 3
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.spread and self.distribution is Distribution.EXPONENTIAL:
+            raise FieldError("an exponential factor's spread is always 100%", below=("spread",))
+        return self
 
 
 class WakeUp(Record):

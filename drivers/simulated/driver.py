@@ -170,8 +170,9 @@ class _Prepared(PreparedModel):
             outcome = driver.hardware.prepare(
                 self._program, self._estimate.compile_ns, now_ns, next(driver._keys), cached=cached
             )
-            # A runtime may prepare beside the clock, so the outages ahead do not count here.
-            driver.hardware.conclude(outcome, now_ns, options.timeout_ns, interruptible=False)
+            driver.hardware.conclude(
+                outcome, now_ns, options.timeout_ns, interruptible=options.awaited
+            )
             self._restarts = driver.restarts()
             if outcome.error:
                 release()
@@ -185,7 +186,7 @@ class _Prepared(PreparedModel):
         return self.execute_with(inputs, ExecuteOptions())
 
     def execute_with(self, inputs: Sequence[Array | None], options: ExecuteOptions) -> list[Array]:
-        driver, nominal_ns = self._driver, self._nominal_ns(inputs)
+        driver, nominal_ns = self._driver, self._nominal_ns(inputs) + options.permute_ns
         with driver._lock:
             now_ns = driver.clock.now_ns
             if driver.restarts() != self._restarts:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from drivers.config.units import DURATION
-from drivers.simulated.device import Device, Noise
+from drivers.simulated.device import Device
 from drivers.simulated.faults import FOREVER_NS, OUTAGES, Call, Fault, FaultKind
 from drivers.simulated.heat import Heat
+from drivers.simulated.jitter import Jitter
 from drivers.simulated.memory import Memory, Program
-from drivers.simulated.randomness import KeyedDraws
 from drivers.simulated.timeline import FaultTimeline
 from hal.driver import Work
 from hal.enums import ErrorStatus
@@ -48,8 +47,7 @@ class Hardware:
         self.timeline = FaultTimeline(name, device.availability, faults, seed)
         self.memory = Memory(device.memory_limit, device.latency.on_chip_memory)
         self.heat = Heat(device.power, device.thermal) if device.power else None
-        self._spread_draws = KeyedDraws(seed, "noise", name)
-        self._tail_draws = KeyedDraws(seed, "tail", name)
+        self._jitter = Jitter(device.noise, name, seed) if device.noise else None
         self._running = 0
         self._idle_since_ns = 0
 
@@ -137,8 +135,8 @@ class Hardware:
 
     def _timed(self, program: Program, nominal_ns: float, now_ns: int, key: int) -> Outcome:
         device = self.device
-        if device.noise:
-            nominal_ns *= self._noise_factor(device.noise, key)
+        if self._jitter:
+            nominal_ns *= self._jitter.factor(key)
         if self.heat:
             self.heat.advance(now_ns)
             nominal_ns /= self.heat.speed
@@ -147,13 +145,6 @@ class Hardware:
         if device.wake_up and idle_ns > device.wake_up.after_idle:
             overhead_ns += device.wake_up.takes
         return Outcome(round(nominal_ns) + overhead_ns, None, overhead_ns)
-
-    def _noise_factor(self, noise: Noise, key: int) -> float:
-        variance = math.log1p(noise.spread**2)
-        factor = math.exp(math.sqrt(variance) * self._spread_draws.normal(key) - variance / 2)
-        if noise.tail_probability and self._tail_draws.uniform(key) < noise.tail_probability:
-            return factor * noise.tail_factor
-        return factor
 
     def _strike(
         self, outcome: Outcome, call: Call, now_ns: int, key: int, watchdog_ns: int | None

@@ -10,6 +10,7 @@ from drivers.simulated.hardware import Outcome
 from hal.errors import BadInput, DeviceError
 from sim.engine.alarm import COMPLETION, Alarm
 from sim.engine.jobs import Job, Paused
+from sim.limits import MAX_TRACE_SPANS
 from sim.records import Span
 
 if TYPE_CHECKING:
@@ -154,7 +155,7 @@ class Core:
         station.busy_ns += now_ns - self.start_ns
         if self._outcome is not None and not self._preparing:
             station.hardware.finish(self._outcome, now_ns)
-        if station.spans is not None:
+        if station.spans is not None and len(station.spans) <= MAX_TRACE_SPANS:
             station.spans.append(self._span(now_ns, error))
         worked_ns = self._earlier_ns + now_ns - self.start_ns
         self._outcome, self._preparing, self._earlier_ns = None, False, 0

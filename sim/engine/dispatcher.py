@@ -65,15 +65,16 @@ class Dispatcher:
             call_after(self._env, 0, ARRIVAL, self._wake_all)
 
     def _describe(self, job: Job) -> ReadyStep:
-        flow = job.flow
+        flow, planned = job.flow, job.trail.task.step
+        choices = {planned.device: planned} | job.request.alternatives()
         return ReadyStep(
             flow.name,
             job.index,
             job.arrival_ns,
             flow.deadline_ns and job.arrival_ns + flow.deadline_ns,
             flow.stream.priority,
-            job.trail.task.step.device,
-            {name: step.latency_ns or 0 for name, step in job.request.alternatives().items()},
+            planned.device,
+            {name: step.latency_ns or 0 for name, step in choices.items()},
         )
 
     def _decide(self, step: ReadyStep, now_ns: int) -> object:

@@ -144,8 +144,8 @@ class VirtualHost:
     def _prepare_alternatives(self, router: Router) -> None:
         """Walk the plan once, so that a scheduler's first choice of a device costs no compiling."""
         request = router.begin()
-        while (planned := request.step) is not None:
-            for device in (*request.alternatives(), planned.device):
+        while request.step is not None:
+            for device in request.alternatives():
                 request.move_to(device)
                 if request.step and request.must_prepare:
                     with suppress(DeviceError):

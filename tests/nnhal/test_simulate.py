@@ -1,0 +1,119 @@
+import shutil
+
+import pytest
+
+from tests.support.scenarios import saved
+
+SCENARIO = """\
+duration: 1 s
+devices:
+  npu: {latency: {per_invoke: 2 ms}}
+  cpu: {latency: {per_invoke: 8 ms}}
+streams:
+  camera:
+    model: chain.json
+    arrival: {periodic: 100 Hz}
+    devices: [npu]
+    deadline: 5 ms
+faults:
+  - {device: npu, kind: offline, at: 500 ms, duration: 100 ms}
+expect:
+  camera: {p99: {max: 5 ms}}
+"""
+
+
+@pytest.fixture
+def simulate(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(saved(), "chain.json")
+
+    def run(*arguments, text=SCENARIO):
+        (tmp_path / "s.yaml").write_bytes(text.encode())
+        return cli("simulate", "s.yaml", *arguments)
+
+    return run
+
+
+def test_the_tables_tell_what_happened_and_the_status_whether_it_was_expected(simulate):
+    outcome = simulate()
+
+    lines = [" ".join(line.split()) for line in outcome.stdout.splitlines()]
+    assert outcome.status == 1
+    assert "camera 100 100 0 0 10 10 npu 90%, cpu 10%" in lines
+    assert "camera: 10 fell back from npu to cpu: the device is OFFLINE" in lines
+    assert lines[-1] == "FAIL camera: p99 is 8 ms; expected at most 5 ms"
+
+
+def test_set_reaches_into_mappings_and_lists_and_null_removes(simulate):
+    settings = ["faults.0.duration=200ms", "expect=null", "streams.camera.arrival={periodic: 50Hz}"]
+
+    outcome = simulate("--json", *(f"--set={setting}" for setting in settings))
+
+    assert (outcome.status, outcome.json["streams"]["camera"]["fell_back"]) == (0, 10)
+
+
+def test_files_are_written_beside_the_json(simulate, tmp_path):
+    outcome = simulate("--json", "--csv", "r.csv", "--trace", "t.json")
+
+    assert outcome.json["passed"] is False
+    assert len((tmp_path / "r.csv").read_text().splitlines()) == 101
+    assert (tmp_path / "t.json").read_text().count('"name":"camera"') == 100
+
+
+def test_a_file_as_people_type_it_gives_the_same_figures(simulate):
+    typed = "\ufeff" + SCENARIO.replace("\n", "\r\n\r\n")
+    for clean, other in {"2 ms": "2e3µs", "100 Hz": "100fps", "offline": "OFFLINE"}.items():
+        typed = typed.replace(clean, other)
+
+    assert simulate("--json", text=typed).stdout == simulate("--json").stdout
+
+
+def test_a_name_cannot_steer_the_terminal(simulate):
+    outcome = simulate(text=SCENARIO.replace("camera:", '"[red]\\e[2J":'))
+
+    assert "[red]\\x1b[2J" in outcome.stdout and "\x1b" not in outcome.stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error", "hint"),
+    [
+        ("deadline:", "dedline:", "s.yaml:10: streams.camera.dedline: unknown key", "`deadline`"),
+        ("5 ms\n", "5\n", "s.yaml:10: streams.camera.deadline: `5` has no unit", "2 ms"),
+        ("[npu]", "[npy]", "s.yaml:9: streams.camera.devices: unknown device `npy`", "`npu`"),
+        ("device: npu", "device: npy", "s.yaml:12: faults[0].device: unknown device", "`npu`"),
+        ("devices: [npu]", "placement: fast", "s.yaml:9: streams.camera.placement: unk", "fastest"),
+        ("devices: [npu]", "scheduler: early", "s.yaml:9: streams.camera.scheduler: unk", "plan"),
+        ("devices: [npu]", "scheduler: a.py:A", "s.yaml:9: `a.py:A` is code", "--allow-code"),
+        ("devices: [npu]", "placement: a:A", "s.yaml:9: `a:A` is code", "--allow-code"),
+        ("chain.json", "gone.json", "s.yaml:7: streams.camera.model: gone.json: cannot read", ""),
+        ("p99", "p999", "s.yaml:14: expect.camera.p999: unknown metric", "`p99`"),
+        ("max: 5 ms", "max: 5", "s.yaml:14: expect.camera.p99.max: `5` has no unit", ""),
+        ("100 Hz", "1 GHz", "s.yaml:1: duration: the run would have about 1e+09 requests", ""),
+        ("periodic: 100 Hz", "after: camera", "s.yaml:8: streams.camera.arrival.after: the tr", ""),
+        ("100 Hz", "1 Hz, poisson: 1 Hz", "s.yaml:8: streams.camera.arrival: has periodic and", ""),
+        ("100 Hz", "1 Hz, think: 1 s", "s.yaml:8: streams.camera.arrival.think: does not go", ""),
+        ("100 ms}", "1 ns, every: 2 ns}", "s.yaml:12: faults[0].every: would make about", ""),
+        ("duration: 1 s", "format: 2", "s.yaml:1: format: this version of nnhal reads", ""),
+    ],
+)
+def test_a_mistake_gets_its_line_and_a_hint(simulate, old, new, error, hint):
+    outcome = simulate(text=SCENARIO.replace(old, new))
+
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert outcome.stderr.startswith(f"error: {error}")
+    assert hint in outcome.stderr.partition("hint:")[2]
+
+
+@pytest.mark.parametrize(
+    ("setting", "error"),
+    [
+        ("duration", "is not KEY.PATH=VALUE"),
+        ("devices.npy.cores=2", "--set: unknown device `npy`"),
+        ("faults.3.at=1s", "--set: `3` is no position in a list of 1"),
+        ("duration=-1s", "--set: duration: a duration cannot be negative"),
+    ],
+)
+def test_a_mistake_in_a_setting_is_blamed_on_it(simulate, setting, error):
+    outcome = simulate("--set", setting)
+
+    assert outcome.status == 2 and error in outcome.stderr
