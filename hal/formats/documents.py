@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from typing import Any, TypeVar, get_args
@@ -72,20 +70,6 @@ def named(enum: type[Enum]) -> GetPydanticSchema:
     return parsed_by(lambda value: parse_enum(enum, value), spelling, schema)
 
 
-def parse_json(text: str | bytes) -> Any:
-    """Parse JSON, refusing duplicate keys."""
-    try:
-        return json.loads(text, object_pairs_hook=_without_duplicates)
-    except json.JSONDecodeError as error:
-        raise BadInput(
-            f"not valid JSON: {error.msg}", where=f"line {error.lineno}, column {error.colno}"
-        ) from None
-    except RecursionError:
-        raise BadInput("the JSON is nested too deeply") from None
-    except ValueError as error:
-        raise BadInput(f"not valid JSON: {error}") from None
-
-
 def validate_record(record: type[R], document: object, locate: Locator | None = None) -> R:
     """`document` as a `record`, or a `BadInput` for its most telling mistake."""
     try:
@@ -101,14 +85,6 @@ def validate_record(record: type[R], document: object, locate: Locator | None = 
 
 def format_path(path: Sequence[str | int]) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
-
-
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = dict(pairs)
-    if len(mapping) != len(pairs):
-        key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
-        raise BadInput(f"the key `{key}` appears twice in one object", hint="remove one of them")
-    return mapping
 
 
 def _explain(record: type[BaseModel], details: ErrorDetails) -> tuple[KeyPath, str, str | None]:

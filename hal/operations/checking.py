@@ -12,7 +12,7 @@ from hal.operand import Operand, format_shape
 from hal.operations.parameters import FloatCodec, Role, float_scalar_type
 from hal.operations.rules import OutputRequest, Rules
 from hal.operations.signature import Parameter
-from hal.operations.table import Declaration, OperationKind
+from hal.operations.table import TWIN_VENDOR, Declaration, OperationKind
 from hal.operations.type_sets import EXTENSION_TYPES, V1_2, level_of_type
 from hal.unknown import UNKNOWN, NotYetKnown
 
@@ -47,7 +47,7 @@ def check_operation(
         parameter.name: span
         for parameter, span in zip(parameters, declaration.signature.match(inputs), strict=False)
     }
-    rules = Rules(inputs, outputs, spans, widened=declaration.twin_of is not None)
+    rules = Rules(inputs, outputs, spans, widened=declaration.name.startswith(f"{TWIN_VENDOR}."))
     arguments = {p.name: _decode(p, spans.get(p.name), rules) for p in parameters}
     _check_types(declaration, arguments, spans, rules)
 

@@ -46,7 +46,7 @@ class Rules:
         self.outputs: list[Operand] = []
         """The outputs stated so far."""
         self.widened = widened
-        """Whether this is the operation's `litert.` twin, to which `nnapi` rules do not apply."""
+        """Whether this is a `litert.` operation, to which `nnapi` rules do not apply."""
         self.level = FeatureLevel.FEATURE_LEVEL_1
         self._given = outputs
         self._spans = spans

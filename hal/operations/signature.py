@@ -54,7 +54,8 @@ class Signature:
             return self._python.bind(*args, **kwargs).arguments
         except TypeError as error:
             names = ", ".join(parameter.name for parameter in self.parameters)
-            raise InvalidModel(str(error), hint=f"the parameters are {names}") from None
+            hint = f"it takes {names}, and for the output out_type, out_scale and out_zero_point"
+            raise InvalidModel(str(error), hint=hint) from None
 
     def encode(self, arguments: Mapping[str, Any], lead: OperandType | None) -> list[Operand]:
         """The shortest operand list that spells `arguments`."""
@@ -83,7 +84,8 @@ class Signature:
                 return tuple(map(slice, [0, *ends], ends))
             mismatches.append(wrong[0])
         if not mismatches:
-            raise InvalidModel(f"takes {self._counts()} inputs, not {len(types)}")
+            noun = "input" if self._counts() == "1" else "inputs"
+            raise InvalidModel(f"takes {self._counts()} {noun}, not {len(types)}")
         # The form that fitted longest is most likely the one that was meant.
         position, name, allowed = max(mismatches, key=lambda mismatch: mismatch[0])
         raise InvalidModel(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -18,6 +18,13 @@ app = typer.Typer()
 
 _FAILURES = "When a device fails"
 _MAX_REPEAT = 1_000_000
+
+
+class _Executions(NamedTuple):
+    last: Result
+    fallbacks: list[Fallback]
+    total: int
+    fell_back: int
 
 
 def _failure_flag(help: str, **settings: Any) -> Any:
@@ -76,11 +83,11 @@ def run(
         loaded = load_model(model)
         inputs = _inputs(loaded, input_files, seed)
         compilation = runtime.compile(sized_for(loaded, inputs), **options)
-        result, fallbacks = _execute(compilation, inputs, repeat, trace)
+        executions = _execute(compilation, inputs, repeat, trace)
         warn_of_unfired_faults(runtime)
     if output:
-        write_tensors(output, result.outputs)
-    _report(result, fallbacks, profile=profile, as_json=as_json)
+        write_tensors(output, executions.last.outputs)
+    _report(executions, profile=profile, as_json=as_json)
 
 
 def _duration_ns(flag: str, text: str) -> int:
@@ -107,33 +114,37 @@ def _inputs(model: Model, files: list[Path] | None, seed: int) -> list[Array]:
 
 def _execute(
     compilation: Compilation, inputs: list[Array], repeat: int, trace_file: Path | None
-) -> tuple[Result, list[Fallback]]:
-    """The last execution, and the fallbacks of them all."""
+) -> _Executions:
     from hal.trace import Trace
 
     trace = Trace()
     fallbacks = list(compilation.fallbacks)
+    fell_back = 0
     with progress("Executing") as advance:
         for done in range(repeat):
             result = compilation.execute(*inputs)
             fallbacks += result.fallbacks[len(compilation.fallbacks) :]
+            fell_back += bool(result.fallbacks)
             if trace_file:
                 result.add_to_trace(trace)
             advance(done + 1, repeat)
     if trace_file:
         trace.write(trace_file)
-    return result, fallbacks
+    return _Executions(result, fallbacks, repeat, fell_back)
 
 
-def _report(result: Result, fallbacks: list[Fallback], *, profile: bool, as_json: bool) -> None:
+def _report(executions: _Executions, *, profile: bool, as_json: bool) -> None:
     from nnhal.step_tables import print_profile, print_result
 
+    result, fallbacks, total, fell_back = executions
     if as_json:
         document = result.to_json() | {"fallbacks": [event.to_json() for event in fallbacks]}
         if profile:
             document["profile"] = [event.to_json() for event in result.profile]
         print_json(document)
         return
+    if total > 1:
+        print_line(f"{total} executions, of which {fell_back} fell back. The last:\n")
     print_result(result, fallbacks)
     if profile:
         print_line()

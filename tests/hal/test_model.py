@@ -94,7 +94,7 @@ def test_the_builder_refuses_a_mistake_where_it_is_made(build, message):
         ([Node(OperationType.RELU, [0], [0])], "already has a value"),
         ([Node(OperationType.RELU, [0], [1])], "no operation writes the output"),
         ([Node(OperationType.RELU, [-1], [2])], "there is no operand -1"),
-        ([Node(OperationType.RELU, [0, 0], [2])], "takes 1 inputs, not 2"),
+        ([Node(OperationType.RELU, [0, 0], [2])], "takes 1 input, not 2"),
         ([Node(OperationType.RELU, [0], [1, 2])], "must have 1 output, not 2"),
         ([Node(OperationType.ADD, [0, 0, 0], [2])], r"`activation` \(input 2\) must be INT32"),
         ([Node(PERMUTE, [0], [2])], "a model cannot contain it"),
