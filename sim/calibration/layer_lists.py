@@ -104,8 +104,7 @@ def read_layer_list(path: StrPath) -> dict[str, ListedNetwork]:
     known: _Operations = {}
     for number, line in _lines(path):
         place = f"{path}:{number}"
-        with errors_inside(place):
-            record = validate_record(_Network, parse_json(line))
+        record = _parse(line, place)
         if record.name in networks:
             hint = f"the first is at {networks[record.name].place}"
             raise BadInput(f"a second network is named `{record.name}`", where=place, hint=hint)
@@ -113,6 +112,16 @@ def read_layer_list(path: StrPath) -> dict[str, ListedNetwork]:
     if not networks:
         raise BadInput("the file lists no networks", where=path)
     return networks
+
+
+def _parse(line: str, place: str) -> _Network:
+    try:
+        document = parse_json(line)
+    except BadInput as error:
+        hint = error.hint or "a layer list has one whole network on each line"
+        raise BadInput(error.message, where=place, hint=hint) from None
+    with errors_inside(place):
+        return validate_record(_Network, document)
 
 
 def _lines(path: StrPath) -> Iterator[tuple[int, str]]:

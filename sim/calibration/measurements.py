@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
+from unicodedata import normalize
 
 from drivers.config.csv_files import Table, read_csv
 from drivers.config.units import DURATION
@@ -110,10 +111,11 @@ def _time_column(table: Table) -> str:
 
 
 def _known_name(text: str, networks: Mapping[str, Network], source: str, where: str) -> str:
-    if text in networks:
-        return text
     file = PurePath(text)
-    if file.suffix.lower() in MODEL_SUFFIXES and file.stem in networks:
-        return file.stem
+    for name in (text, file.stem) if file.suffix.lower() in MODEL_SUFFIXES else (text,):
+        # macOS stores the accents of a file's name apart from their letters.
+        for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
+            if spelling in networks:
+                return spelling
     message = f"there is no model `{text}` in {source}" if text else "the row names no model"
     raise BadInput(message, where=where, hint=suggest(text, networks))

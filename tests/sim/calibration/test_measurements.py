@@ -33,6 +33,7 @@ def read(tmp_path):
         "\ufeffRun 7;\r\n\r\nModel;Latency (ms)\r\na;1,5\r\né;20\r\n;\r\n",
         "time [µs]\tname\n1500\ta.tflite\n2e4\té\n",
         "network,std_ms,latency_ms\na,9,1.5\né,9,20\n",
+        "network,latency_ms\na,1.5\ne\u0301,20\n",
         "network,latency_ms\na,1\né,20\na,1.5\na,90\n",
     ],
 )
