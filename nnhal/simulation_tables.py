@@ -15,6 +15,7 @@ from sim.metrics import (
     Summary,
 )
 from sim.result import SimulationResult
+from sim.wording import format_interval
 
 _COUNTS = {
     "arrived": "arrived",
@@ -94,10 +95,8 @@ def _devices(result: SimulationResult) -> None:
 
 def _intervals(result: SimulationResult) -> None:
     def cell(stream: str, metric: str) -> str:
-        interval, show = result.interval(stream, metric), STREAM_METRICS[metric].unit.format
-        return _shown(
-            interval, lambda i: f"{show(i.mean)} +/- {show(float(f'{i.high - i.mean:.2g}'))}"
-        )
+        interval = result.interval(stream, metric)
+        return format_interval(interval, STREAM_METRICS[metric].unit) if interval else "-"
 
     rows = {name: {metric: cell(name, metric) for metric in _INTERVALS} for name in result.streams}
     _table(f"{len(result.replications)} replications (95%)", rows)

@@ -22,8 +22,8 @@ streams:
     drop: stale
   keywords:
     model: zoo:kws_uint8
-    arrival: {periodic: 20 ms}
-    deadline: 10 ms
+    arrival: {periodic: 16 ms}
+    deadline: 8 ms
     devices: [dsp, cpu]
     priority: high
 expect:

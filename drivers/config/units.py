@@ -60,7 +60,7 @@ class Quantity:
         return f"{rounded:.15g} {unit}"
 
     def field(self) -> GetPydanticSchema:
-        schema = {"type": ["string", "number"], "examples": [self.example]}
+        schema = {"anyOf": [{"type": "string"}, {"const": 0}], "examples": [self.example]}
         return parsed_by(self.parse, self.format, schema)
 
     def _size_of(self, unit: str) -> float:

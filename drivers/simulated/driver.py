@@ -37,6 +37,7 @@ from hal.operand import Array
 from hal.runtime.options import CPU
 
 _RUNTIMES = ("CPU", "GPU", "DSP", "NPU")
+_TYPES = {"CPU": DeviceType.CPU, "GPU": DeviceType.GPU}
 _CACHE_HEADER = b"nnhal simulated 1\n"
 
 
@@ -140,13 +141,12 @@ class SimulatedDriver(Driver):
 
     def _take_identity(self, compute: Driver | None) -> None:
         runtime = self.name.upper() if self.name.upper() in _RUNTIMES else None
-        types = {"CPU": DeviceType.CPU, "GPU": DeviceType.GPU}
-        self.type = types.get(runtime or "", DeviceType.ACCELERATOR)
+        self.type = _TYPES.get(runtime or "", DeviceType.ACCELERATOR)
         for source in filter(None, (compute, self.device)):
             for key in ("type", "version", "runtime", "feature_level", "layout"):
                 if (value := getattr(source, key)) is not None:
                     setattr(self, key, value)
-        by_type = self.type.name if self.type.name in _RUNTIMES else None
+        by_type = next((name for name, each in _TYPES.items() if each == self.type), None)
         self.runtime = (self.runtime or "").upper() or runtime or by_type
 
     def _support(self, op: Operation, computable: Support, *, relaxed: bool) -> Support:
