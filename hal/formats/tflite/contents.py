@@ -48,6 +48,10 @@ class FileTensor:
     has_other_quantization: bool = False
     """Whether it is quantised by blocks, or in a vendor's own way."""
 
+    @property
+    def zero_point(self) -> int:
+        return next(iter(self.zero_points), 0)
+
 
 @dataclass(frozen=True, eq=False)
 class FileOperator:

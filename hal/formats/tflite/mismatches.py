@@ -8,11 +8,11 @@ from hal.formats.tflite.draft import Call
 from hal.formats.tflite.tensors import differently_quantized
 from hal.operations.type_sets import (
     FLOAT16,
+    INT32,
     PER_CHANNEL,
     QUANT8,
     QUANT8_SIGNED,
     QUANT16_ASYMM,
-    QUANT16_SYMM,
 )
 
 _CONVOLUTIONS = "CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D"
@@ -55,7 +55,7 @@ _MISMATCHES = [
     ),
     Mismatch(
         "CAST",
-        lambda call: not call.is_twin and call.output.type in QUANT8 - {call.x.type},
+        lambda call: not call.is_twin and call.x.type in INT32 and call.output.type in QUANT8,
         "LiteRT's CAST to 8 bits wraps round, where NNAPI's clamps",
     ),
     Mismatch(
@@ -65,11 +65,6 @@ _MISMATCHES = [
         "MAXIMUM MINIMUM SELECT",
         lambda call: not call.is_twin and differently_quantized(call.x, call["y"], call.output),
         "LiteRT cannot rescale the values that it picks",
-    ),
-    Mismatch(
-        _COMPARISONS,
-        lambda call: call.x.type in QUANT16_SYMM and differently_quantized(call.x, call["y"]),
-        "LiteRT compares 16-bit values without their scales",
     ),
     Mismatch(
         _COMPARISONS,
@@ -90,6 +85,11 @@ _MISMATCHES = [
         "SPACE_TO_BATCH_ND",
         lambda call: call.x.type in QUANT16_ASYMM,
         "LiteRT does not pad uint16 with its zero point",
+    ),
+    Mismatch(
+        "litert.MATRIX_DIAG litert.MATRIX_SET_DIAG",
+        lambda call: call.output.dtype.name in ("bool", "float16", "float64", "uint16"),
+        "LiteRT takes a matrix of this type to be float32",
     ),
     Mismatch(
         "litert.ATAN2",

@@ -21,6 +21,7 @@ from hal.formats.tflite.tensors import (
     blank_like,
     constant_of,
     has_constant_value,
+    is_offset_int16,
     operand_of,
     stated_shape,
     why_unreadable,
@@ -31,6 +32,7 @@ from hal.model import Model
 from hal.operand import Operand, PartialShape
 from hal.operations.declared.opaque import UNKNOWN_OPERATION
 
+_TAKE_OFFSET_INT16 = ("QUANTIZE", "SOFTMAX", "RESHAPE")
 _VARIABLE_OPERATORS = ("VAR_HANDLE", "CALL_ONCE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 
 # Weights and variables may take this many times the file's size in memory, and this much more.
@@ -294,6 +296,8 @@ def _check_types(operator: FileOperator) -> None:
     for tensor in (*operator.inputs, *operator.outputs):
         if tensor and (reason := why_unreadable(tensor)):
             raise InvalidModel(reason)
+        if tensor and is_offset_int16(tensor) and operator.name not in _TAKE_OFFSET_INT16:
+            raise InvalidModel("its int16 tensors must have a zero point of 0")
 
 
 def _no_data(handle: FileTensor) -> Operand:

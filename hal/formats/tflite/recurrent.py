@@ -176,5 +176,5 @@ def _quantized_lstm_arguments(step: Step) -> dict[str, Any]:
         **step.arguments(_QUANTIZED_LSTM),
         **scales,
         "hidden_scale": hidden.scales[0],
-        "hidden_zero_point": next(iter(hidden.zero_points), 0),
+        "hidden_zero_point": hidden.zero_point,
     }

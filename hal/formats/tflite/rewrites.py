@@ -123,6 +123,23 @@ def _dequantize(step: Step) -> Results:
     return [with_value(output, real.reshape(x.value.shape))]
 
 
+@rewrite("QUANTIZE")
+def _quantize(step: Step) -> Results:
+    x, output = step.x, step.output()
+    before, after = step.operator.inputs[0], step.operator.outputs[0]
+    fits_operands = x.type in FLOAT or (x.is_quantized and output.is_quantized)
+    if fits_operands or not (before and before.scales and after.scales):
+        return step.as_listed()
+    arguments = {
+        "x": x,
+        "scale": before.scales[0],
+        "zero_point": before.zero_point,
+        "output_scale": after.scales[0],
+        "output_zero_point": after.zero_point,
+    }
+    return step.finish("litert.REQUANTIZE", arguments)
+
+
 @rewrite("DENSIFY")
 def _densify(step: Step) -> Results:
     if step.x.value is None:
@@ -138,8 +155,8 @@ def _div(step: Step) -> Results:
 
 @rewrite("CAST")
 def _cast(step: Step) -> Results:
-    # NNAPI clamps what does not fit 8 bits, and LiteRT wraps it round.
-    narrows = step.output().type in QUANT8 and step.x.type not in QUANT8
+    # NNAPI clamps integers that do not fit 8 bits, and LiteRT wraps them round.
+    narrows = step.output().type in QUANT8 and step.x.type in INT32
     return step.as_extension() if narrows else step.as_listed()
 
 

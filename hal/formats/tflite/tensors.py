@@ -37,11 +37,9 @@ def why_unreadable(tensor: FileTensor) -> str | None:
         return f"{tensor.type} tensors are not supported"
     if tensor.has_other_quantization:
         return "quantisation by blocks is not supported"
-    if stored in _QUANTIZED_TYPES and len(tensor.scales) > 1:
-        if stored != "INT8" or any(tensor.zero_points):
-            return "per-channel tensors must be signed 8-bit or 4-bit, with zero points of 0"
-    elif stored == "INT16" and _is_scaled(tensor) and any(tensor.zero_points):
-        return "int16 tensors must have a zero point of 0"
+    is_per_channel = stored in _QUANTIZED_TYPES and len(tensor.scales) > 1
+    if is_per_channel and (stored != "INT8" or any(tensor.zero_points)):
+        return "per-channel tensors must be signed 8-bit or 4-bit, with zero points of 0"
     return None
 
 
@@ -51,10 +49,10 @@ def operand_of(tensor: FileTensor, shape: PartialShape) -> Operand:
     if why_unreadable(tensor):
         return Operand(OperandType.TENSOR_OEM_BYTE, shape, name=tensor.name)
     # Converters leave ranges on floats, and a bias's scale follows from its layer.
-    if stored not in _QUANTIZED_TYPES or not _is_scaled(tensor):
+    if stored not in _QUANTIZED_TYPES or not _is_scaled(tensor) or is_offset_int16(tensor):
         return Operand(_PLAIN_TYPES[stored], shape, name=tensor.name)
     if len(tensor.scales) == 1:
-        scale, zero_point = tensor.scales[0], next(iter(tensor.zero_points), 0)
+        scale, zero_point = tensor.scales[0], tensor.zero_point
         quantized = _QUANTIZED_TYPES[stored]
         return Operand(quantized, shape, scale=scale, zero_point=zero_point, name=tensor.name)
     return Operand(
@@ -137,6 +135,11 @@ def tensor_of(operand: Operand) -> FileTensor:
         channel_dim=operand.channel_dim,
         data=data,
     )
+
+
+def is_offset_int16(tensor: FileTensor) -> bool:
+    """No quantised type holds int16 with a zero point, so its operand has plain integers."""
+    return tensor.type == "INT16" and _is_scaled(tensor) and any(tensor.zero_points)
 
 
 def stated_shape(tensor: FileTensor) -> tuple[int | None, ...]:

@@ -120,6 +120,8 @@ def _resize(call: Call) -> None:
 def _along_last_axis(call: Call) -> None:
     """LiteRT works along the last axis only, so another is swapped with it."""
     axis, result = call.arguments.pop("axis"), call.output
+    if result.type is OperandType.TENSOR_INT16:
+        raise InvalidModel("a softmax from 8 to 16 bits cannot be written")
     if axis == -1 or axis + 1 == call.x.rank:
         return call.as_listed()
     swap = list(range(len(_sized(call.x).dims)))
