@@ -1,18 +1,11 @@
-"""What element-wise kernels share: rescaling, and lookup tables in place of formulas."""
+"""What kernels share for computing on each element: steps, rescaling and float precision."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drivers.cpu.fixed_point import (
-    dequantize,
-    multiply_by_quantized_multiplier,
-    quantize,
-    quantize_multiplier,
-    round_half_away,
-    saturate,
-)
+from drivers.cpu.fixed_point import multiply_by_quantized_multiplier, quantize_multiplier, saturate
 from drivers.cpu.fixed_point_functions import saturating_shift_left
 from hal.enums import Arithmetic
 from hal.graph import Operation
@@ -21,10 +14,6 @@ from hal.operations.table import OperationKind
 
 Unary = Callable[[Array], Array]
 Binary = Callable[[Array, Array], Array]
-
-# For smaller outputs, the 65,536 entries take longer to fill than many executions would save.
-_LEAST_SIZE_FOR_PAIR_TABLE = 1024
-_INTERPOLATION_STEPS = 512
 
 
 def follows_nnapi(op: Operation, arithmetic: Arithmetic) -> bool:
@@ -72,96 +61,6 @@ def correctly_rounded(function: Unary) -> Unary:
     return lambda x: np.asarray(function(x.astype(np.float64))).astype(np.float32)
 
 
-def tabulated(function: Unary, x: Operand) -> Unary:
-    """`function`, looked up in a table of all its results if `x` has 8 bits."""
-    if x.dtype.itemsize > 1:
-        return function
-    table = function(_every_byte(x))
-    return lambda stored: table.take(stored.view(np.uint8))
-
-
-def tabulated_pairs(function: Binary, op: Operation) -> Binary:
-    """`function`, looked up in a table of all its results if the operands are large and 8-bit."""
-    x, y = op.inputs[:2]
-    if x.dtype.itemsize > 1 or op.output.size < _LEAST_SIZE_FOR_PAIR_TABLE:
-        return function
-    table = function(_every_byte(x)[:, np.newaxis], _every_byte(y)).ravel()
-
-    def look_up(first: Array, second: Array) -> Array:
-        row_start = np.multiply(first.view(np.uint8), 256, dtype=np.uint16)
-        return table.take(row_start + second.view(np.uint8))
-
-    return look_up
-
-
-def through_float(function: Unary, x: Operand, output: Operand) -> Unary:
-    """A function of real numbers as Android applies it to a quantised tensor."""
-    return tabulated(lambda stored: quantize(function(dequantize(stored, x)), output), x)
-
-
-def sampled(function: Unary, x: Operand, output: Operand) -> Unary:
-    """A function of real numbers as LiteRT applies it to a tensor: by table, if it is quantised."""
-    if not x.is_quantized:
-        return in_float32(function)
-    if x.dtype.itemsize > 1:
-        interpolate = interpolated(function, scale_of(x), 0, scale_of(output))
-        return lambda stored: interpolate(stored).astype(output.dtype)
-
-    def sample(stored: Array) -> Array:
-        steps = round_half_away(function(dequantize(stored, x)) * (1 / scale_of(output)))
-        return as_stored(np.nan_to_num(steps), output)
-
-    return tabulated(sample, x)
-
-
-def interpolated(
-    function: Unary, scale: np.floating, zero_point: int, output_scale: np.floating
-) -> Unary:
-    """LiteRT's piecewise linear form of a function from int16 to int16.
-
-    The samples are taken in the precision of the scales.
-    """
-    low, high = scale * (-32768 - zero_point), scale * (32767 - zero_point)
-    step = (high - low) / _INTERPOLATION_STEPS
-    steps_per_unit = 65536 / (output_scale * 32767 - output_scale * -32768)
-    knots = low + np.arange(_INTERPOLATION_STEPS + 1, dtype=scale.dtype) * step
-
-    exact = function(knots) * steps_per_unit
-    starts = round_half_away(exact[:-1])
-    # Each sample takes on half of the error at the middle of its segment.
-    chord_middles = round_half_away((exact[1:] + starts) / 2)
-    true_middles = round_half_away(function(knots[:-1] + step / 2) * steps_per_unit)
-    bias = np.nan_to_num(round_half_away((chord_middles - true_middles) / 2))
-    last = round_half_away(function(np.array([high])) * steps_per_unit)
-    samples = np.nan_to_num(np.concatenate([starts - bias, last]))
-    table = np.clip(samples, -32768, 32767).astype(np.int64)
-    slopes = np.diff(table)
-
-    def interpolate(x: Array) -> Array:
-        segment = (x >> 7) + _INTERPOLATION_STEPS // 2
-        return np.asarray(table[segment] + ((slopes[segment] * (x & 127) + 64) >> 7))
-
-    return interpolate
-
-
-def requantizer(op: Operation, x: Operand) -> Unary:
-    """Brings `x` to the output's scale, for operations that pick elements. LiteRT's do not."""
-    output = op.output
-    differs = (x.scale, x.zero_point) != (output.scale, output.zero_point)
-    if not (x.is_quantized and differs and op.kind is OperationKind.NNAPI):
-        return np.asarray
-
-    def requantize(stored: Array) -> Array:
-        steps = centered(stored, x) * x.scale / output.scale
-        return saturate(round_half_away(steps + output.zero_point), output)
-
-    return tabulated(requantize, x)
-
-
 def truncating_divide(x: Array, y: ArrayLike) -> Array:
     """C's division of integers, except that dividing by zero gives zero."""
     return np.asarray((x - np.fmod(x, y)) // y)
-
-
-def _every_byte(operand: Operand) -> Array:
-    return np.arange(256, dtype=np.uint8).view(operand.dtype)

@@ -5,7 +5,7 @@ import numpy as np
 from hal.enums import Layout
 from hal.interpreter import Run
 from hal.operand import Array
-from hal.operations.windows import Window
+from hal.operations.windows import Slide, Window
 
 
 def channels_last(image: Array, layout: Layout) -> Array:
@@ -55,3 +55,16 @@ class Patches:
         padded = np.ascontiguousarray(padded)
         strides = [step * padded.itemsize for step in self._steps]
         return np.ndarray((len(padded), *self._shape), padded.dtype, padded, 0, strides)
+
+
+def taps_of(slide: Slide) -> list[tuple[int, slice, slice]]:
+    """For each tap of the window: the positions at which it is inside the axis, and where."""
+    taps = []
+    for tap in range(slide.size):
+        offset = tap * slide.dilation - slide.before
+        first = max(0, -(offset // slide.stride))
+        last = min(slide.positions - 1, (slide.length - 1 - offset) // slide.stride)
+        if first <= last:
+            start, end = first * slide.stride + offset, last * slide.stride + offset
+            taps.append((tap, slice(first, last + 1), slice(start, end + 1, slide.stride)))
+    return taps

@@ -5,10 +5,8 @@ from enum import IntEnum
 from hal.enums import OperandLifeTime, OperandType
 from hal.operand import Operand, Shape
 from hal.operations.rules import Rules
-from hal.operations.type_sets import QUANT8_SIGNED, QUANT8_SYMM, V1_3, TypeSet
+from hal.operations.type_sets import INT8_WEIGHTS, V1_3, TypeSet
 from hal.unknown import UNKNOWN
-
-INT8_WEIGHTS = QUANT8_SYMM | QUANT8_SIGNED
 
 
 class RecurrentActivation(IntEnum):

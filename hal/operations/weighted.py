@@ -5,18 +5,7 @@ import math
 from hal.enums import OperandType
 from hal.operand import Operand
 from hal.operations.rules import Rules
-from hal.operations.type_sets import (
-    FLOAT16,
-    INT32,
-    INT64,
-    PER_CHANNEL,
-    QUANT8_SIGNED,
-    QUANT8_SYMM,
-    V1_2,
-    TypeSet,
-)
-
-INT8_WEIGHTS = QUANT8_SIGNED | QUANT8_SYMM | PER_CHANNEL
+from hal.operations.type_sets import FLOAT16, INT8_WEIGHTS, INT32, INT64, PER_CHANNEL, V1_2, TypeSet
 
 _BIAS_SCALE_TOLERANCE = 1e-6
 
@@ -61,5 +50,5 @@ def _weight_types(rules: Rules, x: Operand) -> TypeSet:
     if x.type in FLOAT16:
         return own
     if rules.widened:
-        return own | INT8_WEIGHTS
+        return own | INT8_WEIGHTS | PER_CHANNEL
     return own | PER_CHANNEL if x.is_quantized else own

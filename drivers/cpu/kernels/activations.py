@@ -14,13 +14,12 @@ from drivers.cpu.elementwise import (
     follows_nnapi,
     in_float32,
     rescaler,
-    sampled,
     scale_of,
-    tabulated,
     truncating_divide,
 )
 from drivers.cpu.fixed_point import quantize, quantize_multiplier, rounding_shift_right
 from drivers.cpu.registry import kernel
+from drivers.cpu.tables import sampled, tabulated
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run

@@ -6,23 +6,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drivers.cpu.elementwise import (
-    Binary,
-    centered,
-    follows_nnapi,
-    requantizer,
-    rescaler,
-    tabulated_pairs,
-    truncating_divide,
-)
+from drivers.cpu.elementwise import Binary, centered, follows_nnapi, rescaler, truncating_divide
 from drivers.cpu.fixed_point import (
     activation_range,
     doubling_high_mul,
     quantize_multiplier,
     rounding_shift_right,
 )
-from drivers.cpu.fixed_point_functions import leading_zeros, reciprocal, saturating_shift_left
+from drivers.cpu.fixed_point_functions import (
+    leading_zeros,
+    multiply,
+    reciprocal,
+    saturating_shift_left,
+)
 from drivers.cpu.registry import kernel
+from drivers.cpu.tables import requantizer, tabulated_pairs
 from hal.enums import Arithmetic, FusedActivation, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
@@ -110,7 +108,14 @@ def _product_of_steps(arithmetic: Arithmetic, op: Operation) -> Binary:
 
 @kernel(OperationType.MUL)
 def mul(op: Operation, arithmetic: Arithmetic) -> Run:
+    if op.output.dtype.itemsize < op.args.x.dtype.itemsize:
+        return _binary(op, np.multiply, lambda _: _narrowed_product)
     return _binary(op, np.multiply, functools.partial(_product_of_steps, arithmetic))
+
+
+def _narrowed_product(x: Array, y: Array) -> Array:
+    """From two Q0.15 numbers to one of Q0.7."""
+    return rounding_shift_right(multiply(x, y, 16), 8)
 
 
 def _quotient_of_steps(op: Operation) -> Binary:

@@ -1,14 +1,18 @@
 """Operations that change the type of a tensor."""
 
+import math
+
 import numpy as np
 
 from drivers.cpu import fixed_point
-from drivers.cpu.elementwise import as_stored, centered, rescaler, tabulated
+from drivers.cpu.elementwise import as_stored, centered, follows_nnapi, rescaler
 from drivers.cpu.fixed_point import round_half_away, saturate
 from drivers.cpu.registry import kernel
+from drivers.cpu.tables import tabulated
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
+from hal.operand import Array
 from hal.operations.table import OperationKind
 
 
@@ -21,6 +25,18 @@ def quantize(op: Operation, arithmetic: Arithmetic) -> Run:
     return tabulated(lambda stored: as_stored(rescale(centered(stored, x)), output), x)
 
 
+@kernel("litert.REQUANTIZE")
+def requantize(op: Operation, arithmetic: Arithmetic) -> Run:
+    args = op.args
+    rescale = rescaler(args.scale / args.output_scale)
+
+    def run(stored: Array) -> Array:
+        steps = rescale(stored.astype(np.int64) - args.zero_point)
+        return saturate(steps + args.output_zero_point, op.output)
+
+    return run
+
+
 @kernel(OperationType.DEQUANTIZE)
 def dequantize(op: Operation, arithmetic: Arithmetic) -> Run:
     return lambda stored: fixed_point.dequantize(stored, op.args.x)
@@ -29,10 +45,19 @@ def dequantize(op: Operation, arithmetic: Arithmetic) -> Run:
 @kernel(OperationType.CAST)
 def cast(op: Operation, arithmetic: Arithmetic) -> Run:
     output = op.output
-    if op.kind is OperationKind.NNAPI and output.dtype.kind in "iu":
-        # float64 holds the limits of int32 exactly, where float32 would round past them.
-        return lambda x: saturate(np.nan_to_num(x.astype(np.float64)), output)
-    return lambda x: x.astype(output.dtype)
+    saturates = op.args.x.dtype.kind == "f" or op.kind is OperationKind.NNAPI
+    if output.dtype.kind not in "iu" or not saturates:
+        return lambda x: x.astype(output.dtype)
+    limits = np.iinfo(output.dtype)
+    for_nan = 0 if follows_nnapi(op, arithmetic) else math.inf
+
+    def run(x: Array) -> Array:
+        real = np.nan_to_num(x.astype(np.float64), nan=for_nan)
+        # No float holds the largest int64, so the upper limit is put in after the conversion.
+        whole = np.maximum(real, limits.min).astype(output.dtype)
+        return np.where(real < limits.max, whole, limits.max)
+
+    return run
 
 
 @kernel("litert.FAKE_QUANT")
@@ -43,3 +68,20 @@ def fake_quant(op: Operation, arithmetic: Arithmetic) -> Run:
     zero_level = round_half_away(np.minimum(-np.float32(args.min) / step, last_level))
     low, high = -zero_level * step, (last_level - zero_level) * step
     return lambda x: round_half_away((x.clip(low, high) - low) * (1 / step)) * step + low
+
+
+@kernel(OperationType.CAST_EX)
+def cast_ex(op: Operation, arithmetic: Arithmetic) -> Run:
+    source, output = op.args.x, op.output
+
+    def run(x: Array) -> Array:
+        real = fixed_point.dequantize(x, source) if source.is_quantized else x
+        if output.dtype.kind in "fb":
+            return real.astype(output.dtype)
+        # float64 holds every int32, and so the limits to saturate at.
+        exact = np.nan_to_num(real.astype(np.float64))
+        if output.is_quantized:
+            return fixed_point.quantize(exact, output)
+        return saturate(np.trunc(exact), output)
+
+    return run

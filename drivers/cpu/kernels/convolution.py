@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drivers.cpu.images import Patches, in_layout
+from drivers.cpu.images import Patches, in_layout, taps_of
 from drivers.cpu.layers import Layer, weighted_layer
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType
@@ -12,7 +12,7 @@ from hal.graph import Operation
 from hal.interpreter import Run
 from hal.operand import Array
 from hal.operations.declared.convolution import transposed_window
-from hal.operations.windows import Image, Slide, Window, filter_size
+from hal.operations.windows import Image, Window, filter_size
 
 _BAND_SUMS = 1 << 16
 _BAND_PATCH_ELEMENTS = 1 << 20
@@ -58,7 +58,7 @@ def transpose_conv_2d(op: Operation, arithmetic: Arithmetic) -> Run:
     image = Image.of(args.x.dims, args.layout)
     size = filter_size(args.filter)
     rows, columns = transposed_window(image, size, args.padding, args.stride, args.layout)
-    row_taps, column_taps = _taps(rows), _taps(columns)
+    row_taps, column_taps = taps_of(rows), taps_of(columns)
 
     def sum_products(layer: Layer) -> Run:
         taps = np.ascontiguousarray(layer.weights.transpose(1, 2, 3, 0))
@@ -143,16 +143,3 @@ def _depthwise(filter: Array, window: Window) -> Contract:
         return sums
 
     return contract
-
-
-def _taps(slide: Slide) -> list[tuple[int, slice, slice]]:
-    """For each tap of the window: the positions at which it is inside the axis, and where."""
-    taps = []
-    for tap in range(slide.size):
-        offset = tap - slide.before
-        first = max(0, -(offset // slide.stride))
-        last = min(slide.positions - 1, (slide.length - 1 - offset) // slide.stride)
-        if first <= last:
-            start, end = first * slide.stride + offset, last * slide.stride + offset
-            taps.append((tap, slice(first, last + 1), slice(start, end + 1, slide.stride)))
-    return taps

@@ -69,3 +69,13 @@ def where(op: Operation, arithmetic: Arithmetic) -> Run:
         return np.argwhere(x).astype(np.int64, copy=False)
 
     return run
+
+
+@kernel("litert.UNIQUE")
+def unique(op: Operation, arithmetic: Arithmetic) -> Run:
+    def run(x: Array) -> list[Array]:
+        _, firsts, sorted_indices = np.unique(x, return_index=True, return_inverse=True)
+        kept = np.sort(firsts)
+        return [x[kept], np.searchsorted(kept, firsts[sorted_indices]).astype(op.outputs[1].dtype)]
+
+    return run

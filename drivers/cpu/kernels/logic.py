@@ -4,17 +4,10 @@ import functools
 
 import numpy as np
 
-from drivers.cpu.elementwise import (
-    Binary,
-    Unary,
-    centered,
-    follows_nnapi,
-    requantizer,
-    rescaler,
-    tabulated,
-)
+from drivers.cpu.elementwise import Binary, Unary, centered, follows_nnapi, rescaler
 from drivers.cpu.fixed_point import dequantize
 from drivers.cpu.registry import kernel
+from drivers.cpu.tables import requantizer, tabulated
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
@@ -35,7 +28,9 @@ _PREDICATES: dict[str, Binary] = {
 @kernel(*_PREDICATES)
 def predicate(op: Operation, arithmetic: Arithmetic) -> Run:
     holds = _PREDICATES[op.base_type.name]
-    if not op.args.x.is_quantized:
+    # LiteRT orders 16-bit values as they are stored.
+    ignores_scales = op.args.x.dtype == np.int16 and holds not in (np.equal, np.not_equal)
+    if not op.args.x.is_quantized or ignores_scales:
         return holds
     comparable = _as_real if follows_nnapi(op, arithmetic) else _in_256ths
     value_of_x, value_of_y = (tabulated(comparable(operand), operand) for operand in op.inputs)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from drivers.cpu import fixed_point_functions as fixed
-from drivers.cpu.elementwise import Unary, as_stored, centered, in_float32, interpolated, rescaler
+from drivers.cpu.elementwise import Unary, as_stored, centered, in_float32, rescaler
 from drivers.cpu.fixed_point import (
     multiply_by_quantized_multiplier,
     quantize_multiplier,
@@ -12,6 +12,7 @@ from drivers.cpu.fixed_point import (
     saturate,
 )
 from drivers.cpu.registry import kernel
+from drivers.cpu.tables import interpolated
 from hal.enums import Arithmetic, Layout, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
@@ -25,7 +26,7 @@ _LEAST_NORM = 1e-6
 
 def _unless_empty(op: Operation, run: Unary) -> Unary:
     """An empty tensor has no maximum or mean, and is its own result."""
-    return in_float32(run) if op.args.x.size else np.asarray
+    return in_float32(run) if op.args.x.size else lambda x: x.astype(op.output.dtype)
 
 
 @kernel(OperationType.SOFTMAX)
@@ -72,9 +73,10 @@ def _exponential_tables(op: Operation) -> tuple[Array, Array, Array]:
 def _softmax_8(op: Operation) -> Unary:
     axis, output = op.args.axis, op.output
     _, exps, summands = _exponential_tables(op)
-    # Shares are found in 512ths; this table rounds them to 256ths, as stored.
-    lowest = np.iinfo(output.dtype).min
-    rounded = saturate(rounding_shift_right(np.arange(512), 1) + lowest, output)
+    # Shares are found with one more bit than is stored, which this table rounds off.
+    limits = np.iinfo(output.dtype)
+    bits = limits.bits + 1
+    rounded = saturate(rounding_shift_right(np.arange(1 << bits), 1) + limits.min, output)
 
     def run(stored: Array) -> Array:
         distances = _steps_below_maximum(stored, axis)
@@ -85,7 +87,7 @@ def _softmax_8(op: Operation) -> Unary:
             else fixed.reciprocal(total, _SUM_BITS)
         )
         shares = fixed.multiply(exps.take(distances), inverse)
-        return rounded.take(shares >> (shift + 31 - 9), mode="clip")
+        return rounded.take(shares >> (shift + 31 - bits), mode="clip")
 
     return run
 

@@ -113,7 +113,7 @@ def _layer(op: Operation) -> Recurrence:
         _gate(args.output_state, exponent, *scaled) for scaled in scaled_gates
     )
     logistic16, tanh16 = _tabulated(logistic), _tabulated(tanh)
-    cell_tanh = _tabulated(tanh, 15 + exponent)
+    cell_tanh = _cell_tanh(15 + exponent)
     clip, project = _clipper(args.cell_clip, args.cell_state), _projection(op, cell)
 
     def step(fed: Array, states: States) -> States:
@@ -129,6 +129,13 @@ def _layer(op: Operation) -> Recurrence:
         return project(reveal * cell_tanh(memory)), memory.astype(np.int16)
 
     return Recurrence(feed_all([_feed(args.x, *scaled) for scaled in scaled_gates]), step)
+
+
+def _cell_tanh(integer_bits: int) -> Unary:
+    """Converters give a small cell state more than 15 fractional bits, which tanh cannot use."""
+    if integer_bits >= 0:
+        return _tabulated(tanh, integer_bits)
+    return lambda memory: _tabulated(tanh, 0)(rounding_shift_right(memory, -integer_bits))
 
 
 def _feed(x: Operand, gate: Gate, scale: float) -> Feed:

@@ -2,12 +2,19 @@
 
 import numpy as np
 
-from drivers.cpu.indices import coordinates_of
+from drivers.cpu.indices import check_indices, coordinates_of
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic
 from hal.graph import Operation
 from hal.interpreter import Run
 from hal.operand import Array
+
+_SEGMENT_REDUCTIONS: dict[str, np.ufunc] = {
+    "litert.UNSORTED_SEGMENT_SUM": np.add,
+    "litert.UNSORTED_SEGMENT_PROD": np.multiply,
+    "litert.UNSORTED_SEGMENT_MAX": np.maximum,
+    "litert.UNSORTED_SEGMENT_MIN": np.minimum,
+}
 
 
 @kernel("litert.SCATTER_ND")
@@ -55,3 +62,36 @@ def segment_sum(op: Operation, arithmetic: Arithmetic) -> Run:
         return sums
 
     return run
+
+
+@kernel(*_SEGMENT_REDUCTIONS)
+def unsorted_segments(op: Operation, arithmetic: Arithmetic) -> Run:
+    combine, dtype = _SEGMENT_REDUCTIONS[op.type.name], op.output.dtype
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    extremes: dict[np.ufunc, object] = {np.maximum: limits.min, np.minimum: limits.max}
+    if_empty = extremes.get(combine, combine.identity)
+
+    def run(x: Array, segment_ids: Array) -> Array:
+        kept = segment_ids >= 0
+        check_indices(op, segment_ids[kept], op.args.num_segments, "segment_ids")
+        result = np.full(op.output.dims, if_empty, dtype)
+        combine.at(result, segment_ids[kept], x[kept])
+        return result
+
+    return run
+
+
+@kernel("litert.MATRIX_DIAG")
+def matrix_diag(op: Operation, arithmetic: Arithmetic) -> Run:
+    return lambda x: _set_diagonal(np.zeros(op.output.dims, x.dtype), x)
+
+
+@kernel("litert.MATRIX_SET_DIAG")
+def matrix_set_diag(op: Operation, arithmetic: Arithmetic) -> Run:
+    return lambda x, diagonal: _set_diagonal(x.copy(), diagonal)
+
+
+def _set_diagonal(matrices: Array, diagonal: Array) -> Array:
+    positions = np.arange(diagonal.shape[-1])
+    matrices[..., positions, positions] = diagonal
+    return matrices

@@ -12,14 +12,12 @@ from drivers.cpu.elementwise import (
     follows_nnapi,
     in_float32,
     rescaler,
-    sampled,
     scale_of,
-    tabulated,
-    through_float,
 )
 from drivers.cpu.fixed_point import dequantize, multiply_by_quantized_multiplier
 from drivers.cpu.fixed_point_functions import inverse_sqrt_multiplier
 from drivers.cpu.registry import kernel
+from drivers.cpu.tables import sampled, tabulated, through_float
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run

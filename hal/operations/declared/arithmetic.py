@@ -12,12 +12,12 @@ from hal.operations.type_sets import (
     FLOAT,
     FLOAT16,
     FLOAT32,
+    INT8_WEIGHTS,
     INT32,
     INT64,
     INTEGER,
     QUANT8,
     QUANT8_SIGNED,
-    QUANT8_SYMM,
     QUANT16_SYMM,
     QUANTIZED,
     V1_0,
@@ -71,8 +71,13 @@ def sub(
 def mul(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
-    """Multiply two tensors. A quantised output's scale must exceed the product of theirs."""
-    output = rules.output(x.type)
+    """Multiply two tensors. A quantised output's scale must exceed the product of theirs.
+
+    `litert.MUL` can give 8 bits for 16-bit tensors. It then takes all three to span [-1, 1).
+    """
+    # Left to itself, a builder keeps the type.
+    may_narrow = x.type in QUANT16_SYMM and rules.output_count is not None
+    output = rules.output(QUANTIZED if may_narrow else x.type)
     if x.is_quantized:
         with np.errstate(over="ignore"):
             product = float(np.float32(x.scale * y.scale))
@@ -117,7 +122,7 @@ def minimum(rules: Rules, x: Operand, y: Operand) -> Shape:
 def prelu(rules: Rules, x: Operand, alpha: Operand) -> Shape:
     """Scale negative elements by `alpha`; keep the others. A 16-bit `x` has an 8-bit `alpha`."""
     rules.output(x.type)
-    rules.type(alpha, QUANT8_SIGNED | QUANT8_SYMM if x.type in QUANT16_SYMM else x.type)
+    rules.type(alpha, INT8_WEIGHTS if x.type in QUANT16_SYMM else x.type)
     return rules.broadcast(x, alpha)
 
 

@@ -2,13 +2,14 @@
 
 import math
 
-from hal.enums import OperationType
+from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.parameters import Float32
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
     BOOL8,
+    COMMON_TYPES,
     EXTENSION_TYPES,
     FLOAT,
     FLOAT16,
@@ -27,6 +28,7 @@ from hal.operations.type_sets import (
 )
 
 _CONVERTIBLE = FLOAT | INT32 | QUANT8
+_REQUANTIZABLE = QUANTIZED | INT32 | {OperandType.TENSOR_INT16}
 _COPYABLE = BOOL8 | QUANT8_SIGNED | QUANT8_SYMM | QUANT16_SYMM | QUANT16_ASYMM
 
 
@@ -40,6 +42,25 @@ def quantize(rules: Rules, x: Operand) -> Shape:
         rules.output(QUANTIZED if x.is_quantized else QUANTIZED | PER_CHANNEL)
     else:
         rules.output(QUANT8 | QUANT8_SIGNED)
+    return x.dims
+
+
+@operation("litert.REQUANTIZE", since=_REQUANTIZABLE)
+def requantize(
+    rules: Rules,
+    x: Operand,
+    scale: Float32 = 1.0,
+    zero_point: int = 0,
+    output_scale: Float32 = 2.0,
+    output_zero_point: int = 0,
+) -> Shape:
+    """As `litert.QUANTIZE`, with the scales and zero points given in place of the operands'.
+
+    It serves what no quantised type can hold: int32, and int16 with a zero point.
+    """
+    rules.output(_REQUANTIZABLE)
+    rules.positive(scale=scale, output_scale=output_scale)
+    rules.require(scale < math.inf, "`scale` must be finite")
     return x.dims
 
 
@@ -59,7 +80,7 @@ def dequantize(rules: Rules, x: Operand) -> Shape:
 def cast(rules: Rules, x: Operand) -> Shape:
     """Convert the stored numbers to the output's type, ignoring scales and zero points.
 
-    Fractions are dropped. Numbers out of range are clamped, but wrap round in `litert.CAST`.
+    Fractions are dropped. Numbers out of range are clamped, but integers wrap in `litert.CAST`.
     Types other than float, int32 and unsigned 8-bit can only be copied, except in `litert.CAST`.
     """
     if rules.widened:
@@ -80,4 +101,14 @@ def fake_quant(rules: Rules, x: Operand, min: Float32, max: Float32, num_bits: i
     rules.require(
         (num_bits >= 2) & (num_bits <= 16), f"`num_bits` must be from 2 to 16, not {num_bits}"
     )
+    return x.dims
+
+
+@operation(OperationType.CAST_EX, since=COMMON_TYPES | BOOL8)
+def cast_ex(rules: Rules, x: Operand) -> Shape:
+    """Convert to the output's type, applying the scales and zero points that CAST ignores.
+
+    A quantised result is rounded and an integer one truncated; both saturate.
+    """
+    rules.output(COMMON_TYPES | BOOL8)
     return x.dims

@@ -106,3 +106,12 @@ def where(rules: Rules, x: Operand) -> Shape:
     """Give the coordinates of the elements that are not zero, one in each row."""
     rules.output(INT64)
     return (UNKNOWN, len(x.dims))
+
+
+@operation("litert.UNIQUE", since=MOVABLE)
+def unique(rules: Rules, x: Operand) -> list[Shape]:
+    """Give a vector's distinct elements as they first appear, and each element's index in them."""
+    rules.output_like(x)
+    rules.output(INT_TENSOR)
+    rules.rank(x, 1)
+    return [(UNKNOWN,), x.dims]

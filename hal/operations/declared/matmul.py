@@ -12,12 +12,12 @@ from hal.operations.table import operation
 from hal.operations.type_sets import (
     FLOAT,
     FLOAT32,
+    INT8_WEIGHTS,
     INT32,
     LEVEL_6,
     PER_CHANNEL,
     QUANT8,
     QUANT8_SIGNED,
-    QUANT8_SYMM,
     QUANT16_SYMM,
     V1_0,
     float_and_quant8_since,
@@ -86,7 +86,7 @@ def batch_matmul(
     rules.output(own | INT32 if rules.widened and x.type in QUANT8_SIGNED else own)
     rules.nnapi(len(rules.inputs) == _NNAPI_INPUTS, _TOO_MANY_INPUTS)
     may_mix = rules.widened and x.type in FLOAT32 | QUANT8_SIGNED | QUANT16_SYMM
-    rules.type(y, own | QUANT8_SIGNED | QUANT8_SYMM if may_mix else own)
+    rules.type(y, own | INT8_WEIGHTS if may_mix else own)
     for operand in (x, y):
         rules.nnapi_max_rank(operand)
         require_min_rank(rules, operand, 2)

@@ -2,7 +2,7 @@
 
 import math
 
-from hal.enums import Layout, OperationType
+from hal.enums import Layout, OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.declared.activations import TANH_LEVELS, minus_one_to_one, zero_to_one
 from hal.operations.rules import Rules
@@ -31,9 +31,12 @@ def _along_axis(rules: Rules, x: Operand, axis: int) -> Shape:
 def softmax(rules: Rules, x: Operand, beta: float = 1.0, *, axis: int = -1) -> Shape:
     """`exp(beta * x)`, scaled to sum to 1 along `axis`.
 
-    An 8-bit output spans [0, 1) with scale 1/256.
+    An 8-bit output spans [0, 1) with scale 1/256. For an 8-bit `x`, `litert.SOFTMAX` can also
+    give TENSOR_INT16, whose whole range then spans [0, 1).
     """
-    rules.output(x.type, zero_to_one(x), nnapi_only=True)
+    may_widen = rules.widened and x.dtype.itemsize == 1
+    types = frozenset({x.type, OperandType.TENSOR_INT16}) if may_widen else x.type
+    rules.output(types, zero_to_one(x), nnapi_only=True)
     rules.nnapi_max_rank(x)
     rules.since(V1_2, when=x.rank not in (None, 2, 4))
     rules.require((beta > 0) & (beta < math.inf), f"`beta` must be positive, not {beta}")

@@ -14,10 +14,11 @@ from hal.operations.lstm_cell import (
     check_clips,
 )
 from hal.operations.parameters import Float32, OptionalWeights
-from hal.operations.recurrent_rules import INT8_WEIGHTS, may_be_omitted
+from hal.operations.recurrent_rules import may_be_omitted
 from hal.operations.rules import Rules
 from hal.operations.table import operation
 from hal.operations.type_sets import (
+    INT8_WEIGHTS,
     INT32,
     NO_TYPES,
     QUANT8,
@@ -165,7 +166,7 @@ def _check_scales(
     hidden_scale: float,
 ) -> None:
     exponent = _cell_exponent(rules, cell_state)
-    rules.require(-15 <= exponent <= -9, "must have a scale from 2**-15 to 2**-9", cell_state)
+    rules.require(-30 <= exponent <= -9, "must have a scale from 2**-30 to 2**-9", cell_state)
     rules.require(
         (hidden_zero_point >= -128) & (hidden_zero_point <= 127),
         f"`hidden_zero_point` must be from -128 to 127, not {hidden_zero_point}",

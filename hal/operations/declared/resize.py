@@ -8,6 +8,7 @@ import numpy as np
 from hal.enums import Layout, OperandType, OperationType
 from hal.errors import InvalidModel
 from hal.operand import Operand, Shape
+from hal.operations.movement import MOVABLE
 from hal.operations.parameters import (
     FLOAT_SCALAR,
     INT_SCALAR,
@@ -99,7 +100,7 @@ def resize_bilinear(
 @operation(
     OperationType.RESIZE_NEAREST_NEIGHBOR,
     since=float_and_quant8_since(V1_2),
-    wider=QUANT16_SYMM,
+    wider=MOVABLE,
 )
 def resize_nearest_neighbor(
     rules: Rules,

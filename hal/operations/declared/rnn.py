@@ -4,7 +4,6 @@ from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.parameters import OptionalTensor, OptionalWeights, Weights
 from hal.operations.recurrent_rules import (
-    INT8_WEIGHTS,
     RecurrentActivation,
     backward_and_aux_sizes,
     batch_size,
@@ -19,6 +18,7 @@ from hal.operations.type_sets import (
     FLOAT,
     FLOAT16,
     FLOAT32,
+    INT8_WEIGHTS,
     NO_TYPES,
     QUANT8_SIGNED,
     QUANT16_SYMM,

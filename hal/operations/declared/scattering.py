@@ -14,7 +14,7 @@ from hal.operations.requirements import (
 )
 from hal.operations.rules import Rules
 from hal.operations.table import operation
-from hal.operations.type_sets import FLOAT, INT32, INT64
+from hal.operations.type_sets import FLOAT, FLOAT32, INT32, INT64
 
 
 @operation("litert.SCATTER_ND", since=MOVABLE, typed_by="updates")
@@ -76,3 +76,41 @@ def segment_sum(rules: Rules, x: Operand, segment_ids: Weights) -> Shape:
     ascending = bool(np.all(ids >= 0) and np.all(ids[1:] >= ids[:-1]))
     rules.require(ascending, "must be 0 or more and in ascending order", segment_ids)
     return (int(ids.max(initial=-1)) + 1, *x.dims[1:])
+
+
+def _declare_unsorted_segments(name: str, doc: str) -> None:
+    def segments(rules: Rules, x: Operand, segment_ids: Operand, num_segments: OneInt) -> Shape:
+        rules.output_like(x)
+        rules.type(segment_ids, INT32)
+        require_at_least(rules, "num_segments", [num_segments], 0)
+        indexed_axes = len(segment_ids.dims)
+        rules.shape(segment_ids, x.dims[:indexed_axes])
+        return (num_segments, *x.dims[indexed_axes:])
+
+    segments.__doc__ = f"{doc} the slices of `x` that have the same id. A negative id drops one."
+    operation(f"litert.UNSORTED_SEGMENT_{name}", since=FLOAT32 | INT32)(segments)
+
+
+_declare_unsorted_segments("SUM", "Add up")
+_declare_unsorted_segments("PROD", "Multiply")
+_declare_unsorted_segments("MAX", "Take the largest elements of")
+_declare_unsorted_segments("MIN", "Take the smallest elements of")
+
+
+@operation("litert.MATRIX_DIAG", since=MOVABLE)
+def matrix_diag(rules: Rules, x: Operand) -> Shape:
+    """Make each row of `x` the diagonal of a square matrix whose other stored values are 0."""
+    rules.output_like(x)
+    require_min_rank(rules, x, 1)
+    return (*x.dims, x.dims[-1])
+
+
+@operation("litert.MATRIX_SET_DIAG", since=MOVABLE)
+def matrix_set_diag(rules: Rules, x: Operand, diagonal: Operand) -> Shape:
+    """Replace the diagonal of each matrix in the last two axes."""
+    rules.output_like(x)
+    rules.type(diagonal, x.type)
+    require_min_rank(rules, x, 2)
+    *batches, rows, columns = x.dims
+    rules.shape(diagonal, (*batches, min(rows, columns)))
+    return x.dims

@@ -168,6 +168,18 @@ def test_comparisons(rng, name, dtype):
     assert_agrees_on(name, [x, y], [Tensor("bool", (150, 150))])
 
 
+@pytest.mark.parametrize("name", ["LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "EQUAL"])
+def test_comparisons_of_neighbouring_16_bit_values(rng, name):
+    x, y = (drawn(rng, (150,), "int16", low=-30, high=30) for _ in range(2))
+    assert_agrees_on(name, [x, y], [Tensor("bool", (150,))])
+
+
+@pytest.mark.parametrize(("dtype", "zero_point"), [("int8", 0), ("uint8", 128)])
+def test_a_16_bit_product_can_have_8_bits(rng, dtype, zero_point):
+    x, y = (random_tensor(rng, (2000,), "int16", scale=2**-15) for _ in range(2))
+    assert_agrees_on("MUL", [x, y], [Tensor(dtype, x.shape, scale=2**-7, zero_point=zero_point)])
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int64", "bool", *QUANTIZED])
 @pytest.mark.parametrize(
     ("name", "condition_shape", "y_shape"),
@@ -365,7 +377,9 @@ CAST_TYPES = ["float32", "float16", "int32", "int64", "int16", "uint8", "bool"]
 
 @pytest.mark.parametrize("source", CAST_TYPES)
 def test_casts(rng, source):
-    x = random_tensor(rng, SHAPE, source, **({"low": 0, "high": 200} if "float" in source else {}))
+    x = random_tensor(rng, SHAPE, source, **({"low": -9, "high": 300} if "float" in source else {}))
+    if "float" in source:
+        x.value.flat[:5] = [np.nan, np.inf, -np.inf, 6e4, -6e4]
     for target in CAST_TYPES:
         assert_agrees_on("CAST", [x], [Tensor(target, SHAPE)], tolerance=0)
 

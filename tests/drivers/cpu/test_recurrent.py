@@ -173,6 +173,15 @@ def test_a_quantised_lstm_without_layer_norm_still_has_biases_and_peepholes():
     assert output.item() == round(128 * revealed)
 
 
+def test_a_cell_state_may_have_more_than_15_fractional_bits():
+    b = ModelBuilder()
+
+    _, memory, output = execute(b, quantized_lstm(b, cell_scale=2**-16))
+
+    assert memory.item() == 32767, "the cell state saturates, just under 0.5"
+    assert output.item() == round(128 * sigmoid(-0.25 + 0.25 * 0.5) * math.tanh(0.5))
+
+
 @pytest.mark.parametrize(("scale", "message"), [(0.0003, "power of two"), (0.5, "a scale from")])
 def test_a_quantised_cell_state_needs_a_small_power_of_two_as_its_scale(scale, message):
     with pytest.raises(InvalidModel, match=message):

@@ -1,0 +1,70 @@
+"""Recipes for TensorFlow's operations that have no relative in NNAPI."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from drivers.kit.generation.draw import Draw
+from drivers.kit.generation.recipes import Arguments, recipe
+from hal.enums import PaddingCode
+from hal.operations.declared.volumes import volume_slides
+
+
+@recipe("litert.CONV_3D", "litert.CONV_3D_TRANSPOSE")
+def conv_3d(draw: Draw) -> Arguments:
+    draw.require(draw.given is None)
+    strides, dilations = ([draw.pick(1, 1, 2) for _ in "dhw"] for _ in range(2))
+    padding = draw.pick(*PaddingCode)
+    volume = (draw.pick(1, 2), *(draw.between(5, 8) for _ in "dhw"), draw.between(1, 4))
+    window, channels = [draw.between(1, 3) for _ in "dhw"], draw.between(1, 4)
+    filter = draw.tensor((*window, volume[4], channels), coarse=True)
+    arguments: Arguments = {"filter": filter, "padding": padding}
+    for axis, stride, dilation in zip("dhw", strides, dilations, strict=True):
+        arguments |= {f"stride_{axis}": stride, f"dilation_{axis}_factor": dilation}
+    if draw.declaration.name == "litert.CONV_3D":
+        bias = draw.tensor((channels,), coarse=True)
+        return arguments | {"x": draw.main(volume, coarse=True), "bias": bias}
+    slides = volume_slides(volume, filter, padding, strides, dilations)
+    x = draw.main((volume[0], *(slide.positions for slide in slides), channels), coarse=True)
+    return arguments | {"x": x, "shape": volume}
+
+
+@recipe("litert.NON_MAX_SUPPRESSION_V4", "litert.NON_MAX_SUPPRESSION_V5")
+def non_max_suppression(draw: Draw) -> Arguments:
+    """Scores are distinct, and no overlap of these small whole boxes is near the threshold."""
+    count = draw.between(8, 16)
+    corners = draw.arrays.integers(0, 4, (count, 2))
+    boxes = np.hstack([corners, corners + draw.arrays.integers(1, 4, (count, 2))])
+    arguments = {
+        "boxes": draw.main_holding(boxes),
+        "scores": draw.feed(draw.holding(draw.arrays.permutation(count) / 16)),
+        "max_detections": draw.between(3, 8),
+        "iou_threshold": draw.holding(0.35),
+        "score_threshold": draw.holding(0.1),
+    }
+    is_soft = draw.declaration.name.endswith("V5")
+    return arguments | {"sigma": draw.holding(0.5 * (not draw.half))} if is_soft else arguments
+
+
+@recipe(*(f"litert.UNSORTED_SEGMENT_{name}" for name in ("SUM", "PROD", "MAX", "MIN")))
+def unsorted_segments(draw: Draw) -> Arguments:
+    x = draw.main((draw.between(4, 6), draw.between(2, 9)), coarse=True, bits=4)
+    # Every segment gets a row, as an empty one would hold a float too large for a relaxed model.
+    ids = draw.arrays.permutation(np.resize([0, 1, 2, -1], x.dims[0]))
+    return {"x": x, "segment_ids": draw.indices(ids), "num_segments": 3}
+
+
+@recipe("litert.MATRIX_SET_DIAG")
+def matrix_set_diag(draw: Draw) -> Arguments:
+    x = draw.main(draw.shape(2, 4))
+    return {"x": x, "diagonal": draw.partner((*x.dims[:-2], min(x.dims[-2:])), like=x)}
+
+
+@recipe("litert.MATRIX_DIAG")
+def matrix_diag(draw: Draw) -> Arguments:
+    return {"x": draw.main((draw.between(1, 4), draw.between(2, 6)))}
+
+
+@recipe("litert.UNIQUE")
+def unique(draw: Draw) -> Arguments:
+    return {"x": draw.main_holding(draw.arrays.integers(0, 6, draw.between(5, 20)))}

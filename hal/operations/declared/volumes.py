@@ -1,0 +1,109 @@
+"""Convolutions over three axes: tensors are [batch, depth, height, width, channels]."""
+
+from collections.abc import Sequence
+
+from hal.enums import FusedActivation, PaddingCode
+from hal.operand import Operand, Shape
+from hal.operations.parameters import Ints, OptionalWeights, Weights
+from hal.operations.requirements import require_at_least, require_entries
+from hal.operations.rules import Rules
+from hal.operations.table import operation
+from hal.operations.type_sets import FLOAT32
+from hal.operations.weighted import check_bias_length
+from hal.operations.windows import Slide
+
+
+@operation("litert.CONV_3D", since=FLOAT32)
+def conv_3d(
+    rules: Rules,
+    x: Operand,
+    filter: Weights,
+    bias: OptionalWeights = None,
+    padding: PaddingCode = PaddingCode.SAME,
+    stride_d: int = 1,
+    stride_h: int = 1,
+    stride_w: int = 1,
+    activation: FusedActivation = FusedActivation.NONE,
+    dilation_d_factor: int = 1,
+    dilation_h_factor: int = 1,
+    dilation_w_factor: int = 1,
+) -> Shape:
+    """Convolve a volume with a filter of shape [depth, height, width, inputs, outputs]."""
+    strides = (stride_d, stride_h, stride_w)
+    dilations = (dilation_d_factor, dilation_h_factor, dilation_w_factor)
+    _check_operands(rules, x, filter, bias, strides, dilations)
+    *_, inputs, outputs = filter.dims
+    _check_channels(rules, x, inputs)
+    check_bias_length(rules, bias, outputs)
+    slides = volume_slides(x.dims, filter, padding, strides, dilations)
+    for slide in slides:
+        rules.require(slide.positions > 0, "reaches further than the padded input", filter)
+    return (x.dims[0], *(slide.positions for slide in slides), outputs)
+
+
+@operation("litert.CONV_3D_TRANSPOSE", since=FLOAT32, typed_by="x")
+def conv_3d_transpose(
+    rules: Rules,
+    shape: Ints,
+    filter: Weights,
+    x: Operand,
+    bias: OptionalWeights = None,
+    padding: PaddingCode = PaddingCode.SAME,
+    stride_d: int = 1,
+    stride_h: int = 1,
+    stride_w: int = 1,
+    activation: FusedActivation = FusedActivation.NONE,
+    dilation_d_factor: int = 1,
+    dilation_h_factor: int = 1,
+    dilation_w_factor: int = 1,
+) -> Shape:
+    """The gradient of the `litert.CONV_3D` that would turn a volume of `shape` into `x`."""
+    strides = (stride_d, stride_h, stride_w)
+    dilations = (dilation_d_factor, dilation_h_factor, dilation_w_factor)
+    _check_operands(rules, x, filter, bias, strides, dilations)
+    *_, outputs, inputs = filter.dims
+    _check_channels(rules, x, inputs)
+    check_bias_length(rules, bias, outputs)
+    require_entries(rules, "shape", shape, 5)
+    require_at_least(rules, "shape", shape, 0)
+    rules.require(shape[4] == outputs, f"`shape` must end in the filter's {outputs} outputs")
+    slides = volume_slides(shape, filter, padding, strides, dilations)
+    rules.shape(x, (shape[0], *(slide.positions for slide in slides), inputs))
+    return shape
+
+
+def volume_slides(
+    shape: Shape,
+    filter: Operand,
+    padding: PaddingCode,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+) -> list[Slide]:
+    """How the filter moves along the depth, height and width of a volume of this shape."""
+    slides = map(Slide, shape[1:4], filter.dims, strides, dilations)
+    return [slide.padded_same() if padding == PaddingCode.SAME else slide for slide in slides]
+
+
+def _check_operands(
+    rules: Rules,
+    x: Operand,
+    filter: Operand,
+    bias: Operand | None,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+) -> None:
+    rules.output(x.type)
+    for operand in (filter, bias or filter):
+        rules.type(operand, x.type)
+    rules.rank(x, 5)
+    rules.rank(filter, 5)
+    require_at_least(rules, "stride", strides, 1)
+    require_at_least(rules, "dilation", dilations, 1)
+    for size in filter.dims:
+        rules.require(size > 0, "cannot be empty", filter)
+
+
+def _check_channels(rules: Rules, x: Operand, expected: int) -> None:
+    channels = x.dims[4]
+    message = f"the input has {channels} channels but the filter expects {expected}"
+    rules.require(channels == expected, message)
