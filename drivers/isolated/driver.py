@@ -128,10 +128,15 @@ class IsolatedDriver(Driver):
         vars(self).update(self._session.greeting.identity)
 
     def _live_session(self) -> Session:
+        if not (self._closed or self._session.child.is_alive):
+            try:
+                self._start(self._session.restarts)
+            except HalError as error:
+                raise DeadObject(f"the driver cannot be restarted: {error}") from error
         if self._closed:
+            # Another thread may have closed the driver while this one started a child.
+            self._session.child.kill()
             raise BadState("the driver is closed", where=self.name)
-        if not self._session.child.is_alive:
-            self._start(self._session.restarts)
         return self._session
 
     def _polled(self) -> Session:

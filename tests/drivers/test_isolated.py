@@ -9,6 +9,7 @@ from contextlib import closing
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -144,6 +145,31 @@ def test_the_runtime_falls_back_and_returns(driver, inputs, cause):
     assert (placed(after), moves(after)) == ([("fragile", [0])], [])
 
 
+@pytest.mark.slow
+def test_the_fallback_serves_for_as_long_as_the_driver_cannot_restart(tmp_path):
+    (device_file := tmp_path / "npu0").write_text("1")
+    driver = IsolatedDriver(partial(crashing.driver_behind, device_file))
+    with Runtime([driver, CpuDriver()]) as runtime:
+        compilation = runtime.compile(relu_model(), devices=["fragile"])
+        device_file.unlink()
+        compilation.execute(*SEGFAULT)
+        unplugged = compilation.execute(*FINE)
+        device_file.write_text("1")
+        back = compilation.execute(*FINE)
+    assert "cannot be restarted" in str(unplugged.fallbacks[0].cause)
+    assert (placed(unplugged), placed(back)) == ([("cpu", [0])], [("fragile", [0])])
+
+
+@pytest.mark.slow
+def test_an_interrupted_call_leaves_no_stale_reply(driver, monkeypatch):
+    pid = driver.apply(process_id)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("drivers.isolated.wire.receive", Mock(side_effect=KeyboardInterrupt))
+        driver.apply(process_id)
+    assert ends(pid)
+    assert driver.apply(attrgetter("name")) == "fragile"
+
+
 def test_a_device_file_can_isolate_its_driver(tmp_path):
     file = tmp_path / "board.yaml"
     compute = "driver: 'tests.support.crashing:Fragile', options: {version: '9'}"
@@ -219,6 +245,7 @@ def test_a_driver_that_cannot_be_loaded_is_the_same_error_as_in_process():
     assert "npu" in refusal.value.hint
 
 
+@pytest.mark.slow
 def test_a_simulated_device_keeps_its_costs_and_its_virtual_time():
     model = load_model("zoo:kws_int8")
     device = {"name": "npu", "latency": {"per_invoke": "2 ms"}}

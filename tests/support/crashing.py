@@ -63,6 +63,10 @@ class Fragile(Driver):
         return interpret(model, {OperationType.RELU: relu})
 
 
+def driver_behind(device_file):
+    return Fragile(device_file.read_text())
+
+
 def relu_model():
     b = ModelBuilder("relu")
     return b.build(b.relu(b.input([1])))
