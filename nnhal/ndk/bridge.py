@@ -92,7 +92,8 @@ class _Binding:
             return int(value)
         code: int = ResultCode.NO_ERROR
         if isinstance(value, ResultWithCode):
-            value, code = value.value, value.code
+            code = value.code
+            value = value.value
         if result:
             _store(result, given[result.name], value)
         return code

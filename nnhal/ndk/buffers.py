@@ -10,13 +10,15 @@ from hal.operand import Array, Operand
 
 MAX_BUFFER_BYTES = 2**32 - 1
 
+# One array type serves every length, as making a ctypes type is slow.
+_Bytes = ctypes.c_uint8 * MAX_BUFFER_BYTES
+
 
 def bytes_at(address: int, length: int) -> Array:
     """The program's memory itself, not a copy."""
     if not 0 < length <= MAX_BUFFER_BYTES:
         raise BadInput(f"a buffer must have from 1 to {MAX_BUFFER_BYTES:,} bytes, not {length:,}")
-    # One array type serves every length, as ctypes keeps each type that it makes.
-    return np.frombuffer((ctypes.c_uint8 * MAX_BUFFER_BYTES).from_address(address), "u1", length)
+    return np.frombuffer(memoryview(_Bytes.from_address(address)), np.uint8, length)
 
 
 def fitted(operand: Operand, buffer: Array, *, padded: bool = False) -> Array:
