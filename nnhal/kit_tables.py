@@ -31,7 +31,11 @@ _WORDS = {
 }
 
 
-def print_indented(text: str) -> None:
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _print_indented(text: str) -> None:
     print_line(textwrap.indent(text, "  "))
 
 
@@ -41,13 +45,15 @@ def print_conformance(report: Report, rerun: Rerun, *, matrix: bool, verbose: bo
     for check, outcome, _ in shown:
         blame = "+".join(outcome.blamed)
         print_line(f"FAILED {check.name}" + (f" ({blame})" if blame not in check.name else ""))
-        print_indented(f"{outcome.message}\nrerun: {rerun(check)}\n")
+        _print_indented(f"{outcome.message}\nrerun: {rerun(check)}\n")
     if len(shown) < len(failures):
-        print_line(f"{len(failures) - len(shown):,} more failures; --verbose shows them all.\n")
+        print_line(
+            f"{_count(len(failures) - len(shown), 'more failure')}; --verbose shows them all.\n"
+        )
     if matrix:
         _print_matrix(report)
     # With nothing passed, the reasons for declining are all that there is to go on.
-    if verbose or not (failures or report.with_verdict(Verdict.PASSED)):
+    if verbose or (report.problems and not failures and not report.fixed):
         _print_reasons(report, Verdict.UNSUPPORTED, None if verbose else 5)
     _print_reasons(report, Verdict.NOT_RUN, None)
     if report.blamed:
@@ -123,10 +129,9 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
         rows = [[format_indices(sorted(part.operations)), *_error_cells(part)] for part in joined]
         print_table(["Together", *_ERRORS, "Result"], rows, numeric=_ERRORS)
     print_line()
-    partitions = len(comparison.partitions)
     print_line(
         f"The driver took {len(comparison.taken)} of {len(comparison.layers)} operations, "
-        f"in {partitions} partition{'s' * (partitions != 1)}."
+        f"in {_count(len(comparison.partitions), 'partition')}."
     )
     if comparison.ran_whole:
         _print_agreement(comparison)
@@ -157,7 +162,8 @@ def _print_agreement(comparison: Comparison) -> None:
 
 def print_fuzzing(fuzzing: Fuzzing, saved: Saved) -> None:
     run = fuzzing.operations_run
-    line = f"{fuzzing.passed:,} graphs passed, with {run.total():,} operations of {len(run)} kinds"
+    line = f"{_count(fuzzing.passed, 'graph')} passed, with {_count(run.total(), 'operation')}"
+    line += f" of {_count(len(run), 'kind')}"
     print_line(line + f"; {fuzzing.unsupported:,} unsupported" * bool(fuzzing.unsupported))
     print_line(f"FAIL: {fuzzing.problem}" if fuzzing.problem else "PASS")
     if fuzzing.finding:
@@ -166,7 +172,7 @@ def print_fuzzing(fuzzing: Fuzzing, saved: Saved) -> None:
         for op in outcome.case.model.operations:
             tensors = ", ".join(_tensor(operand) for operand in op.inputs if operand.is_tensor)
             results = ", ".join(map(_tensor, op.outputs))
-            print_indented(f"{results} = {op.type.name}({tensors})")
+            _print_indented(f"{results} = {op.type.name}({tensors})")
         _print_failure(outcome, saved)
 
 
@@ -176,4 +182,4 @@ def _tensor(operand: Operand) -> str:
 
 
 def _print_failure(outcome: Outcome, saved: Saved) -> None:
-    print_indented(f"{outcome.message}\nsaved as {saved['case_file']}\nrerun: {saved['rerun']}")
+    _print_indented(f"{outcome.message}\nsaved as {saved['case_file']}\nrerun: {saved['rerun']}")

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from drivers.kit.cases import Case, Expected
+from drivers.kit.cases import Case, Expected, is_random
 from drivers.kit.tolerances import Tolerance, nnapi_tolerance
 from hal.enums import FeatureLevel
 from hal.errors import BadInput, InvalidModel
@@ -101,6 +101,10 @@ def write_cases(cases: Iterable[Case], path: StrPath) -> None:
 def check_destination(path: StrPath) -> None:
     """Refuse now what `write_cases` would refuse after a long run."""
     _suffix(path)
+    require_folder(path)
+
+
+def require_folder(path: StrPath) -> None:
     if not Path(path).parent.is_dir():
         raise BadInput("the folder does not exist", where=path)
 
@@ -175,6 +179,8 @@ def _case(record: CaseRecord, name: str) -> Case:
         if record.expect_failure:
             return case
         raise
+    if record.distribution_tolerance and not is_random(model.operations[-1]):
+        raise BadInput("`distribution_tolerance` is for a model that ends in RANDOM_MULTINOMIAL")
     inputs = _inputs(record, model)
     outputs = [] if record.expect_failure else _outputs(record, model)
     # Drivers see state as further inputs and outputs.

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from pathlib import Path
 
 from drivers.kit.blame import run_and_blame
@@ -16,7 +17,7 @@ from hal.driver import Driver
 from hal.enums import Arithmetic
 from hal.errors import BadInput
 from hal.files import StrPath
-from hal.names import canonical, suggest
+from hal.names import suggest
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +42,15 @@ class Check:
 
     def matches(self, pattern: str) -> bool:
         """Whether `pattern` is its name or operation, a glob of these, or a folder of its name."""
-        wanted, name = canonical(pattern).rstrip("/"), canonical(self.name)
-        return (
-            name == wanted
-            or fnmatchcase(name, wanted)
-            or fnmatchcase(name, f"{wanted}/*")
-            or fnmatchcase(canonical(self.operation), wanted)
-        )
+        matcher = _matcher(pattern)
+        return bool(matcher.match(self.name) or matcher.match(self.operation))
+
+
+@functools.cache
+def _matcher(pattern: str) -> re.Pattern[str]:
+    glob = re.sub("(?i)^ANEURALNETWORKS_", "", pattern.strip().rstrip("/"))
+    spellings = (rf"{re.escape(pattern)}\Z", translate(glob), translate(f"{glob}/*"))
+    return re.compile("|".join(spellings), re.IGNORECASE)
 
 
 def file_checks(path: StrPath, exact: Arithmetic | None = None) -> list[Check]:

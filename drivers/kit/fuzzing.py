@@ -15,10 +15,10 @@ from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.graphs import random_graph_case
 from drivers.kit.generation.single import flavours_of, single_case, testable_operations
 from drivers.kit.outcomes import Outcome, Verdict
-from drivers.kit.running import claims, run_case
+from drivers.kit.running import claims, require_support, run_case, run_trial
 from drivers.kit.traces import Trace
 from hal.driver import Driver
-from hal.errors import HalError
+from hal.errors import DeviceError, HalError
 from hal.operations.table import Declaration, declaration_of
 
 USUAL_TYPES = (
@@ -166,5 +166,11 @@ def _claimed(driver: Driver, operations: Sequence[Declaration], types: Sequence[
 def _takes(driver: Driver, declaration: Declaration, flavour: Flavour) -> bool:
     with suppress(Unsuitable):
         probes = (single_case(declaration, flavour, number, seed=0) for number in _PROBES)
-        return any(case.model and claims(case.model, driver) for case in probes)
+        for case in probes:
+            outcome = run_trial(driver, require_support, case.model)
+            if outcome.verdict is Verdict.FAILED:
+                hint = f"fix that first, or pass `--skip {declaration.name}`"
+                raise DeviceError(outcome.message, where=case.name, hint=hint)
+            if outcome.verdict is Verdict.PASSED:
+                return True
     return False

@@ -13,6 +13,7 @@ from drivers.isolated.driver import IsolatedDriver
 from drivers.kit.cases import Case, Expected, copies
 from drivers.kit.outcomes import PASSED, Outcome, Verdict, not_applicable, unsupported
 from drivers.kit.tolerances import find_mismatch
+from drivers.kit.traces import Trace
 from hal.driver import Driver, ExecuteOptions, PreparedModel, PrepareOptions, Supported, Unsupported
 from hal.errors import DeadObject, HalError, Hung
 from hal.model import Model
@@ -194,7 +195,8 @@ def _fault(case: Case, operand: Operand, expected: Expected, actual: Array) -> o
 
 def _distribution_fault(case: Case, samples: Array) -> str | None:
     assert case.model
-    logits = case.inputs[0] if case.inputs else case.model.operations[-1].inputs[0].value
+    operand = case.model.operations[-1].inputs[0]
+    logits = Trace(case.model, case.inputs).tensors.get(operand.index, operand.value)
     assert logits is not None
     weights = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
     wanted = weights / weights.sum(axis=-1, keepdims=True)

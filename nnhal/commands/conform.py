@@ -45,7 +45,7 @@ def conform(
     as_json: JsonFlag = False,
 ) -> None:
     """Test a driver against the reference driver and the contract."""
-    from drivers.kit.case_files import check_destination, write_cases
+    from drivers.kit.case_files import check_destination, require_folder, write_cases
     from drivers.kit.checks import file_checks, select
     from drivers.kit.conformance import run_checks
     from drivers.kit.known_failures import read_known_failures
@@ -59,6 +59,8 @@ def conform(
     known = read_known_failures(known_failures) if known_failures else {}
     if save:
         check_destination(save)
+    if junit:
+        require_folder(junit)
     # The driver comes first, because its module may declare operations.
     with flags.open_driver(driver, in_process, timeout, allow_code) as subject:
         if cases:

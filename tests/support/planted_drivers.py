@@ -7,10 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from drivers import CpuDriver
-from hal import Capabilities, DeviceError, FusedActivation, OperationType, PreparedModel
+from hal import (
+    Capabilities,
+    DeviceError,
+    ExecutionPreference,
+    FusedActivation,
+    OperationType,
+    PreparedModel,
+    Unsupported,
+)
 from hal.graph import Graph
 from hal.operations.parameters import int_scalars
 from tests.support.kit_drivers import Altered, Function
+from tests.support.planted_kernels import same_padding_on_the_wrong_side
 
 
 class Wrapping(CpuDriver):
@@ -149,6 +158,51 @@ class FailsWhenLate(Wrapping):
 class DeclaresZeroCost(Wrapping):
     def capabilities(self):
         return Capabilities.uniform(exec_time=0, power_usage=0)
+
+
+class HasNoVersion(Wrapping):
+    version = ""
+
+
+class IsWrongAtLowPower(Wrapping):
+    def prepare_with(self, model, options):
+        prepared = super().prepare_with(model, options)
+        if options.preference is not ExecutionPreference.LOW_POWER:
+            return prepared
+        return Function(lambda inputs: [np.round(x, 1) for x in prepared.execute(inputs)])
+
+
+class EndsLoopsQuietly(Wrapping):
+    def wrap(self, model, prepared):
+        return Function(list) if has(model, OperationType.WHILE) else prepared
+
+
+class RunsOutOfSlots(Wrapping):
+    """Preparing uses up something that `supports` looks at."""
+
+    def __init__(self):
+        super().__init__()
+        self._prepared = []
+
+    def supported_operations(self, model):
+        if self._prepared.count(model) >= 2:
+            return [Unsupported("out of slots")] * len(model.operations)
+        return super().supported_operations(model)
+
+    def rewrite(self, model):
+        self._prepared.append(model)
+        return model
+
+
+class WrongInOneLayer(Altered):
+    """Pads on the wrong side, in the one such layer of MobileNet v2 that halves 28 to 14."""
+
+    def __init__(self):
+        def change(op, reference):
+            halves_28 = (op.args.x.dims[1], op.output.dims[1]) == (28, 14)
+            return same_padding_on_the_wrong_side(op, reference) if halves_28 else reference(op)
+
+        super().__init__("DEPTHWISE_CONV_2D", change)
 
 
 class Crashes(Altered):

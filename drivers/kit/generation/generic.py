@@ -67,7 +67,7 @@ def _related_shape(draw: Draw, shape: Shape) -> Shape:
     other = draw.between(2, 5)
     last = shape[-1:]
     related = [shape, last, (1,), shape[:1], (other,), (other, *last), (*last, other), shape[::-1]]
-    return draw.random.choice(related)
+    return draw.random.choice([*related, last, last])
 
 
 def _attribute(draw: Draw, parameter: Parameter, annotation: Any, x: Operand) -> Any:
@@ -85,6 +85,8 @@ def _attribute(draw: Draw, parameter: Parameter, annotation: Any, x: Operand) ->
         return draw.axis(len(x.dims)) if "axis" in parameter.name else _small_integer(draw)
     if PaddingCode in getattr(annotation, "__args__", ()):
         return draw.pick(*PaddingCode)
+    if "axes" in parameter.name and draw.chance(0.7):
+        return [draw.axis(len(x.dims))]
     # Any other codec is given operands of the types that one of its forms lists.
     form = draw.random.choice(parameter.codec.forms)
     return [_attribute_operand(draw, types, x) for types in form]

@@ -17,7 +17,7 @@ from hal.operations.declared.opaque import UNKNOWN_OPERATION
 from hal.operations.table import Declaration, OperationKind, declarations
 from hal.operations.type_sets import EXTENSION_TYPES, NO_TYPES
 
-_ATTEMPTS = 200
+_ATTEMPTS = 500
 _ATTEMPTS_FOR_A_TELLING_CASE = 10
 _LARGE = 6_000
 _LARGE_IN_8_BITS = 80_000

@@ -24,6 +24,7 @@ from hal.operations.table import AnyOperationType
 
 _LARGEST_HALF = 60_000
 _NUDGES = 4
+_ATTEMPTS_NEAR_EXACT = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,7 @@ def draw_step(draw: Draw) -> tuple[Step, Assembly]:
         draw.require(result.size)
         if result.dtype.kind == "f":
             draw.require(abs(result).max() < (_LARGEST_HALF if draw.half else np.inf))
+    draw.require(draw.attempt >= _ATTEMPTS_NEAR_EXACT or _is_near_exact(step, results))
     if draw.fragile:
         draw.require(_is_steady(draw, alone, results))
     outputs = [
@@ -98,12 +100,12 @@ def _unfinished_step(draw: Draw) -> Step:
             raise
         # The rules leave the output's scale open. A huge one passes them all for now.
         outputs = check_operation(declaration, inputs, replace(wanted, scale=1e9)).outputs
-        outputs = _calibrated(draw, Step(declaration.type, inputs, outputs, fed))
+        return _calibrated(draw, Step(declaration.type, inputs, outputs, fed))
     return Step(declaration.type, inputs, outputs, fed)
 
 
-def _calibrated(draw: Draw, step: Step) -> tuple[Operand, ...]:
-    """The outputs, with quantisations that suit their real values."""
+def _calibrated(draw: Draw, step: Step) -> Step:
+    """The step with its real results, and with output quantisations that suit those."""
     alone = assemble([step], step.outputs, relaxed=False)
     results = real_results(alone.model, alone.inputs)
     outputs = list(step.outputs)
@@ -119,7 +121,18 @@ def _calibrated(draw: Draw, step: Step) -> tuple[Operand, ...]:
             above = -above
         scale, zero_point = quantization_for(output.type, low - below, high + above)
         outputs[position] = output.evolved(scale=scale, zero_point=zero_point)
-    return tuple(outputs)
+    return replace(step, outputs=outputs, results=results or ())
+
+
+def _is_near_exact(step: Step, results: Sequence[Array]) -> bool:
+    """Whether 8-bit results are under a step from the real ones, so that exact rounding passes."""
+    for output, real, stored in zip(step.outputs, step.results, results, strict=False):
+        if output.is_quantized and output.dtype.itemsize == 1:
+            bounds = np.iinfo(output.dtype)
+            exact = np.clip(real / output.scale + output.zero_point, bounds.min, bounds.max)
+            if abs(exact - stored).max() >= 1:
+                return False
+    return True
 
 
 def _range(values: Array) -> tuple[float, float]:

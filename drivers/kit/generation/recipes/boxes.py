@@ -8,6 +8,7 @@ from drivers.kit.generation.draw import Draw, in_layout
 from drivers.kit.generation.recipes import Arguments, recipe
 from hal.enums import OperandType
 from hal.operand import Array, Operand, Shape
+from hal.operations.rules import OutputRequest
 
 _COORDINATES = (0.125, 0)
 _SCORE_THRESHOLD = 0.3017
@@ -46,8 +47,9 @@ def region(draw: Draw) -> Arguments:
     boxes = _boxes(draw, count, (width - 1) * width_stride, (height - 1) * height_stride)
     # Bins of a half or a quarter have edges that no rounding moves.
     size = draw.pick((2, 2), (2, 4), (4, 1))
+    x = draw.main(shape, 1, lopsided=True)
     arguments = {
-        "x": draw.main(shape, 1, lopsided=True),
+        "x": x,
         "boxes": draw.maybe_feed(_coordinates(draw, boxes)),
         "batch_indices": _batch_indices(draw, batches, count),
         "height": size[0],
@@ -57,6 +59,9 @@ def region(draw: Draw) -> Arguments:
         "layout": layout,
     }
     if draw.declaration.name == "ROI_ALIGN":
+        if draw.quantized:
+            # Android rounds the bilinear weights to 8 bits, which a finer output would show.
+            draw.outputs = OutputRequest(scale=2 * x.scale, zero_point=x.zero_point // 2)
         samples = draw.pick((2, 2), (0, 0), (1, 4))
         arguments |= {"height_samples": samples[0], "width_samples": samples[1]}
     return arguments

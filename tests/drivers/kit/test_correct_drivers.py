@@ -1,0 +1,90 @@
+"""Drivers that are right pass the default run, however they round and whatever they leave out."""
+
+import pytest
+
+from drivers import CpuDriver, load_driver
+from drivers.kit.generation.single import flavours_of
+from drivers.kit.generation.single import testable_operations as operations_with_cases
+from drivers.kit.outcomes import Verdict
+from drivers.kit.reports import matrix
+from hal import Arithmetic, FeatureLevel, OperationType
+from tests.support.kit_checks import failures, run_default
+from tests.support.kit_drivers import Altered, Idle, Narrow, RoundsOnce, sums_one_by_one
+
+EIGHT_BIT = ("quant8_asymm", "quant8_asymm_signed")
+ROUNDING_OPERATIONS = (
+    "ADD SUB MUL CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D FULLY_CONNECTED "
+    "AVERAGE_POOL_2D MEAN LOGISTIC TANH SOFTMAX HARD_SWISH PRELU RESIZE_BILINEAR "
+    "L2_NORMALIZATION CONCATENATION MAXIMUM RSQRT BATCH_MATMUL ROI_ALIGN"
+)
+
+
+def test_every_operation_and_type_has_valid_cases_which_the_shipped_cpu_passes():
+    report = run_default(load_driver("cpu"))
+
+    unexpected = {
+        check.name: outcome
+        for check, outcome, _ in report.results
+        if outcome.verdict not in (Verdict.PASSED, Verdict.NOT_APPLICABLE)
+    }
+    assert unexpected == {}
+    cells = matrix(report)
+    assert {t.name for t in OperationType} - cells.keys() == {"OEM_OPERATION"}
+    for declaration in operations_with_cases():
+        for flavour in flavours_of(declaration):
+            assert cells[declaration.name][flavour.label][Verdict.PASSED] >= 2
+
+
+@pytest.mark.parametrize(
+    "device", [*(pytest.param(name, marks=pytest.mark.slow) for name in ("gpu", "dsp")), "npu"]
+)
+def test_a_shipped_accelerator_passes(device):
+    report = run_default(load_driver(device))
+
+    assert (failures(report), report.problems) == ({}, [])
+    assert len(report.with_verdict(Verdict.PASSED)) > 1000
+    assert report.with_verdict(Verdict.UNSUPPORTED)
+
+
+@pytest.mark.parametrize(
+    "driver",
+    [CpuDriver(arithmetic=Arithmetic.XNNPACK), RoundsOnce(ROUNDING_OPERATIONS)],
+    ids=["xnnpack", "floats-rounded-to-even"],
+)
+def test_other_rounding_passes(driver):
+    report = run_default(driver, *ROUNDING_OPERATIONS.split(), "*+*", "graph", types=EIGHT_BIT)
+
+    assert (failures(report), report.problems) == ({}, [])
+
+
+def test_a_running_sum_in_the_tensors_own_precision_passes():
+    report = run_default(Altered("FULLY_CONNECTED", sums_one_by_one), "*FULLY_CONNECTED*")
+
+    assert (failures(report), report.problems) == ({}, [])
+
+
+def test_a_driver_for_plain_signed_8_bit_tensors_passes_and_gets_graphs_that_it_takes():
+    report = run_default(Narrow(), "CONV_2D", "CONV_2D+ADD", "graph", "contract")
+
+    passed = [result.check for result in report.with_verdict(Verdict.PASSED)]
+    assert report.problems == []
+    assert {check.type for check in passed} == {"quant8_asymm_signed", ""}
+    assert sum(check.operation == "CONV_2D" for check in passed) >= 16
+    assert sum(check.operation == "CONV_2D+ADD" for check in passed) == 12
+    assert sum(check.name.startswith("graph/") for check in passed) == 8
+
+
+def test_a_driver_that_supports_nothing_does_not_pass():
+    report = run_default(Idle(), "ADD", "contract")
+
+    assert {outcome.verdict for _, outcome, _ in report.results} == {Verdict.UNSUPPORTED}
+    assert report.problems == ["the driver supports none of the cases"]
+
+
+def test_an_operation_that_is_too_new_is_withheld():
+    class Old(CpuDriver):
+        feature_level = FeatureLevel.FEATURE_LEVEL_1
+
+    report = run_default(Old(), "ADD/float32/0", "ADD/float16/0")
+
+    assert [outcome.verdict for _, outcome, _ in report.results] == ["passed", "unsupported"]
