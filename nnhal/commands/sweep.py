@@ -55,8 +55,12 @@ def sweep(
 ) -> None:
     """Compare a scenario's alternatives. Exits with 1 if none passes, or a point cannot run."""
     import sim
+    from hal.errors import BadInput
     from nnhal.study_tables import print_sweep
 
+    for path in filter(None, (csv, html)):
+        if not path.parent.is_dir():
+            raise BadInput("cannot write the file: its folder does not exist", where=path)
     with progress("sweeping") as report:
         result = sim.sweep(
             scenario,

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from drivers.config.document import Document
 from drivers.config.fields import Seed
 from drivers.simulated.platform import Source, open_document, over_platform
@@ -51,7 +53,7 @@ def build_grid(
         raise BadInput(f"the number of seeds {problem}")
     _check_size(math.prod(map(len, vary.values())) * (seeds or 1))
 
-    axes = {key: [Document.of(v, "vary") for v in values] for key, values in vary.items()}
+    axes = {key: list(map(_as_document, values)) for key, values in vary.items()}
     listed = axes.pop("seed", None)
     choices = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
     loading = (_variant(source, {**overrides, **each}, allow_code) for each in choices)
@@ -75,6 +77,10 @@ def _check_axis(key: str, values: object, overrides: Mapping[str, Any]) -> None:
         raise BadInput("cannot be varied", where=key, hint="give the number of seeds instead")
     if key in overrides:
         raise BadInput("is both set and varied", where=key)
+
+
+def _as_document(value: object) -> Document:
+    return Document.of(value.item() if isinstance(value, np.generic) else value, "vary")
 
 
 def _check_size(points: int) -> None:

@@ -1,0 +1,185 @@
+import html
+import re
+import subprocess
+import sys
+import warnings
+
+import matplotlib
+import numpy as np
+import pytest
+
+from drivers.config.yaml_files import shipped
+from hal.errors import BadInput
+from sim import simulate, sweep, write_report
+from sim.report import stream_charts
+from sim.report.charts import BLUE
+from sim.report.timeline import Timeline
+from tests.support.browser import survey
+from tests.support.scenarios import device, fault, run, scenario, stream
+
+MARKUP = '"><script>alert(1)</script><img src=x onerror=alert(1)>'
+NAMES = [MARKUP, r"$\frac{$ costs $5", "_hidden", "相机 камера مرحبا", "{{ 7 * 7 }}", "w" * 120]
+HOT = {
+    "power": {"active": "4 W"},
+    "thermal": {
+        "resistance": "50 C/W",
+        "time_constant": "100 ms",
+        "throttle": {"above": "40 C", "speed": "50%"},
+    },
+}
+
+
+@pytest.fixture
+def page(tmp_path):
+    def write(result):
+        write_report(result, tmp_path / "report.html")
+        return (tmp_path / "report.html").read_text("utf-8")
+
+    return write
+
+
+def text_of(page):
+    return " ".join(
+        html.unescape(re.sub(r"<style>.*</style>|<[^>]*>", " ", page, flags=re.S)).split()
+    )
+
+
+def points_of(chart, colour):
+    """The vertices drawn in a colour, as shares of the chart's width and height."""
+    (outline,) = re.findall(rf'<path d="([^"]*)" style="[^"]*{colour}', chart.svg())
+    x, y = np.array(re.findall(r"-?[\d.]+", outline), float).reshape(-1, 2).T
+    return x / 900, 1 - y / 200
+
+
+def outage(**keys):
+    """The NPU is offline for 30 of 100 requests, which then take 4 ms in place of 2."""
+    camera = stream(devices=["npu", "dsp"], fallback="next", deadline="3 ms")
+    return run(camera, faults=[fault("offline", at="200 ms", duration="300 ms")], **keys)
+
+
+def test_the_page_opens_with_the_verdict_and_the_figures(page):
+    expect = {"s": {"failed": {"max": 0}, "p99": {"max": "3 ms"}}}
+
+    text = text_of(page(outage(expect=expect, description="Is it quick?")))
+
+    assert "Is it quick? Failed: 1 of 2 expectations not met FAIL s: p99 is 4 ms;" in text
+    assert "s npu 70% , dsp 30% 100 100 Hz 0 0 30 30 2 ms 4 ms 4 ms 3 ms" in text
+    assert "fell back from npu to dsp the device is OFFLINE (UNAVAILABLE_DEVICE) 30" in text
+    assert "dsp : 1 assumed value key value latency.per_invoke 4 ms" in text
+
+
+def test_requests_faults_and_the_deadline_are_drawn_where_they_happened():
+    result = outage()
+    chart = stream_charts.over_time(result, "s", Timeline(result))
+    colours = {key.label: key.colour[:7] for key in chart.keys}
+
+    x, y = points_of(chart, colours["fell back"])
+    assert np.unique(x) == pytest.approx(np.arange(20, 50) / 100, abs=0.001)
+    assert y * chart.y.high == pytest.approx(4e6, rel=0.01)
+    x, y = points_of(chart, colours["on plan"])
+    assert len(np.unique(x)) == 70
+    assert y * chart.y.high == pytest.approx(2e6, rel=0.01)
+    assert set(points_of(chart, colours["npu: offline"])[0]) == {0.2, 0.5}
+    assert points_of(chart, colours["deadline"])[1] * chart.y.high == pytest.approx(3e6, rel=0.001)
+
+
+def test_one_slow_request_among_thousands_is_drawn():
+    result = run(stream("100 Hz"), "100 s", faults=[fault("slowdown", factor=4, nth=7001)])
+    chart = stream_charts.over_time(result, "s", Timeline(result))
+
+    x, y = points_of(chart, BLUE)
+
+    assert (x[y.argmax()], y.max() * chart.y.high) == pytest.approx((0.7, 8e6), rel=0.01)
+
+
+def test_heat_is_shown_only_where_a_device_has_it(page):
+    text = text_of(page(run(npu=device(2, **HOT))))
+
+    assert "npu temperature throttled 50% speed above 40 C" in text
+    assert "Temperature" not in text_of(page(run()))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keys", "expected"),
+    [
+        ([stream()], {"faults": [fault("offline")], "warm_up": "0.5 s"}, "warm-up, not counted"),
+        ([stream(fallback="none")], {"faults": [fault("absent")]}, "failed (at the top)"),
+        ([stream({"periodic": "1 Hz", "start": "2 s"})], {}, "no request arrived"),
+        ([stream()], {"npu": {"type": "ACCELERATOR"}}, "its work takes no time"),
+        ([stream("1000 Hz")], {}, "s is unstable"),
+        ([stream(), "3 ns"], {}, "3 ns simulated"),
+        ([stream({"poisson": "99 Hz"})], {"replications": 3}, "±"),
+        ([stream(verify="100%")], {"faults": [fault("wrong_output", nth=1)]}, "gave 1 wrong"),
+    ],
+)
+def test_unusual_runs_have_a_page_that_says_so(page, arguments, keys, expected):
+    with warnings.catch_warnings(action="error"):
+        written = page(run(*arguments, **keys))
+
+    assert expected in text_of(written)
+    assert not re.search(r"\b(nan|inf|None)\b", written)
+
+
+def test_the_same_result_gives_the_same_bytes_whatever_the_plot_settings(page):
+    first = page(outage())
+
+    with matplotlib.rc_context({"savefig.bbox": "tight", "path.sketch": (1, 100, 2)}):
+        assert page(outage()) == first
+
+
+def test_a_page_that_cannot_be_written_is_a_clear_error(tmp_path):
+    with pytest.raises(BadInput, match="cannot write the file"):
+        write_report(run(), tmp_path / "missing" / "report.html")
+
+
+def test_names_stay_text_and_pages_fit_a_phone_in_a_browser(page):
+    streams = {name: stream(devices=[MARKUP, "dsp"], fallback="next") for name in NAMES}
+    hostile = scenario(streams, description=MARKUP, faults=[fault("crash", MARKUP, at="0.5 s")])
+    hostile["devices"][MARKUP] = device(1, **HOT)
+    hostile["expect"] = {MARKUP: {"failed": {"max": 0}}}
+    vary = {"description": NAMES, "devices.dsp.cores": [1, 2, 3]}
+    with warnings.catch_warnings(action="ignore"):
+        swept = sweep(hostile, vary, seeds=2, workers=1, metrics=["failed"])
+        pages = [page(simulate(hostile)), page(swept)]
+    views = [(each, width) for each in pages for width in (360, 1200)]
+
+    for (_, width), seen in zip(views, survey(views), strict=True):
+        assert all(name in seen["text"] for name in NAMES)
+        assert not {"script", "img", "link", "text"} & set(seen["tags"])
+        assert not {"src", "href", "onerror"} & set(seen["attributes"])
+        assert (seen["loaded"], seen["overflow"], seen["colliding_ticks"]) == (0, 0, 0)
+        assert min(seen["chart_widths"]) > min(width, 600) * 0.6
+
+
+@pytest.mark.slow
+def test_the_shipped_scenarios_lay_out_cleanly(page):
+    with warnings.catch_warnings(action="ignore"):
+        pages = [page(simulate(name)) for name in shipped("scenario")]
+
+    for seen in survey([(each, width) for each in pages for width in (360, 800, 1200)]):
+        assert (seen["overflow"], seen["colliding_ticks"]) == (0, 0)
+
+
+@pytest.mark.slow
+def test_another_process_writes_the_same_bytes(tmp_path):
+    for name in ("a.html", "b.html"):
+        command = [sys.executable, "-m", "nnhal", "simulate", "camera", "--html", name]
+        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+
+    assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
+
+
+@pytest.mark.slow
+def test_a_million_scattered_requests_take_under_5_mb(page):
+    noisy = {"noise": {"spread": "80%", "tail_probability": "5%", "tail_factor": 30}, "cores": 32}
+    each = stream({"poisson": "100 Hz"}, devices=["npu", "dsp"], fallback="next", deadline="9 ms")
+    flapping = [
+        fault("offline", duration="1 s", every="2 s"),
+        fault("error", "dsp", probability=0.1),
+    ]
+    streams = {f"s{number}": each for number in range(16)}
+
+    result = run(streams, "630 s", npu=device(2, **noisy), dsp=device(4, **noisy), faults=flapping)
+
+    assert sum(map(len, result.requests.values())) > 1_000_000
+    assert len(page(result).encode()) < 5_000_000
