@@ -11,6 +11,7 @@ import typer
 
 if TYPE_CHECKING:
     from drivers.kit.outcomes import Outcome
+    from drivers.kit.reports import Rerun
     from hal import Arithmetic, Driver
 
 _DRIVER = "Running the driver"
@@ -82,6 +83,21 @@ def conform_command(driver: str, **flags: object) -> str:
         if value:
             words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
     return shlex.join(words)
+
+
+def rerun_of(
+    driver: str, seed: int, mode: Arithmetic | None, timeout: str, allow_code: bool
+) -> Rerun:
+    """Gives, for a check of a run with these settings, the command that runs it alone."""
+    return lambda check: conform_command(
+        driver,
+        cases=check.file,
+        only=check.name,
+        seed=seed,
+        exact=mode,
+        timeout=timeout != DEFAULT_TIMEOUT and timeout,
+        allow_code=allow_code,
+    )
 
 
 def save_failure(

@@ -54,8 +54,9 @@ def print_conformance(report: Report, rerun: Rerun, *, matrix: bool, verbose: bo
         _print_matrix(report)
     # With nothing passed, the reasons for declining are all that there is to go on.
     if verbose or (report.problems and not failures and not report.fixed):
-        _print_reasons(report, Verdict.UNSUPPORTED, None if verbose else 5)
-    _print_reasons(report, Verdict.NOT_RUN, None)
+        declined = [result.outcome for result in report.with_verdict(Verdict.UNSUPPORTED)]
+        _print_reasons(declined, "Checks", None if verbose else 5)
+    _print_reasons([result.outcome for result in report.with_verdict(Verdict.NOT_RUN)], "Checks")
     if report.blamed:
         print_table(["At fault", "Failures"], report.blamed.most_common(), numeric=["Failures"])
         print_line()
@@ -77,11 +78,11 @@ def _representatives(failures: list[Result]) -> list[Result]:
     return chosen[:_FAILURES_SHOWN]
 
 
-def _print_reasons(report: Report, verdict: Verdict, most: int | None) -> None:
-    reasons = Counter(result.outcome.message for result in report.with_verdict(verdict))
-    if reasons:
-        headers = [f"Why {_WORDS[verdict]}", "Checks"]
-        print_table(headers, reasons.most_common(most), numeric=["Checks"])
+def _print_reasons(outcomes: list[Outcome], unit: str, most: int | None = None) -> None:
+    """The messages of outcomes that have one verdict, commonest first."""
+    if outcomes:
+        reasons = Counter(outcome.message for outcome in outcomes).most_common(most)
+        print_table([f"Why {_WORDS[outcomes[0].verdict]}", unit], reasons, numeric=[unit])
         print_line()
 
 
@@ -123,12 +124,15 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
     print_table(
         ["Layer", "Operation", "Output", *_ERRORS, "Result"], rows, numeric=["Layer", *_ERRORS]
     )
-    joined = [part for part in comparison.pairs if part.failed] + comparison.partitions
+    joined = [part for part in comparison.pairs if part.failed]
+    joined += [part for part in comparison.partitions if len(part.operations) > 1]
     if joined:
         print_line()
         rows = [[format_indices(sorted(part.operations)), *_error_cells(part)] for part in joined]
         print_table(["Together", *_ERRORS, "Result"], rows, numeric=_ERRORS)
     print_line()
+    declined = [p.outcome for p in comparison.layers if p.outcome.verdict is Verdict.UNSUPPORTED]
+    _print_reasons(declined, "Layers")
     print_line(
         f"The driver took {len(comparison.taken)} of {len(comparison.layers)} operations, "
         f"in {_count(len(comparison.partitions), 'partition')}."
@@ -143,7 +147,7 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
 def _error_cells(part: Part) -> list[str]:
     outcome = part.outcome
     if outcome.verdict is Verdict.UNSUPPORTED:
-        return ["", "", "", f"declined: {outcome.message}"]
+        return ["", "", "", "declined"]
     figures = [f"{part.max_error:.3g}", f"{part.mean_error:.2g}", f"{part.tolerance:.3g}"]
     return [*(figures if part.elements else ["", "", ""]), "FAILED" if part.failed else "ok"]
 
@@ -164,7 +168,8 @@ def print_fuzzing(fuzzing: Fuzzing, saved: Saved) -> None:
     run = fuzzing.operations_run
     line = f"{_count(fuzzing.passed, 'graph')} passed, with {_count(run.total(), 'operation')}"
     line += f" of {_count(len(run), 'kind')}"
-    print_line(line + f"; {fuzzing.unsupported:,} unsupported" * bool(fuzzing.unsupported))
+    if fuzzing.passed:
+        print_line(line + f"; {fuzzing.unsupported:,} unsupported" * bool(fuzzing.unsupported))
     print_line(f"FAIL: {fuzzing.problem}" if fuzzing.problem else "PASS")
     if fuzzing.finding:
         outcome = fuzzing.finding.outcome

@@ -78,7 +78,7 @@ def _accepted_answers(
 
 
 def _expected(case: Case) -> Answers:
-    return [expected and expected.value for expected in case.outputs]
+    return [expected.value if expected else None for expected in case.outputs]
 
 
 def _exact(case: Case, results: Results) -> Answers:

@@ -170,7 +170,9 @@ def try_capabilities(cases: Sequence[Case], driver: Driver) -> None:
         capabilities = driver.capabilities()
     if not isinstance(capabilities, Capabilities):
         raise Fault(f"`capabilities` returned {type(capabilities).__name__}, not Capabilities")
-    declared = {getattr(key, "name", key): value for key, value in capabilities.operands.items()}
+    declared = {
+        str(getattr(key, "name", key)): value for key, value in capabilities.operands.items()
+    }
     for name in ("relaxed_scalar", "relaxed_tensor", "control_flow"):
         declared[name] = getattr(capabilities, name)
     for name, figures in declared.items():

@@ -13,6 +13,7 @@ from drivers.kit.combinations import COMMON_OPERATIONS
 from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.graphs import random_graph_case
+from drivers.kit.generation.recipes import case_count
 from drivers.kit.generation.single import flavours_of, single_case, testable_operations
 from drivers.kit.outcomes import Outcome, Verdict
 from drivers.kit.running import claims, require_support, run_case, run_trial
@@ -25,8 +26,6 @@ USUAL_TYPES = (
     *("float32", "relaxed", "float16", "quant8_asymm", "quant8_asymm_signed"),
     *("quant16_symm", "int32"),
 )
-_PROBES = (0, 1, 2)
-"""The generated cases by which to tell whether a driver takes an operation in some form."""
 
 Pools = dict[Flavour, list[Declaration]]
 
@@ -164,8 +163,10 @@ def _claimed(driver: Driver, operations: Sequence[Declaration], types: Sequence[
 
 
 def _takes(driver: Driver, declaration: Declaration, flavour: Flavour) -> bool:
+    """Whether it takes one of the first generated cases; an operation of many forms gets more."""
+    numbers = range(max(case_count(declaration) // 6, 1))
     with suppress(Unsuitable):
-        probes = (single_case(declaration, flavour, number, seed=0) for number in _PROBES)
+        probes = (single_case(declaration, flavour, number, seed=0) for number in numbers)
         for case in probes:
             outcome = run_trial(driver, require_support, case.model)
             if outcome.verdict is Verdict.FAILED:

@@ -50,7 +50,7 @@ def compare(
         tensors = read_inputs(inputs, loaded) if inputs else random
         with progress(f"Comparing {subject.name}") as advance:
             result = comparison.compare(loaded, subject, tensors, exact=mode, progress=advance)
-    failure = result.first_failure and result.first_failure.outcome
+    failure = result.first_failure.outcome if result.first_failure else None
     saved = flags.save_failure(failure, save, driver, allow_code)
     if as_json:
         print_json(comparison_to_json(result, driver) | saved)

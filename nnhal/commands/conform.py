@@ -75,17 +75,7 @@ def conform(
             left_out = list(set(every) - set(checks))
             report = run_checks(checks, subject, known=known, left_out=left_out, progress=advance)
 
-    def rerun(check: Check) -> str:
-        return flags.conform_command(
-            driver,
-            cases=check.file,
-            only=check.name,
-            seed=seed,
-            exact=mode,
-            timeout=timeout != flags.DEFAULT_TIMEOUT and timeout,
-            allow_code=allow_code,
-        )
-
+    rerun = flags.rerun_of(driver, seed, mode, timeout, allow_code)
     if as_json:
         print_json(report_to_json(report, driver, rerun))
     else:

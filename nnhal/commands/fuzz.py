@@ -51,7 +51,7 @@ def fuzz(
             types=types or (),
             progress=advance,
         )
-    failure = result.finding and result.finding.outcome
+    failure = result.finding.outcome if result.finding else None
     saved = flags.save_failure(failure, save, driver, allow_code)
     if as_json:
         print_json(fuzzing_to_json(result, driver) | saved)

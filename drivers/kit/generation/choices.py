@@ -68,7 +68,8 @@ class Choices:
     def axis(self, rank: int) -> int:
         """An axis, which unless the case is plain may count from the end."""
         self.require(rank > 0)
-        return self.pick(*range(rank)) - rank * self.unless_plain(0, 0, 1)
+        axis: int = self.pick(*range(rank))
+        return axis - rank * self.unless_plain(0, 0, 1)
 
     def divisor(self, size: int) -> int:
         """A divisor of `size`, and if possible a proper one."""

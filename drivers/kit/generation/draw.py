@@ -102,7 +102,7 @@ class Draw(Choices):
         return Layout.NHWC if self.given else self.unless_plain(Layout.NHWC, *Layout)
 
     def activation(self) -> FusedActivation:
-        activation = self.pick(*FusedActivation)
+        activation: FusedActivation = self.pick(*FusedActivation)
         self.clamped = activation is not FusedActivation.NONE
         return activation
 
@@ -191,7 +191,7 @@ class Draw(Choices):
     def per_channel(self, real: Array, axis: int) -> Operand:
         """A tensor like `real`, whose channels are shrunk unequally so that their scales differ."""
         scale, _ = quantization_for(PER_CHANNEL, real.min(), real.max())
-        scales = tuple(scale * self.arrays.uniform(0.3, 1.2, real.shape[axis]))
+        scales = tuple(scale * self.random.uniform(0.3, 1.2) for _ in range(real.shape[axis]))
         stored = stored_values(real, PER_CHANNEL, (scale, 0))
         return Operand(PER_CHANNEL, value=stored, channel_scales=scales, channel_dim=axis)
 

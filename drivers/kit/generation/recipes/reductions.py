@@ -104,12 +104,11 @@ def softmax(draw: Draw) -> Arguments:
         beta = 1.0
     if draw.is_float and not draw.given and draw.pick(False, False, True):
         # Rows this far from zero, and from each other, need their own maximum taken off first.
-        far = draw.arrays.choice([-120, 100], shape[:1] + (1,) * (len(shape) - 1))
-        far = far if len(shape) > 1 else 100
+        far = draw.arrays.choice([-120, 100], (*shape[:-1][:1], *(1,) * (len(shape) - 1)))
         x = draw.main_holding(draw.arrays.integers(-12, 13, shape) / 4 + far)
     else:
         x = draw.main(shape, draw.pick(2, 4), coarse=draw.half)
-    arguments = {"x": x, "beta": beta} | _along_axis(draw, len(shape))
+    arguments: Arguments = {"x": x, "beta": beta} | _along_axis(draw, len(shape))
     # The rounding errors of a longer sum pass float32's tolerance for a logarithm.
     draw.require("LOG" not in draw.declaration.name or shape[arguments.get("axis", -1)] < 300)
     return arguments
@@ -118,7 +117,7 @@ def softmax(draw: Draw) -> Arguments:
 @recipe("L2_NORMALIZATION", cases=9)
 def l2_normalization(draw: Draw) -> Arguments:
     x = draw.main(draw.shape(), draw.pick(2, 0.5))
-    arguments = {"x": x} | _along_axis(draw, len(x.dims))
+    arguments: Arguments = {"x": x} | _along_axis(draw, len(x.dims))
     draw.require(np.linalg.norm(real(x), axis=arguments.get("axis", -1)).min() > 0.02)
     return arguments
 

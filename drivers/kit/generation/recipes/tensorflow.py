@@ -68,3 +68,10 @@ def matrix_diag(draw: Draw) -> Arguments:
 @recipe("litert.UNIQUE")
 def unique(draw: Draw) -> Arguments:
     return {"x": draw.main_holding(draw.arrays.integers(0, 6, draw.between(5, 20)))}
+
+
+@recipe("litert.UNSHIFTED_ADD", "litert.UNSHIFTED_SUB")
+def unshifted_sum(draw: Draw) -> Arguments:
+    real = draw.arrays.uniform(-1, 1, (2, draw.between(8, 40)))
+    x = draw.main_holding(real[0], (2**-12, 0))
+    return {"x": x, "y": draw.maybe_feed(draw.holding(real[1], quantization=(2**-15, 0)))}

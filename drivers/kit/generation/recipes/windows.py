@@ -98,7 +98,7 @@ def _padding(draw: Draw, extent: Pair) -> PaddingCode | tuple[int, ...]:
     """Explicit padding differs on each side, and leaves no window wholly outside."""
     explicit = tuple(draw.between(0, min(side - 1, 3)) for side in extent for _ in range(2))
     implicit = draw.pick(PaddingCode.SAME, PaddingCode.VALID, PaddingCode.SAME)
-    return draw.unless_plain(implicit, implicit, explicit) if draw.chance(0.85) else explicit
+    return explicit if draw.unless_plain(False, False, True) or draw.chance(0.15) else implicit
 
 
 def _with_layout(draw: Draw, arguments: Arguments, layout: Layout, **later: Any) -> Arguments:
@@ -202,8 +202,8 @@ def pool(draw: Draw) -> Arguments:
         activation = FusedActivation.NONE
     if activation is not FusedActivation.NONE and not draw.given:
         # Noise alone would pool to much the same in every window, all on one side of the clamp.
-        ends = (-3, 1.5) if activation is FusedActivation.RELU1 else (-3, 7)
-        levels = draw.arrays.permutation(np.linspace(*ends, image[3] + 1))[1:]
+        top = 1.5 if activation is FusedActivation.RELU1 else 7.0
+        levels = draw.arrays.permutation(np.linspace(-3, top, image[3] + 1))[1:]
         values = np.rint((levels + draw.arrays.uniform(-2, 2, image)) * 4) / 4
         x = draw.main_holding(values.transpose(in_layout(range(4), layout)))
     else:

@@ -1,0 +1,39 @@
+"""How long the conformance kit takes, and how many planted bugs it catches with other seeds."""
+
+import time
+
+from drivers import load_driver
+from drivers.kit.conformance import run_checks
+from drivers.kit.outcomes import Verdict
+from drivers.kit.suite import generated_checks
+from tests.support.planted_kernels import KERNEL_BUGS
+
+DEVICES = ("cpu", "gpu", "dsp", "npu")
+SEEDS = (1, 2, 3)
+
+
+def bugs_caught(seed: int) -> int:
+    checks = generated_checks(seed)
+
+    def is_caught(operation: str, driver) -> bool:
+        outcomes = (check.run(driver) for check in checks if check.operation == operation)
+        return any(outcome.blamed == (operation,) for outcome in outcomes)
+
+    return sum(is_caught(operation, make()) for operation, make in KERNEL_BUGS.values())
+
+
+def main() -> None:
+    print("| Seed | Planted kernel bugs caught |\n|---:|---:|")
+    for seed in SEEDS:
+        print(f"| {seed} | {bugs_caught(seed)} of {len(KERNEL_BUGS)} |", flush=True)
+    print("\n| Device | Passed | Failed | Unsupported | CPU time (s) |\n|---|---:|---:|---:|---:|")
+    for device in DEVICES:
+        started = time.process_time()
+        report = run_checks(generated_checks(), load_driver(device))
+        verdicts = (Verdict.PASSED, Verdict.FAILED, Verdict.UNSUPPORTED)
+        counts = " | ".join(f"{len(report.with_verdict(verdict)):,}" for verdict in verdicts)
+        print(f"| {device} | {counts} | {time.process_time() - started:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
