@@ -41,17 +41,7 @@ def conformance_cases(
     every = file_checks(cases, mode) if cases else generated_checks(seed, mode)
     checks = select(every, **{k: [v] if isinstance(v, str) else v for k, v in filters.items()})
 
-    def rerun(check: Check) -> str:
-        return flags.conform_command(
-            driver,
-            cases=check.file,
-            only=check.name,
-            seed=seed,
-            exact=mode,
-            timeout=timeout != flags.DEFAULT_TIMEOUT and timeout,
-            allow_code=allow_code,
-        )
-
+    rerun = flags.rerun_of(driver, seed, mode, timeout, allow_code)
     run = _Run(subject, checks, list(set(every) - set(checks)), known, rerun)
     return [
         *(pytest.param(partial(run.test_check, check), id=check.name) for check in checks),
