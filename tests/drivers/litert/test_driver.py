@@ -139,3 +139,18 @@ def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
         LiteRtDriver()
 
     assert "nnhal[litert]" in caught.value.hint
+
+
+def test_the_kit_blames_a_delegate_s_fault_and_counts_its_refusals(delegate, cli, tmp_path):
+    device = tmp_path / "device.yaml"
+    device.write_text(
+        f"compute: {{driver: 'litert:{delegate}', options: {{delegate_options: {{floor: 1}}}}}}"
+    )
+    options = ("--only", "RELU", "--only", "NEG", "--type", "float32", "--in-process", "--json")
+
+    sound = cli("conform", f"litert:{delegate}", *options)
+    faulty = cli("conform", device, "--allow-code", *options)
+
+    assert (sound.status, sound.json["failed"]) == (0, 0)
+    assert sound.json["passed"] > 0 and sound.json["unsupported"] > 0
+    assert faulty.status == 1 and faulty.json["failed"] > 0
