@@ -1,7 +1,6 @@
 """Arithmetic on two tensors."""
 
 import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -25,6 +24,7 @@ from hal.enums import Arithmetic, FusedActivation, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
 from hal.operand import Array
+from hal.operations.declared.arithmetic import aligning_shifts
 from hal.operations.table import OperationKind
 
 _PLAIN: dict[str, Binary] = {
@@ -69,28 +69,20 @@ def _on_common_scale(op: Operation, combine: Binary, extra_bits: int) -> tuple[B
 
 def _sum_of_steps(combine: Binary, op: Operation) -> Binary:
     is_16_bit = op.output.dtype.itemsize == 2
-    if is_16_bit and (shifts := _aligning_shifts(op)):
+    may_shift = is_16_bit and op.base_type in (OperationType.ADD, OperationType.SUB)
+    if may_shift and (shifts := aligning_shifts(*op.inputs[:2], op.output)):
         return lambda x, y: combine(*map(rounding_shift_right, (x, y), shifts))
     combined, scale = _on_common_scale(op, combine, extra_bits=15 if is_16_bit else 20)
     rescale = rescaler(scale / op.output.scale)
     return lambda x, y: rescale(combined(x, y))
 
 
-def _aligning_shifts(op: Operation) -> list[int]:
-    """The right shifts that bring both operands to the output's scale, if LiteRT uses shifts."""
-    powers = [math.log2(operand.scale) for operand in (*op.inputs[:2], op.output)]
-    if any(abs(power - round(power)) >= 1e-3 for power in powers):
-        return []
-    shifts = [min(round(powers[2]) - round(power), 31) for power in powers[:2]]
-    return shifts if min(shifts) == 0 else []
-
-
-@kernel(OperationType.ADD)
+@kernel(OperationType.ADD, "litert.UNSHIFTED_ADD")
 def add(op: Operation, arithmetic: Arithmetic) -> Run:
     return _binary(op, np.add, functools.partial(_sum_of_steps, np.add))
 
 
-@kernel(OperationType.SUB)
+@kernel(OperationType.SUB, "litert.UNSHIFTED_SUB")
 def sub(op: Operation, arithmetic: Arithmetic) -> Run:
     return _binary(op, np.subtract, functools.partial(_sum_of_steps, np.subtract))
 

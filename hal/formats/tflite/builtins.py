@@ -40,6 +40,7 @@ _DETECTION_OPTIONS = {
 }
 
 _FORMS = [
+    *(Form(n, f"litert.UNSHIFTED_{n}", only={"pot_scale_int16": False}) for n in ("ADD", "SUB")),
     *(Form(name, name) for name in _ALIKE.split()),
     Form("ARG_MAX", "ARGMAX", "x axis"),
     Form("ARG_MIN", "ARGMIN", "x axis"),

@@ -1,5 +1,7 @@
 """Arithmetic on two tensors, with broadcasting."""
 
+import math
+
 import numpy as np
 
 from hal.enums import FusedActivation, OperationType
@@ -65,6 +67,37 @@ def sub(
     """Subtract `y` from `x`."""
     rules.output(x.type)
     return _fused_shape(rules, x, y, activation)
+
+
+def aligning_shifts(x: Operand, y: Operand, output: Operand) -> list[int]:
+    """The right shifts that bring 16-bit operands to the output's scale, if LiteRT uses shifts."""
+    powers = [math.log2(operand.scale) for operand in (x, y, output)]
+    if any(abs(power - round(power)) >= 1e-3 for power in powers):
+        return []
+    shifts = [min(round(powers[2]) - round(power), 31) for power in powers[:2]]
+    return shifts if min(shifts) == 0 else []
+
+
+@operation("litert.UNSHIFTED_ADD", since=QUANT16_SYMM)
+def unshifted_add(
+    rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
+) -> Shape:
+    """A 16-bit ADD whose scales are powers of two, in a file that clears `pot_scale_int16`.
+
+    It rounds the sum, where `litert.ADD` would shift and round the operand of the finer scale.
+    """
+    output = rules.output(x.type, default=(max(x.scale, y.scale), 0))
+    rules.type(y, x.type)
+    rules.require(any(aligning_shifts(x, y, output)), "needs scales that a shift would align")
+    return _fused_shape(rules, x, y, activation)
+
+
+@operation("litert.UNSHIFTED_SUB", since=QUANT16_SYMM)
+def unshifted_sub(
+    rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
+) -> Shape:
+    """As `litert.UNSHIFTED_ADD`, for SUB."""
+    return unshifted_add(rules, x, y, activation)
 
 
 @operation(OperationType.MUL, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)

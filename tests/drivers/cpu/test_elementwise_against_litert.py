@@ -76,6 +76,13 @@ def test_arithmetic_with_fused_activations(rng, name, dtype, x_shape, y_shape):
         assert_agrees_on(name, [x, y], [output], fused_activation_function=activation)
 
 
+@pytest.mark.parametrize("name", ["ADD", "SUB"])
+def test_16_bit_sums_whose_scales_are_powers_of_two(rng, name):
+    """With the option as converters write it for 16-bit tensors."""
+    x, y = (random_tensor(rng, (500,), "int16", scale=scale) for scale in (2**-12, 2**-15))
+    assert_agrees_on(name, [x, y], [x.like()], pot_scale_int16=False)
+
+
 @pytest.mark.parametrize("dtype", QUANTIZED)
 def test_quantised_division(rng, dtype):
     """Quotients of less than a step are left out: LiteRT shifts those past 31 bits, into noise."""
