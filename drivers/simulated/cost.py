@@ -113,9 +113,7 @@ class Latency(Record):
 
     def _demands(self, operations: Sequence[Operation], relaxed: bool) -> list[Demand]:
         halved = self._halves(relaxed)
-        # A layer list has the same few operations many times over.
-        distinct = {op: demand_of(op, self.channel_multiple, halved=halved) for op in {*operations}}
-        return [distinct[op] for op in operations]
+        return [demand_of(op, self.channel_multiple, halved=halved) for op in operations]
 
     def _operations_ns(
         self,

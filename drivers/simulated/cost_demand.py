@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -87,8 +88,19 @@ class Demand(NamedTuple):
     weight_bytes: int
 
 
+# Planning, sweeps and layer lists ask about the same operations many times over.
+_DEMANDS: WeakKeyDictionary[Operation, dict[tuple[int, bool], Demand]] = WeakKeyDictionary()
+
+
 def demand_of(op: Operation, channel_multiple: int = 1, *, halved: bool = False) -> Demand:
     """With `halved`, float32 tensors are held and computed in float16."""
+    known = _DEMANDS.get(op) or _DEMANDS.setdefault(op, {})
+    if (channel_multiple, halved) not in known:
+        known[channel_multiple, halved] = _count(op, channel_multiple, halved)
+    return known[channel_multiple, halved]
+
+
+def _count(op: Operation, channel_multiple: int, halved: bool) -> Demand:
     name = op.type.name.removeprefix(f"{TWIN_VENDOR}.")
     tensors = [o for o in (*op.inputs, *op.outputs) if o.is_variable]
     kind, arithmetic = _COUNTERS.get(name, _elementwise)(op, channel_multiple)
