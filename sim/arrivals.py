@@ -172,5 +172,4 @@ def _dates_ns(table: Table) -> NDArray[Any]:
                 hint="if the column holds numbers, name their unit, as in `time_ms`",
             ) from None
     first = min(dates)
-    seconds = np.array([(date - first).total_seconds() for date in dates])
-    return seconds * 1e9
+    return np.array([(date - first).total_seconds() * 1e9 for date in dates])

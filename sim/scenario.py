@@ -58,6 +58,15 @@ class Stream(Record):
     verify: Fraction = 0
     """The share of requests whose tensors are computed and checked."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _point_to_arrival(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key in Arrival.model_fields or key in ("rate", "fps", "period"):
+                hint = "timing goes under `arrival`, as in `arrival: {periodic: 30 fps}`"
+                raise FieldError(f"unknown key `{key}`", hint, (key,))
+        return given
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.deadline is None and self.drop is DropRule.LATE:
@@ -90,7 +99,7 @@ class Scenario(Platform):
     warm_up: Duration = 0
     """What arrives in this first part of the duration is simulated, but not counted."""
     replications: Annotated[int, Field(ge=1, le=MAX_REPLICATIONS)] = 1
-    streams: Annotated[dict[str, Stream], Field(min_length=1)]
+    streams: dict[str, Stream]
     expect: dict[str, dict[str, Bounds]] = Field(default_factory=dict)
 
     scheduler: str | None = None
@@ -143,6 +152,8 @@ class Scenario(Platform):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if not self.streams:
+            raise FieldError("there is no stream to simulate", below=("streams",))
         if self.warm_up >= self.duration:
             raise FieldError("leaves nothing of the `duration`", below=("warm_up",))
         if len(servers := list(self._server_streams())) > 1:

@@ -8,11 +8,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from drivers.config.units import DURATION
 from drivers.simulated.driver import SimulatedDriver
 from drivers.simulated.memory import Program
 from drivers.simulated.randomness import KeyedDraws, derive_seed
 from hal.driver import Estimate, Work
-from hal.errors import DeviceError
+from hal.errors import BadInput, DeviceError
 from hal.runtime.device import Device
 from hal.runtime.options import CPU, Options
 from hal.runtime.plan import Step
@@ -99,6 +100,11 @@ class VirtualHost:
     def _task(self, step: Step) -> Task:
         station, watchdog_ns = self._stations[step.device], self._stream.watchdog
         estimate = station.driver.estimate(step.work) or Estimate()
+        if max(estimate.latency_ns, estimate.compile_ns) > DURATION.largest:
+            hint = "check the units in its `latency`"
+            raise BadInput(
+                "a step would take over a year", where=f"device {step.device}", hint=hint
+            )
         program = self._programs.setdefault(
             (step.device, step.operations),
             station.hardware.program(self._study.models[self._name].sha256, step.work),

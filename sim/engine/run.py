@@ -138,7 +138,7 @@ class Run:
         for key, value in document.nearest(path).entries.items():
             if error.where == value.place:
                 return
-            if f"unknown {key.removesuffix('s')} `" in error.message:
+            if error.where is None and f"unknown {key.removesuffix('s')} `" in error.message:
                 error.inside(document.where((*path, key)))
                 return
         error.inside(document.where(path))

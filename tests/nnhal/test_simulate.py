@@ -78,6 +78,7 @@ def test_a_name_cannot_steer_the_terminal(simulate):
     ("old", "new", "error", "hint"),
     [
         ("deadline:", "dedline:", "s.yaml:10: streams.camera.dedline: unknown key", "`deadline`"),
+        ("deadline:", "rate:", "s.yaml:10: streams.camera.rate: unknown key", "`arrival`"),
         ("5 ms\n", "5\n", "s.yaml:10: streams.camera.deadline: `5` has no unit", "2 ms"),
         ("[npu]", "[npy]", "s.yaml:9: streams.camera.devices: unknown device `npy`", "`npu`"),
         ("device: npu", "device: npy", "s.yaml:12: faults[0].device: unknown device", "`npu`"),
@@ -110,6 +111,9 @@ def test_a_mistake_gets_its_line_and_a_hint(simulate, old, new, error, hint):
         ("duration", "is not KEY.PATH=VALUE"),
         ("devices.npy.cores=2", "--set: unknown device `npy`"),
         ("faults.3.at=1s", "--set: `3` is no position in a list of 1"),
+        ("streams={}", "--set: streams: there is no stream"),
+        ("streams.camera.pins={RELU: xpu}", "streams.camera: RELU=xpu: unknown device"),
+        ("devices.npu.latency.rates=1e-9OPS", "device npu: a step would take over a year"),
         ("duration=-1s", "--set: duration: a duration cannot be negative"),
     ],
 )
