@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from drivers.config.fields import OneOrMore, Positive, Text
 from drivers.config.units import Duration, Fraction
@@ -58,14 +58,14 @@ class Stream(Record):
     verify: Fraction = 0
     """The share of requests whose tensors are computed and checked."""
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _point_to_arrival(cls, given: Any) -> Any:
+    def _point_to_arrival(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         for key in given if isinstance(given, dict) else ():
             if key in Arrival.model_fields or key in ("rate", "fps", "period"):
                 hint = "timing goes under `arrival`, as in `arrival: {periodic: 30 fps}`"
                 raise FieldError(f"unknown key `{key}`", hint, (key,))
-        return given
+        return validate(given)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
