@@ -6,11 +6,13 @@ from drivers.isolated.driver import IsolatedDriver
 from drivers.litert.driver import LiteRtDriver
 from drivers.loading import load_driver, load_platform
 from drivers.models import load_model
+from drivers.simulated.driver import SimulatedDriver
 
 __all__ = [
     "CpuDriver",
     "IsolatedDriver",
     "LiteRtDriver",
+    "SimulatedDriver",
     "kernel",
     "load_driver",
     "load_model",

@@ -32,6 +32,8 @@ def read_bytes(path: StrPath, limit: int) -> bytes:
             return file.read(size or limit)
     except OSError as error:
         raise BadInput(f"cannot read the file: {error.strerror}", where=path) from error
+    except ValueError as error:
+        raise BadInput(f"no file can have this name: {error}", where=path) from error
 
 
 def read_text(path: StrPath, limit: int) -> str:

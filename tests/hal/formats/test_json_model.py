@@ -83,6 +83,11 @@ def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message, hint):
     assert (hint or "") in (caught.value.hint or "")
 
 
+def test_an_impossible_file_name_is_refused():
+    with pytest.raises(BadInput, match="no file can have this name"):
+        read_model("a\0.json")
+
+
 def test_deep_nesting_is_refused(tmp_path):
     (tmp_path / "m.json").write_text("[" * 100_000)
     with pytest.raises(BadInput, match="nested too deeply"):
