@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import gzip
 import io
+import json
 import zlib
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import ConfigDict, Field
+from pydantic_core import to_json
 
 from hal import limits
 from hal.builder import ModelBuilder
@@ -22,7 +24,7 @@ from hal.formats.documents import Record, named, validate_record
 from hal.formats.json_files import parse_json
 from hal.graph import Operation
 from hal.model import Model
-from hal.operand import Operand, Shape
+from hal.operand import Shape
 from sim.calibration.layers import Layer, add_input, add_layer
 
 MAX_LAYER_LIST_BYTES = 1 << 28
@@ -38,7 +40,18 @@ class _Network(Record):
     layers: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=limits.MAX_OPERATIONS)]
 
 
-_Operations = dict[Hashable, Operation]
+class _Entry(NamedTuple):
+    """A layer as it was written, not yet checked."""
+
+    body: bytes
+    """The JSON of all but `inputs`, which layers that are alike have in common."""
+    inputs: tuple[Any, ...]
+
+    def layer(self) -> Layer:
+        return validate_record(Layer, json.loads(self.body) | {"inputs": self.inputs})
+
+
+_Operations = dict[tuple[OperandType, bytes, tuple[Shape, ...]], Operation]
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,9 @@ class ListedNetwork:
     """A network of a layer list. Its layers are checked when they are first used."""
 
     place: str
-    record: _Network
+    name: str
+    dtype: OperandType
+    entries: Sequence[_Entry]
     known: _Operations
     """Layers that are alike share one operation, so that thousands of networks load quickly."""
 
@@ -54,41 +69,33 @@ class ListedNetwork:
     def work(self) -> Work:
         """What `Work.of(self.model())` would cost the same as."""
         operations: list[Operation] = []
-        shapes: list[Shape] = []
-        with errors_inside(self.place):
-            for index, fields in enumerate(self.record.layers):
-                try:
-                    operations.append(self._operation(fields, shapes))
-                except HalError as error:
-                    error.inside(f"layers[{index}]")
-                    raise
-                shapes.append(operations[-1].output.nominal_shape)
+        shapes: dict[int, Shape] = {}
+        for index, entry in enumerate(self.entries):
+            try:
+                if not shapes:
+                    shapes[-1] = entry._replace(inputs=(-1,)).layer().input_shape
+                operations.append(self._operation(entry, shapes))
+            except HalError as error:
+                error.inside(f"{self.place}: layers[{index}]")
+                raise
+            shapes[index] = operations[-1].output.nominal_shape
         return Work(operations, operations[0].inputs[:1], operations[-1].outputs)
 
     def model(self) -> Model:
-        builder = ModelBuilder(self.record.name)
-        source = add_input(builder, self.work.inputs[0].nominal_shape, self.record.dtype)
-        results: list[Operand] = []
-        for fields in self.record.layers:
-            layer = validate_record(Layer, fields)
-            inputs = [results[i] if i >= 0 else source for i in layer.inputs]
-            results.append(add_layer(builder, layer, inputs))
-        return builder.build(results[-1])
+        builder = ModelBuilder(self.name)
+        results = {-1: add_input(builder, self.work.inputs[0].nominal_shape, self.dtype)}
+        for index, entry in enumerate(self.entries):
+            results[index] = add_layer(builder, entry.layer(), [results[i] for i in entry.inputs])
+        return builder.build(results[len(self.entries) - 1])
 
-    def _operation(self, fields: dict[str, Any], shapes: Sequence[Shape]) -> Operation:
-        producers = fields.get("inputs")
-        if not isinstance(producers, list) or not all(
-            type(index) is int and -1 <= index < len(shapes) for index in producers
-        ):
-            raise BadInput("`inputs` should list earlier layers, or -1 for the network's input")
-        source = self.record.layers[0].get("input_shape")
-        given = [shapes[index] if index >= 0 else source for index in producers]
-        key = (self.record.dtype, repr(fields | {"inputs": given}))
+    def _operation(self, entry: _Entry, shapes: Mapping[int, Shape]) -> Operation:
+        try:
+            key = (self.dtype, entry.body, tuple([shapes[index] for index in entry.inputs]))
+        except (KeyError, TypeError):
+            message = "`inputs` should list earlier layers, or -1 for the network's input"
+            raise BadInput(message) from None
         if key not in self.known:
-            layer = validate_record(Layer, fields)
-            first = validate_record(Layer, self.record.layers[0]).input_shape
-            inputs = [shapes[index] if index >= 0 else first for index in producers]
-            self.known[key] = layer_model(layer, inputs, self.record.dtype).operations[0]
+            self.known[key] = layer_model(entry.layer(), key[2], self.dtype).operations[0]
         return self.known[key]
 
 
@@ -108,10 +115,19 @@ def read_layer_list(path: StrPath) -> dict[str, ListedNetwork]:
         if record.name in networks:
             hint = f"the first is at {networks[record.name].place}"
             raise BadInput(f"a second network is named `{record.name}`", where=place, hint=hint)
-        networks[record.name] = ListedNetwork(place, record, known)
+        try:
+            entries = [_entry(fields) for fields in record.layers]
+        except ValueError:
+            raise BadInput("a layer holds text or nesting that is not valid", where=place) from None
+        networks[record.name] = ListedNetwork(place, record.name, record.dtype, entries, known)
     if not networks:
         raise BadInput("the file lists no networks", where=path)
     return networks
+
+
+def _entry(fields: dict[str, Any]) -> _Entry:
+    inputs = fields.pop("inputs", None)
+    return _Entry(to_json(fields), tuple(inputs) if isinstance(inputs, list) else (None,))
 
 
 def _parse(line: str, place: str) -> _Network:
