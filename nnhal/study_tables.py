@@ -32,7 +32,7 @@ def print_sweep(result: SweepResult) -> None:
         [
             measure if alternative.number == 1 else "",
             alternative.number,
-            ", ".join(alternative.shown_settings),
+            alternative.label(),
             value.shown(measure),
             difference.shown(measure, signed=True),
             "*" * difference.excludes_zero,

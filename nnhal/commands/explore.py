@@ -14,7 +14,7 @@ KindsOption = Annotated[
 ]
 DevicesOption = Annotated[str, typer.Option(metavar="A,B,...", help="Only on these devices.")]
 PairsOption = Annotated[
-    int | None, typer.Option(help="The most pairs to try: by default 500, or fewer of a long run.")
+    int | None, typer.Option(help="The most pairs to try: by default 500, or fewer of a big run.")
 ]
 
 

@@ -18,13 +18,16 @@ from sim.exploration.trials import Trials
 from sim.result import SimulationResult
 from sim.simulation import Progress
 from sim.study import Study, load_study
+from sim.wildcards import expand_wildcards
 
 MAX_SINGLES = 10_000
 MAX_EXPLORED_REQUESTS = 20_000_000
 """Over all the runs with a single fault."""
 
 _DEFAULT_PAIRS = 500
-_REQUESTS_FOR_PAIRS = 300_000
+_REQUESTS_FOR_PAIRS = 600_000
+_REQUESTS_AN_OPERATION = 20
+"""Planning one operation takes about as long as simulating this many requests."""
 _SHORTEN = "shorten the run, as with `--set duration=10s`, or name fewer kinds or devices"
 
 
@@ -48,12 +51,12 @@ def explore(
 
     Each kind of fault strikes each preparation and step, in place of the scenario's own `faults`.
     A second then strikes what follows, fallbacks included. `kinds` and `devices` narrow the search.
-    `pairs` is the most that are tried: by default 500, or fewer if the scenario is long.
+    `pairs` is the most that are tried: by default 500, or fewer if the scenario is large.
     """
     if pairs is not None and pairs < 0:
         raise BadInput("the number of pairs cannot be negative")
     settings = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
-    study = load_study(scenario, settings, allow_code=allow_code)
+    study = load_study(scenario, expand_wildcards(scenario, settings), allow_code=allow_code)
     if study.scenario.server_stream:
         hint = "give the stream a `poisson` arrival at the rate that `nnhal simulate` finds"
         where = study.document.where(("streams", study.scenario.server_stream, "arrival"))
@@ -80,7 +83,9 @@ class _Explorer:
         requests = max(sum(map(len, baseline.requests.values())), 1)
         _check_size(len(singles), requests)
         if most_pairs is None:
-            most_pairs = min(_DEFAULT_PAIRS, _REQUESTS_FOR_PAIRS // requests)
+            operations = sum(len(each.model.operations) for each in self._study.models.values())
+            work = requests + _REQUESTS_AN_OPERATION * operations
+            most_pairs = min(_DEFAULT_PAIRS, _REQUESTS_FOR_PAIRS // work)
 
         following: dict[Injection, list[Site]] = {}
         for done, single in enumerate(singles):

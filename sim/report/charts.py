@@ -25,7 +25,7 @@ from numpy.typing import ArrayLike, NDArray
 # Okabe and Ito's colours, which most colour-blind people can tell apart.
 BLUE, ORANGE, RED = "#0072b2", "#e69f00", "#d55e00"
 GREEN, PURPLE, SKY = "#009e73", "#cc79a7", "#56b4e9"
-INK, GRID = "#1c2733", "#e4e8ec"
+PALE_BLUE, INK, GRID = "#7fb8d8", "#1c2733", "#e4e8ec"
 
 _WIDTH, _HEIGHT = 900, 200
 _LEAST_BAR = 0.025

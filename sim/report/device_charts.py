@@ -10,7 +10,7 @@ import numpy as np
 from drivers.simulated.device import Thermal
 from sim.metrics import CELSIUS, SHARE
 from sim.records import Sample
-from sim.report.charts import BLUE, INK, PURPLE, RED, Axis, Chart, Key
+from sim.report.charts import BLUE, INK, PALE_BLUE, PURPLE, RED, Axis, Chart, Key
 from sim.report.timeline import Timeline
 
 _SHARES = Axis(0, 1, {0: "0", 0.5: "50%", 1: "100%"})
@@ -21,9 +21,9 @@ _STEPS_A_BAR = 8
 def activity(name: str, samples: Sequence[Sample], timeline: Timeline) -> list[Chart]:
     times_ns = np.array([sample.time_ns for sample in samples])
     busy_ns = np.array([sample.busy_ns for sample in samples])
-    bars = min(max(samples[-1].steps // _STEPS_A_BAR, 40), 200, len(samples) - 1)
-    edges = np.arange(0, len(samples) - 1, (len(samples) - 1) // bars).tolist()
-    edges.append(len(samples) - 1)
+    samples_a_step = np.count_nonzero(np.diff(busy_ns)) / max(samples[-1].steps, 1)
+    samples_a_bar = min(max(round(_STEPS_A_BAR * samples_a_step), 2), _STEPS_A_BAR)
+    edges = [*range(0, len(samples) - 1, samples_a_bar), len(samples) - 1]
     shares = np.diff(busy_ns[edges]) / np.diff(times_ns[edges])
     busy = timeline.chart("busy", _SHARES, [name])
     busy.bars(busy.x.place(times_ns[edges]), _SHARES.place(shares), Key("", BLUE, "area"))
@@ -60,5 +60,5 @@ def temperature(thermal: Thermal, samples: Sequence[Sample], timeline: Timeline)
 def speed(samples: Sequence[Sample], timeline: Timeline) -> Chart:
     chart = timeline.chart("speed", _SHARES, [])
     edges = chart.x.place([sample.time_ns for sample in samples])
-    chart.bars(edges, [sample.speed for sample in samples[1:]], Key("", "#7fb8d8", "area"))
+    chart.bars(edges, [sample.speed for sample in samples[1:]], Key("", PALE_BLUE, "area"))
     return chart

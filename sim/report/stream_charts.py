@@ -9,18 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.records import Column, Ending
-from sim.report.charts import BLUE, INK, RED, Axis, Chart, Key, runs_of
+from sim.report.charts import BLUE, INK, PALE_BLUE, RED, Axis, Chart, Key, runs_of
 from sim.report.timeline import Timeline
 from sim.result import SimulationResult
 
 _DEADLINE = Key("deadline", RED, "dash")
-_ON_PLAN, _FELL_BACK = Key("on plan", BLUE, "dot"), Key("fell back", "#d98200", "dot")
+_FELL_BACK = Key("fell back", "#d98200", "dot")
 _LOST = {
     Ending.FAILED: Key("failed (at the top)", "#b3202c", "dot"),
     Ending.DROPPED: Key("dropped (at the top)", "#8e5ba6", "dot"),
 }
-_COLUMNS, _ROWS = 600, 120
-_MOST_MARKS = 2500
+_GRIDS = ((600, 120), (600, 60), (300, 60), (200, 50), (150, 40))
+"""Columns and rows, from the finest to one that cannot hold too many marks."""
+_MOST_MARKS = 3200
+_CROWD = 6000
+"""More dots than this hide each other, so they are drawn paler, below their median."""
 _BINS = 48
 _LOG_ABOVE = 25
 """The largest value over the median at which a linear axis would flatten most of the data."""
@@ -33,9 +36,11 @@ def over_time(result: SimulationResult, name: str, timeline: Timeline) -> Chart:
     axis = _latency_axis(latency_ns[completed], deadline_ns)
     chart = timeline.chart("latency by time of arrival", axis, _devices_of(result, name))
     x, y = chart.x.place(requests.arrival_ns), axis.place(latency_ns)
-    for chosen, key in ((~requests.fell_back, _ON_PLAN), (requests.fell_back, _FELL_BACK)):
+    is_crowded = completed.sum() > _CROWD
+    on_plan = Key("on plan", PALE_BLUE if is_crowded else BLUE, "dot")
+    for chosen, key in ((~requests.fell_back, on_plan), (requests.fell_back, _FELL_BACK)):
         _dots(chart, x[completed & chosen], y[completed & chosen], key)
-    if completed.sum() > 10 * _COLUMNS:
+    if is_crowded:
         chart.line(*_medians(x[completed], y[completed]), Key("median", INK, "line"), width=1.25)
     for row, (ending, key) in enumerate(_LOST.items()):
         lost_x = x[requests.ended(ending)]
@@ -102,21 +107,21 @@ def _duration(time_ns: float) -> str:
 
 def _dots(chart: Chart, x: NDArray[np.float64], y: NDArray[np.float64], key: Key) -> None:
     """Dots snap to a grid and join where they touch, which bounds the size of the page."""
-    for rows in (_ROWS, _ROWS // 2, _ROWS // 4, _ROWS // 8, _MOST_MARKS // _COLUMNS):
-        marked = np.zeros((_COLUMNS + 1, rows + 1), np.bool_)
-        marked[np.rint(x * _COLUMNS).astype(int), np.rint(y * rows).astype(int)] = True
-        columns, lows, highs = runs_of(marked)
-        if len(columns) <= _MOST_MARKS:
+    for columns, rows in _GRIDS:
+        marked = np.zeros((columns + 1, rows + 1), np.bool_)
+        marked[np.rint(x * columns).astype(int), np.rint(y * rows).astype(int)] = True
+        at, lows, highs = runs_of(marked)
+        if len(at) <= _MOST_MARKS:
             break
-    at = columns / _COLUMNS
-    chart.segments(at, lows / rows, at, highs / rows, key, width=3.5)
+    chart.segments(at / columns, lows / rows, at / columns, highs / rows, key, width=3.5)
 
 
 def _medians(x: NDArray[np.float64], y: NDArray[np.float64]) -> tuple[list[float], list[float]]:
-    starts = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], 120, endpoint=False)))[1:]
+    """NaN breaks the line where nothing completed."""
+    starts = np.searchsorted(x, np.linspace(0, 1, 120, endpoint=False)[1:])
     return (
-        [float(part.mean()) for part in np.split(x, starts)],
-        [float(np.median(part)) for part in np.split(y, starts)],
+        [float(part.mean()) if len(part) else math.nan for part in np.split(x, starts)],
+        [float(np.median(part)) if len(part) else math.nan for part in np.split(y, starts)],
     )
 
 

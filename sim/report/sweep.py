@@ -46,7 +46,7 @@ def page_contents(result: SweepResult) -> dict[str, Any]:
     return {"result": result, "panels": panels, "shown": shown, "versions": versions()}
 
 
-def _axis(estimates: Sequence[Estimate], measure: Measure) -> Axis:
+def _axis(estimates: Sequence[Estimate], measure: Measure, parts: int = 3) -> Axis:
     ends = [0, *(end for estimate in estimates for end in estimate if end is not None)]
     if all((estimate.mean or 0) >= 0 for estimate in estimates) and min(ends) > -max(ends) / 10:
         # The small overshoot of an interval below zero is not worth a side of the axis.
@@ -57,16 +57,14 @@ def _axis(estimates: Sequence[Estimate], measure: Measure) -> Axis:
     def show(value: float) -> str:
         return measure.unit.format(value) if value else "0"
 
-    return Axis.linear(min(ends) * 1.05, max(ends) * 1.05, show, parts=3)
+    return Axis.linear(min(ends) * 1.05, max(ends) * 1.05, show, parts)
 
 
 def _curves(result: SweepResult, measure: Measure) -> Chart | None:
     """If the last key is a quantity, the measure against it, a line for each of the rest."""
     lines: dict[str, list[Comparison]] = {}
     for comparison in result.comparisons[measure]:
-        lines.setdefault(", ".join(comparison.alternative.shown_settings[:-1]), []).append(
-            comparison
-        )
+        lines.setdefault(comparison.alternative.label(slice(-1)), []).append(comparison)
     steps = [text for c in next(iter(lines.values())) for text in c.alternative.shown_settings[-1:]]
     are_quantities = all(step[:1].isdigit() for step in steps)
     even = all(len(line) == len(steps) for line in lines.values())
@@ -79,7 +77,7 @@ def _curves(result: SweepResult, measure: Measure) -> Chart | None:
 
     labels = dict(list(enumerate(steps))[:: -(-len(steps) // _MOST_TICKS)])
     x = Axis(-0.3, len(steps) - 0.7, {float(step): label for step, label in labels.items()})
-    y = _axis([each.value for each in result.comparisons[measure]], measure)
+    y = _axis([each.value for each in result.comparisons[measure]], measure, parts=5)
     chart = Chart(f"against {result.keys[-1]}", x, y)
     for (label, line), colour in zip(lines.items(), _COLOURS, strict=False):
         # A missing value is NaN, which breaks the line.

@@ -12,16 +12,15 @@ import numpy as np
 
 from drivers.config.document import Document
 from drivers.config.fields import Seed
-from drivers.simulated.platform import Source, open_document, over_platform
+from drivers.simulated.platform import Source
 from hal.errors import BadInput
 from hal.formats.documents import Record
 from sim.study import load_study
 from sim.sweeps.points import Variant
+from sim.wildcards import expand_wildcards
 
 MAX_SWEEP_POINTS = 10_000
 DEFAULT_SEEDS = 5
-
-_EVERY = "*"
 
 
 @dataclass(frozen=True)
@@ -93,27 +92,10 @@ def _check_size(points: int) -> None:
 
 def _variant(source: Source, settings: Mapping[str, Any], allow_code: bool) -> Variant | BadInput:
     try:
-        study = load_study(source, _expanded(source, settings), allow_code=allow_code)
+        study = load_study(source, expand_wildcards(source, settings), allow_code=allow_code)
         return Variant.of(study)
     except BadInput as error:
         return error
-
-
-def _expanded(source: Source, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """`streams.*.fallback` is that key of every stream, and likewise for devices."""
-    expanded = {}
-    for key, value in settings.items():
-        section, name, rest = (*key.split(".", 2), "", "")[:3]
-        if name != _EVERY or section not in ("streams", "devices") or not rest:
-            expanded[key] = value
-            continue
-        document = open_document(source, "scenario")
-        if "platform" in settings:
-            document = document.with_value(["platform"], Document.of(settings["platform"]))
-        for each in over_platform(document).entries.get(section, Document({})).entries:
-            # A key that names the stream or device outranks the wildcard.
-            expanded.setdefault(f"{section}.{each}.{rest}", value)
-    return expanded
 
 
 def _through_first_valid(variants: Iterator[Variant | BadInput]) -> Iterator[Variant | BadInput]:

@@ -46,6 +46,14 @@ class Alternative:
     def shown_settings(self) -> list[str]:
         return [v if isinstance(v, str) else flow_text(v) for v in self.settings.values()]
 
+    def label(self, keys: slice = slice(None)) -> str:
+        """The values in a line. One that says nothing alone comes with its key, as `cores 2`."""
+        pairs = list(zip(self.settings.items(), self.shown_settings, strict=True))[keys]
+        return ", ".join(
+            f"{key.rpartition('.')[2]} {text}" if isinstance(value, int | float) else text
+            for (key, value), text in pairs
+        )
+
     @property
     def shortfall(self) -> str:
         """Why it did not pass."""

@@ -36,6 +36,7 @@ def test_a_sweep_prints_writes_and_then_resumes(cli, tmp_path):
     assert "s.fell_back 1 next, [npu, dsp] 30 -" in lines(again.stdout)
 
 
+@pytest.mark.slow
 def test_a_sweep_in_which_no_alternative_passes_exits_with_1(cli, tmp_path):
     flags = ["--set=streams.s.devices=npu", "--seed=3", "--seeds=1", "--no-cache", "--json"]
 

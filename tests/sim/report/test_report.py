@@ -12,7 +12,7 @@ from drivers.config.yaml_files import shipped
 from hal.errors import BadInput
 from sim import simulate, sweep, write_report
 from sim.report import stream_charts
-from sim.report.charts import BLUE
+from sim.report.charts import PALE_BLUE
 from sim.report.timeline import Timeline
 from tests.support.browser import survey
 from tests.support.scenarios import device, fault, run, scenario, stream
@@ -63,7 +63,7 @@ def test_the_page_opens_with_the_verdict_and_the_figures(page):
     text = text_of(page(outage(expect=expect, description="Is it quick?")))
 
     assert "Is it quick? Failed: 1 of 2 expectations not met FAIL s: p99 is 4 ms;" in text
-    assert "s npu 70% , dsp 30% 100 100 Hz 0 0 30 30 2 ms 4 ms 4 ms 3 ms" in text
+    assert "s npu 70%, dsp 30% 100 100 Hz 0 0 30 30 2 ms 4 ms 4 ms 3 ms" in text
     assert "fell back from npu to dsp the device is OFFLINE (UNAVAILABLE_DEVICE) 30" in text
     assert "dsp : 1 assumed value key value latency.per_invoke 4 ms" in text
 
@@ -87,7 +87,7 @@ def test_one_slow_request_among_thousands_is_drawn():
     result = run(stream("100 Hz"), "100 s", faults=[fault("slowdown", factor=4, nth=7001)])
     chart = stream_charts.over_time(result, "s", Timeline(result))
 
-    x, y = points_of(chart, BLUE)
+    x, y = points_of(chart, PALE_BLUE)
 
     assert (x[y.argmax()], y.max() * chart.y.high) == pytest.approx((0.7, 8e6), rel=0.01)
 

@@ -49,7 +49,7 @@ def test_pairing_shows_a_difference_that_the_intervals_alone_would_hide(swept):
 
 
 def test_the_number_of_workers_changes_nothing(swept):
-    again = sweep(NOISY, SPEEDS, seeds=4, metrics=["s.mean", "arrived"], workers=3)
+    again = sweep(NOISY, SPEEDS, seeds=4, metrics=["s.mean", "arrived"], workers=2)
 
     assert again.to_json() == swept.to_json()
 
