@@ -22,6 +22,7 @@ from hal.plugins import names_class
 from sim.arrivals import Times, read_replay
 from sim.limits import MAX_OUTAGES, MAX_REQUESTS
 from sim.scenario import Scenario
+from sim.wildcards import expand_wildcards
 
 
 class LoadedModel(NamedTuple):
@@ -56,7 +57,7 @@ def load_study(
     """Read a scenario, with `overrides` by key path: `{"streams.camera.fallback": "cpu"}`."""
     document = open_document(source, "scenario")
     name = document.file.stem if document.file else "scenario"
-    document = with_devices(_overridden(document, overrides or {}))
+    document = with_devices(_overridden(document, expand_wildcards(source, overrides or {})))
     scenario = document.validate(Scenario)
     _check_outages(scenario, document)
 
