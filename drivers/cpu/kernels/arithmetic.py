@@ -70,7 +70,7 @@ def _on_common_scale(op: Operation, combine: Binary, extra_bits: int) -> tuple[B
 def _sum_of_steps(combine: Binary, op: Operation) -> Binary:
     is_16_bit = op.output.dtype.itemsize == 2
     may_shift = is_16_bit and op.base_type in (OperationType.ADD, OperationType.SUB)
-    if may_shift and (shifts := aligning_shifts(*op.inputs[:2], op.output)):
+    if may_shift and (shifts := aligning_shifts(op.args.x, op.args.y, op.output)):
         return lambda x, y: combine(*map(rounding_shift_right, (x, y), shifts))
     combined, scale = _on_common_scale(op, combine, extra_bits=15 if is_16_bit else 20)
     rescale = rescaler(scale / op.output.scale)
