@@ -8,7 +8,7 @@ import pytest
 
 from drivers import CpuDriver, LiteRtDriver
 from drivers.models import load_model
-from hal import BadInput, DeviceError, ModelBuilder, OperandType
+from hal import Arithmetic, BadInput, DeviceError, ModelBuilder, OperandType
 from tests.support.litert import random_values
 
 X = np.array([-2, 0.25, 5], np.float32)
@@ -49,7 +49,7 @@ def test_reference_kernels_give_the_bits_of_their_arithmetic_mode():
 
     (actual,) = LiteRtDriver("reference").prepare(model).execute([x])
 
-    (expected,) = CpuDriver(arithmetic="litert-reference").prepare(model).execute([x])
+    (expected,) = CpuDriver(arithmetic=Arithmetic.LITERT_REFERENCE).prepare(model).execute([x])
     assert actual.tolist() == expected.tolist()
 
 
