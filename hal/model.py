@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hal.enums import Arithmetic, FeatureLevel, OperandLifeTime
 from hal.errors import BadInput, InvalidModel
 from hal.graph import Graph, Node, Operation
+from hal.names import parse_enum
 from hal.operand import Array, Operand, format_shape
 
 
@@ -31,6 +32,7 @@ class Model:
     name: str = ""
 
     def __post_init__(self) -> None:
+        vars(self)["arithmetic"] = parse_enum(Arithmetic, self.arithmetic)
         if len(self.state) > min(len(self.main.inputs), len(self.main.outputs) - 1):
             raise InvalidModel("each state needs an input and an output of its own")
         before = self.main.inputs[len(self.inputs) :]

@@ -6,6 +6,7 @@ import pytest
 
 from drivers import CpuDriver
 from hal import (
+    Arithmetic,
     FusedActivation,
     InvalidModel,
     Layout,
@@ -56,6 +57,10 @@ def test_a_model_cannot_be_changed_even_through_the_array_it_was_built_from():
         constant.value[0] = 2
     with pytest.raises(dataclasses.FrozenInstanceError):
         model.relaxed = True
+
+
+def test_the_arithmetic_mode_can_be_given_by_name():
+    assert chain(arithmetic="XNNPACK").arithmetic is Arithmetic.XNNPACK
 
 
 def test_a_model_crosses_to_another_process():
