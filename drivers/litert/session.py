@@ -27,7 +27,7 @@ def litert() -> ModuleType:
     except ImportError as error:
         raise BadInput(
             "the LiteRT driver needs the ai-edge-litert package",
-            hint="install it with `pip install 'nnhal[litert]'`",
+            hint="in a clone of nnhal, run `pip install '.[litert]'`",
         ) from error
     module: ModuleType = interpreter
     return module

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -11,7 +13,7 @@ from nnhal import placement_flags as flags
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, progress
 
 if TYPE_CHECKING:
-    from hal import Compilation, Fallback, Model, Result
+    from hal import Fallback, Model, Result
     from hal.operand import Array
 
 app = typer.Typer()
@@ -55,6 +57,7 @@ def run(
     retries: Annotated[int, _failure_flag("Tries again after a transient error.")] = 0,
     backoff: Annotated[str, _failure_flag("The wait before the first retry.")] = "0 ms",
     watchdog: Annotated[str | None, _failure_flag("Fail a step that takes this long.")] = None,
+    loop_timeout: Annotated[str, _failure_flag("Fail a WHILE after this; at most 15 s.")] = "2 s",
     recovery: Annotated[str, _failure_flag("auto, or never as on Android.")] = "auto",
     profile: Annotated[bool, typer.Option("--profile", help="Time each operation.")] = False,
     trace: Annotated[Path | None, typer.Option(help="Write a trace for Perfetto.")] = None,
@@ -79,11 +82,13 @@ def run(
         watchdog_ns=watchdog and _duration_ns("--watchdog", watchdog),
         recovery=recovery,
     )
+    loop_timeout_ns = _duration_ns("--loop-timeout", loop_timeout)
     with load_platform(platform, allow_code=allow_code) as runtime:
         loaded = load_model(model)
         inputs = _inputs(loaded, input_files, seed)
         compilation = runtime.compile(sized_for(loaded, inputs), **options)
-        executions = _execute(compilation, inputs, repeat, trace)
+        execute = partial(compilation.execute, *inputs, loop_timeout_ns=loop_timeout_ns)
+        executions = _repeat(execute, repeat, compilation.fallbacks, trace)
         warn_of_unfired_faults(runtime)
     if output:
         write_tensors(output, executions.last.outputs)
@@ -112,18 +117,21 @@ def _inputs(model: Model, files: list[Path] | None, seed: int) -> list[Array]:
     return tensors
 
 
-def _execute(
-    compilation: Compilation, inputs: list[Array], repeat: int, trace_file: Path | None
+def _repeat(
+    execute: Callable[[], Result],
+    repeat: int,
+    at_compilation: Sequence[Fallback],
+    trace_file: Path | None,
 ) -> _Executions:
     from hal.trace import Trace
 
     trace = Trace()
-    fallbacks = list(compilation.fallbacks)
+    fallbacks = list(at_compilation)
     fell_back = 0
     with progress("Executing") as advance:
         for done in range(repeat):
-            result = compilation.execute(*inputs)
-            fallbacks += result.fallbacks[len(compilation.fallbacks) :]
+            result = execute()
+            fallbacks += result.fallbacks[len(at_compilation) :]
             fell_back += bool(result.fallbacks)
             if trace_file:
                 result.add_to_trace(trace)

@@ -137,6 +137,7 @@ def test_a_dynamic_batch_takes_the_size_of_the_input(cli):
         ("chain.json --devices dps", "did you mean `dsp`?"),
         ("chain.json --custom Runtime:DSP --fallback cpu", "cannot be combined"),
         ("chain.json --watchdog 5", "--watchdog"),
+        ("chain.json --loop-timeout -1s", "--loop-timeout"),
     ],
 )
 def test_bad_input_gets_one_message_and_exit_2(cli, folder, arguments, message):
