@@ -188,6 +188,12 @@ def _transposed_convolution(op: Operation, multiple: int) -> Count:
     return OperationClass.CONV, 2 * _pixels(op, op.inputs[0]) * height * width * pairs
 
 
+def _volume_convolution(op: Operation, multiple: int) -> Count:
+    """Each voxel of the output, or of the input if transposed, meets the whole filter."""
+    volume = op.args.x if op.type.name.endswith("TRANSPOSE") else op.output
+    return OperationClass.CONV, 2 * math.prod(volume.nominal_shape[:-1]) * op.args.filter.size
+
+
 def _depthwise(op: Operation, multiple: int) -> Count:
     height, width, channels = _shape(op.inputs[1], 3)
     taps = height * width * _padded(channels, multiple)
@@ -243,6 +249,7 @@ _COUNTERS: dict[str, Counter] = {
     for counter, names in [
         (_convolution, "CONV_2D GROUPED_CONV_2D"),
         (_transposed_convolution, "TRANSPOSE_CONV_2D"),
+        (_volume_convolution, "CONV_3D CONV_3D_TRANSPOSE"),
         (_depthwise, "DEPTHWISE_CONV_2D"),
         (_fully_connected, "FULLY_CONNECTED"),
         (_matrix_product, "BATCH_MATMUL"),

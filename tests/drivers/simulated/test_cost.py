@@ -27,6 +27,11 @@ def conv(**options):
     return one_operation("CONV_2D", (1, 10, 10, 3), zeros(8, 3, 3, 3), zeros(8), **options)
 
 
+def test_a_volume_convolution_counts_its_multiply_accumulates():
+    model = one_operation("litert.CONV_3D", (1, 4, 4, 4, 2), zeros(3, 3, 3, 2, 5))
+    assert estimate(model, rates="1 GOPS").latency_ns == 2 * 64 * 27 * 2 * 5
+
+
 def test_costs_that_are_left_out_are_zero():
     assert estimate(conv()).latency_ns == 0
     assert estimate(conv(), per_invoke="1 ms").latency_ns == 1_000_000
