@@ -18,7 +18,6 @@ from sim.exploration.trials import Trials
 from sim.result import SimulationResult
 from sim.simulation import Progress
 from sim.study import Study, load_study
-from sim.wildcards import expand_wildcards
 
 MAX_SINGLES = 10_000
 MAX_EXPLORED_REQUESTS = 20_000_000
@@ -56,7 +55,7 @@ def explore(
     if pairs is not None and pairs < 0:
         raise BadInput("the number of pairs cannot be negative")
     settings = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
-    study = load_study(scenario, expand_wildcards(scenario, settings), allow_code=allow_code)
+    study = load_study(scenario, settings, allow_code=allow_code)
     if study.scenario.server_stream:
         hint = "give the stream a `poisson` arrival at the rate that `nnhal simulate` finds"
         where = study.document.where(("streams", study.scenario.server_stream, "arrival"))

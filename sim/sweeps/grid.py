@@ -17,7 +17,6 @@ from hal.errors import BadInput
 from hal.formats.documents import Record
 from sim.study import load_study
 from sim.sweeps.points import Variant
-from sim.wildcards import expand_wildcards
 
 MAX_SWEEP_POINTS = 10_000
 DEFAULT_SEEDS = 5
@@ -92,7 +91,7 @@ def _check_size(points: int) -> None:
 
 def _variant(source: Source, settings: Mapping[str, Any], allow_code: bool) -> Variant | BadInput:
     try:
-        study = load_study(source, expand_wildcards(source, settings), allow_code=allow_code)
+        study = load_study(source, settings, allow_code=allow_code)
         return Variant.of(study)
     except BadInput as error:
         return error
