@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hal.errors import BadInput
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, print_table
 
 if TYPE_CHECKING:
@@ -84,6 +83,8 @@ def calibrate(
 def _check_options(
     output: Path, models: str | None, has_files: bool, driver: str | None, cpu_time: bool
 ) -> None:
+    from hal.errors import BadInput
+
     if has_files == bool(driver):
         raise BadInput("give either --measured or --profile files, or a driver to --time")
     if has_files and not models:

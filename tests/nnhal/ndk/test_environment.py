@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import json
+import signal
 import weakref
 
 import numpy as np
@@ -152,7 +153,15 @@ def test_no_exception_crosses_into_c(nn, monkeypatch, capsys, exception, code):
     assert exception.__name__ in capsys.readouterr().err
 
 
-def test_an_interrupt_reaches_the_python_program_that_called(nn, monkeypatch):
+@pytest.fixture
+def interruptible():
+    """A shell starts background jobs, as CI may be, with interrupts ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+def test_an_interrupt_reaches_the_python_program_that_called(nn, monkeypatch, interruptible):
     def interrupt(_):
         raise KeyboardInterrupt
 
