@@ -90,12 +90,16 @@ def print_speed(folder: Path) -> None:
         device["noise"] = {"spread": "5%"}
         device["power"] = {"active": "1 W"}
         device["thermal"] = {"resistance": "20 C/W", "time_constant": "10 s"}
+    powered = tandem(folder, SPEED_REQUESTS)
+    for device in powered["devices"].values():
+        device["power"] = {"active": "1 W"}
     runs = {
         "textbook SimPy": partial(textbook, SPEED_REQUESTS),
         "nnhal": partial(simulated, plain),
         "nnhal, 100 operations a step": partial(
             simulated, tandem(folder, SPEED_REQUESTS, depth=100)
         ),
+        "nnhal, with power": partial(simulated, powered),
         "nnhal, with noise, power and heat": partial(simulated, lifelike),
     }
     rounds = [{name: timed(run) for name, run in runs.items()} for _ in range(ROUNDS)]

@@ -56,9 +56,12 @@ class Hardware:
         return Program(model_name, latency.weight_bytes(work), latency.switch_ns(work))
 
     def is_steady(self, program: Program, nominal_ns: int, watchdog_ns: int | None) -> bool:
-        """Whether every execution takes its nominal time, so that nobody need ask `execute`."""
+        """Whether every execution takes its nominal time, so that nobody need ask `execute`.
+
+        The energy of such executions is then the caller's to add.
+        """
         device = self.device
-        varies = device.noise or device.wake_up or device.power or program.switch_ns
+        varies = device.noise or device.wake_up or device.thermal or program.switch_ns
         in_time = nominal_ns <= (watchdog_ns or device.availability.watchdog or FOREVER_NS)
         return in_time and not varies and not self.timeline.call_scripts
 

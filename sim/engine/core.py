@@ -35,6 +35,11 @@ class Core:
         """How much of the execution was done before a pre-emption."""
 
     @property
+    def is_steady(self) -> bool:
+        """Whether its work takes the short cut, of which the hardware hears nothing."""
+        return self._outcome is None
+
+    @property
     def is_yielding(self) -> bool:
         """Whether it will stop before the end of the execution."""
         outcome = self._outcome
@@ -153,6 +158,8 @@ class Core:
         """Account for the call in hand, and return how long it has been worked on in all."""
         station = self._station
         station.busy_ns += now_ns - self.start_ns
+        if self._outcome is not None:
+            station.unsteady_ns += now_ns - self.start_ns
         if self._outcome is not None and not self._preparing:
             station.hardware.finish(self._outcome, now_ns)
         if station.spans is not None and len(station.spans) <= MAX_TRACE_SPANS:

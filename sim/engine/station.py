@@ -41,6 +41,8 @@ class Station:
         self.status = _AVAILABLE
         self.restarts = 0
         self.busy_ns = self.steps = self.failed_steps = 0
+        self.unsteady_ns = 0
+        """The part of `busy_ns` that went through the hardware, which has counted its energy."""
         self.spans: list[Span] | None = [] if traced else None
         self.on_change: Callable[[], None] = lambda: None
 
@@ -141,7 +143,10 @@ class Station:
         return DeviceView(self.status, idle, queued, round(wait_ns / speed), temperature_c, speed)
 
     def sample(self, now_ns: int) -> Sample:
-        busy_ns = self.busy_ns + sum(now_ns - core.start_ns for core in self._working())
+        working = self._working()
+        busy_ns = self.busy_ns + sum(now_ns - core.start_ns for core in working)
+        steady_ns = self.busy_ns - self.unsteady_ns
+        steady_ns += sum(now_ns - core.start_ns for core in working if core.is_steady)
         temperature_c, speed = self._warmth(now_ns)
         heat = self.hardware.heat
         return Sample(
@@ -150,7 +155,7 @@ class Station:
             self.steps,
             self.failed_steps,
             len(self._queue),
-            heat.energy_j if heat else None,
+            heat.energy_j + heat.step_power_w * steady_ns * 1e-9 if heat else None,
             temperature_c,
             speed,
             heat.throttled_ns if heat else 0,

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pytest
 from pytest import approx
 
 from sim.engine.run import Run
@@ -90,3 +91,12 @@ def test_throttling_holds_the_temperature_inside_the_hysteresis_band():
     cooling_s, heating_s = math.log(15 / 10), math.log(20 / 15)
     share = cooling_s / (cooling_s + heating_s) * (10 - first_slow * 0.005) / 10
     assert result.devices["npu"]["throttled"] == approx(share, abs=0.02)
+
+
+@pytest.mark.parametrize("trace", [False, True])
+def test_energy_counts_every_moment_of_work_with_or_without_the_short_cut(trace):
+    npu = device(8, cores=2, power={"active": "3 W", "idle": "1 W"})
+    outage = {"kind": "offline", "device": "npu", "at": "503 ms", "duration": "5 ms"}
+    result = run(duration="995 ms", npu=npu, faults=[outage], trace=trace)
+    # 98 whole steps, one cut short by the outage after 3 ms, and 5 ms of the last.
+    assert result.devices["npu"]["energy_j"] == approx(0.995 + 2 * (98 * 8 + 3 + 5) / 1000)
