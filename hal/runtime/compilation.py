@@ -69,10 +69,12 @@ class Compilation:
         timeout_ns: int | None = None,
         loop_timeout_ns: int = DEFAULT_LOOP_TIMEOUT_NS,
         output_bytes: Sequence[int | None] | None = None,
+        fenced: bool = False,
     ) -> Result:
         """Run the model. An input of None is omitted.
 
         `output_bytes` gives the room for each output; too little raises `OutputInsufficientSize`.
+        A `fenced` execution, as on Android, falls back to the CPU whole or not at all.
         """
         values = checked_inputs(self.model, inputs)
         if timeout_ns:
@@ -83,7 +85,7 @@ class Compilation:
             watchdog_ns=self.options.watchdog_ns or None,
         )
         with self._turn:
-            result = self._run([*values, *self._state], options)
+            result = self._run([*values, *self._state], options, fenced)
             count = len(self.model.outputs)
             outputs, state = result.outputs[:count], result.outputs[count:]
             if output_bytes is not None:
@@ -105,13 +107,13 @@ class Compilation:
         with self._turn:
             self._state = self.model.state
 
-    def _run(self, inputs: Sequence[Array | None], options: ExecuteOptions) -> Result:
+    def _run(self, inputs: Sequence[Array | None], options: ExecuteOptions, fenced: bool) -> Result:
         tensors = Tensors(self.model, inputs)
         attempts: list[Attempt] = []
         steps: list[Step] = []
         waited_ns = spent_ns = 0
         with self._routing:
-            request = self._router.begin()
+            request = self._router.begin(fenced)
         while (step := request.step) is not None:
             waited_ns += request.delay_ns
             self._clock.advance(request.delay_ns)

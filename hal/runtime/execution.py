@@ -132,7 +132,7 @@ class Execution:
             if unbound:
                 raise BadInput(f"nothing is bound to {', '.join(unbound)}")
 
-    def _finish(self) -> Result:
+    def _finish(self, *, fenced: bool = False) -> Result:
         buffers = [buffer for _, buffer in sorted(self._buffers.items())]
         try:
             result = self._compilation.execute(
@@ -140,6 +140,7 @@ class Execution:
                 timeout_ns=self._timeout_ns,
                 loop_timeout_ns=self._loop_timeout_ns,
                 output_bytes=[None if buffer is None else buffer.nbytes for buffer in buffers],
+                fenced=fenced,
             )
             for buffer, output in zip(buffers, result.outputs, strict=True):
                 if buffer is not None:
@@ -152,9 +153,9 @@ class Execution:
         finally:
             self._state = _State.COMPLETED
 
-    def _finish_asynchronously(self) -> Result:
+    def _finish_asynchronously(self, *, fenced: bool = False) -> Result:
         try:
-            return self._finish()
+            return self._finish(fenced=fenced)
         except HalError as error:
             # Android's events carry a HAL status, and the HAL has none for a dead driver.
             if error.code is ResultCode.DEAD_OBJECT:

@@ -100,9 +100,9 @@ class Result:
     @property
     def latency_ns(self) -> int | None:
         """The simulated time from start to end, if every device has one."""
-        executing = total_ns(
-            a.execute_ns or (0 if a.error else a.execute_ns) for a in self.attempts
-        )
+        # A failure that reports no time counts as instant.
+        timed = [a for a in self.attempts if a.error is None or a.execute_ns is not None]
+        executing = total_ns(attempt.execute_ns for attempt in timed)
         if executing is None:
             return None
         return executing + self.waited_ns + sum(attempt.prepare_ns for attempt in self.attempts)

@@ -70,8 +70,9 @@ class Router:
         if self.fallback is FallbackMode.NEXT:
             self._prepare_standby()
 
-    def begin(self) -> Request:
-        return Request(self)
+    def begin(self, fenced: bool = False) -> Request:
+        """As on Android, the CPU fallback of a `fenced` request is never partial."""
+        return Request(self, fenced)
 
     def _prepare_plan(self) -> tuple[Step, HalError] | None:
         for leg in legs(self.routes.first):
@@ -122,6 +123,7 @@ class Request:
 
     __slots__ = (
         "_causes",
+        "_fenced",
         "_layouts",
         "_leg",
         "_retries",
@@ -140,8 +142,9 @@ class Request:
     fallbacks: tuple[Fallback, ...]
     _leg: Leg
 
-    def __init__(self, router: Router) -> None:
+    def __init__(self, router: Router, fenced: bool) -> None:
         self._router = router
+        self._fenced = fenced
         self._causes: tuple[tuple[str, HalError], ...] = ()
         maker = router.planner.maker
         self._layouts = Layouts(maker) if maker.mixes_layouts else None
@@ -215,18 +218,23 @@ class Request:
 
         source = leg.step.device
         self._causes += ((source, error),)
-        if isinstance(error, LoopTimeout):
-            detour, steps = Detour()
-        elif isinstance(error, EmptyTensor) and router.fallback is FallbackMode.CPU:
-            detour, steps = router.routes.full_detour()
-        else:
-            detour, steps = router.routes.detour(leg)
+        detour, steps = self._detour_after(error)
         if detour is None or detour.kind is None:
             self.step, self.error = None, final_error(self._causes)
             return
         moved = steps[0].operations if detour.kind == "full" else leg.step.operations
         self.fallbacks += _events(source, steps, moved, detour.kind, error)
         self._enter(detour)
+
+    def _detour_after(self, error: HalError) -> Detour:
+        routes = self._router.routes
+        if isinstance(error, LoopTimeout):
+            return Detour()
+        detour = routes.detour(self._leg)
+        is_partial = detour.first is not None and detour.first.kind == "partial"
+        if is_partial and (self._fenced or isinstance(error, EmptyTensor)):
+            return routes.full_detour()
+        return detour
 
 
 def _events(

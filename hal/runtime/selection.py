@@ -88,10 +88,10 @@ def _select_runtime(devices: Mapping[str, Device], runtime: str, cpu_fallback: b
 def _runtime_of(device: Device) -> str | None:
     """A device that names no runtime is taken for what its name or its type says."""
     driver = device.driver
-    by_type = driver.type.name if driver.type in (DeviceType.CPU, DeviceType.GPU) else None
-    return _RUNTIMES.get(
-        (driver.runtime or device.name).upper(), None if driver.runtime else by_type
-    )
+    if driver.runtime:
+        return _RUNTIMES.get(driver.runtime.upper())
+    by_type = {DeviceType.CPU: "CPU", DeviceType.GPU: "GPU"}.get(driver.type)
+    return _RUNTIMES.get(device.name.upper(), by_type)
 
 
 def _with_fallback(

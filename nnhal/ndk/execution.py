@@ -142,15 +142,15 @@ class BufferExecution(Execution):
         usual_ns = self._timeout_ns
         self._timeout_ns = min(filter(None, (usual_ns, timeout_ns)), default=0)
         try:
-            return self._finish_asynchronously()
+            return self._finish_asynchronously(fenced=True)
         finally:
             self._timeout_ns = usual_ns
 
-    def _finish(self) -> Result:
+    def _finish(self, *, fenced: bool = False) -> Result:
         try:
             if not all(memory.initialized for memory in self._memories["input"]):
                 raise HalError("nothing has been written to the memory of an input")
-            result = super()._finish()
+            result = super()._finish(fenced=fenced)
             self._check_shapes(result.outputs)
         except BaseException as error:
             self._abandon(keep_shapes=isinstance(error, OutputInsufficientSize))

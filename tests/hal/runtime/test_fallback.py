@@ -85,6 +85,11 @@ class TestAndroidExecuting:
         assert placed(result) == [("cpu", [0]), ("npu", [1, 2])]
         assert moves(result) == [("dsp", "cpu", "partial")]
 
+    def test_a_fenced_execution_only_falls_back_whole(self):
+        dsp = Scripted("dsp", ["RELU"], execute_errors=[failure()])
+        result = Runtime([dsp, cpu()]).compile(chain()).execute(X, fenced=True)
+        assert (placed(result), moves(result)) == ([("cpu", WHOLE)], [("dsp", "cpu", "full")])
+
     def test_a_failed_cpu_step_starts_over(self):
         result = run(Scripted("dsp", ["RELU"]), cpu(execute_errors=[failure()]))
         assert (placed(result), moves(result)) == ([("cpu", WHOLE)], [("cpu", "cpu", "full")])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hal import OperandType, OperationType, ResultCode
+from nnhal.ndk import handles
 from tests.support.ndk import Draft, operand_type, unary_model
 
 MS = 1_000_000
@@ -194,6 +195,22 @@ def test_a_fenced_execution_waits_and_cannot_be_started_again_meanwhile(nn, fenc
     signal()
     nn.Event_wait(last)
     assert z.tolist() == [7, 2]
+
+
+@pytest.mark.parametrize(("fenced", "kind"), [(False, "partial"), (True, "full")])
+def test_a_fenced_execution_only_falls_back_whole(nn, platform, x, y, fenced, kind):
+    platform({"kind": "error"}, supports={"operations": ["NEG"]})
+    draft = Draft(nn)
+    first, second, third = (draft.floats(2) for _ in range(3))
+    draft.operation(OperationType.NEG, [first], [second])
+    draft.operation(OperationType.RELU, [second], [third])
+    execution = nn.execution(nn.compile(draft.finish([first], [third])), [x], [y])
+
+    event = start_after(nn, execution) if fenced else nn.get("Execution_startCompute", execution)
+    nn.Event_wait(event)
+
+    (fallback,) = handles.object_of(execution, object, "")._result.fallbacks
+    assert (fallback.kind, y.tolist()) == (kind, [1, 0])
 
 
 def test_a_failed_dependency_fails_the_execution(nn, platform, x, y):
