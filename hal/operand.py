@@ -131,7 +131,8 @@ class Operand:
     @property
     def nominal_shape(self) -> Shape:
         """The shape with 1 for each unknown size, which is what costs and default inputs assume."""
-        return tuple(1 if size is None else size for size in self.shape or ())
+        shape: tuple[Any, ...] = self.shape or ()
+        return tuple(1 if size is None else size for size in shape) if None in shape else shape
 
     @property
     def size(self) -> int:
