@@ -5,7 +5,7 @@ import pytest
 
 from hal import ModelBuilder, random_inputs, read_model, write_model
 from tests.support.devices import CHAIN_ANSWER, X, chain
-from tests.support.litert import run_litert
+from tests.support.litert import Op, Subgraph, Tensor, run_litert, tflite_file
 from tests.support.shared import shared
 
 TWO_DEVICES = """
@@ -111,6 +111,24 @@ def test_mobilenet_gives_literts_answer_when_the_dsp_is_offline(cli, folder):
         outcome = cli("run", file, *flags, "--output", "y.npz", "--json")
         assert np.array_equal(np.load("y.npz")["arr_0"], expected)
     assert [(f["source"], f["target"]) for f in outcome.json["fallbacks"]] == [("dsp", "cpu")]
+
+
+def test_an_unknown_operation_can_be_planned_and_simulated_but_not_run(cli, folder):
+    x, y, z = (Tensor("float32", (1, 4)) for _ in range(3))
+    graph = Subgraph([Op("RELU", [x], [y]), Op("AcmeWarp", [y], [z])])
+    (folder / "odd.tflite").write_bytes(tflite_file(graph))
+    stream = "{model: odd.tflite, arrival: {periodic: 10 Hz}, devices: [dsp]}"
+    (folder / "s.yaml").write_text(f"{TWO_DEVICES}duration: 1 s\nstreams: {{s: {stream}}}")
+
+    planned = cli("plan", "odd.tflite", "--platform", "two.yaml", "--devices", "dsp", "--json")
+    simulated = cli("simulate", "s.yaml", "--json")
+    refused = cli("run", "odd.tflite")
+
+    assert steps(planned) == [("dsp", [0]), ("cpu", [1])]
+    assert simulated.json["streams"]["s"]["latency_ms"]["mean"] == 7
+    assert all("AcmeWarp" in o.stderr and "guess" in o.stderr for o in (planned, simulated))
+    assert refused.status == 2
+    assert "AcmeWarp" in refused.stderr
 
 
 def test_a_dynamic_batch_takes_the_size_of_the_input(cli):
