@@ -49,7 +49,7 @@ def test_written_cases_read_back_with_their_tolerances(tmp_path, suffix):
     [
         ("a.jsonl", f"\ufeff{LINE}\r\n\r\n{LINE}\r\n"),
         ("a.JSON", json.dumps([relu_case(), relu_case()], indent=2)),
-        ("a.jsonl.gz", gzip.compress(f"\ufeff{LINE}\n{LINE}".encode())),
+        ("a.jsonl.gz", gzip.compress(f"\ufeff{LINE}\n{LINE}".encode(), mtime=0)),
     ],
 )
 def test_files_are_read_as_people_save_them(tmp_path, name, contents):
@@ -92,7 +92,7 @@ def test_a_failure_shows_the_worst_element_and_the_tolerance_needed(tmp_path):
         ("a.jsonl", "\n", "the file has no cases"),
         ("a.txt", LINE, "name ends in .jsonl.gz, .jsonl or .json"),
         ("a.jsonl.gz", LINE, "packed with gzip"),
-        ("a.jsonl.gz", gzip.compress(LINE.encode())[:40], "packed with gzip"),
+        ("a.jsonl.gz", gzip.compress(LINE.encode(), mtime=0)[:40], "packed with gzip"),
         ("a.json", LINE.replace('"name"', '"nmae"'), "unknown key `nmae`"),
         ("a.json", json.dumps(relu_case(inputs=[])), "has 0 inputs, but its model has 1"),
         ("a.json", LINE.replace("[-2, 5]", "[1]"), r"inputs\[0\]: shape \[2\] needs 2 values"),
