@@ -73,7 +73,7 @@ class Supports(Record):
         return None
 
     def _refusals(self, op: Operation, relaxed: bool) -> Iterator[str]:
-        names = {op.declaration.name, (op.declaration.twin_of or op.declaration).name}
+        names = {op.type.name, op.base_type.name}
         listed = self.operations is None or not names.isdisjoint(self.operations)
         if not listed or not names.isdisjoint(self.excluded):
             yield f"{op.type.name} is not implemented"
