@@ -1,6 +1,7 @@
 """Reading and writing users' files, with errors that name the file."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,11 +30,14 @@ def read_bytes(path: StrPath, limit: int) -> bytes:
             raise BadInput(f"the file has {size:,} bytes; the limit is {limit:,}", where=path)
         with Path(path).open("rb") as file:
             # A pipe reports no size, so the read is bounded too.
-            return file.read(size or limit)
+            contents = file.read(size or limit + 1)
     except OSError as error:
         raise BadInput(f"cannot read the file: {error.strerror}", where=path) from error
     except ValueError as error:
         raise BadInput(f"no file can have this name: {error}", where=path) from error
+    if len(contents) > limit:
+        raise BadInput(f"the file is over the limit of {limit:,} bytes", where=path)
+    return contents
 
 
 def read_text(path: StrPath, limit: int) -> str:
@@ -47,11 +51,25 @@ def read_text(path: StrPath, limit: int) -> str:
         ) from error
 
 
+def require_writable(path: StrPath) -> None:
+    """Refuse a path that `replacing` cannot write. Long work asks first, so that none is lost."""
+    target = Path(path)
+    try:
+        if target.exists() and not target.is_file():
+            # Replacing a device, such as /dev/null, would destroy it.
+            kind = "a folder" if target.is_dir() else "not a regular file"
+            raise BadInput(f"cannot write the file: it is {kind}", where=path)
+        tempfile.TemporaryFile(dir=target.resolve().parent).close()
+    except OSError as error:
+        raise BadInput(f"cannot write the file: {error.strerror}", where=path) from error
+
+
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` if the block succeeds, and vanishes if not."""
-    target = Path(path)
-    scratch = target.parent / f".{uuid.uuid4().hex}{target.suffix}"
+    require_writable(path)
+    target = Path(path).resolve()
+    scratch = target.parent / f".{uuid.uuid4().hex}{Path(path).suffix}"
     try:
         yield scratch
         scratch.replace(target)

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,6 +27,15 @@ _WIDTH_WHEN_PIPED = 160
 def plain(text: object) -> str:
     """`text` with control characters spelt out, so that a name cannot steer the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def writable(path: Path | None) -> Path | None:
+    """The callback of a flag that names an output file: refuse it before the work, not after."""
+    if path is not None:
+        from hal.files import require_writable
+
+        require_writable(path)
+    return path
 
 
 def print_line(text: object = "") -> None:
