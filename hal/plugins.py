@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import sys
+import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,36 +19,49 @@ def names_class(spec: str) -> bool:
     return bool(place) and name.isidentifier()
 
 
-def load_class(spec: str, relative_to: Path = Path()) -> Any:
-    """Import `module:Class` or `file.py:Class`. This runs the user's code."""
-    if not names_class(spec):
-        raise BadInput(f"`{spec}` names no class", hint="write `file.py:Class` or `module:Class`")
-    place, _, name = spec.rpartition(":")
+def create_instance(spec: str, relative_to: Path = Path(), /, **arguments: object) -> Any:
+    """Import `module:Class` or `file.py:Class`, and call it. This runs the user's code."""
+    factory = load_class(spec, relative_to)
     try:
-        if place.endswith(".py"):
-            module = _import_file(relative_to / place)
-        else:
-            _search_last(relative_to)
-            module = importlib.import_module(place)
+        return factory(**arguments)
     except HalError:
         raise
     except Exception as error:
-        raise BadInput(f"cannot be imported: {describe_exception(error)}", where=place) from error
+        raise BadInput(f"cannot be created: {describe_exception(error)}", where=spec) from error
+
+
+def load_class(spec: str, relative_to: Path = Path()) -> Any:
+    if not names_class(spec):
+        raise BadInput(f"`{spec}` names no class", hint="write `file.py:Class` or `module:Class`")
+    place, _, name = spec.rpartition(":")
+    module = load_module(place, relative_to)
     if not hasattr(module, name):
         classes = [key for key, value in vars(module).items() if isinstance(value, type)]
         raise BadInput(f"has no class `{name}`", where=place, hint=suggest(name, classes))
     return getattr(module, name)
 
 
+def load_module(place: str, relative_to: Path = Path()) -> ModuleType:
+    """Import a module by its name, or from a file that ends in `.py`."""
+    try:
+        if place.endswith(".py"):
+            return _import_file(relative_to / place)
+        _search_last(relative_to)
+        return importlib.import_module(place)
+    except HalError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise BadInput(f"cannot be imported: {describe_exception(error)}", where=place) from error
+
+
 def describe_exception(error: BaseException) -> str:
     """An exception from a user's code in one line, with the place that raised it."""
     text = f"{type(error).__name__}: {error}"
-    frame = error.__traceback__
-    while frame and frame.tb_next:
-        frame = frame.tb_next
-    if frame is None or frame.tb_frame.f_code.co_filename.startswith("<"):
+    frames = traceback.extract_tb(error.__traceback__)
+    # A syntax error is raised by the importer, in `<frozen ...>`, and names its own place.
+    if not frames or frames[-1].filename.startswith("<") or frames[-1].filename == __file__:
         return text
-    return f"{text} ({Path(frame.tb_frame.f_code.co_filename).name}, line {frame.tb_lineno})"
+    return f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
 
 
 def _search_last(folder: Path) -> None:
