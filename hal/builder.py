@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import keyword
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +28,16 @@ from hal.operations.table import (
 )
 
 
+class Described(TypedDict, total=False):
+    """What a builder's caller may say of an operand, beside its type and shape."""
+
+    scale: float
+    zero_point: int
+    channel_scales: tuple[float, ...]
+    channel_dim: int
+    name: str
+
+
 class ModelBuilder:
     """Builds a model one operation at a time, checking each as it is added.
 
@@ -47,14 +58,18 @@ class ModelBuilder:
         self,
         shape: Sequence[int | None] | None,
         type: OperandType = OperandType.TENSOR_FLOAT32,
-        **fields: Any,
+        **fields: Unpack[Described],
     ) -> Operand:
-        """Add an input. `fields` are those of `Operand`: `scale`, `zero_point`, `name`..."""
+        """Add an input. In `shape`, None is a size that varies.
+
+        `fields` are `scale`, `zero_point`, `channel_scales`, `channel_dim` and `name`, as in
+        `Operand`.
+        """
         self._inputs.append(self._add_input(shape, type, fields))
         return self._inputs[-1]
 
     def constant(
-        self, values: ArrayLike, type: OperandType | None = None, **fields: Any
+        self, values: ArrayLike, type: OperandType | None = None, **fields: Unpack[Described]
     ) -> Operand:
         """Add a constant. Floats, integers and booleans need no `type`; quantised values do."""
         chosen = as_tensor(values).type if type is None else type
@@ -65,7 +80,10 @@ class ModelBuilder:
         return self.constant(values, OperandType.TENSOR_INT32, scale=x.scale * weights.scale)
 
     def state(
-        self, initial: ArrayLike, type: OperandType = OperandType.TENSOR_FLOAT32, **fields: Any
+        self,
+        initial: ArrayLike,
+        type: OperandType = OperandType.TENSOR_FLOAT32,
+        **fields: Unpack[Described],
     ) -> Operand:
         """Add a tensor that lasts from one execution to the next; `update` gives its next value."""
         operand = self._add_input(np.shape(initial), type, fields)
@@ -73,6 +91,9 @@ class ModelBuilder:
         return operand
 
     def update(self, state: Operand, value: Operand) -> None:
+        """Make `value` what `state` holds at the next execution."""
+        if state not in self._initial_state:
+            raise InvalidModel(f"{state} is not a state", hint="make one with `state(initial)`")
         self._next_state[state] = value
 
     def apply(
@@ -107,7 +128,7 @@ class ModelBuilder:
         outputs: Sequence[Operand] | OutputRequest,
         source: Source | None = None,
     ) -> tuple[Operand, ...]:
-        """For importers: add the operation if NNAPI allows this form of it, or else its twin."""
+        """Internal: for importers. Add the operation if NNAPI allows this form, else its twin."""
         declaration = declaration_of(type)
         try:
             return self._add_operation(declaration, (), arguments, outputs, source)
@@ -123,9 +144,17 @@ class ModelBuilder:
         relaxed: bool = False,
         arithmetic: Arithmetic = Arithmetic.NNAPI,
     ) -> Model:
-        """The model that computes `outputs`."""
+        """The model that computes `outputs`. If `relaxed`, devices may compute in float16."""
         if self._next_state.keys() != self._initial_state.keys():
-            raise InvalidModel("each state, and nothing else, needs an `update`")
+            raise InvalidModel("each state needs an `update`")
+        for output in outputs:
+            if not isinstance(output, Operand):
+                raise InvalidModel(
+                    f"an output is an operand, not a {type(output).__name__}",
+                    hint="pass each output as an argument of its own: `build(*outputs)`",
+                )
+            if output.lifetime is not OperandLifeTime.TEMPORARY_VARIABLE:
+                raise InvalidModel(f"an output is an operation's result, and {output} is not")
         all_outputs = [*outputs, *(self._next_state[state] for state in self._initial_state)]
         output_indices = indices_of([self._own(operand) for operand in all_outputs])
         input_indices = indices_of([*self._inputs, *self._initial_state])
@@ -170,7 +199,7 @@ class ModelBuilder:
         return results
 
     def _add_input(
-        self, shape: Sequence[int | None] | None, type: OperandType, fields: Mapping[str, Any]
+        self, shape: Sequence[int | None] | None, type: OperandType, fields: Described
     ) -> Operand:
         sizes = None if shape is None else tuple(shape)
         return self._add(Operand(type, sizes, lifetime=OperandLifeTime.SUBGRAPH_INPUT, **fields))
@@ -199,10 +228,9 @@ def _main_type(declaration: Declaration, arguments: Mapping[str, Any]) -> Operan
 
 def _method_names() -> dict[str, AnyOperationType]:
     """`CONV_2D` is `conv_2d`, `IF` is `if_`, and `acme.SWISH` is `acme_swish`."""
-    keywords = {"if": "if_", "while": "while_"}
     names = {
         declaration.name.lower().replace(".", "_"): declaration.type
         for declaration in declarations()
         if declaration.kind is not OperationKind.INTERNAL
     }
-    return {keywords.get(name, name): type for name, type in names.items()}
+    return {f"{name}_" if keyword.iskeyword(name) else name: type for name, type in names.items()}

@@ -65,10 +65,12 @@ class Capabilities:
 
     @classmethod
     def uniform(cls, exec_time: float, power_usage: float) -> Capabilities:
+        """The same performance for every type."""
         same = Performance(exec_time, power_usage)
         return cls(dict.fromkeys(OperandType, same), same, same, same)
 
     def performance(self, operand_type: OperandType, *, relaxed: bool) -> Performance:
+        """The performance for one type in a model that is, or is not, relaxed."""
         if relaxed and operand_type is OperandType.FLOAT32:
             return self.relaxed_scalar
         if relaxed and operand_type is OperandType.TENSOR_FLOAT32:
@@ -86,6 +88,7 @@ class Work(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> Work:
+        """A whole model as one step."""
         return cls(model.operations, model.main.inputs, model.main.outputs, model.relaxed)
 
 
@@ -121,6 +124,8 @@ ReportTime = Callable[[int], None]
 
 @dataclass(frozen=True)
 class PrepareOptions:
+    """What `Driver.prepare_with` is told beside the model."""
+
     preference: ExecutionPreference = ExecutionPreference.FAST_SINGLE_ANSWER
     priority: Priority = Priority.MEDIUM
     timeout_ns: int | None = None
@@ -135,6 +140,8 @@ class PrepareOptions:
 
 @dataclass(frozen=True)
 class ExecuteOptions:
+    """What `PreparedModel.execute_with` is told beside the inputs."""
+
     timeout_ns: int | None = None
     """The time left. A driver may raise `MissedDeadline`, or finish late."""
     loop_timeout_ns: int = DEFAULT_LOOP_TIMEOUT_NS
@@ -183,6 +190,7 @@ class Driver(ABC):
     """Set by a driver that lives in virtual time. A runtime puts its own here, and advances it."""
 
     def status(self) -> DeviceStatus:
+        """Whether the device can take work now. The runtime skips it if not."""
         return DeviceStatus.AVAILABLE
 
     def restarts(self) -> int:

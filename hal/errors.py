@@ -30,7 +30,7 @@ class HalError(Exception):
         return f"{self.where}: {self.message}" if self.where else self.message
 
     def inside(self, place: object) -> None:
-        """Put an enclosing place, such as the file, before the one already named."""
+        """Internal: put an enclosing place, such as the file, before the one already named."""
         self.where = f"{place}: {self.where}" if self.where else str(place)
 
 

@@ -41,7 +41,7 @@ class Operation:
     outputs: tuple[Operand, ...]
     args: Arguments
     spans: Mapping[str, slice]
-    """Which of `inputs` spell each argument."""
+    """Internal: which of `inputs` spell each argument."""
     level: FeatureLevel
     """The lowest feature level that has this form of the operation."""
     complete: bool
@@ -66,10 +66,11 @@ class Operation:
 
     @property
     def output(self) -> Operand:
+        """The first output, which for most operations is the only one."""
         return self.outputs[0]
 
     def with_inputs(self, inputs: Sequence[Operand]) -> Operation:
-        """The operation checked again, now that more is known of its inputs."""
+        """Internal: the operation checked again, now that more is known of its inputs."""
         try:
             checked = check_operation(self.declaration, inputs, self.outputs)
         except HalError as error:
@@ -88,7 +89,7 @@ def describe_operation(index: int, type: AnyOperationType, source: Source | None
 
 
 class Graph:
-    """Operands and the operations on them, in execution order."""
+    """Operands and the operations on them, in execution order: a model's own, or a subgraph."""
 
     def __init__(
         self,
@@ -121,8 +122,8 @@ class Graph:
         self._operations = tuple(operations)
         self._inputs = tuple(table[index] for index in inputs)
         self._outputs = tuple(table[index] for index in outputs)
-        self.depth: int = 1 + max((graph.depth for graph in self.subgraphs()), default=0)
-        if self.depth > limits.MAX_SUBGRAPH_DEPTH:
+        self._depth: int = 1 + max((graph._depth for graph in self._subgraphs()), default=0)
+        if self._depth > limits.MAX_SUBGRAPH_DEPTH:
             raise InvalidModel(f"subgraphs nest deeper than {limits.MAX_SUBGRAPH_DEPTH} levels")
 
     @property
@@ -159,21 +160,22 @@ class Graph:
     def referenced(self) -> tuple[Graph, ...]:
         """Every graph that this one reaches through IF and WHILE, once each, innermost first."""
         found: dict[Graph, None] = {}
-        for graph in self.subgraphs():
+        for graph in self._subgraphs():
             found |= dict.fromkeys([*graph.referenced, graph])
         return tuple(found)
 
-    def subgraphs(self) -> Iterator[Graph]:
+    def _subgraphs(self) -> Iterator[Graph]:
         return (operand.subgraph for operand in self.operands if operand.subgraph is not None)
 
     def nodes(self) -> list[Node]:
+        """Internal: the operations as the constructor takes them."""
         return [
             Node(op.type, indices_of(op.inputs), indices_of(op.outputs), op.source, op.origin)
             for op in self.operations
         ]
 
     def with_operands(self, operands: Sequence[Operand]) -> Graph:
-        """The same operations on other operands, validated again."""
+        """Internal: the same operations on other operands, validated again."""
         inputs, outputs = indices_of(self.inputs), indices_of(self.outputs)
         return Graph(operands, self.nodes(), inputs, outputs, allow_internal=True)
 

@@ -7,11 +7,15 @@ from numpy.typing import ArrayLike
 
 from hal.errors import BadInput, InvalidModel
 from hal.model import Model
-from hal.operand import Array, Operand, cast_exactly, format_shape
+from hal.operand import Array, Operand, Shape, cast_exactly, format_shape
+
+_UNPACK = "pass each input as an argument of its own, in model order: `*inputs`"
 
 
 def random_inputs(model: Model, seed: int = 0) -> list[Array]:
-    """Seeded random inputs. An unknown size is taken as 1."""
+    """Seeded random inputs, in model order. An unknown size is taken as 1."""
+    if seed < 0:
+        raise BadInput(f"a seed cannot be negative, as {seed} is")
     generator = np.random.default_rng(seed)
     return [_random_tensor(operand, generator) for operand in model.inputs]
 
@@ -30,9 +34,10 @@ def _random_tensor(operand: Operand, generator: np.random.Generator) -> Array:
 def checked_inputs(model: Model, inputs: Sequence[ArrayLike | None]) -> list[Array | None]:
     """The inputs as read-only arrays of the model's types, or a `BadInput` saying what is wrong."""
     if len(inputs) != len(model.inputs):
-        expected = len(model.inputs)
+        expected = "1 input" if len(model.inputs) == 1 else f"{len(model.inputs)} inputs"
+        is_packed = len(inputs) == 1 and _is_list_of_inputs(inputs[0])
         raise BadInput(
-            f"the model takes {expected} input{'s' * (expected != 1)}, not {len(inputs)}"
+            f"the model takes {expected}, not {len(inputs)}", hint=_UNPACK if is_packed else None
         )
     return [
         None if value is None else checked_input(position, operand, value)
@@ -42,14 +47,16 @@ def checked_inputs(model: Model, inputs: Sequence[ArrayLike | None]) -> list[Arr
 
 def checked_input(position: int, operand: Operand, value: ArrayLike) -> Array:
     where = f"input {position}" + (f" ({operand.name})" if operand.name else "")
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise BadInput("has rows of different lengths", where=where) from None
     if not operand.accepts_shape(array.shape):
-        lacks_batch = operand.accepts_shape((1, *array.shape))
         raise BadInput(
             f"has shape {format_shape(array.shape)}, "
             f"but the model takes {format_shape(operand.shape)}",
             where=where,
-            hint="add a batch axis: `x[None]`" if lacks_batch else None,
+            hint=_UNPACK if _is_list_of_inputs(value) else _shape_hint(operand, array.shape),
         )
     # Turning floats into quantised values, or pixels into floats, takes a decision on scaling.
     if array.dtype.kind not in "fiub" or (
@@ -66,3 +73,17 @@ def checked_input(position: int, operand: Operand, value: ArrayLike) -> Array:
         raise BadInput(error.message, where=where) from None
     checked.flags.writeable = False
     return checked
+
+
+def _is_list_of_inputs(value: object) -> bool:
+    if isinstance(value, dict):
+        return True
+    return isinstance(value, list | tuple) and any(isinstance(x, np.ndarray) for x in value)
+
+
+def _shape_hint(operand: Operand, shape: Shape) -> str | None:
+    if operand.accepts_shape((1, *shape)):
+        return "add a batch axis: `x[None]`"
+    if len(shape) == 4 and operand.accepts_shape((shape[0], *shape[2:], shape[1])):
+        return "put the channels last: `x.transpose(0, 2, 3, 1)`"
+    return None

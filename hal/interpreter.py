@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from hal.graph import Graph, Operation
 from hal.model import Model
 from hal.operand import Array, Operand, format_shape
 from hal.operations.parameters import Role
-from hal.operations.table import AnyOperationType
+from hal.operations.signature import Parameter
+from hal.operations.table import AnyOperationType, declaration_of
 
 Run = Callable[..., Any]
 """Computes an operation's output, or a sequence of outputs."""
@@ -47,8 +49,15 @@ def interpret(
     *,
     observer: Observer | None = None,
 ) -> PreparedModel:
-    """Prepare `model` to run on `kernels`, by operation type. IF and WHILE need no kernel."""
-    return _Interpreter(model, kernels, observer)
+    """Prepare `model` to run on `kernels`, by operation type or name. IF and WHILE need none.
+
+    `observer` is told of each operation as it is prepared.
+    """
+    by_type = {
+        declaration_of(key).type if isinstance(key, str) else key: kernel
+        for key, kernel in kernels.items()
+    }
+    return _Interpreter(model, by_type, observer)
 
 
 class _Interpreter(PreparedModel):
@@ -198,17 +207,18 @@ class _Workload:
             parameters = tuple(p for p in parameters if p.codec.role is Role.DATA)
         else:
             run = self._kernel
-
-        def getter(name: str, role: Role, variadic: bool) -> Callable[[Values], Any]:
-            span = op.spans.get(name)
-            if role is Role.ATTRIBUTE or span is None:
-                attribute = getattr(op.args, name)
-                return lambda values: attribute
-            chosen = span if variadic or span.stop - span.start > 1 else span.start
-            return lambda values: values[chosen]
-
-        getters = [getter(p.name, p.codec.role, p.codec.variadic) for p in parameters]
+        getters = [_argument_getter(op, parameter) for parameter in parameters]
         return lambda values: _as_outputs(op, run(*[get(values) for get in getters]))
+
+
+def _argument_getter(op: Operation, parameter: Parameter) -> Callable[[Values], Any]:
+    """A function from the values of the operation's inputs to one argument of its kernel."""
+    span = op.spans.get(parameter.name)
+    if parameter.codec.role is Role.ATTRIBUTE or span is None:
+        attribute = getattr(op.args, parameter.name)
+        return lambda values: attribute
+    is_several = parameter.codec.variadic or span.stop - span.start > 1
+    return operator.itemgetter(span if is_several else span.start)
 
 
 def _as_outputs(op: Operation, result: Any) -> list[Array]:

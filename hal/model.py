@@ -89,7 +89,7 @@ class Model:
         return replace(self, main=self.main.with_operands(operands))
 
     def boundary(self, operations: Iterable[int]) -> tuple[list[Operand], list[Operand]]:
-        """The tensors that flow into and out of a set of operations."""
+        """Internal: the tensors that flow into and out of a set of operations."""
         inside = set(operations)
         graph = self.main
         reads: dict[Operand, None] = {}
@@ -108,7 +108,7 @@ class Model:
         return list(reads), writes or list(self.operations[max(inside)].outputs)
 
     def extract(self, operations: Iterable[int]) -> Fragment:
-        """Some operations as a model of their own, without state."""
+        """Internal: some operations as a model of their own, without state."""
         chosen = sorted(operations)
         reads, writes = self.boundary(chosen)
         positions: dict[Operand, int] = {}

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from hal import limits
 from hal.enums import OperandLifeTime, OperandType
 from hal.errors import InvalidModel
+from hal.names import parse_enum, suggest
 from hal.unknown import UNKNOWN, NotYetKnown
 
 if TYPE_CHECKING:
@@ -86,6 +87,7 @@ class Operand:
     """The position in its graph's operands, set by the graph."""
 
     def __post_init__(self) -> None:
+        vars(self)["type"] = parse_enum(OperandType, self.type)
         vars(self).update(self._normalized())
         if not self.is_omitted:
             self.check_size()
@@ -93,10 +95,12 @@ class Operand:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of its elements."""
         return DTYPES[self.type]
 
     @property
     def rank(self) -> int | None:
+        """The number of axes, if that is known."""
         return None if self.shape is None else len(self.shape)
 
     @property
@@ -109,6 +113,7 @@ class Operand:
 
     @property
     def is_omitted(self) -> bool:
+        """Whether it stands for an optional operand that was left out."""
         return self.lifetime is OperandLifeTime.NO_VALUE
 
     @property
@@ -160,10 +165,16 @@ class Operand:
         )
 
     def check_size(self) -> None:
+        """Internal: refuse a shape that is negative or past the limits."""
         if len(self.shape or ()) > limits.MAX_RANK:
             raise InvalidModel(f"rank {self.rank} is over the limit of {limits.MAX_RANK}")
         if min(self.nominal_shape, default=0) < 0:
-            raise InvalidModel(f"shape {format_shape(self.shape)} has a negative size")
+            raise InvalidModel(
+                f"shape {format_shape(self.shape)} has a negative size",
+                hint="a size that varies is None, or null in JSON"
+                if -1 in self.nominal_shape
+                else None,
+            )
         # An empty axis must not hide a huge one, which NumPy would refuse.
         elements = math.prod(size or 1 for size in self.shape or ())
         if elements * self.dtype.itemsize > limits.MAX_TENSOR_BYTES:
@@ -173,7 +184,7 @@ class Operand:
             )
 
     def evolved(self, **changes: Any) -> Operand:
-        """A copy with changes that the caller has already checked."""
+        """Internal: a copy with changes that the caller has already checked."""
         copy = object.__new__(Operand)
         vars(copy).update(vars(self), **changes)
         return copy
@@ -191,15 +202,18 @@ class Operand:
         with np.errstate(over="ignore"):
             fields: dict[str, Any] = {
                 "scale": float(np.float32(self.scale)),
-                "zero_point": int(self.zero_point),
+                "zero_point": _whole("a zero point", self.zero_point),
                 "channel_scales": tuple(np.asarray(self.channel_scales, np.float32).tolist()),
             }
         if self.type not in SHAPED_TYPES:
             if self.shape:
-                raise InvalidModel(f"{self.type.name} is a scalar type and cannot have a shape")
+                raise InvalidModel(
+                    f"{self.type.name} is a scalar type and cannot have a shape",
+                    hint=suggest(f"TENSOR_{self.type.name}", (t.name for t in TENSOR_TYPES)),
+                )
             fields["shape"] = ()
         elif self.shape is not None:
-            fields["shape"] = tuple(None if size is None else int(size) for size in self.shape)
+            fields["shape"] = tuple(None if n is None else _whole("a size", n) for n in self.shape)
 
         if (self.type is OperandType.SUBGRAPH) != (self.subgraph is not None):
             raise InvalidModel("exactly the operands of type SUBGRAPH must name a subgraph")
@@ -270,6 +284,12 @@ class Operand:
             )
         if not all(0 < scale < math.inf for scale in self.channel_scales):
             raise InvalidModel("every channel scale must be positive")
+
+
+def _whole(what: str, number: Any) -> int:
+    if isinstance(number, float | np.floating) and not number.is_integer():
+        raise InvalidModel(f"{what} is a whole number, not {number}")
+    return int(number)
 
 
 def cast_exactly(values: Any, dtype: np.dtype[Any]) -> Array:

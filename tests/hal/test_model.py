@@ -127,3 +127,27 @@ def test_a_malformed_graph_is_refused(nodes, message):
 def test_a_malformed_operand_is_refused(fields, message):
     with pytest.raises(InvalidModel, match=message):
         Operand(**fields)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda b, x: b.input([-1, 4]), "a size that varies is None"),
+        (lambda b, x: b.input([1.5, 4]), "a size is a whole number, not 1.5"),
+        (lambda b, x: b.input([4], "float32"), "did you mean `TENSOR_FLOAT32`"),
+        (lambda b, x: b.input([4], QUANT8, scale=1, zero_point=0.5), "a zero point is a whole"),
+        (lambda b, x: b.build([b.relu(x)]), "build(*outputs)"),
+        (lambda b, x: b.build(x), "an output is an operation's result"),
+        (lambda b, x: b.update(x, b.relu(x)), "is not a state"),
+    ],
+    ids=["minus-one", "fraction", "scalar-type", "zero-point", "list", "input", "update"],
+)
+def test_a_newcomers_mistake_with_the_builder_is_named(mistake, words):
+    b = ModelBuilder()
+    with pytest.raises(InvalidModel) as raised:
+        mistake(b, b.input([4]))
+    assert words in f"{raised.value} {raised.value.hint}"
+
+
+def test_an_operand_type_can_be_given_by_name():
+    assert ModelBuilder().input([4], "tensor_float16").type is OperandType.TENSOR_FLOAT16
