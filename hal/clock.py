@@ -1,7 +1,16 @@
 """Virtual time."""
 
+import math
 import threading
+from numbers import Real
 from typing import Protocol
+
+from hal.errors import BadInput
+
+
+def _is_duration(value: object) -> bool:
+    # A fraction of a nanosecond is most likely meant as seconds.
+    return isinstance(value, Real) and (value == 0 or 1 <= float(value) < math.inf)
 
 
 class Clock(Protocol):
@@ -24,9 +33,12 @@ class VirtualClock:
         return self._now_ns
 
     def advance(self, duration_ns: float) -> None:
-        """Move on by this many nanoseconds, rounded: `advance(2e9)` lets two seconds pass."""
-        if duration_ns < 0:
-            raise ValueError(f"time cannot go back (asked to advance by {duration_ns} ns)")
+        """Move on by this many nanoseconds: `advance(2e9)` lets two seconds pass."""
+        if not _is_duration(duration_ns):
+            raise BadInput(
+                f"a clock advances by a number of nanoseconds, not by {duration_ns!r}",
+                hint="half a second is `500_000_000` or `0.5e9`",
+            )
         with self._lock:
             self._now_ns += round(duration_ns)
 

@@ -1,6 +1,7 @@
 """Looking up names as people type them."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from enum import Enum
 from typing import TypeVar
@@ -39,4 +40,5 @@ def parse_enum(enum: type[E], value: object) -> E:
             if member.value == value:
                 return member
     spellings = [m.value if isinstance(m.value, str) else m.name for m in enum]
-    raise BadInput(f"unknown {enum.__name__} `{value}`", hint=suggest(str(value), spellings))
+    noun = re.sub(r"(?<=.)(?=[A-Z])", " ", enum.__name__).lower()
+    raise BadInput(f"unknown {noun} `{value}`", hint=suggest(str(value), spellings))

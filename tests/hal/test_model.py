@@ -79,7 +79,7 @@ def test_a_part_keeps_the_whole_models_indices_in_its_messages():
     [
         (lambda b, x: b.relu(x, slope=2), "unexpected keyword argument 'slope'"),
         (lambda b, x: b.add(x, np.ones(3)), "do not broadcast"),
-        (lambda b, x: b.add(x, x, activation="relu7"), "unknown FusedActivation"),
+        (lambda b, x: b.add(x, x, activation="relu7"), "unknown fused activation"),
         (lambda b, x: b.add(x, np.ones(4, np.uint8)), "cannot tell the operand type"),
         (lambda b, x: b.quantize(x), "needs a scale"),
         (lambda b, x: b.relu(ModelBuilder().input((4,))), "not made by this builder"),
