@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import graphlib
 import heapq
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -75,6 +75,7 @@ class ModelBuilder(Builder[Model]):
         if not given.scales or given.scaleCount != size:
             raise BadInput(f"needs a scale for each index of axis {given.channelDim} of {operand}")
         scales = tuple(given.scales[: given.scaleCount])
+        # Making the operand checks the scales.
         Operand(_PER_CHANNEL, operand.shape, channel_scales=scales, channel_dim=given.channelDim)
         self._change(index, channel_scales=scales, channel_dim=given.channelDim)
 
@@ -167,23 +168,22 @@ def _check_room(what: str, items: Collection[object], limit: int) -> None:
 def _in_run_order(nodes: Sequence[Node]) -> list[Node]:
     """Writers before their readers, and otherwise as they were added."""
     writers = {index: position for position, node in enumerate(nodes) for index in node.outputs}
-    awaited = [{writers[index] for index in node.inputs if index in writers} for node in nodes]
-    readers = defaultdict(list)
-    for reader, sources in enumerate(awaited):
-        for source in sources:
-            readers[source].append(reader)
+    sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
+    for position, node in enumerate(nodes):
+        sorter.add(position, *(writers[index] for index in node.inputs if index in writers))
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        first = min(error.args[1])
+        where = describe_operation(first, nodes[first].type, None)
+        raise InvalidModel("is part of a cycle of operations", where=where) from None
 
-    ready = [position for position, sources in enumerate(awaited) if not sources]
+    ready: list[int] = []
     order = []
-    while ready:
-        position = heapq.heappop(ready)
-        order.append(nodes[position])
-        for reader in readers[position]:
-            awaited[reader].remove(position)
-            if not awaited[reader]:
-                heapq.heappush(ready, reader)
-    if len(order) != len(nodes):
-        stuck = next(position for position, sources in enumerate(awaited) if sources)
-        where = describe_operation(stuck, nodes[stuck].type, None)
-        raise InvalidModel("waits on a cycle of operations", where=where)
+    while sorter.is_active():
+        for position in sorter.get_ready():
+            heapq.heappush(ready, position)
+        earliest = heapq.heappop(ready)
+        order.append(nodes[earliest])
+        sorter.done(earliest)
     return order
