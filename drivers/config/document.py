@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path, PurePath
 from typing import Any
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from hal.errors import BadInput
 from hal.formats.documents import KeyPath, R, format_path, validate_record
+
+ANCHORS_PREFIX = "x-"
+"""A file's top-level keys that start with this are ignored, so that they can hold anchors."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Document:
     place: str | None = None
     """What a message calls it: "file:line", or the command-line flag."""
     file: Path | None = None
+    has_anchor: bool = False
 
     @classmethod
     def of(cls, data: object, place: str | None = None) -> Document:
@@ -33,7 +39,11 @@ class Document:
             return cls({str(key): cls.of(item, place) for key, item in data.items()}, place)
         if isinstance(data, list | tuple):
             return cls([cls.of(item, place) for item in data], place)
-        return cls(str(data) if isinstance(data, PurePath) else data, place)
+        if isinstance(data, PurePath):
+            return cls(str(data), place)
+        if isinstance(data, timedelta):
+            return cls(f"{data // timedelta(microseconds=1)} us", place)
+        return cls(data.item() if isinstance(data, np.generic) else data, place)
 
     @property
     def folder(self) -> Path:
@@ -47,22 +57,28 @@ class Document:
             return {}
         return {key: item for key, item in self.value.items() if item.value is not None}
 
-    def plain(self) -> Any:
+    def plain(self, *, with_nulls: bool = False) -> Any:
+        """The value as Python data."""
         if isinstance(self.value, dict):
-            return {key: item.plain() for key, item in self.entries.items()}
+            entries = self.value if with_nulls else self.entries
+            return {key: item.plain(with_nulls=with_nulls) for key, item in entries.items()}
         if isinstance(self.value, list):
-            return [item.plain() for item in self.value]
+            return [item.plain(with_nulls=with_nulls) for item in self.value]
         return self.value
+
+    def files(self) -> set[Path]:
+        """The files that the values came from."""
+        own = {self.file} if self.file else set()
+        return own.union(*(child.files() for child in self._children().values()))
 
     def nearest(self, path: KeyPath) -> Document:
         """The value at `path`, or the closest enclosing one that was written."""
         found = self
         for key in path:
-            children = dict(enumerate(found.value)) if isinstance(found.value, list) else None
-            lookup: Mapping[Any, Document] = children or found.entries
-            if key not in lookup:
+            children = found._children()
+            if key not in children:
                 break
-            found = lookup[key]
+            found = children[key]
         return found
 
     def where(self, path: KeyPath) -> str:
@@ -70,7 +86,13 @@ class Document:
         return ": ".join(part for part in (self.nearest(path).place, format_path(path)) if part)
 
     def validate(self, record: type[R]) -> R:
-        return validate_record(record, self.plain(), lambda path: self.nearest(path).place)
+        """The document as a `record`, or a `BadInput` with the file and line of a mistake."""
+        self._check_anchors(record)
+        data, written = self.plain(), self.plain(with_nulls=True)
+        # A null counts as left out, but under a misspelt key it is still a mistake.
+        if written != data and _has_unknown_key(record, written):
+            data = written
+        return validate_record(record, data, lambda path: self.nearest(path).place)
 
     def without(self, *keys: str) -> Document:
         return replace(self, value={k: v for k, v in self.value.items() if k not in keys})
@@ -100,3 +122,22 @@ class Document:
         entries = self.value if isinstance(self.value, dict) else {}
         child = entries.get(key, replace(new, value={}))
         return replace(self, value=entries | {key: child.with_value(rest, new)})
+
+    def _check_anchors(self, record: type[BaseModel]) -> None:
+        for key, item in self.entries.items():
+            if item.has_anchor and key not in record.model_fields:
+                hint = f"if it only holds an anchor, call it `{ANCHORS_PREFIX}{key}`"
+                raise BadInput(f"unknown key `{key}`", where=self.where((key,)), hint=hint)
+
+    def _children(self) -> Mapping[str | int, Document]:
+        if isinstance(self.value, list):
+            return dict(enumerate(self.value))
+        return self.value if isinstance(self.value, dict) else {}
+
+
+def _has_unknown_key(record: type[BaseModel], data: object) -> bool:
+    try:
+        record.model_validate(data)
+    except ValidationError as error:
+        return any(details["type"] == "extra_forbidden" for details in error.errors())
+    return False

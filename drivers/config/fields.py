@@ -1,6 +1,6 @@
 """Field types that several kinds of file share."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -9,13 +9,14 @@ from hal.formats.documents import FieldError
 T = TypeVar("T")
 
 
-def _as_list(value: Any) -> Any:
+def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
 def _check_format(number: int) -> int:
     if number != 1:
-        raise FieldError(f"this version of nnhal reads format 1, not {number}", "upgrade nnhal")
+        hint = "upgrade nnhal" if number > 1 else "write `format: 1`"
+        raise FieldError(f"this version of nnhal reads format 1, not {number}", hint)
     return number
 
 

@@ -1,33 +1,42 @@
-"""Reading and writing YAML files, shipped ones included."""
+"""Finding, reading and writing YAML files, shipped ones included."""
 
 from __future__ import annotations
 
 import functools
 import io
-import warnings
+import os
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, get_args
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from drivers.config.document import Document
+from drivers.config.document import ANCHORS_PREFIX, Document
+from drivers.config.yaml_parser import parse_document
 from hal.errors import BadInput
 from hal.files import StrPath, read_text, write_file
 from hal.names import suggest
 
 MAX_YAML_BYTES = 1 << 20
-MAX_YAML_DEPTH = 32
-MAX_YAML_VALUES = 200_000
-"""Counted after aliases are expanded."""
 MAX_EXTENDS = 32
 
 Kind = Literal["device", "platform", "scenario"]
 
-_TAG = "tag:yaml.org,2002:"
+_TELLING_KEYS = {
+    "main": "model",
+    "streams": "scenario",
+    "devices": "platform",
+    "latency": "device",
+    "supports": "device",
+}
+"""The first of these that a file has tells its kind."""
+_WHERE_IT_GOES = {
+    "model": "a scenario names a model under `streams`, as in `camera: {model: FILE, ...}`",
+    "scenario": "give a scenario to `nnhal simulate`",
+    "platform": "a scenario names a platform with `platform: FILE`",
+    "device": "a platform names a device under `devices`, as in `dsp: {extends: FILE}`",
+}
 
 
 def shipped(kind: Kind) -> dict[str, Path]:
@@ -38,35 +47,42 @@ def shipped(kind: Kind) -> dict[str, Path]:
 
 def find_file(source: StrPath, kind: Kind, folder: Path = Path()) -> Path:
     """The shipped file named `source`, or else the user's file at that path from `folder`."""
-    known = shipped(kind)
-    if isinstance(source, str) and source.lower() in known:
-        return known[source.lower()]
+    if not isinstance(source, str | os.PathLike):
+        raise BadInput(f"should be the name or the path of a {kind}")
+    name, known = str(source).lower(), shipped(kind)
+    if isinstance(source, str) and name in known:
+        return known[name]
+    if name.endswith(".tflite") or name.startswith("zoo:"):
+        raise _wrong_kind("model", kind, source)
     path = folder / source
-    if path.suffix or len(Path(source).parts) > 1 or path.is_file():
+    if path.suffix or len(Path(source).parts) > 1 or _is_file(path):
         return path
-    message = f"`{source}` is neither a shipped {kind} nor a file"
-    raise BadInput(message, hint=suggest(str(source), known))
+    for other in get_args(Kind):
+        if other != kind and name in shipped(other):
+            message = f"`{source}` is a shipped {other}, not a {kind}"
+            raise BadInput(message, hint=f"the shipped {kind}s are {', '.join(known)}")
+    lacks_suffix = _is_file(f"{path}.yaml")
+    hint = f"did you mean `{source}.yaml`?" if lacks_suffix else suggest(str(source), known)
+    raise BadInput(f"`{source}` is neither a shipped {kind} nor a file", hint=hint)
 
 
 def read_yaml(path: StrPath) -> Document:
-    """The mapping in a YAML file."""
+    """The mapping in a YAML file, less the keys that only hold anchors."""
     document = _parse_file(str(path), read_text(path, MAX_YAML_BYTES))
     if not isinstance(document.value, dict):
         problem = "is empty" if document.value is None else "should hold `key: value` lines"
         raise BadInput(f"the file {problem}", where=path)
-    return document
+    return document.without(*(key for key in document.value if key.startswith(ANCHORS_PREFIX)))
 
 
 def parse_yaml(text: str, place: str) -> Document:
     """A value typed on the command line, at `place`."""
-    return _Reader(place, None).read(text)
+    return parse_document(text, place)
 
 
 def read_named(name: Document, kind: Kind) -> Document:
     """The file that a value in another file names."""
     try:
-        if not isinstance(name.value, str) or not name.value.isprintable():
-            raise BadInput(f"should be the name or the path of a {kind}")
         return read_yaml(find_file(name.value, kind, name.folder))
     except BadInput as error:
         if name.place:
@@ -76,16 +92,12 @@ def read_named(name: Document, kind: Kind) -> Document:
 
 def with_bases(document: Document, kind: Kind) -> Document:
     """`document` laid over the file that its `extends` names, and so on."""
+    _check_kind(document, kind)
     chain = [document]
     while name := chain[-1].entries.get("extends"):
         base = read_named(name, kind)
-        seen = [link.entries["extends"].file for link in chain]
-        repeats = base.file and base.file.resolve() in [file.resolve() for file in seen if file]
-        if repeats or len(chain) > MAX_EXTENDS:
-            files = " -> ".join(file.name for file in (*seen, base.file) if file)
-            problem = "goes round in a cycle" if repeats else f"is over {MAX_EXTENDS} files deep"
-            hint = "remove one of these `extends`"
-            raise BadInput(f"`extends` {problem}: {files}", where=name.place, hint=hint)
+        _check_kind(base, kind)
+        _check_chain([link.entries["extends"] for link in chain], base)
         chain.append(base)
     merged = chain.pop()
     while chain:
@@ -93,7 +105,7 @@ def with_bases(document: Document, kind: Kind) -> Document:
     return merged
 
 
-def write_yaml(path: StrPath, data: Mapping[str, Any], comment: str = "") -> None:
+def write_yaml(path: StrPath, data: Mapping[str, object], comment: str = "") -> None:
     """Write `data` whole or not at all, below a comment."""
     text = io.StringIO()
     text.writelines(f"# {line}".rstrip() + "\n" for line in comment.splitlines())
@@ -107,92 +119,38 @@ def write_yaml(path: StrPath, data: Mapping[str, Any], comment: str = "") -> Non
 @functools.lru_cache(maxsize=64)
 def _parse_file(path: str, text: str) -> Document:
     """Parsing is slow, and every platform and sweep point reads the same device files."""
-    return _Reader(path, Path(path)).read(text)
+    return parse_document(text, path, Path(path))
 
 
-class _Reader:
-    """Turns ruamel's nodes into documents. No tag can make it build an object."""
+def _is_file(path: StrPath) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113  (`Path.is_file` raises on a name that is too long)
 
-    def __init__(self, name: str, file: Path | None) -> None:
-        self._name = name
-        self._file = file
-        self._yaml = YAML()
-        self._values = 0
 
-    def read(self, text: str) -> Document:
-        try:
-            with warnings.catch_warnings(action="ignore", category=YAMLWarning):
-                root = self._yaml.compose(text)
-        except MarkedYAMLError as error:
-            raise self._syntax_error(error) from None
-        except (YAMLError, ValueError, AssertionError, OverflowError) as error:
-            cause = str(error).partition("\n")[0]
-            raise BadInput(f"not valid YAML: {cause}", where=self._name) from None
-        except RecursionError:
-            raise self._too_deep(self._name) from None
-        if root is None:
-            return Document(None, self._name)
-        return self._convert(root, self._place(root.start_mark), 0)
+def _check_kind(document: Document, kind: Kind) -> None:
+    if isinstance(document.value, str):
+        hint = f"to use a file or a shipped {kind}, write `{{extends: {document.value}}}`"
+        raise BadInput(f"a {kind} should be a mapping", where=document.place, hint=hint)
+    key = next((key for key in _TELLING_KEYS if key in document.entries), None)
+    if key is None:
+        return
+    found = _TELLING_KEYS[key]
+    # A scenario is a platform with more keys, so either can stand for the other.
+    if found != kind and {found, kind} != {"platform", "scenario"}:
+        raise _wrong_kind(found, kind, document.where((key,)))
 
-    def _place(self, mark: Any) -> str:
-        return f"{self._name}:{mark.line + 1}" if self._file and mark else self._name
 
-    def _syntax_error(self, error: MarkedYAMLError) -> BadInput:
-        hint = None
-        if "'\\t'" in str(error.problem):
-            hint = "indent with spaces, not tabs"
-        elif self._file and error.context and error.context_mark:
-            hint = f"this was found {error.context} from line {error.context_mark.line + 1}"
-        where = self._place(error.problem_mark)
-        return BadInput(f"not valid YAML: {error.problem}", where=where, hint=hint)
+def _wrong_kind(found: str, wanted: Kind, where: object) -> BadInput:
+    return BadInput(f"this is a {found}, not a {wanted}", where=where, hint=_WHERE_IT_GOES[found])
 
-    def _too_deep(self, place: str) -> BadInput:
-        return BadInput(f"values are nested over the limit of {MAX_YAML_DEPTH} deep", where=place)
 
-    def _convert(self, node: Node, place: str, depth: int) -> Document:
-        self._values += 1
-        if self._values > MAX_YAML_VALUES:
-            message = f"with its aliases expanded, the file has over {MAX_YAML_VALUES:,} values"
-            raise BadInput(message, where=place)
-        if depth > MAX_YAML_DEPTH:
-            raise self._too_deep(place)
-        value: Any
-        if isinstance(node, MappingNode):
-            value = self._mapping(node, depth)
-        elif isinstance(node, SequenceNode):
-            value = [self._convert(n, self._place(n.start_mark), depth + 1) for n in node.value]
-        else:
-            value = self._scalar(node, place)
-        return Document(value, place, self._file)
-
-    def _mapping(self, node: MappingNode, depth: int) -> dict[str, Document]:
-        inherited: dict[str, Document] = {}
-        own: dict[str, Document] = {}
-        for key, value in node.value:
-            place = self._place(key.start_mark)
-            if not isinstance(key.value, str):
-                raise BadInput("a key should be a name", where=place)
-            item = self._convert(value, place, depth + 1)
-            if key.tag == f"{_TAG}merge":
-                for source in item.value if isinstance(item.value, list) else [item]:
-                    if not isinstance(source.value, dict):
-                        raise BadInput("`<<` should merge a mapping", where=place)
-                    inherited = source.value | inherited
-            elif own.setdefault(key.value, item) is not item:
-                hint = f"remove it here or at {own[key.value].place}"
-                raise BadInput(f"the key `{key.value}` appears twice", where=place, hint=hint)
-        return inherited | own
-
-    def _scalar(self, node: Node, place: str) -> object:
-        tag = str(node.tag).removeprefix(_TAG)
-        if tag in ("str", "timestamp", "value", "merge"):
-            return node.value
-        if tag == "null":
-            return None
-        if tag not in ("int", "float", "bool"):
-            raise BadInput(f"the tag `{tag}` is not allowed", where=place, hint="remove it")
-        try:
-            value = self._yaml.constructor.construct_object(node)
-        except (ValueError, LookupError, YAMLError):
-            raise BadInput(f"`{node.value[:40]}` is not a valid {tag}", where=place) from None
-        return {"int": int, "float": float, "bool": bool}[tag](value)
+def _check_chain(mentions: list[Document], base: Document) -> None:
+    """`mentions` are the values of the `extends` that led to `base`."""
+    files = [link.file for link in (*mentions, base) if link.file]
+    repeats = len({file.resolve() for file in files}) < len(files)
+    if repeats or len(mentions) > MAX_EXTENDS:
+        problem = "goes round in a cycle" if repeats else f"is over {MAX_EXTENDS} files deep"
+        raise BadInput(
+            f"`extends` {problem}: {' -> '.join(file.name for file in files)}",
+            where=mentions[-1].place,
+            hint="remove one of these `extends`",
+        )

@@ -79,7 +79,7 @@ def test_a_name_cannot_steer_the_terminal(simulate):
     [
         ("deadline:", "dedline:", "s.yaml:10: streams.camera.dedline: unknown key", "`deadline`"),
         ("deadline:", "rate:", "s.yaml:10: streams.camera.rate: unknown key", "`arrival`"),
-        ("5 ms\n", "5\n", "s.yaml:10: streams.camera.deadline: `5` has no unit", "2 ms"),
+        ("5 ms\n", "5\n", "s.yaml:10: streams.camera.deadline: `5` has no unit", "5 ms"),
         ("[npu]", "[npy]", "s.yaml:9: streams.camera.devices: unknown device `npy`", "`npu`"),
         ("device: npu", "device: npy", "s.yaml:12: faults[0].device: unknown device", "`npu`"),
         ("devices: [npu]", "placement: fast", "s.yaml:9: streams.camera.placement: unk", "fastest"),

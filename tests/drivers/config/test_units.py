@@ -20,6 +20,7 @@ from hal.errors import BadInput
         (units.COMPUTE_RATE, ["4 TOPS", "4000 GFLOPS", "2 TMAC/s", "4 tops"], 4e12),
         (units.POWER, ["1.5 W", "1500mW"], 1.5),
         (units.TEMPERATURE, ["70 C", "70°C", "70 ℃"], 70),
+        (units.TEMPERATURE, ["-10 C"], -10),
     ],
 )
 def test_spellings_of_one_quantity_agree_and_survive_being_written(quantity, spellings, amount):
@@ -35,7 +36,8 @@ def test_spellings_of_one_quantity_agree_and_survive_being_written(quantity, spe
         (units.DURATION, "inf s", "is not a duration"),
         (units.DURATION, float("nan"), "is not a duration"),
         (units.DURATION, "1,5 ms", "is not a duration"),
-        (units.DURATION, "1e999 s", "over the limit"),
+        (units.DURATION, "1e999 s", "over the limit of 365 days"),
+        (units.TEMPERATURE_DIFFERENCE, "-2 C", "cannot be negative"),
         (units.DURATION, "5 Hz", "not a unit of duration"),
         (units.FREQUENCY, "0 Hz", "more than zero"),
         (units.FREQUENCY, "1 mhz", "ambiguous"),
@@ -43,8 +45,10 @@ def test_spellings_of_one_quantity_agree_and_survive_being_written(quantity, spe
     ],
 )
 def test_a_quantity_that_is_unclear_is_refused(quantity, text, message):
-    with pytest.raises(BadInput, match=message):
+    with pytest.raises(BadInput, match=message) as caught:
         quantity.parse(text)
+
+    assert caught.value.hint
 
 
 def test_a_fraction_may_be_a_percentage_but_not_a_bare_one():

@@ -40,7 +40,8 @@ def test_merge_keys_give_way_to_a_mappings_own_and_keep_their_lines(write):
         ("a: !!python/name:os.getcwd ''\n", "is not allowed"),
         ("a: !!int x\n", "not a valid int"),
         ("a: &a [*a]\n", "nested over the limit"),
-        ("a: " + "[" * 400 + "]" * 400, "nested over the limit"),
+        ("a: " + "[" * 400, "f.yaml:1: values are nested over the limit"),
+        ("a: " + "{" * 400, "f.yaml:1: values are nested over the limit"),
         (BOMB, "aliases expanded"),
         ("#" * (2 << 20), "the limit is"),
     ],
@@ -49,6 +50,42 @@ def test_merge_keys_give_way_to_a_mappings_own_and_keep_their_lines(write):
 def test_a_bad_file_is_refused_with_its_cause(write, text, message):
     with pytest.raises(BadInput, match=message):
         read_yaml(write(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "hint"),
+    [
+        ("noise: {tail_factor: 2,5}", "f.yaml:1: `5` is read as a key", "as in `2.5`"),
+        ("noise: {spread:5%}", "f.yaml:1: `spread:5%` is read as a key", "space after the colon"),
+        ("cores:2\nlayout: NHWC", "f.yaml:2: not valid YAML", "space after the colon"),
+        ("cores: 2\n---\ncores: 3", "f.yaml:2: not valid YAML: found another", "remove the `---`"),
+        ('extends: "chips\\dsp.yaml"', "f.yaml:1: not valid YAML", "paths with `/`"),
+        ("cores: 2\nnoise:\n  spred: null", "f.yaml:3: noise.spred: unknown key", "`spread`"),
+        ("usual: &u {spread: 5%}\nnoise: *u", "f.yaml:1: usual: unknown key", "`x-usual`"),
+        ("cores: 2\nmain: {}", "f.yaml:2: main: this is a model, not a device", "`streams`"),
+        ("devices: {}", "f.yaml:1: devices: this is a platform, not a device", "`platform: "),
+        ("extends: phone", "f.yaml:1: `phone` is a shipped platform, not a device", "dsp, gpu"),
+        ("extends: f", "f.yaml:1: `f` is neither", "`f.yaml`"),
+        ("extends: " + "n" * 300, "f.yaml:1: `nnn", ""),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_slip_is_never_passed_over(write, text, error, hint):
+    with pytest.raises(BadInput) as caught:
+        read_device(write(text))
+
+    assert str(caught.value).startswith(error) and hint in (caught.value.hint or "")
+
+
+def test_a_key_that_starts_with_x_can_hold_anchors(write):
+    assert read_device(write("x-usual: &usual {spread: 5%}\nnoise: *usual")).noise.spread == 0.05
+
+
+def test_parsing_stops_at_the_value_that_passes_the_limit(write, monkeypatch):
+    monkeypatch.setattr("drivers.config.yaml_parser.MAX_YAML_VALUES", 5)
+
+    with pytest.raises(BadInput, match=r"f.yaml:5: .* over 5 values"):
+        read_yaml(write("a:\n" + "- 1\n" * 9 + "\tnot YAML"))
 
 
 def test_extends_merges_mappings_and_replaces_lists_from_the_files_own_folder(write):
