@@ -20,6 +20,13 @@ _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_NUMBER_AND_UNIT = re.compile(r"(.{0,40}\d)\s*([^\W\d_]+)")
+_UNITS_NS = {
+    **dict.fromkeys(("ns", "nanoseconds"), 1.0),
+    **dict.fromkeys(("us", "usec", "microseconds"), 1e3),
+    **dict.fromkeys(("ms", "msec", "milliseconds"), 1e6),
+    **dict.fromkeys(("s", "sec", "seconds"), 1e9),
+}
 
 
 class Row(NamedTuple):
@@ -32,10 +39,18 @@ class Table:
     """The rows below a header. Cells are trimmed, and every row has one for each column."""
 
     path: StrPath
-    columns: list[str]
-    """The header's names, as `column_name` spells them."""
+    headings: list[str]
     rows: list[Row]
     delimiter: str
+
+    @property
+    def columns(self) -> list[str]:
+        """The headings, as `column_name` spells them."""
+        return [column_name(heading) for heading in self.headings]
+
+    def heading(self, column: str) -> str:
+        """A column's name as the file has it."""
+        return self.headings[self.columns.index(column)]
 
     def where(self, row: Row) -> str:
         return f"{self.path}:{row.line}"
@@ -48,42 +63,64 @@ class Table:
 
     def numbers(self, column: str) -> list[float]:
         """A column of finite numbers, written with decimal points or with decimal commas."""
-        texts = self.texts(column)
-        decimal_mark = self._decimal_mark(column, texts)
-        return [
-            self._number(text, decimal_mark, row, column)
-            for row, text in zip(self.rows, texts, strict=True)
-        ]
+        return self._numbers(self.heading(column), self.texts(column))
 
-    def _decimal_mark(self, column: str, texts: list[str]) -> str:
+    def times_ns(self, column: str) -> list[float]:
+        """A column of times, whose unit ends each cell or else the heading."""
+        heading = self.heading(column)
+        cells = [_split_unit(text) for text in self.texts(column)]
+        numbers = self._numbers(heading, [number for number, _ in cells])
+        column_unit_ns = time_unit_ns(column)
+        times_ns = []
+        for row, number, (text, own_unit_ns) in zip(self.rows, numbers, cells, strict=True):
+            unit_ns = own_unit_ns or column_unit_ns
+            if unit_ns is None:
+                hint = f"end the heading with the unit, as in `{heading} (ms)`"
+                raise BadInput(f"{heading} `{text}` has no unit", where=self.where(row), hint=hint)
+            times_ns.append(number * unit_ns)
+        return times_ns
+
+    def _numbers(self, heading: str, texts: list[str]) -> list[float]:
+        decimal_mark = self._decimal_mark(heading, texts)
+        numbers = [_parse_number(text, decimal_mark) for text in texts]
+        for row, text, number in zip(self.rows, texts, numbers, strict=True):
+            if not math.isfinite(number):
+                found = f"is `{text[:40]}`" if text else "is empty"
+                raise BadInput(
+                    f"{heading} should be a number, but {found}",
+                    where=self.where(row),
+                    hint="correct it, or remove the row",
+                )
+        return numbers
+
+    def _decimal_mark(self, heading: str, texts: list[str]) -> str:
         """The mark that the column's own numbers show, or else the one that the delimiter does."""
-        if not any("," in text for text in texts):
-            return "."
         for text in texts:
-            marks = re.findall("[.,]", text)
+            marks: list[str] = re.findall("[.,]", text)
             if marks and marks.count(marks[-1]) == 1 and not _COULD_BE_THOUSANDS.fullmatch(text):
-                return str(marks[-1])
-        if self.delimiter == ";":
-            return ","
-        row, text = next(pair for pair in zip(self.rows, texts, strict=True) if "," in pair[1])
-        raise BadInput(
-            f"the comma in {column} `{text}` could mark decimals or thousands",
-            where=self.where(row),
-            hint="write numbers with a decimal point and no thousands separator",
+                return marks[-1]
+        if any("," in text for text in texts):
+            if self.delimiter == ";":
+                return ","
+            raise self._unclear_mark(",", heading, texts)
+        # Where semicolons are usual, `850` and `1.200` are likelier to be whole numbers than not.
+        has_whole = any(text.isdecimal() and text != "0" for text in texts)
+        if self.delimiter == ";" and has_whole and any("." in text for text in texts):
+            raise self._unclear_mark(".", heading, texts)
+        return "."
+
+    def _unclear_mark(self, mark: str, heading: str, texts: list[str]) -> BadInput:
+        position = next(position for position, text in enumerate(texts) if mark in text)
+        return BadInput(
+            f"the `{mark}` in {heading} `{texts[position]}` could mark decimals or thousands",
+            where=self.where(self.rows[position]),
+            hint="write the numbers with no thousands separator, and one of them as in `2.0`",
         )
 
-    def _number(self, text: str, decimal_mark: str, row: Row, column: str) -> float:
-        grouping = "[, '\xa0\u202f]" if decimal_mark == "." else "[. '\xa0\u202f]"
-        digits = re.sub(rf"(?<=\d){grouping}(?=\d{{3}}(?!\d))", "", text)
-        try:
-            mixed = decimal_mark == "," and "." in digits
-            number = math.nan if mixed else float(digits.replace(decimal_mark, "."))
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
-            found = f"is `{text[:40]}`" if text else "is empty"
-            raise BadInput(f"{column} should be a number, but {found}", where=self.where(row))
-        return number
+
+def time_unit_ns(column: str) -> float | None:
+    """The unit of time in which a column's name ends, if it does."""
+    return _UNITS_NS.get(column.rpartition("_")[2])
 
 
 def column_name(heading: str) -> str:
@@ -104,17 +141,35 @@ def read_csv(path: StrPath, is_header: Callable[[list[str]], bool], expected: st
             splits_otherwise = len(columns) == 1 and set(row.cells[0]) & set(_DELIMITERS)
             if not splits_otherwise and is_header(columns):
                 body = [_fitted(path, below, len(columns)) for below in rows]
-                return Table(path, columns, body, delimiter)
+                return Table(path, row.cells, body, delimiter)
     raise BadInput("the header row is missing", where=path, hint=f"it should have {expected}")
 
 
 def write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table whole or not at all. Text that a spreadsheet would run gets a leading `'`."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(
-            [f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in row]
-            for row in itertools.chain([header], rows)
-        )
+        csv.writer(file).writerows(map(_inert, row) for row in itertools.chain([header], rows))
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def _split_unit(text: str) -> tuple[str, float | None]:
+    """A cell's number, and the unit of time that follows it if one does."""
+    match = _NUMBER_AND_UNIT.fullmatch(text)
+    unit_ns = time_unit_ns(column_name(match[2])) if match else None
+    return (match[1], unit_ns) if match and unit_ns else (text, None)
+
+
+def _parse_number(text: str, decimal_mark: str) -> float:
+    """NaN if `text` is no number."""
+    other_mark = "," if decimal_mark == "." else "."
+    ungrouped = re.sub(rf"(?<=\d)[{other_mark} '\xa0\u202f](?=\d{{3}}(?!\d))", "", text)
+    try:
+        return math.nan if other_mark in ungrouped else float(ungrouped.replace(decimal_mark, "."))
+    except ValueError:
+        return math.nan
 
 
 def _rows(path: StrPath, text: str, delimiter: str) -> Iterator[Row]:

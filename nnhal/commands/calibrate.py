@@ -3,140 +3,144 @@
 from __future__ import annotations
 
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, print_table
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, progress, writable
 
 if TYPE_CHECKING:
-    from sim.calibration import Calibration, Measurement
+    from sim.calibration import Measurement
 
 app = typer.Typer()
 
-_WORST_SHOWN = 3
+OutputOption = Annotated[
+    Path, typer.Option(metavar="DEVICE.yaml", callback=writable, help="The device file to write.")
+]
+ModelsOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH", help="A folder of models, a layer list, one model file or zoo:NAME."
+    ),
+]
+MeasuredOption = Annotated[
+    Path | None,
+    typer.Option(metavar="CSV", help="A table of names and times, such as `network,latency_ms`."),
+]
+ProfileOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--profile",
+        metavar="FILE",
+        help="What TFLite's benchmark_model printed with op profiling. Repeatable.",
+    ),
+]
+TimeOption = Annotated[
+    str | None,
+    typer.Option(
+        "--time",
+        metavar="DRIVER",
+        help="A driver to time, on --models or else on generated and zoo models.",
+    ),
+]
+CpuTimeFlag = Annotated[
+    bool, typer.Option("--cpu-time", help="With --time, take the least CPU time of each model.")
+]
+ExtendsOption = Annotated[
+    str | None,
+    typer.Option(metavar="DEVICE", help="A device to build on, whose costs are the prior."),
+]
+PlotOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        callback=writable,
+        help="Draw predicted against measured (.png, .svg or .pdf).",
+    ),
+]
 
 
 @app.command()
 def calibrate(
-    output: Annotated[Path, typer.Option(help="The device file to write.")],
-    models: Annotated[
-        str | None,
-        typer.Option(help="A folder of models, a layer list, one model file or zoo:NAME."),
-    ] = None,
-    measured: Annotated[
-        Path | None, typer.Option(help="A CSV file with the columns network and latency_ms.")
-    ] = None,
-    profile: Annotated[
-        list[Path] | None,
-        typer.Option(help="What TFLite's benchmark_model printed with op profiling. Repeatable."),
-    ] = None,
-    time: Annotated[
-        str | None,
-        typer.Option(help="A driver to time, on --models or else on generated and zoo models."),
-    ] = None,
-    cpu_time: Annotated[
-        bool, typer.Option("--cpu-time", help="With --time, take the least CPU time of each.")
-    ] = False,
-    extends: Annotated[
-        str | None, typer.Option(help="A device to build on, whose costs are the prior.")
-    ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(help="Draw predicted against measured (.png, .svg or .pdf).")
-    ] = None,
+    output: OutputOption,
+    models: ModelsOption = None,
+    measured: MeasuredOption = None,
+    profiles: ProfileOption = None,
+    driver: TimeOption = None,
+    cpu_time: CpuTimeFlag = False,
+    extends: ExtendsOption = None,
+    plot: PlotOption = None,
     allow_code: AllowCodeFlag = False,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Fit a device's latency to measurements, and say how well it predicts."""
-    from drivers.loading import load_driver
+    from hal.errors import BadInput
+    from nnhal.calibration_tables import print_calibration
     from sim import calibration
-    from sim.calibration.plot import check_plot_path
 
-    profiles = profile or []
-    _check_options(output, models, bool(measured or profiles), time, cpu_time)
-    if plot:
-        check_plot_path(plot)
-    measurements: list[Measurement] = []
-    if models and measured:
-        measurements += calibration.read_measurements(measured, models)
-    for path in profiles:
-        measurements += calibration.read_profile(path, models or "")
-    sources = [path.name for path in (measured, *profiles) if path]
-    if time:
-        with closing(load_driver(time, allow_code=allow_code)) as driver:
-            measurements += calibration.time_driver(driver, models, cpu_time=cpu_time)
-            sources.append(f"timings of {driver.name} {driver.version}")
+    if bool(measured or profiles) == bool(driver):
+        raise BadInput("give either --measured or --profile files, or a driver to --time")
+    if cpu_time and not driver:
+        raise BadInput("--cpu-time applies only to --time")
+    _check_outputs(output, plot, extends, driver)
+    if driver:
+        measurements, source = _time(driver, models, cpu_time, allow_code)
+    elif models:
+        measurements, source = _read(models, measured, profiles or [])
+    else:
+        raise BadInput("--models is missing", hint="name the models that were measured")
 
-    result = calibration.calibrate(measurements, extends=extends, source=", ".join(sources))
+    result = calibration.calibrate(measurements, extends=extends, source=source)
     result.save(output)
     if plot:
         result.plot(plot)
-    if json:
-        print_json(_document(result))
+    if as_json:
+        print_json(result.to_json())
     else:
-        _print_summary(result)
+        print_calibration(result)
         print_line(f"\nWrote {output}" + (f" and {plot}" if plot else ""))
+        print_line(f"In a platform or a scenario: devices: {{NAME: {{extends: {output}}}}}")
 
 
-def _check_options(
-    output: Path, models: str | None, has_files: bool, driver: str | None, cpu_time: bool
+def _check_outputs(
+    output: Path, plot: Path | None, extends: str | None, driver: str | None
 ) -> None:
+    """Refuse before the work what would fail after it, or would replace one of its inputs."""
     from hal.errors import BadInput
+    from sim.calibration.calibration import name_of_base
+    from sim.calibration.plot import check_plot_path
 
-    if has_files == bool(driver):
-        raise BadInput("give either --measured or --profile files, or a driver to --time")
-    if has_files and not models:
-        raise BadInput("--models is missing", hint="name the models that were measured")
-    if cpu_time and not driver:
-        raise BadInput("--cpu-time applies only to --time")
-    # This also keeps a slip of the hand from replacing the measurements.
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise BadInput("a device file's name ends in .yaml", where=output)
+    if driver and Path(driver).resolve() == output.resolve():
+        hint = "write the result to another file"
+        raise BadInput("this is the device that is being timed", where=output, hint=hint)
+    if extends:
+        name_of_base(extends, output)
+    if plot:
+        check_plot_path(plot)
 
 
-def _document(result: Calibration) -> dict[str, object]:
-    return {
-        "format": 1,
-        "error_percent": result.error_percent,
-        "flops_only_error_percent": result.flops_only_error_percent,
-        "folds": result.folds,
-        "latency": result.device_keys()["latency"],
-        "held_out": [asdict(row) for row in result.held_out],
-    }
+def _read(
+    models: str, measured: Path | None, profiles: list[Path]
+) -> tuple[list[Measurement], str]:
+    """The measurements in some files, and a note of their source."""
+    from sim.calibration import read_measurements, read_profile
+
+    measurements = read_measurements(measured, models) if measured else []
+    for path in profiles:
+        measurements += read_profile(path, models)
+    return measurements, ", ".join(path.name for path in (measured, *profiles) if path)
 
 
-def _print_summary(result: Calibration) -> None:
-    from sim.calibration.calibration import stated_terms
+def _time(
+    spec: str, models: str | None, cpu_time: bool, allow_code: bool
+) -> tuple[list[Measurement], str]:
+    """Measurements of a driver, and a note of their source."""
+    from drivers.loading import load_driver
+    from sim.calibration import time_driver
 
-    provenance = result.provenance
-    standing = {
-        **dict.fromkeys(provenance.assumed, "not measured: assumed"),
-        **dict.fromkeys(provenance.unidentified, "not identified"),
-        **dict.fromkeys(provenance.fitted, "fitted"),
-    }
-    terms = stated_terms(result.latency).items()
-    print_table(["term", "value", ""], [(k, v, standing[k]) for k, v in terms], numeric=["value"])
-    print_line("\nA term that is not identified trades off against others: trust only their sum.")
-
-    count = provenance.measurements
-    method = "leaving one out" if result.folds == count else f"{result.folds} folds"
-    print_line(f"\nCross-validated mean absolute error ({count:,} measurements, {method}):")
-    print_line(f"  cost model  {result.error_percent:5.1f}%")
-    print_line(f"  FLOPs only  {result.flops_only_error_percent:5.1f}%\n")
-
-    worst = sorted(result.held_out, key=lambda row: -abs(row.error_percent) * row.weight)[
-        :_WORST_SHOWN
-    ]
-    headers = ["worst predicted", "measured (ms)", "predicted (ms)", "error"]
-    rows = [
-        (
-            row.name,
-            f"{row.measured_ms:.4g}",
-            f"{row.predicted_ms:.4g}",
-            f"{row.error_percent:+.0f}%",
-        )
-        for row in worst
-    ]
-    print_table(headers, rows, numeric=headers[1:])
+    with closing(load_driver(spec, allow_code=allow_code)) as driver, progress("timing") as report:
+        measurements = time_driver(driver, models=models, cpu_time=cpu_time, progress=report)
+        return measurements, f"timings of {driver.name} {driver.version}"

@@ -13,11 +13,16 @@ app = typer.Typer()
 @app.command()
 def predict(
     models: Annotated[
-        str, typer.Option(help="A folder of models, a layer list, one model file or zoo:NAME.")
+        str,
+        typer.Option(
+            metavar="PATH", help="A folder of models, a layer list, one model file or zoo:NAME."
+        ),
     ],
-    device: Annotated[str, typer.Option(help="A shipped device, a device file or a driver.")],
+    device: Annotated[
+        str, typer.Option(metavar="DRIVER", help="A shipped device, a device file or a driver.")
+    ],
     allow_code: AllowCodeFlag = False,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Estimate each model's latency, wholly on one device."""
     from drivers.loading import load_driver
@@ -25,7 +30,7 @@ def predict(
 
     with closing(load_driver(device, allow_code=allow_code)) as driver:
         latencies_ms = calibration.predict(models, driver)
-    if json:
+    if as_json:
         print_json({"format": 1, "device": driver.name, "latency_ms": latencies_ms})
     else:
         rows = [(name, f"{latency_ms:.3f}") for name, latency_ms in latencies_ms.items()]

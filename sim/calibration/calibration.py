@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from ruamel.yaml.comments import CommentedMap
 from scipy.optimize import nnls
 
-from drivers.config.yaml_files import find_file, shipped, write_yaml
+from drivers.config.yaml_files import find_file, read_named, read_yaml, shipped, write_yaml
 from drivers.loading import read_device
 from drivers.simulated.cost import Latency
 from drivers.simulated.cost_demand import OperationClass, Precision
@@ -24,6 +24,7 @@ from hal.operand import Array
 from sim.calibration.design import Structure
 from sim.calibration.fitting import Fitter, Solution
 from sim.calibration.measurements import Measurement
+from sim.calibration.plot import plot_calibration
 
 MIN_MEASUREMENTS = 5
 
@@ -33,69 +34,101 @@ _FOLDS = 5
 
 @dataclass(frozen=True)
 class HeldOut:
-    """A measurement beside what fits that had not seen it predicted."""
+    """A measurement, beside what was predicted for it when it was left out of the fit."""
 
     name: str
+    """That of the measurement."""
     measured_ms: float
+    """The time that it took."""
     predicted_ms: float
+    """By the cost model."""
     flops_only_ms: float
-    weight: float = 1
-    """In the mean error. A profile's operators count by their time, as many take next to none."""
+    """By a fixed overhead plus one rate of arithmetic."""
+    weight: float
+    """In the mean error: 1 for a model, and in proportion to its time for a profile's operator."""
 
     @property
     def error_percent(self) -> float:
+        """Of the cost model. It is negative if the prediction is too fast."""
         return 100 * (self.predicted_ms / self.measured_ms - 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Calibration:
-    latency: Latency
-    """Fitted to all the measurements."""
-    provenance: Provenance
+    """What `calibrate` gives back: a device's fitted costs, and how well they predict."""
+
     held_out: tuple[HeldOut, ...]
+    """One for each measurement, in their order."""
     folds: int
+    """Into how many parts the measurements were split, of which each was left out in turn."""
+    latency: Latency
+    """Internal: the costs, fitted to all the measurements."""
+    provenance: Provenance
+    """Internal: the record of the fit."""
     extends: Source | None
+    """Internal: the device that was the prior."""
 
     @property
     def error_percent(self) -> float:
         """The cross-validated mean absolute error."""
-        return _mean_error_percent(self.held_out, "predicted_ms")
+        return _mean_error_percent(self.held_out, [row.predicted_ms for row in self.held_out])
 
     @property
     def flops_only_error_percent(self) -> float:
-        """The same for a fixed overhead plus one rate of arithmetic."""
-        return _mean_error_percent(self.held_out, "flops_only_ms")
+        """The cross-validated mean absolute error of a fixed overhead plus one rate."""
+        return _mean_error_percent(self.held_out, [row.flops_only_ms for row in self.held_out])
 
     def save(self, path: StrPath) -> None:
         """Write the device file."""
         base = self.extends or {}
         if not isinstance(base, Mapping):
-            base = {"extends": _reference(base, Path(path))}
+            base = {"extends": name_of_base(base, Path(path))}
         write_yaml(path, {"format": 1, **base, **self.device_keys()}, "Made by nnhal calibrate.")
 
+    def plot(self, path: StrPath) -> None:
+        """Draw predicted against measured, as .png, .svg or .pdf."""
+        plot_calibration(self, path)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `nnhal calibrate --json` prints. Its `latency` is that of the device file."""
+        return {
+            "format": 1,
+            "error_percent": self.error_percent,
+            "flops_only_error_percent": self.flops_only_error_percent,
+            "folds": self.folds,
+            "latency": self.latency.model_dump(mode="json", exclude_unset=True),
+            "held_out": [asdict(row) for row in self.held_out],
+        }
+
     def device_keys(self) -> dict[str, Any]:
-        """The keys of a device file that a calibration sets."""
+        """Internal: the keys of a device file that a calibration sets."""
         latency = self.latency.model_dump(mode="json", exclude_unset=True, exclude={"calibration"})
         for precision, rates in latency["rates"].items():
-            latency["rates"][precision] = one_a_line = CommentedMap(rates)
-            one_a_line.fa.set_block_style()
+            table = CommentedMap(rates)
+            table.fa.set_block_style()
+            latency["rates"][precision] = table
         # Every key is written, so that none shows through from the device that this one extends.
         return {
             "measured": [f"latency.{term}" for term in self.provenance.fitted],
             "latency": latency | {"calibration": self.provenance.model_dump(mode="json")},
         }
 
-    def plot(self, path: StrPath) -> None:
-        """Draw predicted against measured, as .png, .svg or .pdf."""
-        from sim.calibration.plot import plot_calibration
-
-        plot_calibration(self, path)
+    def __repr__(self) -> str:
+        size = f"{len(self.held_out)} measurements"
+        return f"<Calibration on {size}: {self.error_percent:.1f}% error>"
 
 
 def calibrate(
     measurements: Sequence[Measurement], *, extends: Source | None = None, source: str = ""
 ) -> Calibration:
-    """Fit the cost model. `extends` is a device whose costs are the prior, and `source` a note."""
+    """Fit the cost model to at least five measurements, and cross-validate it.
+
+    `extends` is a shipped device or a device file to build on, whose costs are the prior. `source`
+    is a note for the device file of where the measurements came from.
+    """
+    if not all(isinstance(each, Measurement) for each in measurements):
+        hint = "to read a CSV file, pass `read_measurements(path, models)`"
+        raise BadInput("`measurements` should be a list of `Measurement`", hint=hint)
     count = len({measurement.name for measurement in measurements})
     if count < MIN_MEASUREMENTS:
         raise BadInput(
@@ -113,14 +146,14 @@ def calibrate(
     provenance = Provenance(
         source=source,
         measurements=len(measurements),
-        error_percent=round(_mean_error_percent(held_out, "predicted_ms"), 1),
+        error_percent=round(_mean_error_percent(held_out, [r.predicted_ms for r in held_out]), 1),
         fitted=tuple(fitted),
         unidentified=tuple(key for key in searched if key not in fitted),
         assumed=tuple(key for key in stated_terms(latency) if key not in searched),
         range=_fitted_range(fitter, solution),
     )
     latency = latency.model_copy(update={"calibration": provenance})
-    return Calibration(latency, provenance, held_out, folds, extends)
+    return Calibration(held_out, folds, latency, provenance, extends)
 
 
 def stated_terms(latency: Latency) -> dict[str, str]:
@@ -129,11 +162,29 @@ def stated_terms(latency: Latency) -> dict[str, str]:
     def flatten(fields: dict[str, Any], prefix: str) -> dict[str, str]:
         flat: dict[str, str] = {}
         for key, value in fields.items():
-            nested = isinstance(value, dict)
-            flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: str(value)}
+            if isinstance(value, dict):
+                flat |= flatten(value, f"{prefix}{key}.")
+            else:
+                flat[prefix + key] = str(value)
         return flat
 
     return flatten(latency.model_dump(mode="json", exclude_unset=True, exclude={"calibration"}), "")
+
+
+def name_of_base(device: StrPath, output: Path) -> str:
+    """What a file at `output` has for `extends`. It may not replace a file that it builds on."""
+    file = find_file(device, "device")
+    # This refuses a cycle, round which the loop below would go for ever.
+    read_device(file)
+    chain = [read_yaml(file)]
+    while base := chain[-1].entries.get("extends"):
+        chain.append(read_named(base, "device"))
+    if output.resolve() in [link.file.resolve() for link in chain if link.file]:
+        hint = "write the result to another file"
+        raise BadInput("a device cannot extend itself", where=output, hint=hint)
+    if file in shipped("device").values():
+        return file.stem
+    return Path(os.path.relpath(file.resolve(), output.resolve().parent)).as_posix()
 
 
 def _cross_validate(
@@ -168,8 +219,8 @@ def _flops_only_ns(fitter: Fitter, rows: Array) -> Array:
     return np.asarray(amounts @ costs)
 
 
-def _mean_error_percent(rows: Sequence[HeldOut], prediction: str) -> float:
-    errors = [abs(getattr(row, prediction) / row.measured_ms - 1) for row in rows]
+def _mean_error_percent(rows: Sequence[HeldOut], predicted_ms: Sequence[float]) -> float:
+    errors = np.abs(np.divide(predicted_ms, [row.measured_ms for row in rows]) - 1)
     return 100 * float(np.average(errors, weights=[row.weight for row in rows]))
 
 
@@ -186,14 +237,3 @@ def _fitted_range(fitter: Fitter, solution: Solution) -> FittedRange:
             **{key: [f"{size} B" for size in bounds[key]] for key in ("activations", "weights")},
         }
     )
-
-
-def _reference(device: StrPath, written_at: Path) -> str:
-    """How the file at `written_at` names `device`."""
-    file = find_file(device, "device")
-    if file in shipped("device").values():
-        return file.stem
-    if file.resolve() == written_at.resolve():
-        hint = "write the result to another file"
-        raise BadInput("a device cannot extend itself", where=written_at, hint=hint)
-    return Path(os.path.relpath(file.resolve(), written_at.resolve().parent)).as_posix()

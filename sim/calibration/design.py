@@ -115,6 +115,7 @@ class Designer:
         self.arithmetic = self._timed @ np.array([d.arithmetic for d in demands], float)
 
         seen = {demand.precision for demand in demands}
+        # The two kinds of 8-bit tensor share a table of rates unless there is cause to part them.
         apart = {Precision.INT8, Precision.UINT8} <= seen or Precision.UINT8 in base.rates
         self._tables = {p: p if apart else p.signed for p in Precision if p in seen}
         rates = [Term("rates", table, kind) for table in self._tables.values() for kind in _CLASSES]
@@ -141,6 +142,7 @@ class Designer:
         # One operation costs more in a model that has to stream more of its weights.
         cells = self._timed.tocoo()
         shares, share_of = np.unique(streamed, return_inverse=True)
+        # So a column is a distinct pair of a share and an operation, coded as one number.
         keys = share_of[cells.row] * len(self._columns) + cells.col
         variants, columns = np.unique(keys, return_inverse=True)
         share_index, operation_index = np.divmod(variants, len(self._columns))
@@ -167,11 +169,11 @@ class Designer:
 
     def _count(self, operations: Sequence[Sequence[Operation]]) -> sparse.csr_array:
         """[measurement, distinct operation]: how many times each occurs."""
-        cells = [
-            (float(count), row, self._columns.setdefault((op, m.work.relaxed), len(self._columns)))
-            for row, m in enumerate(self._measurements)
-            for op, count in Counter(operations[row]).items()
-        ]
+        cells = []
+        for row, measurement in enumerate(self._measurements):
+            for op, count in Counter(operations[row]).items():
+                key = (op, measurement.work.relaxed)
+                cells.append((float(count), row, self._columns.setdefault(key, len(self._columns))))
         counts, rows, columns = zip(*cells, strict=True)
         shape = (len(self._measurements), len(self._columns))
         return sparse.csr_array((counts, (rows, columns)), shape=shape)

@@ -30,6 +30,7 @@ _NOISE_ROUNDS = 3
 
 _NOTICEABLE_MISFIT = 1
 """In standard errors."""
+_NEGLIGIBLE_SLOPE = 1e-6
 _MAX_LOG_DEPARTURE = 25
 _DIGITS = 4
 
@@ -58,11 +59,8 @@ class Fitter:
     def fit(self, rows: Array) -> Solution:
         """Choose the channel multiple, then the on-chip memory, by the evidence for each."""
         usual = self._prior.structure
-        best = self._best(
-            rows,
-            [usual._replace(channel_multiple=multiple) for multiple in _CHANNEL_MULTIPLES]
-            + [usual],
-        )
+        multiples = [usual._replace(channel_multiple=multiple) for multiple in _CHANNEL_MULTIPLES]
+        best = self._best(rows, [*multiples, usual])
         sizes = [size for size in _MEMORY_SIZES if size < self.designer.weight_bytes[rows].max()]
         others = [best.structure._replace(on_chip_memory=size) for size in sizes]
         return self._best(rows, [s for s in others if s != best.structure], best)
@@ -83,13 +81,15 @@ class Fitter:
         root = (vectors * np.sqrt(values.clip(0))).T
 
         def misfit(column: int, factor: float) -> float:
+            """What is left when one cost is scaled and the others, all positive, make up for it."""
             target = root.sum(axis=1) - factor * root[:, column]
             others = np.delete(root, column, axis=1)
             sizes = np.linalg.norm(others, axis=0)
-            others = others[:, sizes > 1e-6] / sizes[sizes > 1e-6]
-            return float(
-                nnls(others, target, maxiter=10_000)[1] if others.size else np.linalg.norm(target)
-            )
+            matters = sizes > _NEGLIGIBLE_SLOPE
+            if not matters.any():
+                return float(np.linalg.norm(target))
+            _, distance = nnls(others[:, matters] / sizes[matters], target, maxiter=10_000)
+            return float(distance)
 
         return [
             term
@@ -119,12 +119,10 @@ class Fitter:
         times_ns = self.times_ns[rows]
         # A profile's short operators are timed coarsely, and matter little to the whole.
         leniency = np.sqrt(1 + self._is_operator[rows] * times_ns.mean() / times_ns / 4)
-        solutions = [
-            _Problem(self._design(structure).rows(rows), times_ns, leniency, self._prior).solve(
-                structure
-            )
-            for structure in dict.fromkeys(structures)
-        ]
+        solutions = []
+        for structure in dict.fromkeys(structures):
+            design = self._design(structure).rows(rows)
+            solutions.append(_Problem(design, times_ns, leniency, self._prior).solve(structure))
         return min([*rivals, *solutions], key=lambda solution: solution.surprise)
 
 
@@ -184,6 +182,7 @@ class _Problem:
 
     def _jacobian(self, departure: Array, noise: float) -> Array:
         errors = self._errors(departure)
+        # The slope has a limit at zero, but this formula would divide by it.
         errors[errors == 0] = 1e-12
         slopes = _weights(errors, noise) * errors / _softened(errors, noise)
         return np.vstack([self._error_slopes(departure) * slopes[:, None], self._prior.whitening])
@@ -209,6 +208,7 @@ def _softened(errors: Array, noise: float) -> Array:
 
 
 def _weights(errors: Array, noise: float) -> Array:
+    """How much each measurement counts. An outlier counts for little."""
     return np.asarray((_DEGREES_OF_FREEDOM + 1) / (_DEGREES_OF_FREEDOM * noise**2 + errors**2))
 
 

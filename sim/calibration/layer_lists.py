@@ -93,7 +93,7 @@ class ListedNetwork:
             key = (self.dtype, entry.body, tuple([shapes[index] for index in entry.inputs]))
         except (KeyError, TypeError):
             message = "`inputs` should list earlier layers, or -1 for the network's input"
-            raise BadInput(message) from None
+            raise BadInput(message, hint='count layers from 0, as in `"inputs": [0]`') from None
         if key not in self.known:
             self.known[key] = layer_model(entry.layer(), key[2], self.dtype).operations[0]
         return self.known[key]

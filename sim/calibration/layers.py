@@ -73,9 +73,8 @@ def _arguments(
     stated = {"padding": layer.padding, "stride": layer.stride, "activation": layer.activation}
     if layer.dilation != (1, 1):
         stated["dilation"] = layer.dilation
-    if len(inputs) == 1 and parameters[1:] and parameters[1].name in ("y", "alpha"):
-        constant = parameters[1].codec.role is not Role.ATTRIBUTE
-        inputs = [*inputs, *[_zeros(inputs[0], layer.input_shape[-1:])] * constant]
+    if len(inputs) == 1 and _is_binary(declaration):
+        inputs = [inputs[0], _zeros(inputs[0], layer.input_shape[-1:])]
 
     unused = list(inputs)
     for parameter in (p for p in parameters if p.name not in arguments):
@@ -92,7 +91,16 @@ def _arguments(
     return arguments
 
 
+def _is_binary(declaration: Declaration) -> bool:
+    """Whether its second operand is a tensor that a layer may leave out, as it is a constant."""
+    return any(
+        second.name in ("y", "alpha") and second.codec.role is not Role.ATTRIBUTE
+        for second in declaration.signature.parameters[1:2]
+    )
+
+
 def _output(name: str, layer: Layer, x: Operand) -> Operand:
+    """NNAPI fixes the quantisation of some results. The others keep that of the input."""
     scale, zero_point = x.scale, x.zero_point
     offset = _SIGNED_OFFSET if x.type is OperandType.TENSOR_QUANT8_ASYMM_SIGNED else 0
     if x.is_quantized and name in ("LOGISTIC", "SOFTMAX"):
@@ -151,6 +159,7 @@ def _pad(layer: Layer, x: Operand) -> dict[str, Any]:
 
 
 def _transpose(layer: Layer, x: Operand) -> dict[str, Any]:
+    """Any permutation that gives the shape: the nth smallest side goes to the nth smallest."""
     ranks = np.argsort(np.argsort(layer.output_shape, kind="stable"), kind="stable")
     return {"permutation": np.argsort(layer.input_shape, kind="stable")[ranks].tolist()}
 

@@ -2,40 +2,44 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import PurePath
+from collections.abc import Collection, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import PureWindowsPath
 from unicodedata import normalize
 
-from drivers.config.csv_files import Table, read_csv
+from drivers.config.csv_files import Table, read_csv, time_unit_ns
 from drivers.config.units import DURATION
 from drivers.simulated.cost_demand import has_subgraphs
 from hal.driver import Work
 from hal.errors import BadInput
-from hal.files import StrPath
+from hal.files import StrPath, errors_inside
 from hal.formats.model_files import MODEL_SUFFIXES
 from hal.graph import Operation
 from hal.names import suggest
-from sim.calibration.networks import Network, find_networks
+from sim.calibration.networks import find_networks
 
-_NAME_COLUMNS = ("network", "model", "name", "network_name", "model_name", "file")
-_UNITS_NS = {
-    **dict.fromkeys(("ms", "msec", "milliseconds"), 1e6),
-    **dict.fromkeys(("us", "usec", "microseconds"), 1e3),
-    **dict.fromkeys(("s", "sec", "seconds"), 1e9),
-    **dict.fromkeys(("ns", "nanoseconds"), 1.0),
-}
+_NAME_COLUMNS = (
+    *("network", "model", "name", "network_name", "model_name"),
+    *("file", "model_file", "file_name", "filename"),
+)
+_TIME_WORDS = frozenset({"latency", "time", "duration"})
+_PER_SECOND = re.compile(r"(/|(?<![a-z])per)[\s_]*(s|sec|seconds)\W*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Measurement:
-    """How long some work took on the device."""
+    """How long some work took on a device."""
 
     name: str
+    """Measurements with one name are left out of the fit together when it is cross-validated."""
     work: Work
+    """What was run: `hal.Work.of(model)`."""
     latency_ns: float
+    """The time that it took."""
+    _: KW_ONLY
     operations: tuple[int, ...] | None = None
     """If only some of the work's operations were timed, their indices."""
 
@@ -45,6 +49,12 @@ class Measurement:
                 f"the time of `{self.name}` must be positive (from 1 ns to a year), "
                 f"but is {self.latency_ns / 1e6:g} ms"
             )
+        count = len(self.work.operations)
+        if self.operations is not None and not (
+            self.operations and all(0 <= index < count for index in self.operations)
+        ):
+            message = f"the operations of `{self.name}` should be indices from 0 to {count - 1}"
+            raise BadInput(message)
         for op in dict.fromkeys(self.timed_operations):
             if has_subgraphs(op):
                 raise BadInput(
@@ -54,68 +64,97 @@ class Measurement:
 
     @property
     def timed_operations(self) -> Sequence[Operation]:
+        """Internal: those that the time covers."""
         if self.operations is None:
             return self.work.operations
         return [self.work.operations[index] for index in self.operations]
 
+    def __repr__(self) -> str:
+        return f"<Measurement of {self.name!r}: {DURATION.format(self.latency_ns, 4)}>"
+
 
 def read_measurements(path: StrPath, models: StrPath) -> list[Measurement]:
-    """Whole-model latencies from a CSV file. A model that has several rows gets their median."""
+    """Whole-model latencies from a CSV file of names and times, such as `network,latency_ms`.
+
+    `models` is a folder of models, a layer list, one model file or `zoo:NAME`. A model that has
+    several rows gets their median.
+    """
     table = read_csv(
-        path,
-        lambda columns: bool(_name_column(columns) and _time_columns(columns)),
-        "a column of names and one of times with their unit, as in `network,latency_ms`",
+        path, _is_header, "a column of names and one of times, as in `network,latency_ms`"
     )
-    column = _time_column(table)
-    times = table.numbers(column)
-    names = table.texts(_name_column(table.columns) or "")
+    if not table.rows:
+        raise BadInput("there are no measurements below the header", where=path)
+    times_ns = table.times_ns(_time_column(table))
+    names = table.texts(next(name for name in _NAME_COLUMNS if name in table.columns))
     networks = find_networks(models)
 
     by_name: dict[str, list[Measurement]] = defaultdict(list)
-    for row, text, time in zip(table.rows, names, times, strict=True):
-        name = _known_name(text, networks, f"{models}", table.where(row))
+    for row, text, time_ns in zip(table.rows, names, times_ns, strict=True):
+        name = _known_name(text, networks)
+        if name is None:
+            message = (
+                f"there is no model `{text}` in {models}" if text else "the row names no model"
+            )
+            hint = suggest(text, networks) or "correct the name, or remove the row"
+            raise BadInput(message, where=table.where(row), hint=hint)
         work = networks[name].work
-        try:
-            by_name[name].append(Measurement(name, work, time * _unit_ns(column)))
-        except BadInput as error:
-            error.inside(table.where(row))
-            raise
+        with errors_inside(table.where(row)):
+            by_name[name].append(Measurement(name, work, time_ns))
     return [
         replace(rows[0], latency_ns=statistics.median(row.latency_ns for row in rows))
         for rows in by_name.values()
     ]
 
 
-def _name_column(columns: list[str]) -> str | None:
-    return next((name for name in _NAME_COLUMNS if name in columns), None)
+def _is_header(columns: list[str]) -> bool:
+    has_times = any(time_unit_ns(column) or _names_a_time(column) for column in columns)
+    return has_times and any(column in _NAME_COLUMNS for column in columns)
 
 
-def _unit_ns(column: str) -> float:
-    return _UNITS_NS.get(column.rpartition("_")[2], 0)
-
-
-def _time_columns(columns: list[str]) -> list[str]:
-    return [column for column in columns if _unit_ns(column)]
+def _names_a_time(column: str) -> bool:
+    return not _TIME_WORDS.isdisjoint(column.split("_"))
 
 
 def _time_column(table: Table) -> str:
-    timed = _time_columns(table.columns)
-    chosen = [column for column in timed if column.rpartition("_")[0] == "latency"] or timed
+    """The column called latency; or else the one that may hold it; or else a bare `time`."""
+    columns = [
+        column
+        for column, heading in zip(table.columns, table.headings, strict=True)
+        if _names_a_time(column) or (time_unit_ns(column) and not _PER_SECOND.search(heading))
+    ]
+    likely = [column for column in columns if time_unit_ns(column) or "latency" in column]
+    named = [column for column in likely if _without_unit(column) == "latency"]
+    chosen = named or likely or columns
+    if not chosen:
+        hint = "give the time of one inference, in a column such as `latency_ms`"
+        raise BadInput("the table has rates, but no times", where=table.path, hint=hint)
     if len(chosen) > 1:
         raise BadInput(
-            f"the columns {' and '.join(chosen)} both hold times",
+            f"several columns hold times: {', '.join(map(table.heading, chosen))}",
             where=table.path,
-            hint="name only the one to use `latency_ms`",
+            hint="call the one to use `latency`, followed by its unit",
         )
     return chosen[0]
 
 
-def _known_name(text: str, networks: Mapping[str, Network], source: str, where: str) -> str:
-    file = PurePath(text)
-    for name in (text, file.stem) if file.suffix.lower() in MODEL_SUFFIXES else (text,):
-        # macOS stores the accents of a file's name apart from their letters.
-        for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
-            if spelling in networks:
-                return spelling
-    message = f"there is no model `{text}` in {source}" if text else "the row names no model"
-    raise BadInput(message, where=where, hint=suggest(text, networks))
+def _without_unit(column: str) -> str:
+    return column.rpartition("_")[0] if time_unit_ns(column) else column
+
+
+def _known_name(text: str, names: Collection[str]) -> str | None:
+    """The model that a cell means. It may give a file's path, and any letter case."""
+    if text in names:
+        return text
+    # Such a path may have either kind of slash.
+    file = PureWindowsPath(text)
+    stem = file.stem if file.suffix.lower() in MODEL_SUFFIXES else text
+    if stem in names:
+        return stem
+    wanted = {_folded(text), _folded(stem)}
+    alike = [name for name in names if _folded(name) in wanted]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _folded(name: str) -> str:
+    # macOS stores the accents of a file's name apart from their letters.
+    return normalize("NFC", name).casefold()

@@ -61,9 +61,12 @@ def find_networks(source: StrPath) -> Mapping[str, Network]:
 def _folder(folder: Path) -> dict[str, Network]:
     files: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.]*")):
-        if path.suffix.lower() in MODEL_SUFFIXES and files.setdefault(path.stem, path) != path:
+        if path.suffix.lower() not in MODEL_SUFFIXES:
+            continue
+        if path.stem in files:
             message = f"{files[path.stem].name} and {path.name} are both named `{path.stem}`"
             raise BadInput(message, where=folder, hint="rename or remove one of them")
+        files[path.stem] = path
     if not files:
         lists = [path for path in folder.iterdir() if ".jsonl" in path.suffixes]
         hint = f"to use the layer list, name it: {lists[0]}" if lists else None

@@ -36,16 +36,16 @@ def plot_calibration(calibration: Calibration, path: StrPath) -> None:
     figure = Figure(figsize=(5.5, 5.5), dpi=120, layout="constrained")
     axes = figure.add_subplot(xscale="log", yscale="log", xlim=ends, ylim=ends, aspect="equal")
     low, high = ([end * (1 + side * _BAND) for end in ends] for side in (-1, 1))
-    axes.fill_between(ends, low, high, color="0.92", label=f"within {_BAND:.0%}")
+    axes.fill_between(ends, low, high, color="0.92", label=f"within {_BAND:.0%} of measured")
     axes.plot(ends, ends, color="0.5", linewidth=0.8)
-    label = f"FLOPs only: {calibration.flops_only_error_percent:.1f}%"
+    label = f"FLOPs only: mean error {calibration.flops_only_error_percent:.1f}%"
     flops_only = [row.flops_only_ms for row in rows]
     axes.scatter(measured, flops_only, size, "#e69f00", marker="x", linewidths=0.9, label=label)
-    label = f"cost model: {calibration.error_percent:.1f}%"
+    label = f"cost model: mean error {calibration.error_percent:.1f}%"
     axes.scatter(measured, predicted, size, "#0072b2", linewidths=0, zorder=3, label=label)
 
     axes.set(xlabel="measured (ms)", ylabel="predicted when left out of the fit (ms)")
-    axes.legend(title="mean absolute error", loc="upper left")
+    axes.legend(loc="upper left")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if ends[1] / ends[0] < 300 else (1,)))
         axis.set_major_formatter(StrMethodFormatter("{x:g}"))

@@ -5,18 +5,30 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 
-from drivers.loading import load_driver
 from drivers.simulated.driver import SimulatedDriver
 from hal.driver import Driver, Unsupported, Work
 from hal.errors import BadInput, HalWarning
 from hal.files import StrPath
 from hal.graph import Operation
 from sim.calibration.networks import find_networks
+from sim.calibration.opening import open_driver
+
+_MAX_WARNINGS = 5
 
 
-def predict(models: StrPath, device: StrPath | Driver) -> dict[str, float]:
-    """Milliseconds by model name, as `plan` and `simulate` would cost one step of all of it."""
-    driver = load_driver(device)
+def predict(
+    models: StrPath, device: StrPath | Driver, *, allow_code: bool = False
+) -> dict[str, float]:
+    """Each model's latency in milliseconds, by name, if all of it ran as one step on `device`.
+
+    `models` is a folder of models, a layer list, one model file or `zoo:NAME`. `device` and
+    `allow_code` are as for `drivers.load_driver`.
+    """
+    with open_driver(device, allow_code=allow_code) as driver:
+        return _predict(models, driver)
+
+
+def _predict(models: StrPath, driver: Driver) -> dict[str, float]:
     refusal_of = _refusals(driver)
     latencies_ms = {}
     declined: dict[str, str] = {}
@@ -44,6 +56,7 @@ def _refusals(driver: Driver) -> Callable[[Work], str | None]:
 
     def refusal_of(work: Work) -> str | None:
         for op in (op for op in work.operations if op not in accepted):
+            # `supports` sees no model, and so cannot tell whether float32 may be relaxed.
             if isinstance(driver, SimulatedDriver):
                 reason = driver.device.supports.refusal(op, relaxed=work.relaxed)
             else:
@@ -57,12 +70,9 @@ def _refusals(driver: Driver) -> Callable[[Work], str | None]:
     return refusal_of
 
 
-_MAX_WARNINGS = 5
-
-
 def _warn(messages: dict[str, str]) -> None:
     lines = [f"{name}: {message}" for name, message in messages.items()]
     if len(lines) > _MAX_WARNINGS + 1:
         lines[_MAX_WARNINGS:] = [f"and likewise {len(lines) - _MAX_WARNINGS:,} more models"]
     for line in lines:
-        warnings.warn(line, HalWarning, stacklevel=3)
+        warnings.warn(line, HalWarning, stacklevel=4)

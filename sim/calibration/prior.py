@@ -7,7 +7,7 @@ are orders of magnitude, the same for every device.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -61,7 +61,11 @@ _OTHER_MEMORY_PENALTY_EACH = 0.1
 
 # Spreads are standard deviations of a cost's natural logarithm.
 _ANY_SPEED = 10
-_SPREAD_OF_A_KNOWN_DEVICE = 0.5
+_HARDWARE_SPREAD = 1.5
+_PRECISION_SPREAD = 0.7
+_CLASS_SPREAD, _CONVOLUTION_CLASS_SPREAD = 1.4, 0.4
+_OWN_SPREAD, _OWN_CONVOLUTION_SPREAD = 0.5, 0.3
+_NARROWING_OF_STATED_COSTS = 0.5
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class Prior:
         if known.any():
             usual += np.median(np.log(stated[known]) - usual[known])
             usual[known] = np.log(stated[known])
-        narrowing = np.where(known, _SPREAD_OF_A_KNOWN_DEVICE, 1)
+        narrowing = np.where(known, _NARROWING_OF_STATED_COSTS, 1)
         covariance = _covariance(terms) * np.outer(narrowing, narrowing) + _ANY_SPEED**2
         has_multiple = "channel_multiple" in device.model_fields_set
         multiple = device.channel_multiple if has_multiple else _USUAL_CHANNEL_MULTIPLE
@@ -96,9 +100,9 @@ class Prior:
 
 
 def _usual_cost(term: Term) -> float:
-    return (
-        _TERM_COSTS.get(term) or _CLASS_COSTS[term.kind] * _PRECISION_COSTS[term.precision.signed]
-    )
+    if term in _TERM_COSTS:
+        return _TERM_COSTS[term]
+    return _CLASS_COSTS[term.kind] * _PRECISION_COSTS[term.precision.signed]
 
 
 def _unit(term: Term) -> str:
@@ -112,18 +116,24 @@ def _unit(term: Term) -> str:
 
 def _covariance(terms: Sequence[Term]) -> Array:
     """Terms stray together if they share hardware, an operation class or a precision."""
+    return np.array([[_shared_variance(a, b) for b in terms] for a in terms])
 
-    def shared(trait: Callable[[Term], Hashable], spread: Callable[[Term], float]) -> Array:
-        return np.array([[spread(a) ** 2 * (trait(a) == trait(b)) for b in terms] for a in terms])
 
-    def own_spread(term: Term) -> float:
-        if term.key != "rates":
-            return 1.5 if term.is_time or term == ACTIVATIONS else 0
-        return 0.4 if term.kind in _CONVOLUTIONS else 1.4
+def _shared_variance(a: Term, b: Term) -> float:
+    variance = 0.0
+    if _unit(a) == _unit(b):
+        variance += _HARDWARE_SPREAD**2
+    if (a.key, a.kind) == (b.key, b.kind):
+        variance += _spread_across_precisions(a) ** 2
+    if a.key == b.key == "rates" and a.precision == b.precision:
+        variance += _PRECISION_SPREAD**2
+    if a == b:
+        variance += (_OWN_CONVOLUTION_SPREAD if a.kind in _CONVOLUTIONS else _OWN_SPREAD) ** 2
+    return variance
 
-    return np.asarray(
-        shared(_unit, lambda _: 1.5)
-        + shared(lambda term: (term.key, term.kind), own_spread)
-        + shared(lambda term: (term.key, term.precision), lambda term: 0.7 * (term.key == "rates"))
-        + shared(lambda term: term, lambda term: 0.3 if term.kind in _CONVOLUTIONS else 0.5)
-    )
+
+def _spread_across_precisions(term: Term) -> float:
+    if term.key == "rates":
+        return _CONVOLUTION_CLASS_SPREAD if term.kind in _CONVOLUTIONS else _CLASS_SPREAD
+    # A bandwidth with hardware of its own already strays with that.
+    return _HARDWARE_SPREAD if term.is_time or term == ACTIVATIONS else 0

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from hal.builder import ModelBuilder
@@ -23,17 +25,20 @@ _MAX_REPEATED = 4096
 _MATRICES = ((1, 32, 32), (1, 640, 128), (1, 1280, 1000), (64, 256, 256))
 
 
-def probe_models() -> Iterator[tuple[str, Model]]:
-    """Each with a name that says what it is."""
+def probe_loaders() -> dict[str, Callable[[], Model]]:
+    """Functions that build the models, by names that say what each is."""
+    loaders: dict[str, Callable[[], Model]] = {}
     for type_name, dtype in _TYPES.items():
         for layer in _layers():
-            model = layer_model(layer, [layer.input_shape] * len(layer.inputs), dtype)
             sizes = (layer.input_shape, layer.kernel, layer.output_shape)
             shapes = " ".join("x".join(map(str, shape)) for shape in sizes)
             name = f"{layer.type} {type_name} {shapes}"
-            yield name, model
-            if layer.input_shape == layer.output_shape and model.inputs[0].size <= _MAX_REPEATED:
-                yield f"{name}, {_REPEATS} times", _repeated(layer, dtype)
+            input_shapes = [layer.input_shape] * len(layer.inputs)
+            loaders[name] = partial(layer_model, layer, input_shapes, dtype)
+            is_small = math.prod(layer.input_shape) <= _MAX_REPEATED
+            if is_small and layer.input_shape == layer.output_shape:
+                loaders[f"{name}, {_REPEATS} times"] = partial(_repeated, layer, dtype)
+    return loaders
 
 
 def _repeated(layer: Layer, dtype: OperandType) -> Model:

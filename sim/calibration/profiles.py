@@ -8,7 +8,7 @@ import math
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from hal.driver import Work
@@ -22,7 +22,9 @@ MAX_PROFILE_BYTES = 1 << 24
 MAX_PROFILE_ROWS = 5000
 
 # Converters add and drop cheap operators at a model's ends, so a little may go unmatched.
-_MAX_UNMATCHED = 0.05
+_UNMATCHED_SHARE = 0.05
+_UNMATCHED_OPERATORS = 2
+_UNMATCHED_SHOWN = 5
 
 
 class _Row(NamedTuple):
@@ -32,7 +34,11 @@ class _Row(NamedTuple):
 
 
 def read_profile(path: StrPath, models: StrPath) -> list[Measurement]:
-    """One measurement for each operator of a profile that took long enough to show."""
+    """A measurement for each operator in the output of TFLite's `benchmark_model`.
+
+    `models` is the profiled model, or a folder or layer list that has it. Operators that were too
+    quick to show a time are left out.
+    """
     text = read_text(path, MAX_PROFILE_BYTES)
     rows = _rows(path, text.splitlines())
     networks = find_networks(models)
@@ -40,7 +46,9 @@ def read_profile(path: StrPath, models: StrPath) -> list[Measurement]:
         work = _profiled_network(text, networks).work
         matched = _match(rows, work)
     return [
-        Measurement(f"{Path(path).name}:{row.line} {row.type}", work, row.time_ns, indices)
+        Measurement(
+            f"{Path(path).name}:{row.line} {row.type}", work, row.time_ns, operations=indices
+        )
         for row, indices in matched.items()
         if row.time_ns >= 1
     ]
@@ -48,15 +56,17 @@ def read_profile(path: StrPath, models: StrPath) -> list[Measurement]:
 
 def _rows(path: StrPath, lines: Sequence[str]) -> list[_Row]:
     # Where there are two such tables, the first is of the initialisation.
-    titles = [i for i, line in enumerate(lines[:-1]) if re.search("=+ Run Order =+", line[:200])]
+    titles = [number for number, line in enumerate(lines, 1) if "= Run Order =" in line]
     if not titles:
         hint = "run benchmark_model with --enable_op_profiling=true, and save all that it prints"
         raise BadInput("there is no `Run Order` table", where=path, hint=hint)
-    below = [(n, line) for n, line in enumerate(lines, 1) if n > titles[-1] + 1 and line.strip()]
-    table = list(itertools.takewhile(lambda entry: "=====" not in entry[1], below))
+    title_line = titles[-1]
+    below = enumerate(lines[title_line:], start=title_line + 1)
+    before_next_title = itertools.takewhile(lambda entry: "=====" not in entry[1], below)
+    table = [(number, line) for number, line in before_next_title if line.strip()]
     columns = re.findall(r"\[([^][]*)\]", table[0][1]) if table else []
     if "avg ms" not in columns:
-        raise BadInput("the table has no `[avg ms]` column", where=f"{path}:{titles[-1] + 2}")
+        raise BadInput("the table has no `[avg ms]` column", where=f"{path}:{title_line + 1}")
     if len(table) > MAX_PROFILE_ROWS:
         raise BadInput(f"the table is over the limit of {MAX_PROFILE_ROWS:,} rows", where=path)
     return [_row(path, number, line, columns.index("avg ms")) for number, line in table[1:]]
@@ -77,7 +87,7 @@ def _profiled_network(text: str, networks: Mapping[str, Network]) -> Network:
     if len(networks) == 1:
         return next(iter(networks.values()))
     graph = re.search(r"Graph: \[(.{1,500})\]", text)
-    stem = PurePosixPath(graph[1]).stem if graph else ""
+    stem = PureWindowsPath(graph[1]).stem if graph else ""
     # A layer list's names leave out the suffix of TensorFlow's hosted files.
     for name in (stem, stem.removesuffix("_quant")):
         if name in networks:
@@ -104,16 +114,15 @@ def _match(rows: Sequence[_Row], work: Work) -> dict[_Row, tuple[int, ...]]:
     unmatched = [row for row in rows if row not in matched]
     lost_ns = sum(row.time_ns for row in unmatched)
     missing = len(operators) - len(matched)
-    if lost_ns > _MAX_UNMATCHED * sum(row.time_ns for row in rows) or missing > max(
-        2, _MAX_UNMATCHED * len(operators)
-    ):
+    most_missing = max(_UNMATCHED_OPERATORS, _UNMATCHED_SHARE * len(operators))
+    if lost_ns > _UNMATCHED_SHARE * sum(row.time_ns for row in rows) or missing > most_missing:
         raise BadInput(
             f"the profile has {len(rows)} operators and the model {len(operators)}, "
             f"of which only {len(matched)} match",
             hint="profile this same model with no delegate, as in `--use_xnnpack=false`",
         )
     if unmatched:
-        listed = ", ".join(f"{row.type} at line {row.line}" for row in unmatched[:5])
+        listed = ", ".join(f"{row.type} at line {row.line}" for row in unmatched[:_UNMATCHED_SHOWN])
         warnings.warn(f"not in the model, and left out: {listed}", HalWarning, stacklevel=3)
     return matched
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import statistics
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from drivers.loading import load_driver
 from drivers.zoo import zoo_model, zoo_names
 from hal.driver import Driver, ExecuteOptions, Unsupported, Work
 from hal.errors import HalError, HalWarning
@@ -18,24 +18,43 @@ from hal.model import Model
 from hal.plugins import describe_exception
 from sim.calibration.measurements import Measurement
 from sim.calibration.networks import find_networks
-from sim.calibration.probes import probe_models
+from sim.calibration.opening import open_driver
+from sim.calibration.probes import probe_loaders
+from sim.simulation import Progress
 
 _MIN_RUNS = 3
 _MAX_RUNS = 50
 _BUDGET_NS = 200_000_000
 
+_Loader = Callable[[], Model]
+
 
 def time_driver(
-    driver: StrPath | Driver, models: StrPath | None = None, *, cpu_time: bool = False
+    driver: StrPath | Driver,
+    *,
+    models: StrPath | None = None,
+    cpu_time: bool = False,
+    allow_code: bool = False,
+    progress: Progress | None = None,
 ) -> list[Measurement]:
-    """Time the models that a driver accepts: by default, single operations and the zoo.
+    """Measure a driver by running those of `models` that it accepts.
 
-    Each gets the median of its runs' wall times. With `cpu_time`, which suits a driver that
-    computes in this process on a busy machine, it gets the least CPU time.
+    By default they are generated models of one kind of operation, and the zoo. Each gets the median
+    of its runs' wall times. With `cpu_time`, which suits a driver that computes in this process on
+    a busy machine, it gets the least CPU time. `progress` is told how many are done, of how many.
     """
-    device = load_driver(driver)
+    with open_driver(driver, allow_code=allow_code) as device:
+        return _measure(device, _loaders(models), cpu_time, progress)
+
+
+def _measure(
+    device: Driver, loaders: dict[str, _Loader], cpu_time: bool, progress: Progress | None
+) -> list[Measurement]:
     measurements, declined = [], []
-    for name, model in _models(models):
+    for done, (name, load) in enumerate(loaders.items()):
+        if progress:
+            progress(done, len(loaders))
+        model = load()
         stateless = replace(model, state=())
         refusals = [s for s in device.supported_operations(stateless) if isinstance(s, Unsupported)]
         if refusals:
@@ -56,18 +75,18 @@ def time_driver(
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, HalWarning, stacklevel=3)
+    warnings.warn(message, HalWarning, stacklevel=4)
 
 
-def _models(source: StrPath | None) -> Iterator[tuple[str, Model]]:
-    if source is None:
-        yield from probe_models()
-        yield from ((f"zoo:{name}", zoo_model(name)) for name in zoo_names())
-    else:
-        yield from ((name, network.model()) for name, network in find_networks(source).items())
+def _loaders(source: StrPath | None) -> dict[str, _Loader]:
+    """By name. Models are loaded one at a time, as together they could fill the memory."""
+    if source is not None:
+        return {name: network.model for name, network in find_networks(source).items()}
+    return probe_loaders() | {f"zoo:{name}": partial(zoo_model, name) for name in zoo_names()}
 
 
 def _run_times_ns(driver: Driver, model: Model, cpu_time: bool) -> list[int]:
+    """The times of some runs after a first. A driver in virtual time reports its own."""
     clock: Callable[[], int] = time.process_time_ns if cpu_time else time.perf_counter_ns
     inputs = random_inputs(model)
     simulated_ns: list[int] = []
@@ -75,9 +94,9 @@ def _run_times_ns(driver: Driver, model: Model, cpu_time: bool) -> list[int]:
     options = ExecuteOptions(report_time=simulated_ns.append)
     prepared = driver.prepare(model)
     prepared.execute(inputs)
-    while len(real_ns) < _MIN_RUNS or (
-        len(real_ns) < _MAX_RUNS and sum(real_ns) < _BUDGET_NS and not simulated_ns
-    ):
+    while len(real_ns) < _MAX_RUNS:
+        if len(real_ns) >= _MIN_RUNS and (simulated_ns or sum(real_ns) >= _BUDGET_NS):
+            break
         start_ns = clock()
         prepared.execute_with(inputs, options)
         real_ns.append(clock() - start_ns)

@@ -63,6 +63,9 @@ def test_predict_needs_a_driver_that_estimates(cli):
         ("--output x.yaml --measured t.csv", "--models is missing"),
         ("--output t.csv --measured t.csv --models m", "name ends in .yaml"),
         ("--output x.yaml --measured t.csv --models m --plot x.gif", "a plot's name ends in"),
+        ("--output no/x.yaml --measured t.csv --models m", "cannot write the file"),
+        ("--output x.yaml --time x.yaml", "the device that is being timed"),
+        ("--output x.yaml --time cpu --extends npuu", "did you mean `npu`?"),
         ("--output x.yaml --measured t.csv --models m", "m: no such folder or file"),
     ],
 )

@@ -22,6 +22,7 @@ def latencies(tmp_path):
         "Results, May\n\nname;latency_ms\né;1,5\nb;1.200,00\n",
         'name,latency_ms\né,"1,5"\nb,1 200\n',
         'name,latency_ms\né,1.5\nb,"1,200"\n',
+        "name;latency_ms\né;1.5\nb;1 200\n",
         "sep=;\nname;latency_ms\né;1.5\nb;1200\n",
         "name\tlatency_ms\r# a comment\ré\t1.5\rb\t1200",
     ],
@@ -35,6 +36,7 @@ def test_a_table_reads_the_same_however_it_was_saved(latencies, text):
     [
         ("name,ms\na,1\n", "header row is missing"),
         ('name,latency_ms\na,"1,200"\n', "f.csv:2: .* could mark decimals or thousands"),
+        ("name;latency_ms\na;850\nb;1.200\n", "f.csv:3: .* could mark decimals or thousands"),
         ("name,latency_ms\na,1,5\n", "f.csv:2: the row has 3 cells"),
         ("name,latency_ms\na,1\nb\n", "f.csv:3: latency_ms should be a number, but is empty"),
         ("name,latency_ms\na,nan\n", "f.csv:2: latency_ms should be a number"),

@@ -141,6 +141,21 @@ def test_a_prior_device_supplies_what_was_not_measured(measurements, tmp_path):
     assert rates["int8"]["conv"] == pytest.approx(100e9, rel=0.08)
 
 
+@pytest.mark.parametrize("name", ["base.yaml", "first.yaml"])
+def test_a_device_is_not_saved_over_one_that_it_builds_on(calibration, tmp_path, name):
+    (tmp_path / "first.yaml").write_text("type: GPU")
+    (tmp_path / "base.yaml").write_text("extends: first.yaml")
+    with pytest.raises(BadInput, match="cannot extend itself"):
+        replace(calibration, extends=tmp_path / "base.yaml").save(tmp_path / name)
+
+
+def test_mistaken_arguments_are_named(measurements):
+    with pytest.raises(BadInput, match="should be a list of `Measurement`"):
+        calibrate("times.csv")
+    with pytest.raises(BadInput, match="should be indices from 0 to"):
+        replace(measurements[0], operations=(99,))
+
+
 def test_too_few_measurements_name_the_need(measurements):
     with pytest.raises(BadInput, match="there are 4, and a fit needs at least 5"):
         calibrate(measurements[:4])

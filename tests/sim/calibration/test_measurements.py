@@ -35,6 +35,9 @@ def read(tmp_path):
         "network,std_ms,latency_ms\na,9,1.5\né,9,20\n",
         "network,latency_ms\na,1.5\ne\u0301,20\n",
         "network,latency_ms\na,1\né,20\na,1.5\na,90\n",
+        "File name;Latency\nC:\\models\\A.tflite;1,5 ms\nout/É.tflite;20000µs\n",
+        "model,time,frames/s,mean (ms)\na,12:00,667,1.5\né,12:01,50,20\n",
+        "model,time/s\na,0.0015\né,0.02\n",
     ],
 )
 def test_tables_as_people_save_them_give_the_same_times(read, text):
@@ -49,8 +52,11 @@ def test_tables_as_people_save_them_give_the_same_times(read, text):
         ("network,latency_ms\na,1\nb,0", "txt:3: the time of `b` must be positive"),
         ("network,latency_ms\na,-1", "txt:2: the time of `a` must be positive"),
         ("network,latency_ms\na,fast", "txt:2: latency_ms should be a number"),
-        ("network,latency\na,1", "header row is missing"),
-        ("network,min_ms,max_ms\na,1,2", "min_ms and max_ms both hold times"),
+        ("network,size\na,1", "header row is missing"),
+        ("network,latency_ms\n", "no measurements below the header"),
+        ("network,Latency,std_ms\na,1,2", "txt:2: Latency `1` has no unit"),
+        ("network,inferences/s\na,1", "has rates, but no times"),
+        ("network,Min (ms),Max (ms)\na,1,2", r"hold times: Min \(ms\), Max \(ms\)"),
     ],
 )
 def test_a_bad_row_is_named(read, text, message):

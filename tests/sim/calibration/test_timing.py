@@ -6,7 +6,7 @@ from drivers.loading import load_driver
 from drivers.simulated.cost_demand import OperationClass, demand_of
 from hal import Driver, HalWarning, PreparedModel, Supported
 from sim.calibration import time_driver, timing
-from sim.calibration.probes import probe_models
+from sim.calibration.probes import probe_loaders
 from tests.support.networks import chain, write_layer_list
 
 
@@ -46,20 +46,18 @@ def test_a_real_driver_is_timed_after_a_warm_up(models, monkeypatch, cpu_time, c
     driver = ScriptedDriver([1, 9e8, 1e8, 2e8])
     monkeypatch.setattr(timing.time, clock, lambda: driver.now_ns)
     with pytest.warns(HalWarning, match="failed on `two`, which is left out: KeyError"):
-        measurements = time_driver(driver, models, cpu_time=cpu_time)
+        measurements = time_driver(driver, models=models, cpu_time=cpu_time)
     assert [(m.name, m.latency_ns) for m in measurements] == [("one", expected_ns)]
 
 
 def test_a_simulated_driver_is_timed_in_its_own_time_on_what_it_accepts(models):
     driver = load_driver({"latency": {"per_invoke": "3 ms"}, "supports": {"operations": ["RELU"]}})
     with pytest.warns(HalWarning, match="declined 1 of the models, such as `two`"):
-        assert [m.latency_ns for m in time_driver(driver, models)] == [3_000_000]
+        assert [m.latency_ns for m in time_driver(driver, models=models)] == [3_000_000]
 
 
 def test_the_probes_are_plain_nnapi_and_exercise_the_classes():
-    probes = list(probe_models())
-    operations = [model.operations[0] for _, model in probes]
-    assert len(dict(probes)) == len(probes)
+    operations = [load().operations[0] for load in probe_loaders().values()]
     assert all(op.kind == "nnapi" and CpuDriver().supports(op) for op in operations)
     missing = set(OperationClass) - {demand_of(op).kind for op in operations}
     assert missing == {"default", "epilogue"}
