@@ -314,17 +314,21 @@ def _set_options(operator, op):
         return
     stem = next((t for t, names in _OPTION_TABLES.items() if op.name in names.split()), op.name)
     tables = [
-        name for name in vars(schema.BuiltinOptions) if _plain(name) == _plain(stem) + "options"
+        (slot, name)
+        for slot in ("Options", "Options2")
+        for name in vars(getattr(schema, f"Builtin{slot}"))
+        if _plain(name) == _plain(stem) + "options"
     ]
     if not tables:
         assert not op.options, f"{op.name} takes no options"
         return
-    options = getattr(schema, f"{tables[0]}T")()
+    slot, table = tables[0]
+    options = getattr(schema, f"{table}T")()
     fields = {_plain(field): field for field in vars(options)}
     for key, value in op.options.items():
-        assert _plain(key) in fields, f"{tables[0]} has {list(fields.values())}, not {key}"
-        if isinstance(value, str) and _plain(key) not in ("container", "sharedname"):
+        assert _plain(key) in fields, f"{table} has {list(fields.values())}, not {key}"
+        if isinstance(value, str) and _plain(key) not in ("container", "sharedname", "name"):
             value = getattr(_ENUMERATIONS.get(_plain(key), schema.TensorType), value.upper())
         setattr(options, fields[_plain(key)], value)
-    operator.builtinOptionsType = getattr(schema.BuiltinOptions, tables[0])
-    operator.builtinOptions = options
+    setattr(operator, f"builtin{slot}Type", getattr(getattr(schema, f"Builtin{slot}"), table))
+    setattr(operator, f"builtin{slot}", options)

@@ -76,7 +76,13 @@ def names_of(enumeration: type) -> dict[int, str]:
 
 
 BUILTIN_NAMES = names_of(tflite.BuiltinOperator)
-TYPE_NAMES = names_of(tflite.TensorType)
+# The `tflite` package is older than the last four.
+TYPE_NAMES = names_of(tflite.TensorType) | {
+    19: "INT2",
+    20: "UINT4",
+    21: "FLOAT8_E4M3FN",
+    22: "FLOAT8_E5M2",
+}
 ENUMERATED_OPTIONS = {
     "padding": tflite.Padding,
     "fused_activation_function": tflite.ActivationFunctionType,

@@ -42,10 +42,18 @@ class Draft:
         if operand not in self._tensors:
             self._tensors[operand] = replace(tensor_of(operand), **changes)
 
-    def add(self, builtin: str, inputs: list[Any], outputs: list[Any], /, **options: Any) -> None:
-        """Inputs and outputs are operands or tensors; an omitted input is None."""
-        intermediates = options.pop("intermediates", ())
-        reads = [item and self.tensor(item) for item in inputs]
+    def add(
+        self,
+        builtin: str,
+        inputs: Sequence[Operand | FileTensor | None],
+        outputs: Sequence[Operand | FileTensor],
+        /,
+        *,
+        intermediates: Sequence[FileTensor] = (),
+        **options: Any,
+    ) -> None:
+        """Add an operator. An omitted input is None."""
+        reads = [self.tensor(item) if item else None for item in inputs]
         writes = [self.tensor(item) for item in outputs]
         self.operators.append(FileOperator(builtin, reads, writes, options, intermediates))
 
@@ -57,7 +65,7 @@ class Draft:
 
     def finished(self, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> FileSubgraph:
         return FileSubgraph(
-            self.operators, *([*map(self.tensor, side)] for side in (inputs, outputs))
+            self.operators, [self.tensor(o) for o in inputs], [self.tensor(o) for o in outputs]
         )
 
     def transposed(self, x: Operand, permutation: tuple[int, ...]) -> Operand:
@@ -100,6 +108,7 @@ class Call:
         return form.builtin, *form.spelling(self.arguments)
 
     def as_listed(self, **further_options: Any) -> None:
+        """Add the builtin that the table gives for the operation."""
         builtin, inputs, options = self.spelling()
         table = option_table(builtin)
         for name in _OUTPUT_TYPE_OPTIONS.intersection(option_fields(table) if table else ()):

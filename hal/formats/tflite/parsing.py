@@ -40,6 +40,9 @@ _MAX_BYTES_READ_PER_FILE_BYTE = 16
 _CUSTOM_OPTIONS_READ = frozenset({"TFLite_Detection_PostProcess"})
 _MAX_CUSTOM_OPTIONS_BYTES = 4096
 
+# Where an OperatorCode's table of fields has `builtin_code`.
+_WIDE_CODE_SLOT = 10
+
 _INDEX_VECTORS = {
     tflite.SparseIndexVector.Int32Vector: tflite.Int32Vector,
     tflite.SparseIndexVector.Uint16Vector: tflite.Uint16Vector,
@@ -63,12 +66,12 @@ def parse_tflite(contents: bytes) -> list[FileSubgraph]:
 
 def default_options(builtin: str) -> dict[str, Any]:
     """The options of a builtin for which the file states none."""
-    builder = flatbuffers.Builder(16)
-    builder.StartObject(0)
-    builder.Finish(builder.EndObject())
     table = option_table(builtin)
     if table is None:
         return {}
+    builder = flatbuffers.Builder()
+    builder.StartObject(0)
+    builder.Finish(builder.EndObject())
     empty = getattr(tflite, table).GetRootAs(builder.Output())
     return _Parser(bytes(builder.Output())).options_in(empty)
 
@@ -158,7 +161,7 @@ class _Parser:
     def _operator_name(self, code: Any) -> str:
         # Old files have only the one-byte code, and some new ones only the wide one, which the
         # package's accessor hides when it is small.
-        wide = code._tab.GetSlot(10, 0, flatbuffers.number_types.Int32Flags)
+        wide = code._tab.GetSlot(_WIDE_CODE_SLOT, 0, flatbuffers.number_types.Int32Flags)
         number = max(wide, code.DeprecatedBuiltinCode())
         if number == tflite.BuiltinOperator.CUSTOM:
             name = self._text(code.CustomCode())

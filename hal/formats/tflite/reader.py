@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from hal import limits
 from hal.builder import ModelBuilder
@@ -14,7 +14,8 @@ from hal.files import errors_inside
 from hal.formats.tflite.complex_numbers import in_real_numbers
 from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
 from hal.formats.tflite.parsing import parse_tflite
-from hal.formats.tflite.recurrent import RECURRENCES, lowered_recurrent
+from hal.formats.tflite.recurrent import RECURRENCES
+from hal.formats.tflite.recurrent_rewrites import lowered_recurrent
 from hal.formats.tflite.rewrites import is_known, lowered
 from hal.formats.tflite.step import Results, Step
 from hal.formats.tflite.tensors import (
@@ -46,29 +47,38 @@ def model_from_tflite(contents: bytes, name: str = "", *, allow_unknown: bool = 
     main = file.subgraph(0)
     model = _GraphReader(file, name, depth=0).read(main, [stated_shape(t) for t in main.inputs])
     if file.unsupported:
-        listed = "; ".join(_described(*entry) for entry in file.unsupported.items())
+        listed = "; ".join(map(str, file.unsupported.values()))
         if not allow_unknown:
             raise InvalidModel(
                 f"nnhal cannot compute these operations: {listed}",
                 hint="`nnhal plan` and `nnhal simulate` still work, and guess what they cost",
             )
-        if any(reason for _, reason in file.unsupported.values()):
+        # A plan names its placeholders, but cannot say what was wrong with a known builtin.
+        if any(entry.reason for entry in file.unsupported.values()):
             warnings.warn(f"{name}: nnhal cannot compute {listed}", HalWarning, stacklevel=2)
     return model
 
 
-def _described(builtin: str, problem: tuple[list[int], str | None]) -> str:
-    (first, *others), reason = problem
-    places = f"at {first}" + (f" and {len(others)} more" if others else "")
-    return f"{builtin} ({places}: {reason})" if reason else f"{builtin} ({places})"
+@dataclass
+class _Unsupported:
+    """A builtin that could not be read, with the position and the reason of its first use."""
+
+    builtin: str
+    position: int
+    reason: str | None
+    further_uses: int = 0
+
+    def __str__(self) -> str:
+        others = f" and {self.further_uses} more" if self.further_uses else ""
+        reason = f": {self.reason}" if self.reason else ""
+        return f"{self.builtin} (at {self.position}{others}{reason})"
 
 
 class _File:
     """What the readers of a file's graphs share."""
 
     def __init__(self, contents: bytes) -> None:
-        self.unsupported: dict[str, tuple[list[int], str | None]] = {}
-        """The positions of each builtin that could not be read, and the first one's reason."""
+        self.unsupported: dict[str, _Unsupported] = {}
         self._subgraphs = parse_tflite(contents)
         self._graphs: dict[tuple[int, tuple[PartialShape, ...]], Graph] = {}
         self._operators_read = 0
@@ -89,6 +99,12 @@ class _File:
         if (index, shapes) not in self._graphs:
             self._graphs[index, shapes] = _GraphReader(self, "", depth).read(subgraph, shapes).main
         return self._graphs[index, shapes]
+
+    def note_unsupported(self, builtin: str, position: int, reason: str | None) -> None:
+        if builtin in self.unsupported:
+            self.unsupported[builtin].further_uses += 1
+        else:
+            self.unsupported[builtin] = _Unsupported(builtin, position, reason)
 
     def count_operators(self, count: int) -> None:
         """A subgraph can be used many times, so the file's own count is no bound."""
@@ -124,7 +140,6 @@ class _GraphReader:
         self._depth = depth
         self._builder = ModelBuilder(name)
         self._variables = Variables(self._builder)
-        self._assign = self._variables.assign
         self._is_main = depth == 0
         self._values: dict[FileTensor, Operand] = {}
         self._is_static = True
@@ -191,6 +206,7 @@ class _GraphReader:
     def _results(self, step: Step) -> Mapping[FileTensor, Operand]:
         """The tensors that an operator writes. One that cannot be read becomes a placeholder."""
         operator = step.operator
+        # A rewrite that fails may have changed the step's operator and inputs.
         placeholder = replace(step)
         reason = None
         try:
@@ -206,9 +222,7 @@ class _GraphReader:
             raise
         except InvalidModel as error:
             reason = error.message
-        self._file.unsupported.setdefault(operator.name, ([], reason))[0].append(
-            step.source.position
-        )
+        self._file.note_unsupported(operator.name, step.source.position, reason)
         return dict(zip(operator.outputs, _unknown(placeholder), strict=True))
 
     def _lowered(self, step: Step) -> Results | None:
@@ -232,21 +246,19 @@ class _GraphReader:
             return [_no_data(tensor) for tensor in operator.outputs]
         if operator.name == "CALL_ONCE":
             initializer = self._file.subgraph(step.options["init_subgraph_index"])
-            self._assign = self._variables.initialize
-            try:
+            with self._variables.initializing():
                 self._read_inline(initializer, step.source)
-            finally:
-                self._assign = self._variables.assign
             return []
         variable = self._variables.named_by(next(iter(operator.inputs), None))
         if operator.name == "ASSIGN_VARIABLE":
-            self._assign(variable, step.input(1))
+            self._variables.assign(variable, step.input(1))
             return []
         return [self._read_variable(variable, tensor) for tensor in operator.outputs]
 
     def _control_flow(self, step: Step) -> Results:
         is_if = step.operator.name == "IF"
-        operands = [step.input(position) for position in range(is_if, len(step.inputs))]
+        first = 1 if is_if else 0
+        operands = [step.input(position) for position in range(first, len(step.inputs))]
 
         def graph(option: str) -> Graph:
             return self._file.graph(step.options[option], operands, self._depth + 1)
@@ -265,11 +277,9 @@ class _GraphReader:
     def _inlined(self, step: Step) -> Results:
         """A composite, such as an attention block, brings its own definition."""
         subgraph = self._file.subgraph(step.options["decomposition_subgraph_index"])
-        if len(subgraph.inputs) != len(step.inputs):
-            raise InvalidModel(f"its definition does not take {len(step.inputs)} inputs")
-        self._values |= {tensor: step.input(i) for i, tensor in enumerate(subgraph.inputs)}
-        self._read_inline(subgraph, step.source)
-        return [self._value(tensor) for tensor in subgraph.outputs]
+        definition = _in_place_of(step.operator, subgraph)
+        self._read_inline(definition, step.source)
+        return [self._value(tensor) for tensor in definition.outputs]
 
     def _read_inline(self, subgraph: FileSubgraph, source: Source) -> None:
         self._depth += 1
@@ -290,6 +300,26 @@ class _GraphReader:
                 (value,) = self._builder.lower("CAST", {"x": value}, [copy])
         self._claimed.add(value)
         return value
+
+
+def _in_place_of(composite: FileOperator, definition: FileSubgraph) -> FileSubgraph:
+    """The definition on the composite's own tensors, which have the names that users know."""
+    inputs = [tensor for tensor in composite.inputs if tensor]
+    if (len(inputs), len(composite.outputs)) != (len(definition.inputs), len(definition.outputs)):
+        raise InvalidModel("its definition has another number of inputs or outputs")
+    written = {tensor for operator in definition.operators for tensor in operator.outputs}
+    results = zip(definition.outputs, composite.outputs, strict=True)
+    outer = {inner: tensor for inner, tensor in results if inner in written}
+    outer.update(zip(definition.inputs, inputs, strict=True))
+    operators = [
+        replace(
+            operator,
+            inputs=[tensor and outer.get(tensor, tensor) for tensor in operator.inputs],
+            outputs=[outer.get(tensor, tensor) for tensor in operator.outputs],
+        )
+        for operator in definition.operators
+    ]
+    return FileSubgraph(operators, inputs, [outer.get(t, t) for t in definition.outputs])
 
 
 def _check_types(operator: FileOperator) -> None:

@@ -21,7 +21,7 @@ from hal.operations.type_sets import FLOAT, FLOAT32, INT32, INT64, QUANT8, QUANT
 
 Rewrite = Callable[[Step], Results]
 
-REWRITES: dict[str, Rewrite] = {}
+_REWRITES: dict[str, Rewrite] = {}
 
 _QUANT8 = QUANT8 | QUANT8_SIGNED
 _NNAPI_MAX_RANK = 4
@@ -31,7 +31,7 @@ def rewrite(*builtins: str) -> Callable[[Rewrite], Rewrite]:
     """Register a function that adds a builtin's operations and returns its outputs."""
 
     def register(function: Rewrite) -> Rewrite:
-        REWRITES.update(dict.fromkeys(builtins, function))
+        _REWRITES.update(dict.fromkeys(builtins, function))
         return function
 
     return register
@@ -47,11 +47,11 @@ def lowered(step: Step) -> Results:
         step.options["fused_activation_function"] = "NONE"
     if name in ("CONV_2D", "FULLY_CONNECTED"):
         step.correct_old_hybrid_weights()
-    return REWRITES.get(name, Step.as_listed)(step)
+    return _REWRITES.get(name, Step.as_listed)(step)
 
 
 def is_known(builtin: str) -> bool:
-    return builtin in REWRITES or bool(forms_of_builtin(builtin))
+    return builtin in _REWRITES or bool(forms_of_builtin(builtin))
 
 
 @rewrite("CONV_2D")
@@ -277,15 +277,17 @@ def _split_v(step: Step) -> Results:
     axis = _from_front(int(axes.item()), len(x.dims))
     total = x.dims[axis] if 0 <= axis < len(x.dims) else 0
     given = [int(size) for size in sizes.ravel()]
-    lengths = [total - sum(given) - 1 if size == -1 else size for size in given]
+    rest = total - sum(size for size in given if size != -1)
+    lengths = [rest if size == -1 else size for size in given]
     if len(lengths) != len(step.operator.outputs) or sum(lengths) != total or min(lengths) < 1:
         return step.as_listed()
     results: list[Operand] = []
     begin, size = [0] * len(x.dims), list(x.dims)
-    for position, size[axis] in enumerate(lengths):
+    for position, length in enumerate(lengths):
+        size[axis] = length
         output = step.output(position=position)
         results += step.add("SLICE", {"x": x, "begin": begin, "size": size}, output)
-        begin[axis] += size[axis]
+        begin[axis] += length
     return results
 
 
@@ -330,6 +332,6 @@ def _is_plain(operand: Operand) -> bool:
 
 def _reshape_target(shape: list[int | None]) -> PartialShape:
     """The shape as RESHAPE spells it, if at most one size is unknown."""
-    return (
-        tuple(size or -1 for size in shape) if shape.count(None) <= 1 and 0 not in shape else None
-    )
+    if shape.count(None) > 1 or 0 in shape:
+        return None
+    return tuple(size or -1 for size in shape)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hal.errors import InvalidModel
-from hal.formats.tflite.contents import SparseAxis, Sparsity
+from hal.formats.tflite.contents import Sparsity
 from hal.operand import Array, Shape
 
 
@@ -14,10 +14,10 @@ def densified(values: Array, shape: Shape, sparsity: Sparsity) -> Array:
     # The flat position of each stored entry of the levels walked so far.
     positions = np.zeros(1, np.int64)
     for axis, (size, stride) in zip(sparsity.axes, levels, strict=True):
-        if axis.segments is None:
+        if axis.segments is None or axis.indices is None:
             positions = (positions[:, None] + np.arange(size) * stride).reshape(-1)
         else:
-            positions = _compressed_level(positions, axis, size, stride)
+            positions = _compressed_level(positions, axis.segments, axis.indices, size, stride)
         _require(positions.size <= dense.size)
     _require(positions.size <= values.size)
     dense.reshape(-1)[positions] = values[: positions.size]
@@ -39,13 +39,14 @@ def _levels(shape: Shape, sparsity: Sparsity) -> list[tuple[int, int]]:
     return [levels[axis] for axis in order]
 
 
-def _compressed_level(parents: Array, axis: SparseAxis, size: int, stride: int) -> Array:
-    assert axis.segments is not None and axis.indices is not None
-    counts = np.diff(axis.segments)
+def _compressed_level(
+    parents: Array, segments: Array, indices: Array, size: int, stride: int
+) -> Array:
+    counts = np.diff(segments)
     _require(len(counts) == len(parents) and counts.min(initial=0) >= 0)
-    _require(counts.sum() == len(axis.indices) <= len(parents) * size)
-    _require(bool(np.all((axis.indices >= 0) & (axis.indices < size))))
-    return np.asarray(np.repeat(parents, counts) + axis.indices * stride)
+    _require(counts.sum() == len(indices) <= len(parents) * size)
+    _require(bool(np.all((indices >= 0) & (indices < size))))
+    return np.asarray(np.repeat(parents, counts) + indices * stride)
 
 
 def _require(holds: bool) -> None:

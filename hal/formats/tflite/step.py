@@ -1,5 +1,6 @@
 """Adding the HAL operations for one of a file's operators."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -39,9 +40,9 @@ class Step:
         return self.input(0)
 
     def input(self, position: int) -> Operand:
-        operand = (
-            self.inputs[position] if -len(self.inputs) <= position < len(self.inputs) else None
-        )
+        """An input that the operator must have. A negative position counts from the end."""
+        count = len(self.inputs)
+        operand = self.inputs[position] if -count <= position < count else None
         if operand is None:
             raise InvalidModel(f"input {position} is missing")
         return operand
@@ -64,6 +65,7 @@ class Step:
                 )
 
     def form(self, operation: str | None = None) -> Form:
+        """The builtin's first form, or the one with this operation."""
         forms = forms_of_builtin(self.operator.name)
         return next(form for form in forms if operation in (None, form.operation))
 
@@ -80,7 +82,9 @@ class Step:
     ) -> Results:
         """Add the operation, or its twin, that writes the operator's outputs."""
         wider = twin_of(declaration_of(operation))
-        names = [operation] if wider is None else [wider.name] if twin else [operation, wider.name]
+        names = [operation]
+        if wider is not None:
+            names = [wider.name] if twin else [operation, wider.name]
         return self._first_to_fit([(name, arguments) for name in names])
 
     def as_extension(self) -> Results:
@@ -113,11 +117,13 @@ class Step:
             choices = choices[-1:]
         stated = [operand_of(t, self._stated_shape(t, rank_is_known)) for t in tensors]
         unshaped = [operand_of(tensor, None) for tensor in tensors]
-        *attempts, final = [(*choice, o) for o in (stated, unshaped) for choice in choices]
-        for operation, arguments, outputs in attempts:
+        attempts = itertools.product((stated, unshaped), choices)
+        for outputs, (operation, arguments) in list(attempts)[:-1]:
             with suppress(InvalidModel):
                 return self.add(operation, arguments, *outputs)
-        return self.add(final[0], final[1], *final[2])
+        # The most general attempt is the one whose error says what is wrong.
+        operation, arguments = choices[-1]
+        return self.add(operation, arguments, *unshaped)
 
     def _stated_shape(self, tensor: FileTensor, rank_is_known: bool) -> PartialShape:
         """The file's shape for an output, unless it may be a mere placeholder."""
@@ -130,6 +136,7 @@ class Step:
         return tensor.shape if fixed and self.in_static_graph else None
 
     def _rank_is_inferable(self, operation: str, arguments: Mapping[str, Any]) -> bool:
+        """Whether the inputs' ranks are known, and no attribute is computed at execution."""
         parameters = declaration_of(operation).signature.parameters
         settings = [arguments.get(p.name) for p in parameters if p.codec.role is Role.ATTRIBUTE]
         parts = [p for value in settings for p in (value if isinstance(value, tuple) else [value])]
@@ -138,5 +145,6 @@ class Step:
 
 
 def _may_steer_shapes(operand: Operand) -> bool:
+    """Whether it is an input of plain integers, such as a shape that the caller gives."""
     is_input = operand.lifetime is OperandLifeTime.SUBGRAPH_INPUT
     return is_input and operand.dtype.kind != "f" and not operand.is_quantized

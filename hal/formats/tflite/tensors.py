@@ -28,6 +28,8 @@ _QUANTIZED_TYPES = {
     "INT16": OperandType.TENSOR_QUANT16_SYMM,
     "UINT16": OperandType.TENSOR_QUANT16_ASYMM,
 }
+# Signed weights with several values a byte, which become int8.
+_PACKED_BITS = {"INT4": 4, "INT2": 2}
 
 
 def why_unreadable(tensor: FileTensor) -> str | None:
@@ -39,7 +41,7 @@ def why_unreadable(tensor: FileTensor) -> str | None:
         return "quantisation by blocks is not supported"
     is_per_channel = stored in _QUANTIZED_TYPES and len(tensor.scales) > 1
     if is_per_channel and (stored != "INT8" or any(tensor.zero_points)):
-        return "per-channel tensors must be signed 8-bit or 4-bit, with zero points of 0"
+        return "per-channel tensors must be signed and of 8 bits or fewer, with zero points of 0"
     return None
 
 
@@ -71,7 +73,7 @@ def constant_of(tensor: FileTensor) -> Operand:
     data = np.zeros(0, np.uint8) if tensor.data is None else tensor.data
     if why_unreadable(tensor):
         return with_value(Operand(blank.type, name=blank.name), data)
-    values = _unpacked_int4(data) if tensor.type == "INT4" else data
+    values = _unpacked(data, _PACKED_BITS[tensor.type]) if tensor.type in _PACKED_BITS else data
     if tensor.type == "BOOL":
         values = values != 0
     values = values[: len(values) - len(values) % blank.dtype.itemsize].view(blank.dtype)
@@ -151,14 +153,15 @@ def has_constant_value(tensor: FileTensor) -> bool:
 
 
 def _stored_type(tensor: FileTensor) -> str:
-    return "INT8" if tensor.type == "INT4" and tensor.data is not None else tensor.type
+    return "INT8" if tensor.type in _PACKED_BITS and tensor.data is not None else tensor.type
 
 
 def _is_scaled(tensor: FileTensor) -> bool:
     return any(tensor.scales)
 
 
-def _unpacked_int4(packed: Array) -> Array:
-    """Two values a byte, the low half first. Shifting a signed byte extends its sign."""
-    signed = packed.view(np.int8)
-    return np.stack([signed << 4 >> 4, signed >> 4], axis=-1).reshape(-1)
+def _unpacked(packed: Array, bits: int) -> Array:
+    """The lowest bits come first. Shifting a value to the top and back extends its sign."""
+    signed, top = packed.view(np.int8), 8 - bits
+    values = [(signed << (top - start)) >> top for start in range(0, 8, bits)]
+    return np.stack(values, axis=-1).reshape(-1)

@@ -18,15 +18,17 @@ from hal.operations.windows import ONE_BY_ONE, Image, Window, filter_size
 
 Translation = Callable[[Call], None]
 
-TRANSLATIONS: dict[str, Translation] = {}
+_TRANSLATIONS: dict[str, Translation] = {}
 
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 _CAN_DROP_EVERY_AXIS = ("MEAN", "REDUCE_", "ARGM", "SQUEEZE", "STRIDED_SLICE", "GATHER")
 
 
 def translation(*operations: str) -> Callable[[Translation], Translation]:
+    """Register a function that adds the builtins for these operations."""
+
     def register(function: Translation) -> Translation:
-        TRANSLATIONS.update(dict.fromkeys(operations, function))
+        _TRANSLATIONS.update(dict.fromkeys(operations, function))
         return function
 
     return register
@@ -34,7 +36,7 @@ def translation(*operations: str) -> Callable[[Translation], Translation]:
 
 def translate(call: Call) -> None:
     """Add the builtins that compute exactly what the operation does, or raise `InvalidModel`."""
-    write, result = TRANSLATIONS.get(call.operation, Call.as_listed), call.output
+    write, result = _TRANSLATIONS.get(call.operation, Call.as_listed), call.output
     if call.layout == Layout.NCHW and "x" in call.arguments:
         call.arguments |= {"x": call.draft.transposed(call.x, _TO_NHWC), "layout": Layout.NHWC}
         call.outputs = [blank_like(result, permuted(result, _TO_NHWC))]
@@ -123,13 +125,14 @@ def _along_last_axis(call: Call) -> None:
     if result.type is OperandType.TENSOR_INT16:
         raise InvalidModel("a softmax from 8 to 16 bits cannot be written")
     if axis == -1 or axis + 1 == call.x.rank:
-        return call.as_listed()
+        call.as_listed()
+        return
     swap = list(range(len(_sized(call.x).dims)))
     swap[axis], swap[-1] = swap[-1], swap[axis]
     call.arguments["x"] = call.draft.transposed(call.x, tuple(swap))
     call.outputs = [blank_like(result, call.x.shape)]
     call.as_listed()
-    return call.draft.add("TRANSPOSE", [call.output, ints(swap)], [result])
+    call.draft.add("TRANSPOSE", [call.output, ints(swap)], [result])
 
 
 @translation("MEAN")
@@ -243,7 +246,9 @@ def _padding_code(call: Call, size: HeightWidth) -> PaddingCode | None:
 
 def _code_for(window: Window, image: Image) -> PaddingCode | None:
     rows, columns = window
-    size, stride, dilation = (HeightWidth(rows[i], columns[i]) for i in (1, 2, 3))
+    size = HeightWidth(rows.size, columns.size)
+    stride = HeightWidth(rows.stride, columns.stride)
+    dilation = HeightWidth(rows.dilation, columns.dilation)
     for code in (PaddingCode.VALID, PaddingCode.SAME):
         implicit = Window.over(image, size, code, stride, dilation)
         pairs = zip(window, implicit, strict=True)
@@ -254,7 +259,7 @@ def _code_for(window: Window, image: Image) -> PaddingCode | None:
 
 def _padded(call: Call, padding: ExplicitPadding) -> Operand:
     amounts = [(0, 0), (padding.top, padding.bottom), (padding.left, padding.right), (0, 0)]
-    sizes = permuted(call.x, (0, 1, 2, 3))
+    sizes = call.x.shape or (None,) * len(amounts)
     shape = tuple(size and size + sum(pair) for size, pair in zip(sizes, amounts, strict=True))
     result = blank_like(call.x, shape)
     call.draft.add("PAD", [call.x, ints(amounts)], [result])

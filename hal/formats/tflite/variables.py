@@ -1,5 +1,8 @@
 """A file's variable tensors and resource variables as a model's state."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from hal.builder import ModelBuilder
@@ -21,6 +24,7 @@ class Variables:
         self._initial: dict[Variable, Array] = {}
         self._states: dict[Variable, Operand] = {}
         self._values: dict[Variable, Operand] = {}
+        self._is_initializing = False
 
     def __contains__(self, variable: Variable) -> bool:
         return variable in self._values
@@ -30,10 +34,14 @@ class Variables:
         name = (operator.options["container"] or None, operator.options["shared_name"] or None)
         self._handles |= dict.fromkeys(operator.outputs, name)
 
-    def initialize(self, variable: Variable, value: Operand) -> None:
-        if value.value is None:
-            raise InvalidModel("a variable's first value must be a constant")
-        self._initial[variable] = value.value
+    @contextmanager
+    def initializing(self) -> Iterator[None]:
+        """Inside CALL_ONCE, an assignment gives a variable its first value."""
+        self._is_initializing = True
+        try:
+            yield
+        finally:
+            self._is_initializing = False
 
     def named_by(self, handle: FileTensor | None) -> Variable:
         if handle is None or handle not in self._handles:
@@ -54,7 +62,12 @@ class Variables:
         return self._values[variable]
 
     def assign(self, variable: Variable, value: Operand) -> None:
-        self._values[variable] = value
+        if not self._is_initializing:
+            self._values[variable] = value
+        elif value.value is None:
+            raise InvalidModel("a variable's first value must be a constant")
+        else:
+            self._initial[variable] = value.value
 
     def updates(self) -> dict[Operand, Operand]:
         """The last value of each state."""

@@ -1,15 +1,18 @@
 """Writing a model as a `.tflite` file."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hal.enums import Layout, OperationType
 from hal.errors import InvalidModel
 from hal.files import errors_inside
-from hal.formats.tflite.contents import FileTensor
+from hal.formats.tflite.contents import FileSubgraph, FileTensor
 from hal.formats.tflite.draft import Call, Draft
 from hal.formats.tflite.mismatches import mismatch_of
 from hal.formats.tflite.packing import pack_tflite
-from hal.formats.tflite.recurrent import states_of, translate_recurrent, why_state_is_unwritable
+from hal.formats.tflite.recurrent import states_of, why_state_is_unwritable
+from hal.formats.tflite.recurrent_translations import translate_recurrent
 from hal.formats.tflite.tensors import with_value
 from hal.formats.tflite.translations import translate
 from hal.graph import Graph, Operation
@@ -19,6 +22,14 @@ from hal.operations.parameters import Role
 from hal.unknown import UNKNOWN
 
 
+class _Variable(NamedTuple):
+    """A part of a model's state."""
+
+    before: Operand
+    after: Operand
+    initial: Array
+
+
 def model_to_tflite(model: Model) -> bytes:
     """The file for a model. An operation that no builtins compute exactly is refused.
 
@@ -26,41 +37,45 @@ def model_to_tflite(model: Model) -> bytes:
     """
     graphs = [model.main, *model.main.referenced]
     positions = {graph: position for position, graph in enumerate(graphs)}
-    befores, afters = (
-        model.main.inputs[len(model.inputs) :],
-        model.main.outputs[len(model.outputs) :],
-    )
-    lasting, resources = set(), []
-    for before, after, initial in zip(befores, afters, model.state, strict=True):
-        if _is_variable_tensor(model.main, before, after, initial):
-            lasting.add(before)
-        else:
-            resources.append((before, after, initial))
+    befores = model.main.inputs[len(model.inputs) :]
+    afters = model.main.outputs[len(model.outputs) :]
+    variables = list(map(_Variable, befores, afters, model.state))
+    lasting = {v.before for v in variables if _is_variable_tensor(model.main, v)}
+    resources = [variable for variable in variables if variable.before not in lasting]
 
-    main, initializer = Draft(), Draft()
+    main = Draft()
     if resources:
         main.add("CALL_ONCE", [], [], init_subgraph_index=len(graphs))
-    for before, _, initial in resources:
-        main.add("READ_VARIABLE", [_handle(main, before)], [before])
-        initializer.add(
-            "ASSIGN_VARIABLE", [_handle(initializer, before), with_value(before, initial)], []
-        )
+    for resource in resources:
+        main.add("READ_VARIABLE", [_handle(main, resource)], [resource.before])
     _add_operations(main, model.main, positions, lasting)
-    for before, after, _ in resources:
-        main.add("ASSIGN_VARIABLE", [_handle(main, before), after], [])
+    for resource in resources:
+        main.add("ASSIGN_VARIABLE", [_handle(main, resource), resource.after], [])
 
     subgraphs = [main.finished(model.inputs, model.outputs)]
-    for graph in graphs[1:]:
-        draft = Draft()
-        _add_operations(draft, graph, positions, set())
-        subgraphs.append(draft.finished(graph.inputs, graph.outputs))
+    subgraphs += [_subgraph(graph, positions) for graph in model.main.referenced]
     if resources:
-        subgraphs.append(initializer.finished([], []))
+        subgraphs.append(_initializer(resources))
     return pack_tflite(subgraphs)
 
 
-def _is_variable_tensor(graph: Graph, before: Operand, after: Operand, initial: Array) -> bool:
+def _subgraph(graph: Graph, positions: dict[Graph, int]) -> FileSubgraph:
+    draft = Draft()
+    _add_operations(draft, graph, positions, lasting=set())
+    return draft.finished(graph.inputs, graph.outputs)
+
+
+def _initializer(resources: list[_Variable]) -> FileSubgraph:
+    draft = Draft()
+    for resource in resources:
+        value = with_value(resource.before, resource.initial)
+        draft.add("ASSIGN_VARIABLE", [_handle(draft, resource), value], [])
+    return draft.finished([], [])
+
+
+def _is_variable_tensor(graph: Graph, variable: _Variable) -> bool:
     """Whether the state is a recurrent operation's own, and starts as LiteRT starts those."""
+    before, after, initial = variable
     op = graph.operations[graph.producers[after.index]]
     if not any((state.before, state.after) == (before, after) for state in states_of(op)):
         if any(state.after is after for state in states_of(op)):
@@ -71,8 +86,8 @@ def _is_variable_tensor(graph: Graph, before: Operand, after: Operand, initial: 
     return True
 
 
-def _handle(draft: Draft, state: Operand) -> FileTensor:
-    handle = FileTensor("RESOURCE", (), name=f"state {state.index}")
+def _handle(draft: Draft, resource: _Variable) -> FileTensor:
+    handle = FileTensor("RESOURCE", (), name=f"state {resource.before.index}")
     draft.add("VAR_HANDLE", [], [handle], container="", shared_name=handle.name)
     return handle
 

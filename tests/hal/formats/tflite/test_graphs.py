@@ -5,6 +5,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from hal.errors import InvalidModel
+from hal.formats.tflite.reader import model_from_tflite
 from tests.support.litert import (
     Op,
     Subgraph,
@@ -79,21 +80,60 @@ def test_while_can_grow_a_tensor_and_pass_another_through():
     assert model.outputs[1].shape == (None, 4)
 
 
-def test_a_composite_is_replaced_by_its_definition():
-    inner, hidden = X.like(), X.like()
-    definition = Subgraph([Op("NEG", [inner], [hidden]), Op("RELU", [hidden], [X.like()])])
-    file = tflite_object(Subgraph([Op("STABLEHLO_COMPOSITE", [X], [X.like()])]), definition)
-    operator = file.subgraphs[0].operators[0]
-    operator.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
-    operator.builtinOptions2 = schema.StableHLOCompositeOptionsT()
-    operator.builtinOptions2.name = "acme.negative_part"
-    operator.builtinOptions2.decompositionSubgraphIndex = 1
-    operator.builtinOptions2.compositeAttributes = [0]
+def composite(inputs, outputs, definition):
+    options = {"name": "acme.block", "decomposition_subgraph_index": definition}
+    return Op("STABLEHLO_COMPOSITE", inputs, outputs, **options, composite_attributes=[0])
 
-    model = assert_agrees(packed(file), [X.value])
+
+def negative_part():
+    inner, hidden = X.like(), X.like()
+    return Subgraph([Op("NEG", [inner], [hidden]), Op("RELU", [hidden], [X.like()])])
+
+
+def test_a_composite_is_replaced_by_its_definition():
+    main = Subgraph([composite([X], [X.like(name="result")], 1)])
+
+    model = assert_agrees(tflite_file(main, negative_part()), [X.value])
 
     assert [op.type.name for op in model.operations] == ["NEG", "RELU"]
     assert {op.source for op in model.operations} == {(0, "STABLEHLO_COMPOSITE")}
+    assert model.outputs[0].name == "result"
+
+
+def test_composites_can_nest_and_share_a_definition():
+    a, b, p, q, r, s = (X.like() for _ in range(6))
+    uses = [composite([a], [p], 2), composite([b], [q], 2)]
+    outer = Subgraph([*uses, Op("SUB", [p, q], [r]), Op("MUL", [r, 2.0], [s])], outputs=[s, p])
+    main = Subgraph([composite([X, [[-5.0, 6.0, -7.0, -8.0]]], [X.like(), X.like()], 1)])
+
+    model = assert_agrees(tflite_file(main, outer, negative_part()), [X.value])
+
+    assert len(model.operations) == 6
+
+
+def test_a_composite_follows_a_dynamic_batch():
+    x = Tensor("float32", (None, 4))
+    contents = tflite_file(Subgraph([composite([x], [x.like()], 1)]), negative_part())
+
+    model = assert_agrees(contents, [-np.ones((3, 4), np.float32)])
+
+    assert model.outputs[0].shape == (None, 4)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "definition", "message"),
+    [
+        ([X, X], 1, "another number of inputs"),
+        ([X], 2, "there is no subgraph 2"),
+        ([X], 0, "nest deeper than"),
+    ],
+    ids=["misfit", "missing", "itself"],
+)
+def test_a_composite_needs_a_definition_that_fits(inputs, definition, message):
+    contents = tflite_file(Subgraph([composite(inputs, [X.like()], definition)]), negative_part())
+
+    with pytest.raises(InvalidModel, match=message):
+        model_from_tflite(contents)
 
 
 def test_a_variable_tensor_is_carried_between_executions():
@@ -143,15 +183,23 @@ def test_weights_can_follow_the_flatbuffer():
     assert model.operations[0].args.weights.data.tolist() == weights.value.tolist()
 
 
-def test_int4_weights_are_unpacked():
+@pytest.mark.parametrize(
+    ("type", "stored", "values"),
+    [
+        ("INT4", [0x21, 0x7F, 0x90, 0xE3], [[1, 2, -1, 7], [0, -7, 3, -2]]),
+        ("INT2", [0b11_10_01_00, 0b01_01_00_11], [[0, 1, -2, -1], [-1, 0, 1, 1]]),
+    ],
+    ids=["int4", "int2"],
+)
+def test_narrow_weights_are_unpacked(type, stored, values):
     x = fed([[10, -20, 30, -40]], "int8", scale=0.1)
     weights = constant(np.zeros((2, 4), np.int8), scale=0.1)
     file, tensor, buffer = layer(x, weights, x.like((1, 2)))
-    tensor.type, buffer.data = schema.TensorType.INT4, [0x21, 0x7F, 0x90, 0xE3]
+    tensor.type, buffer.data = getattr(schema.TensorType, type), stored
 
     model = assert_agrees(packed(file), [x.value])
 
-    assert model.operations[0].args.weights.data.tolist() == [[1, 2, -1, 7], [0, -7, 3, -2]]
+    assert model.operations[0].args.weights.data.tolist() == values
 
 
 def sparse_axis(size=0, segments=None, indices=None):
