@@ -11,8 +11,6 @@ from hal.model import Model
 from hal.names import canonical, suggest
 from hal.operand import Operand
 
-__all__ = ["zoo_model", "zoo_names"]
-
 _DESCRIPTIONS: dict[str, Callable[[Network], Sequence[Operand]]] = {
     "mobilenet_v1": classifiers.mobilenet_v1,
     "mobilenet_v2": classifiers.mobilenet_v2,
@@ -29,7 +27,10 @@ _VARIANTS = {
 
 
 def zoo_names() -> list[str]:
-    """Each network in float32, as `_uint8` (scaled per tensor) and as `_int8` (per channel)."""
+    """The name of every built-in model, which `load_model` takes as `zoo:NAME`.
+
+    Each network comes in float32, as `_uint8` (scaled per tensor) and as `_int8` (per channel).
+    """
     return list(_VARIANTS)
 
 
@@ -37,9 +38,16 @@ def zoo_model(name: str) -> Model:
     """The model with one of the `zoo_names`. It has the same bytes on every machine."""
     known = canonical(name).lower()
     if known not in _VARIANTS:
-        choices = f"choose from {', '.join(_DESCRIPTIONS)}; add _uint8 or _int8 for 8 bits"
-        raise BadInput(f"the zoo has no model `{name}`", hint=suggest(name, _VARIANTS) or choices)
+        raise BadInput(f"the zoo has no model `{name}`", hint=_hint(known))
     return _built(known)
+
+
+def _hint(name: str) -> str:
+    """The nearest name, unless only the precision is wrong: `_float32` is nearest to `_int8`."""
+    network, _, _ = name.rpartition("_")
+    nearest = None if network in _DESCRIPTIONS else suggest(name, _VARIANTS)
+    choices = f"choose from {', '.join(_DESCRIPTIONS)}, in float32; add _uint8 or _int8 for 8 bits"
+    return nearest or choices
 
 
 @functools.cache

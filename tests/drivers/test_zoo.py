@@ -139,9 +139,21 @@ def test_any_other_source_is_a_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "hint"), [("mobilnet_v2", "did you mean `mobilenet_v2`?"), ("bert", "resnet18, ")]
+    ("name", "hint"),
+    [
+        ("mobilnet_v2", "did you mean `mobilenet_v2`?"),
+        ("bert", "resnet18, "),
+        ("", "resnet18, "),
+        ("mobilenet_v2_float32", "in float32; add _uint8"),
+    ],
 )
 def test_an_unknown_name_gets_a_suggestion(name, hint):
     with pytest.raises(BadInput, match=f"the zoo has no model `{name}`") as error:
         load_model(f"zoo:{name}")
     assert hint in error.value.hint
+
+
+def test_a_name_without_its_prefix_gets_a_suggestion():
+    with pytest.raises(BadInput) as error:
+        load_model("kws_int8")
+    assert error.value.hint == "did you mean `zoo:kws_int8`?"
