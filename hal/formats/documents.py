@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    GetPydanticSchema,
-    ValidationError,
-)
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError
 from pydantic_core import ErrorDetails, core_schema
 
 from hal.errors import BadInput
@@ -22,6 +17,17 @@ Locator = Callable[[KeyPath], str | None]
 """Gives the "file:line" of a key."""
 
 R = TypeVar("R", bound=BaseModel)
+
+_MAX_SHOWN_CHARACTERS = 40
+# By the type of pydantic's error, whose own message would name Python's types.
+_EXPECTED = {
+    **dict.fromkeys(("model_type", "dict_type"), "a mapping"),
+    **dict.fromkeys(("list_type", "tuple_type", "set_type", "frozen_set_type"), "a list"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing"), "a number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "true or false"),
+    "string_type": "text",
+}
 
 
 class Record(BaseModel):
@@ -84,14 +90,23 @@ def validate_record(record: type[R], document: object, locate: Locator | None = 
 
 
 def format_path(path: Sequence[str | int]) -> str:
+    """The path as messages show it, such as `main.operands[0].shape`."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
+
+
+def shown(value: object) -> str:
+    """A value from a file as a message quotes it, cut short if it is long."""
+    text = "null" if value is None else repr(value)
+    if len(text) > _MAX_SHOWN_CHARACTERS:
+        return f"{text[:_MAX_SHOWN_CHARACTERS]}..."
+    return text
 
 
 def _explain(record: type[BaseModel], details: ErrorDetails) -> tuple[KeyPath, str, str | None]:
     path = details["loc"]
     if details["type"] == "extra_forbidden":
         key = str(path[-1])
-        return path, f"unknown key `{key}`", suggest(key, _keys_at(record, path[:-1]))
+        return path, f"unknown key `{key}`", _hint_for_key(key, _record_at(record, path[:-1]))
     if details["type"] == "missing":
         return path[:-1], f"the key `{path[-1]}` is missing", None
     cause = details.get("ctx", {}).get("error")
@@ -99,25 +114,48 @@ def _explain(record: type[BaseModel], details: ErrorDetails) -> tuple[KeyPath, s
         return (*path, *cause.below), str(cause), cause.hint
     if cause is not None:
         return path, str(cause), None
-    expected = "should be a mapping" if details["type"] == "model_type" else details["msg"]
-    found = repr(details["input"])
-    shortened = found if len(found) <= 40 else f"{found[:37]}..."
-    return path, f"{expected.removeprefix('Input ')}, not {shortened}", None
+    expected = details["msg"].removeprefix("Input ")
+    if details["type"] in _EXPECTED:
+        expected = f"should be {_EXPECTED[details['type']]}"
+    is_format = details["type"] == "literal_error" and path[-1:] == ("format",)
+    hint = "a later format needs a later release of nnhal" if is_format else None
+    return path, f"{expected}, not {shown(details['input'])}", hint
 
 
-def _keys_at(record: type[BaseModel], path: KeyPath) -> list[str]:
-    """The keys of the record that `path` leads to. List indices and users' names are skipped."""
-    skip_name = False
-    for key in path:
-        fields = {field.alias or name: field for name, field in record.model_fields.items()}
-        if skip_name or not isinstance(key, str) or key not in fields:
-            skip_name = False
-            continue
-        parts = list(_parts(fields[key].annotation))
-        skip_name = any(getattr(part, "__origin__", None) is dict for part in parts)
-        nested = [p for p in parts if isinstance(p, type) and issubclass(p, BaseModel)]
-        record = nested[0] if nested else record
-    return [field.alias or name for name, field in record.model_fields.items()]
+def _hint_for_key(key: str, record: type[BaseModel]) -> str:
+    """Where an unknown key belongs, or the key that it is nearest to, or else every key."""
+    fields = _fields(record)
+    for name, annotation in fields.items():
+        nested = _nested_record(annotation)
+        if nested and key in _fields(nested):
+            entry = "an entry of " if _has_any(annotation, dict, list, tuple) else ""
+            return f"`{key}` goes under {entry}`{name}`"
+    return suggest(key, fields) or f"choose from {', '.join(fields)}"
+
+
+def _record_at(record: type[BaseModel], path: KeyPath) -> type[BaseModel]:
+    """The record that `path` leads to. List indices and users' own names are skipped."""
+    keys = iter(path)
+    for key in keys:
+        annotation = _fields(record).get(str(key))
+        record = _nested_record(annotation) or record
+        if _has_any(annotation, dict):
+            next(keys, None)
+    return record
+
+
+def _fields(record: type[BaseModel]) -> dict[str, object]:
+    """The annotation of each key."""
+    return {field.alias or name: field.annotation for name, field in record.model_fields.items()}
+
+
+def _nested_record(annotation: object) -> type[BaseModel] | None:
+    classes = (part for part in _parts(annotation) if isinstance(part, type))
+    return next((part for part in classes if issubclass(part, BaseModel)), None)
+
+
+def _has_any(annotation: object, *containers: type) -> bool:
+    return any(get_origin(part) in containers for part in _parts(annotation))
 
 
 def _parts(annotation: object) -> Iterator[object]:

@@ -13,6 +13,14 @@ from hal.formats.documents import KeyPath, Locator
 # Strings and punctuation, with a whole list of numbers as one token so that weights are skipped.
 _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"|\[[^\[\]{}"]*\]|[\[\]{}:,]')
 
+# By the character at which the parser stops.
+_SYNTAX_HINTS = {
+    "'": "JSON's strings are in double quotes",
+    "`": "remove the Markdown fence around the JSON",
+    **dict.fromkeys("/#", "JSON has no comments"),
+    **dict.fromkeys("TFN", "JSON spells its words `true`, `false` and `null`"),
+}
+
 
 class _DuplicateKey(Exception):
     pass
@@ -21,11 +29,13 @@ class _DuplicateKey(Exception):
 def parse_json(text: str, file: object = None) -> Any:
     """Parse JSON, refusing duplicate keys. Errors name `file`, if it is given, and the line."""
     prefix = "line " if file is None else f"{file}:"
+    if not text or text.isspace():
+        raise BadInput("the file is empty", where=file)
     try:
         return json.loads(text, object_pairs_hook=_without_duplicates)
     except json.JSONDecodeError as error:
         where = f"{prefix}{error.lineno}:{error.colno}"
-        raise BadInput(f"not valid JSON: {error.msg}", where=where) from None
+        raise BadInput(f"not valid JSON: {error.msg}", where=where, hint=_hint(error)) from None
     except _DuplicateKey:
         path, offset = _first_duplicate(text)
         raise BadInput(
@@ -47,6 +57,15 @@ def locator(text: str, file: object) -> Locator:
         return f"{file}:{_line_at(text, max(on_the_way, default=0))}"
 
     return locate
+
+
+def _hint(error: json.JSONDecodeError) -> str | None:
+    found = error.doc[error.pos : error.pos + 1]
+    if found in ("]", "}") and error.doc[: error.pos].rstrip().endswith(","):
+        return "remove the comma after the last item"
+    if "','" in error.msg and found not in _SYNTAX_HINTS:
+        return "a comma or a closing bracket is missing before this"
+    return _SYNTAX_HINTS.get(found)
 
 
 def _keys(text: str) -> Iterator[tuple[KeyPath, int]]:

@@ -11,10 +11,17 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from hal import limits
-from hal.enums import Arithmetic, OperandLifeTime, OperandType
+from hal.enums import Arithmetic, OperandLifeTime, OperandType, OperationType
 from hal.errors import InvalidModel
-from hal.files import errors_inside
-from hal.formats.documents import Record, named, validate_record
+from hal.formats.documents import (
+    FieldError,
+    KeyPath,
+    Locator,
+    Record,
+    named,
+    shown,
+    validate_record,
+)
 from hal.graph import Graph, Node, Source, indices_of
 from hal.model import Model
 from hal.operand import DTYPES, SHAPED_TYPES, Array, Operand, cast_exactly
@@ -27,7 +34,20 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
+def _checked_size(size: object) -> object:
+    if size is None or (isinstance(size, int) and size < 0):
+        raise FieldError(f"a size cannot be {shown(size)}", "write 0 for an unknown size")
+    return size
+
+
+def _checked_operation_type(value: object) -> object:
+    if type(value) not in (str, int):
+        raise FieldError('should be a name, such as "ADD", or an NNAPI code')
+    return value
+
+
 Values = Annotated[list[Any], BeforeValidator(_as_list)]
+_Size = Annotated[int, Field(ge=0), BeforeValidator(_checked_size)]
 
 
 class OperandRecord(Record):
@@ -35,7 +55,7 @@ class OperandRecord(Record):
     lifetime: Annotated[OperandLifeTime, named(OperandLifeTime)] = (
         OperandLifeTime.TEMPORARY_VARIABLE
     )
-    shape: list[Annotated[int, Field(ge=0)]] | None = Field(
+    shape: list[_Size] | None = Field(
         None, description="0 is an unknown size, [] is rank 0, and no shape is an unknown rank"
     )
     scale: float = 0
@@ -53,7 +73,9 @@ class SourceRecord(Record):
 
 
 class OperationRecord(Record):
-    type: str | int
+    type: Annotated[str | int, BeforeValidator(_checked_operation_type)] = Field(
+        examples=[operation_type.name for operation_type in OperationType]
+    )
     inputs: list[int] = Field(default_factory=list)
     outputs: list[int] = Field(default_factory=list)
     source: SourceRecord | None = None
@@ -69,6 +91,7 @@ class GraphRecord(Record):
 class ModelRecord(Record):
     """An nnhal model."""
 
+    editor_schema: str = Field("", alias="$schema", description="for editors; nnhal ignores it")
     format: Literal[1] = 1
     name: str = ""
     relaxed: bool = False
@@ -80,25 +103,9 @@ class ModelRecord(Record):
     )
 
 
-def model_from_json(document: object, name: str = "") -> Model:
-    """The model that a parsed JSON document, or its `ModelRecord`, describes."""
-    record = validate_record(ModelRecord, document)
-    main = _GraphReader(record.referenced).read(record.main, place=None)
-    state_inputs = main.inputs[max(len(main.inputs) - len(record.state), 0) :]
-    if len(state_inputs) != len(record.state):
-        raise InvalidModel("`state` has more entries than the model has inputs")
-    with errors_inside("state"):
-        state = tuple(
-            Operand(o.type, o.shape, scale=o.scale, value=decode_values(values, o.dtype)).data
-            for o, values in zip(state_inputs, record.state, strict=True)
-        )
-    return Model(
-        main,
-        relaxed=record.relaxed,
-        arithmetic=record.arithmetic,
-        state=state,
-        name=record.name or name,
-    )
+def model_from_json(document: object, name: str = "", locate: Locator | None = None) -> Model:
+    """The model that a parsed JSON document describes. `locate` is asked only about a mistake."""
+    return _Reader(validate_record(ModelRecord, document, locate), locate).model(name)
 
 
 def model_to_json(model: Model) -> dict[str, Any]:
@@ -117,17 +124,19 @@ def model_to_json(model: Model) -> dict[str, Any]:
 
 
 def model_to_text(model: Model) -> str:
-    return json.dumps(model_to_json(model), separators=(",", ":")) + "\n"
+    """The document with each operand and each operation on a line of its own."""
+    return _laid_out(model_to_json(model)) + "\n"
 
 
 def decode_values(values: Sequence[Any], dtype: np.dtype[Any]) -> Array:
     """A flat array from JSON numbers and the words for non-finite ones."""
     kinds = set(map(type, values))
-    if str in kinds:
-        values = [_NON_FINITE.get(v.lower()) if isinstance(v, str) else v for v in values]
-        kinds = set(map(type, values))
+    if list in kinds:
+        raise InvalidModel(
+            "values must be a flat list", hint="flatten them, as `array.ravel().tolist()` does"
+        )
     if not kinds <= {int, float, bool}:
-        raise InvalidModel('values must be a flat list of numbers, "inf", "-inf" or "nan"')
+        values = [_number(value, position) for position, value in enumerate(values)]
     return cast_exactly(values, dtype)
 
 
@@ -138,40 +147,57 @@ def encode_values(array: Array) -> list[Any]:
     return values
 
 
-class _GraphReader:
+def _number(value: object, position: int) -> float:
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, str) and value.lower() in _NON_FINITE:
+        return _NON_FINITE[value.lower()]
+    raise InvalidModel(
+        f"value {position} should be a number, not {shown(value)}",
+        hint='numbers have no quotes; the only words are "inf", "-inf" and "nan"',
+    )
+
+
+class _Reader:
     """Reads referenced graphs on demand, so that they can stand in any order."""
 
-    def __init__(self, referenced: Sequence[GraphRecord]) -> None:
-        self._records = referenced
+    def __init__(self, record: ModelRecord, locate: Locator | None) -> None:
+        self._record = record
+        self._locate = locate
         self._finished: dict[int, Graph] = {}
         self._open: set[int] = set()
 
-    def read(self, record: GraphRecord, place: str | None) -> Graph:
+    def model(self, default_name: str) -> Model:
+        record = self._record
+        main = self._graph(record.main, ("main",))
         try:
-            operands = [self._operand(index, o) for index, o in enumerate(record.operands)]
-            nodes = [_node(index, op) for index, op in enumerate(record.operations)]
-            return Graph(operands, nodes, record.inputs, record.outputs)
+            return Model(
+                main,
+                relaxed=record.relaxed,
+                arithmetic=record.arithmetic,
+                state=_state(record.state, main),
+                name=record.name or default_name,
+            )
         except InvalidModel as error:
-            if place:
-                error.inside(place)
+            self._blame(error, ("state",), "state")
             raise
 
-    def _subgraph(self, index: int) -> Graph:
-        if not 0 <= index < len(self._records):
-            raise InvalidModel(f"there is no referenced graph {index}")
-        if index in self._open:
-            raise InvalidModel(f"referenced graph {index} refers to itself")
-        if len(self._open) > limits.MAX_SUBGRAPH_DEPTH:
-            raise InvalidModel(f"subgraphs nest deeper than {limits.MAX_SUBGRAPH_DEPTH} levels")
-        if index not in self._finished:
-            self._open.add(index)
-            self._finished[index] = self.read(self._records[index], f"referenced graph {index}")
-            self._open.remove(index)
-        return self._finished[index]
-
-    def _operand(self, index: int, record: OperandRecord) -> Operand:
+    def _graph(self, record: GraphRecord, path: KeyPath) -> Graph:
+        operands = [self._operand(o, path, index) for index, o in enumerate(record.operands)]
+        nodes = [self._node(op, path, index) for index, op in enumerate(record.operations)]
         try:
-            operand = Operand(
+            return Graph(operands, nodes, record.inputs, record.outputs)
+        except InvalidModel as error:
+            self._blame(error, (*path, *getattr(error, "part", ())))
+            raise
+
+    def _operand(self, record: OperandRecord, graph_path: KeyPath, index: int) -> Operand:
+        path = (*graph_path, "operands", index)
+        subgraph = None
+        if record.type is OperandType.SUBGRAPH or record.subgraph:
+            subgraph = self._subgraph(record.subgraph or 0, named_at=path)
+        try:
+            return Operand(
                 record.type,
                 _shape(record),
                 scale=record.scale,
@@ -179,18 +205,64 @@ class _GraphReader:
                 channel_scales=tuple(record.channel_scales),
                 channel_dim=record.channel_dim,
                 value=_value(record),
-                subgraph=(
-                    self._subgraph(record.subgraph or 0)
-                    if record.type is OperandType.SUBGRAPH
-                    else None
-                ),
+                subgraph=subgraph,
                 lifetime=record.lifetime,
                 name=record.name,
             )
         except InvalidModel as error:
-            error.inside(f"operand {index}")
+            self._blame(error, path, f"operand {index}")
             raise
-        return operand
+
+    def _node(self, record: OperationRecord, graph_path: KeyPath, index: int) -> Node:
+        try:
+            operation_type = declaration_of(record.type).type
+        except InvalidModel as error:
+            self._blame(error, (*graph_path, "operations", index, "type"), f"operation {index}")
+            raise
+        source = Source(record.source.index, record.source.name) if record.source else None
+        return Node(operation_type, record.inputs, record.outputs, source)
+
+    def _subgraph(self, index: int, named_at: KeyPath) -> Graph:
+        try:
+            self._check_reference(index)
+        except InvalidModel as error:
+            self._blame(error, (*named_at, "subgraph"), f"operand {named_at[-1]}")
+            raise
+        if index not in self._finished:
+            self._open.add(index)
+            record = self._record.referenced[index]
+            self._finished[index] = self._graph(record, ("referenced", index))
+            self._open.remove(index)
+        return self._finished[index]
+
+    def _check_reference(self, index: int) -> None:
+        count = len(self._record.referenced)
+        if not 0 <= index < count:
+            raise InvalidModel(
+                f"there is no referenced graph {index}; the model has {count}",
+                hint="`subgraph` is a position in `referenced`, counted from 0",
+            )
+        if index in self._open:
+            raise InvalidModel(f"referenced graph {index} refers to itself")
+        if len(self._open) > limits.MAX_SUBGRAPH_DEPTH:
+            raise InvalidModel(f"subgraphs nest deeper than {limits.MAX_SUBGRAPH_DEPTH} levels")
+
+    def _blame(self, error: InvalidModel, path: KeyPath, label: str | None = None) -> None:
+        """Name the line and the graph of `path` in the error."""
+        graph = f"referenced graph {path[1]}" if path[0] == "referenced" else None
+        line = self._locate(path) if self._locate else None
+        for place in filter(None, (label, graph, line)):
+            error.inside(place)
+
+
+def _state(entries: Sequence[Sequence[Any]], main: Graph) -> tuple[Array, ...]:
+    if len(entries) > len(main.inputs):
+        raise InvalidModel(f"it has {len(entries)} entries, but `main` has fewer inputs")
+    operands = main.inputs[len(main.inputs) - len(entries) :]
+    return tuple(
+        Operand(o.type, o.shape, scale=o.scale, value=decode_values(values, o.dtype)).data
+        for o, values in zip(operands, entries, strict=True)
+    )
 
 
 def _shape(record: OperandRecord) -> tuple[int | None, ...] | None:
@@ -207,11 +279,16 @@ def _value(record: OperandRecord) -> Array | None:
     return decode_values(record.value, DTYPES[record.type])
 
 
-def _node(index: int, record: OperationRecord) -> Node:
-    with errors_inside(f"operation {index}"):
-        operation_type = declaration_of(record.type).type
-    source = Source(record.source.index, record.source.name) if record.source else None
-    return Node(operation_type, record.inputs, record.outputs, source)
+def _laid_out(value: object, indent: str = "") -> str:
+    """Like `json.dumps` with an indent, which would give every weight a line."""
+    inner = indent + "  "
+    if isinstance(value, dict) and "type" not in value:
+        lines = [f'{inner}"{key}": {_laid_out(item, inner)}' for key, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        lines = [inner + _laid_out(item, inner) for item in value]
+        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
+    return json.dumps(value, separators=(",", ":"))
 
 
 def _graph_to_json(graph: Graph, positions: Mapping[Graph, int]) -> dict[str, Any]:

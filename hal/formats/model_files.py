@@ -1,4 +1,4 @@
-"""Reading and writing model files. The parsers are imported on first use, as they are slow to."""
+"""Model files. The parsers are slow to import, so each waits until needed."""
 
 from pathlib import Path
 
@@ -11,10 +11,10 @@ MODEL_SUFFIXES = (".tflite", ".json")
 
 
 def read_model(path: StrPath, *, allow_unknown: bool = False) -> Model:
-    """Read a `.tflite` or `.json` model.
+    """Read a `.tflite` or `.json` model. A file that is wrong in any way raises `BadInput`.
 
-    With `allow_unknown`, an operation that nnhal cannot compute becomes a placeholder, so that the
-    model can still be planned and simulated.
+    With `allow_unknown`, an operation in a `.tflite` file that nnhal cannot compute becomes a
+    placeholder, so that the model can still be planned and simulated.
     """
     if _suffix(path) == ".tflite":
         return _read_tflite(path, allow_unknown)
@@ -22,7 +22,10 @@ def read_model(path: StrPath, *, allow_unknown: bool = False) -> Model:
 
 
 def write_model(model: Model, path: StrPath) -> None:
-    """Write a model as `.json`, which loses nothing, or as `.tflite`."""
+    """Write a model as `.json`, which loses nothing, or as `.tflite`, by the file's name.
+
+    An operation that LiteRT's builtins cannot compute exactly raises `InvalidModel`.
+    """
     contents: str | bytes
     if _suffix(path) == ".tflite":
         from hal.formats.tflite.writer import model_to_tflite
@@ -45,14 +48,11 @@ def _read_tflite(path: StrPath, allow_unknown: bool) -> Model:
 
 
 def _read_json(path: StrPath) -> Model:
-    from hal.formats.documents import validate_record
     from hal.formats.json_files import locator, parse_json
-    from hal.formats.json_model import ModelRecord, model_from_json
+    from hal.formats.json_model import model_from_json
 
     text = read_text(path, limits.MAX_MODEL_FILE_BYTES)
-    record = validate_record(ModelRecord, parse_json(text, path), locator(text, path))
-    with errors_inside(path):
-        return model_from_json(record, Path(path).stem)
+    return model_from_json(parse_json(text, path), Path(path).stem, locator(text, path))
 
 
 def _suffix(path: StrPath) -> str:

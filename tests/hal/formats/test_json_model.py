@@ -1,4 +1,3 @@
-import copy
 import json
 import random
 
@@ -15,6 +14,7 @@ from hal import (
     read_model,
     write_model,
 )
+from hal.formats.json_files import locator
 from hal.formats.json_model import model_from_json, model_to_json
 from tests.support.devices import chain
 
@@ -58,29 +58,75 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path):
     assert outputs_of(read_model(tmp_path / "m.JSON")) == outputs_of(chain())
 
 
+TYPED = """{
+  "$schema": "model.schema.json",
+  "format": 1,
+  "main": {
+    "operands": [
+      {"type": "TENSOR_FLOAT32", "shape": [2], "name": "a [{,:"},
+      {"type": "TENSOR_FLOAT32", "shape": [1, 2], "value": [10, "-inf"]},
+      {"type": "INT32", "value": 0},
+      {"type": "TENSOR_FLOAT32"},
+      {"type": "TENSOR_FLOAT32"}
+    ],
+    "operations": [
+      {"type": "ADD", "inputs": [0, 1, 2], "outputs": [3]},
+      {"type": "TANH", "inputs": [3], "outputs": [4]}
+    ],
+    "inputs": [0],
+    "outputs": [4]
+  }
+}
+"""
+
+
+def refusal(tmp_path, text):
+    (tmp_path / "m.json").write_text(text)
+    with pytest.raises(BadInput) as caught:
+        read_model(tmp_path / "m.json")
+    return caught.value
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message", "hint"),
     [
-        ('"shape"', '"shap"', "m.json:10: main.operands[0].shap: unknown key", "`shape`"),
-        ('"TANH"', '"TAHN"', "operation 1: unknown operation `TAHN`", "`TANH`"),
-        ('"TANH"', '"PERMUTE"', "a model cannot contain it", None),
-        ('"format": 1', '"format": 2', "m.json:2: format: should be 1, not 2", None),
-        (
-            '"format": 1',
-            '"format": 1,\n"format": 1',
-            "m.json:3: the key `format` appears",
-            "remove",
-        ),
-        ('"format": 1,', '"format": 1', "m.json:3:2: not valid JSON", None),
+        ('"shape"', '"shap"', "6: main.operands[0].shap: unknown key", "`shape`"),
+        ('"format"', '"operands"', "3: operands: unknown key", "goes under `main`"),
+        ('"format": 1', '"format": 2', "3: format: should be 1, not 2", "later release"),
+        ('"format": 1', '"format": 1,\n"format": 1', "4: the key `format` appears", "remove"),
+        ('"format": 1,', '"format": 1', "4:3: not valid JSON", "a comma"),
+        ('"format": 1,', "// first", "3:3: not valid JSON", "no comments"),
+        ("[2]", "[-1]", "6: main.operands[0].shape[0]: a size cannot be -1", "write 0"),
+        ("[1, 2]", "[2, 2]", "7: operand 1: shape [2, 2] needs 4 values, but there are 2", ""),
+        ("[10,", '["10",', "7: operand 1: value 0 should be a number, not '10'", "no quotes"),
+        ('[10, "-inf"]', "[[1, 2]]", "7: operand 1: values must be a flat list", "ravel"),
+        ('"INT32", "value"', '"SUBGRAPH", "subgraph"', "8: operand 2: there is no ref", "from 0"),
+        ('"TANH"', '"TAHN"', "14: operation 1: unknown operation `TAHN`", "`TANH`"),
+        ('"TANH"', "true", "14: main.operations[1].type: should be a name", ""),
+        ('"format": 1', '"state": [[1]]', "3: state: shape [2] needs 2 values", ""),
     ],
 )
-def test_a_mistake_is_named_with_its_place(tmp_path, old, new, message, hint):
-    text = json.dumps(model_to_json(chain()), indent=1)
-    (tmp_path / "m.json").write_text(text.replace(old, new, 1))
-    with pytest.raises(BadInput) as caught:
-        read_model(tmp_path / "m.json")
-    assert message in str(caught.value)
-    assert (hint or "") in (caught.value.hint or "")
+def test_a_mistake_is_named_with_its_line(tmp_path, old, new, message, hint):
+    error = refusal(tmp_path, TYPED.replace(old, new, 1))
+    assert f"m.json:{message}" in str(error)
+    assert hint in (error.hint or "")
+
+
+def test_a_mistake_in_a_referenced_graph_is_named_with_its_own_line(tmp_path):
+    write_model(varied_model(), tmp_path / "m.json")
+    lines = (tmp_path / "m.json").read_text().splitlines()
+    last = max(number for number, line in enumerate(lines) if '"TANH"' in line)
+    lines[last] = lines[last].replace("TANH", "TAHN")
+    error = refusal(tmp_path, "\n".join(lines))
+    assert error.where.endswith(f"m.json:{last + 1}: referenced graph 1: operation 1")
+
+
+def test_a_written_file_has_a_line_for_each_operand_and_operation(tmp_path):
+    model = chain()
+    write_model(model, tmp_path / "m.json")
+    lines = (tmp_path / "m.json").read_text().splitlines()
+    entries = [json.loads(line.rstrip(",")) for line in lines if '"type"' in line]
+    assert len(entries) == len(model.operands) + len(model.operations)
 
 
 def test_an_impossible_file_name_is_refused():
@@ -89,9 +135,7 @@ def test_an_impossible_file_name_is_refused():
 
 
 def test_deep_nesting_is_refused(tmp_path):
-    (tmp_path / "m.json").write_text("[" * 100_000)
-    with pytest.raises(BadInput, match="nested too deeply"):
-        read_model(tmp_path / "m.json")
+    assert "nested too deeply" in refusal(tmp_path, "[" * 100_000).message
 
 
 def containers(node):
@@ -103,29 +147,12 @@ def containers(node):
 
 def test_a_mutated_model_is_read_or_cleanly_refused():
     rng = random.Random(0)
-    original = model_to_json(varied_model())
-    odd = [
-        None,
-        -1,
-        0,
-        1,
-        2,
-        7,
-        2**31,
-        10**30,
-        1e308,
-        0.5,
-        "x",
-        "nan",
-        [],
-        {},
-        [[1]],
-        True,
-        [2**40],
-    ]
+    original = json.dumps(model_to_json(varied_model()))
+    numbers = [-1, 0, 1, 2, 7, 2**31, 10**30, 1e308, 0.5]
+    odd = [*numbers, None, True, "x", "nan", [], {}, [[1]], [2**40]]
     refused = 0
     for _ in range(1500):
-        document = copy.deepcopy(original)
+        document = json.loads(original)
         node = rng.choice(list(containers(document)))
         key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
         if rng.random() < 0.2:
@@ -133,7 +160,8 @@ def test_a_mutated_model_is_read_or_cleanly_refused():
         else:
             node[key] = rng.choice(odd)
         try:
-            model_from_json(document)
-        except BadInput:
+            model_from_json(document, locate=locator(json.dumps(document), "m.json"))
+        except BadInput as error:
+            assert error.where.startswith("m.json:1")
             refused += 1
     assert 750 < refused < 1500
