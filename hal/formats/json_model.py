@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from hal import limits
 from hal.enums import Arithmetic, OperandLifeTime, OperandType, OperationType
@@ -47,7 +47,17 @@ def _checked_operation_type(value: object) -> object:
 
 
 Values = Annotated[list[Any], BeforeValidator(_as_list)]
-_Size = Annotated[int, Field(ge=0), BeforeValidator(_checked_size)]
+_Size = Annotated[
+    int,
+    Field(ge=0),
+    BeforeValidator(_checked_size),
+    WithJsonSchema({"minimum": 0, "type": "integer"}),
+]
+_OperationName = Annotated[
+    str | int,
+    BeforeValidator(_checked_operation_type),
+    WithJsonSchema({"type": ["string", "integer"], "examples": list(OperationType.__members__)}),
+]
 
 
 class OperandRecord(Record):
@@ -73,9 +83,7 @@ class SourceRecord(Record):
 
 
 class OperationRecord(Record):
-    type: Annotated[str | int, BeforeValidator(_checked_operation_type)] = Field(
-        examples=[operation_type.name for operation_type in OperationType]
-    )
+    type: _OperationName
     inputs: list[int] = Field(default_factory=list)
     outputs: list[int] = Field(default_factory=list)
     source: SourceRecord | None = None
