@@ -9,7 +9,7 @@ from typing import TypeVar
 from hal.enums import Arithmetic
 from hal.graph import Operation
 from hal.interpreter import Configurable, Run
-from hal.operations.table import AnyOperationType, declaration_of, twin_of
+from hal.operations.table import AnyOperationType, declaration_of, is_redefinition, twin_of
 
 Configure = TypeVar("Configure", bound=Callable[[Operation, Arithmetic], Run])
 
@@ -17,18 +17,23 @@ _KERNELS: dict[AnyOperationType, Configurable] = {}
 
 
 def kernel(*operation_types: AnyOperationType | str) -> Callable[[Configure], Configure]:
-    """Register the reference kernel of these operations and of their `litert.` twins.
+    """Make the decorated function the reference driver's kernel for these declared operations.
 
-    The function gets the operation and the arithmetic mode, once, and returns the function that
-    computes the outputs from the data tensors.
+    It is called as `function(op, arithmetic)`, once the operation's shapes, attributes and weights
+    are known. It returns the function that computes the output, or a list of outputs, from the
+    other tensors in order. A kernel also serves its operation's `litert.` twin.
     """
+    if not operation_types or any(map(callable, operation_types)):
+        raise TypeError('`kernel` needs an operation, as in `@kernel("vendor.NAME")`')
+    declared = [declaration_of(operation_type) for operation_type in operation_types]
+    twins = [twin for twin in map(twin_of, declared) if twin]
 
     def register(configure: Configure) -> Configure:
-        for declaration in map(declaration_of, operation_types):
-            for covered in filter(None, (declaration, twin_of(declaration))):
-                if covered.type in _KERNELS:
-                    raise ValueError(f"{covered.name} already has a reference kernel")
-                _KERNELS[covered.type] = Configurable(configure)
+        for declaration in (*declared, *twins):
+            earlier = _KERNELS.get(declaration.type)
+            if earlier and not is_redefinition(configure, earlier.configure):
+                raise ValueError(f"{declaration.name} already has a reference kernel")
+            _KERNELS[declaration.type] = Configurable(configure)
         return configure
 
     return register

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from hal.enums import FeatureLevel, OperandType
+from hal.enums import FeatureLevel
 from hal.errors import BadInput, InvalidModel
-from hal.operand import Operand, format_shape
-from hal.operations.parameters import FloatCodec, Role, float_scalar_type
-from hal.operations.rules import OutputRequest, Rules
+from hal.operand import Operand, PartialShape, format_shape
+from hal.operations.parameters import FLOAT_SCALAR, Role, float_scalar_type
+from hal.operations.rules import OutputRequest, Rules, check_request_met
 from hal.operations.signature import Parameter
 from hal.operations.table import TWIN_VENDOR, Declaration, OperationKind
 from hal.operations.type_sets import EXTENSION_TYPES, V1_2, level_of_type
@@ -20,7 +20,8 @@ from hal.unknown import UNKNOWN, NotYetKnown
 class Arguments(SimpleNamespace):
     """An operation's inputs by the names in its declaration, as in `op.args.stride`.
 
-    Tensors are operands, or None where omitted. Attributes are Python values.
+    Tensors are operands, or None where omitted. Attributes are Python values; one that only the
+    execution supplies has a placeholder until then, which prints as `?`.
     """
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -51,25 +52,46 @@ def check_operation(
     arguments = {p.name: _decode(p, spans.get(p.name), rules) for p in parameters}
     _check_types(declaration, arguments, spans, rules)
 
-    try:
-        result = declaration.rule(rules, **arguments)
-    except NotYetKnown:
-        complete = False
-        shapes: list[Any] = []
-    else:
-        complete = True
-        shapes = result if isinstance(result, list) else [result]
-        _check_output_count(rules)
-
-    stated = rules.outputs
-    if not isinstance(outputs, OutputRequest):
-        stated = list(outputs)
-    shaped = list(stated)
-    for position, shape in enumerate(shapes[: len(stated)]):
-        shaped[position] = _with_inferred_shape(stated[position], shape, position)
-    for output in shaped:
+    shapes = _apply_rule(declaration, rules, arguments)
+    if isinstance(outputs, OutputRequest):
+        if not rules.outputs:
+            raise InvalidModel("its outputs are not yet known", hint="describe them in `outputs`")
+        check_request_met(outputs, rules.outputs)
+        outputs = rules.outputs
+    if shapes is not None:
+        outputs = [_with_inferred_shape(outputs[i], shape, i) for i, shape in enumerate(shapes)]
+    for output in outputs:
         rules.since(level_of_type(output.type))
-    return Checked(Arguments(**arguments), spans, tuple(shaped), rules.level, complete)
+    return Checked(Arguments(**arguments), spans, tuple(outputs), rules.level, shapes is not None)
+
+
+def _apply_rule(
+    declaration: Declaration, rules: Rules, arguments: Mapping[str, Any]
+) -> list[PartialShape] | None:
+    """The outputs' shapes, or None if the rest of the rule has to wait for the execution."""
+    try:
+        shapes = _as_shapes(declaration.rule(rules, **arguments))
+    except NotYetKnown:
+        return None
+    _check_output_count(declaration, rules, shapes)
+    return shapes
+
+
+def _as_shapes(result: Any) -> list[PartialShape]:
+    """Each output's shape, from what a declaration returns: one shape, or a sequence of them."""
+    items = [] if result is None else list(result)
+    if not items:
+        return [_as_shape(result)]
+    # (None, None) is one shape of two unknown sizes, and [None, None] two unknown shapes.
+    lists_unknown_shapes = isinstance(result, list) and all(item is None for item in items)
+    is_several = lists_unknown_shapes or any(isinstance(item, list | tuple) for item in items)
+    return [_as_shape(shape) for shape in (items if is_several else [result])]
+
+
+def _as_shape(sizes: Sequence[int | None] | None) -> PartialShape:
+    if sizes is None:
+        return None
+    return tuple(None if size is None or size is UNKNOWN else int(size) for size in sizes)
 
 
 def _decode(parameter: Parameter, span: slice | None, rules: Rules) -> Any:
@@ -110,7 +132,7 @@ def _check_types(
             rules.since(level_of_type(operand.type))
             if declaration.kind is OperationKind.NNAPI and operand.type in EXTENSION_TYPES:
                 rules.require(False, f"is {operand.type.name}, which NNAPI lacks", operand)
-            if isinstance(parameter.codec, FloatCodec) and lead is not None:
+            if parameter.codec.matches_precision and operand.type in FLOAT_SCALAR and lead:
                 rules.type(operand, float_scalar_type(lead.type))
 
 
@@ -132,16 +154,22 @@ def _is_left_at_default(parameter: Parameter, arguments: Mapping[str, Any]) -> b
     return bool(value == parameter.default)
 
 
-def _check_output_count(rules: Rules) -> None:
+def _check_output_count(
+    declaration: Declaration, rules: Rules, shapes: Sequence[PartialShape]
+) -> None:
     expected, given = len(rules.outputs), rules.output_count
+    if len(shapes) != expected:
+        raise TypeError(
+            f"the declaration of {declaration.name} must call `rules.output` once for each shape "
+            f"that it returns, but the calls number {expected} and the shapes {len(shapes)}"
+        )
     if given is not None and given != expected:
         raise InvalidModel(f"must have {expected} output{'s' * (expected != 1)}, not {given}")
 
 
-def _with_inferred_shape(output: Operand, inferred: Sequence[int] | None, position: int) -> Operand:
-    if inferred is None or output.type is OperandType.OEM or not output.is_tensor:
+def _with_inferred_shape(output: Operand, shape: PartialShape, position: int) -> Operand:
+    if shape is None or not output.is_tensor:
         return output
-    shape = tuple(None if size is UNKNOWN else int(size) for size in inferred)
     if not output.accepts_shape(shape):
         raise InvalidModel(
             f"output {position} is declared with shape {format_shape(output.shape)}, "

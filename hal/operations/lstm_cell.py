@@ -10,7 +10,7 @@ from hal.operand import TENSOR_TYPES, Operand
 from hal.operations.parameters import Codec, Role, as_tensor
 from hal.operations.recurrent_rules import check_tensor, may_be_omitted
 from hal.operations.rules import Rules
-from hal.operations.type_sets import TypeSet
+from hal.operations.type_sets import Types
 from hal.unknown import UNKNOWN
 
 GATE_NAMES = ("input", "forget", "cell", "output")
@@ -27,7 +27,7 @@ class GroupCodec(Codec):
     def __init__(self, count: int, meaning: str) -> None:
         self._count = count
         self.forms = ((TENSOR_TYPES,) * count,)
-        self.label = f"{count} tensors: {meaning}"
+        self.label = f"a list of {count} tensors: {meaning}"
 
     def decode(self, operands: Sequence[Operand]) -> Group:
         group = tuple(None if operand.is_omitted else operand for operand in operands)
@@ -36,7 +36,7 @@ class GroupCodec(Codec):
     def encode(self, value: Any, lead: OperandType | None) -> list[Operand]:
         tensors = [None] * self._count if value is None else list(value)
         if len(tensors) != self._count:
-            raise ValueError
+            raise ValueError(f"{len(tensors)} tensors, not {self._count}")
         return [as_tensor(tensor, lead) for tensor in tensors]
 
 
@@ -104,12 +104,12 @@ class Cell(NamedTuple):
 
 
 class CellTypes(NamedTuple):
-    matrix: OperandType | TypeSet
-    peephole: OperandType | TypeSet
-    bias: OperandType | TypeSet
-    layer_norm: OperandType | TypeSet
-    output_state: OperandType | TypeSet
-    cell_state: OperandType | TypeSet
+    matrix: Types
+    peephole: Types
+    bias: Types
+    layer_norm: Types
+    output_state: Types
+    cell_state: Types
 
 
 def check_cell(

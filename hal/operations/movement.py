@@ -30,7 +30,7 @@ class _OneIntCodec(IntTensorCodec):
     def __init__(self) -> None:
         super().__init__(rank=1)
         self.forms = ((INT_TENSOR,), (INDICES - INT_TENSOR,))
-        self.label = "integer tensor of one element"
+        self.label = "one integer"
 
     def decode(self, operands: Sequence[Operand]) -> Any:
         if operands[0].data.size != 1:
@@ -43,7 +43,6 @@ class _ElementCodec(ScalarCodec):
 
     def __init__(self) -> None:
         self.forms = ((FLOAT_SCALAR | INT_SCALAR,),)
-        self.label = "FLOAT32, FLOAT16 or INT32"
 
     def encode(self, value: Any, lead: OperandType | None) -> list[Operand]:
         if lead is not None:

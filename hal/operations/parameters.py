@@ -5,10 +5,13 @@ A parameter's annotation picks its `Codec`. Tensors stay operands; attributes be
 
 from __future__ import annotations
 
+import copy
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum, StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import numpy as np
 
@@ -16,7 +19,7 @@ from hal.enums import Layout, OperandLifeTime, OperandType, PaddingCode
 from hal.errors import InvalidModel
 from hal.names import parse_enum
 from hal.operand import TENSOR_TYPES, Operand, format_shape
-from hal.operations.type_sets import TypeSet
+from hal.operations.type_sets import FLOAT, INT32, INT64, TypeSet
 
 if TYPE_CHECKING:
     from hal.graph import Graph
@@ -27,7 +30,7 @@ Form = tuple[TypeSet, ...]
 INT_SCALAR: TypeSet = frozenset({OperandType.INT32})
 BOOL_SCALAR: TypeSet = frozenset({OperandType.BOOL})
 FLOAT_SCALAR: TypeSet = frozenset({OperandType.FLOAT32, OperandType.FLOAT16})
-INT_TENSOR: TypeSet = frozenset({OperandType.TENSOR_INT32, OperandType.TENSOR_INT64})
+INT_TENSOR: TypeSet = INT32 | INT64
 
 _TYPE_OF_ARRAY = {
     "float16": OperandType.TENSOR_FLOAT16,
@@ -54,9 +57,11 @@ class Codec(ABC):
     role = Role.ATTRIBUTE
     forms: tuple[Form, ...]
     label: str
-    """What the reference and error messages call it."""
+    """What a builder's user may pass for it, in the words of an error message."""
     omittable = False
     variadic = False
+    matches_precision = False
+    """Whether its float scalars are FLOAT16 beside a float16 main tensor, and else FLOAT32."""
 
     @abstractmethod
     def decode(self, operands: Sequence[Operand]) -> Any:
@@ -68,11 +73,20 @@ class Codec(ABC):
 
 
 def scalar(operand_type: OperandType, value: Any) -> Operand:
-    return Operand(operand_type, value=np.asarray(value))
+    """An operand as it is, and a number as a constant."""
+    return value if isinstance(value, Operand) else Operand(operand_type, value=np.asarray(value))
 
 
 def int_scalars(*values: int) -> list[Operand]:
     return [scalar(OperandType.INT32, value) for value in values]
+
+
+def repeated(value: Any, count: int) -> list[Any]:
+    """`count` values from a sequence of that many, or from one that serves for all."""
+    values = [value] * count if np.ndim(value) == 0 else list(value)
+    if len(values) != count:
+        raise ValueError(f"{len(values)} values, not {count}")
+    return values
 
 
 def float_scalar_type(lead: OperandType | None) -> OperandType:
@@ -92,19 +106,19 @@ def as_tensor(value: Any, lead: OperandType | None = None) -> Operand:
             f"cannot tell the operand type of an array of {array.dtype}",
             hint="make it with `constant(values, type, scale=..., zero_point=...)`",
         )
-    untyped = not isinstance(value, np.ndarray) or array.dtype == np.float64
-    if untyped and lead in (OperandType.TENSOR_FLOAT16, OperandType.TENSOR_FLOAT32):
-        floats_wanted = array.dtype.kind == "f"
-        operand_type = lead if floats_wanted else operand_type
+    # Python's floats, and NumPy's default ones, take the precision of the main tensor.
+    has_own_precision = isinstance(value, np.ndarray) and array.dtype != np.float64
+    if array.dtype.kind == "f" and not has_own_precision and lead is not None and lead in FLOAT:
+        operand_type = lead
     return Operand(operand_type, value=np.atleast_1d(array))
 
 
 class TensorCodec(Codec):
-    def __init__(self, role: Role = Role.DATA, *, omittable: bool = False) -> None:
+    forms = ((TENSOR_TYPES,),)
+    label = "an operand or an array"
+
+    def __init__(self, role: Role = Role.DATA) -> None:
         self.role = role
-        self.omittable = omittable
-        self.forms = ((TENSOR_TYPES,),)
-        self.label = "tensor, may be omitted" if omittable else "tensor"
 
     def decode(self, operands: Sequence[Operand]) -> Operand | None:
         return None if operands[0].is_omitted else operands[0]
@@ -117,11 +131,11 @@ class OperandListCodec(Codec):
     """Any number of operands. A declaration can have one such parameter."""
 
     role = Role.DATA
+    label = "a list of operands"
     variadic = True
 
-    def __init__(self, types: TypeSet, label: str, *, omittable: bool = False) -> None:
+    def __init__(self, types: TypeSet, *, omittable: bool = False) -> None:
         self.forms = ((types,),)
-        self.label = label
         self.omittable = omittable
 
     def decode(self, operands: Sequence[Operand]) -> tuple[Operand, ...]:
@@ -132,10 +146,11 @@ class OperandListCodec(Codec):
 
 
 class ScalarCodec(Codec):
+    label = "one number"
+
     def __init__(self, operand_type: OperandType) -> None:
         self._type = operand_type
         self.forms = ((frozenset({operand_type}),),)
-        self.label = operand_type.name
 
     def decode(self, operands: Sequence[Operand]) -> Any:
         return operands[0].data.item()
@@ -145,11 +160,10 @@ class ScalarCodec(Codec):
 
 
 class FloatCodec(ScalarCodec):
-    """FLOAT16 beside float16 tensors, and FLOAT32 otherwise."""
+    matches_precision = True
 
     def __init__(self) -> None:
         self.forms = ((FLOAT_SCALAR,),)
-        self.label = "FLOAT32 or FLOAT16"
 
     def encode(self, value: Any, lead: OperandType | None) -> list[Operand]:
         return [scalar(float_scalar_type(lead), value)]
@@ -158,24 +172,23 @@ class FloatCodec(ScalarCodec):
 class EnumCodec(ScalarCodec):
     def __init__(self, enum: type[IntEnum]) -> None:
         super().__init__(OperandType.BOOL if enum is Layout else OperandType.INT32)
-        self._enum = enum
-        self.label = f"{self._type.name}: {', '.join(member.name for member in enum)}"
+        self.enum = enum
 
     def decode(self, operands: Sequence[Operand]) -> IntEnum:
-        return parse_enum(self._enum, int(operands[0].data))
+        return parse_enum(self.enum, int(operands[0].data))
 
     def encode(self, value: Any, lead: OperandType | None) -> list[Operand]:
-        return [scalar(self._type, int(parse_enum(self._enum, value)))]
+        return [scalar(self._type, int(parse_enum(self.enum, value)))]
 
 
 class IntTensorCodec(Codec):
     """A small integer tensor, such as a shape or a list of axes, as nested tuples."""
 
-    def __init__(self, rank: int, *, omittable: bool = False) -> None:
+    forms: tuple[Form, ...] = ((INT_TENSOR,),)
+
+    def __init__(self, rank: int) -> None:
         self._rank = rank
-        self.omittable = omittable
-        self.forms = ((INT_TENSOR,),)
-        self.label = f"{rank}-D TENSOR_INT32" + (", may be omitted" if omittable else "")
+        self.label = "a list of integers" if rank == 1 else "a list of rows of integers"
 
     def decode(self, operands: Sequence[Operand]) -> tuple[Any, ...] | None:
         operand = operands[0]
@@ -200,19 +213,40 @@ class HeightWidth(NamedTuple):
     width: int
 
 
-class PairCodec(Codec):
-    """Python gives (height, width), or one number for both; NNAPI puts the width first."""
+class Factors(NamedTuple):
+    """What to multiply a height and a width by."""
 
-    forms = ((INT_SCALAR, INT_SCALAR),)
-    label = "two INT32: width, height"
+    height: float
+    width: float
 
-    def decode(self, operands: Sequence[Operand]) -> HeightWidth:
-        width, height = (int(operand.data) for operand in operands)
-        return HeightWidth(height, width)
+
+class PerAxisCodec(Codec):
+    """A scalar for each field of a named tuple. Python may give one number for all."""
+
+    def __init__(self, each: Codec, axes: Callable[..., tuple[Any, ...]]) -> None:
+        names = list(inspect.signature(axes).parameters)
+        self._each = each
+        self._axes = axes
+        self.forms = (each.forms[0] * len(names),)
+        self.label = f"one number for all axes, or ({', '.join(names)})"
+        self.matches_precision = each.matches_precision
+
+    def decode(self, operands: Sequence[Operand]) -> Any:
+        return self._axes(*(self._each.decode([operand]) for operand in operands))
 
     def encode(self, value: Any, lead: OperandType | None) -> list[Operand]:
-        height, width = (value, value) if np.ndim(value) == 0 else value
-        return int_scalars(width, height)
+        numbers = repeated(value, len(self.forms[0]))
+        return [operand for number in numbers for operand in self._each.encode(number, lead)]
+
+
+class PairCodec(PerAxisCodec):
+    """A height and a width, whose operands NNAPI usually puts the other way round."""
+
+    def decode(self, operands: Sequence[Operand]) -> Any:
+        return super().decode(operands[::-1])
+
+    def encode(self, value: Any, lead: OperandType | None) -> list[Operand]:
+        return super().encode(value, lead)[::-1]
 
 
 class ExplicitPadding(NamedTuple):
@@ -221,31 +255,36 @@ class ExplicitPadding(NamedTuple):
     left: int
     right: int
 
+    @classmethod
+    def of(cls, operands: Sequence[Operand]) -> ExplicitPadding:
+        left, right, top, bottom = (int(operand.data) for operand in operands)
+        return cls(top, bottom, left, right)
+
 
 class PaddingCodec(Codec):
-    """Python gives a `PaddingCode`, one number for all sides, or (top, bottom, left, right)."""
+    """A `PaddingCode`, or four amounts, whose operands are left, right, top and bottom."""
 
     forms: tuple[Form, ...] = ((INT_SCALAR,), (INT_SCALAR,) * 4)
-    label = "INT32: SAME, VALID; or four INT32: left, right, top, bottom"
+    label = "SAME, VALID, one number for all sides, or (top, bottom, left, right)"
 
     def decode(self, operands: Sequence[Operand]) -> PaddingCode | ExplicitPadding:
         if len(operands) == 1:
             return parse_enum(PaddingCode, int(operands[0].data))
-        left, right, top, bottom = (int(operand.data) for operand in operands)
-        if min(left, right, top, bottom) < 0:
+        padding = ExplicitPadding.of(operands)
+        if min(padding) < 0:
             raise InvalidModel("cannot be negative")
-        return ExplicitPadding(top, bottom, left, right)
+        return padding
 
     def encode(self, value: Any, lead: OperandType | None) -> list[Operand]:
         if isinstance(value, PaddingCode | str):
             return int_scalars(parse_enum(PaddingCode, value))
-        top, bottom, left, right = (value,) * 4 if np.ndim(value) == 0 else value
+        top, bottom, left, right = repeated(value, 4)
         return int_scalars(left, right, top, bottom)
 
 
 class SubgraphCodec(Codec):
     forms = ((frozenset({OperandType.SUBGRAPH}),),)
-    label = "SUBGRAPH"
+    label = "a model"
 
     def decode(self, operands: Sequence[Operand]) -> Graph | None:
         return operands[0].subgraph
@@ -255,34 +294,44 @@ class SubgraphCodec(Codec):
         return [Operand(OperandType.SUBGRAPH, subgraph=getattr(value, "main", value))]
 
 
-OptionalTensor = Annotated[Operand | None, TensorCodec(omittable=True)]
+INT_CODEC = ScalarCodec(OperandType.INT32)
+FLOAT_CODEC = FloatCodec()
+
 Weights = Annotated[Operand, TensorCodec(Role.WEIGHTS)]
-OptionalWeights = Annotated[Operand | None, TensorCodec(Role.WEIGHTS, omittable=True)]
-Tensors = Annotated[tuple[Operand, ...], OperandListCodec(TENSOR_TYPES, "tensors")]
-AnyOperands = Annotated[
-    tuple[Operand, ...], OperandListCodec(frozenset(OperandType), "any operands", omittable=True)
-]
+"""Annotates a tensor parameter that a kernel reads once, as `op.args.NAME.data`."""
+Tensors = tuple[Operand, ...]
+Ints = tuple[int, ...]
+IntRows = tuple[tuple[int, ...], ...]
 Float32 = Annotated[float, ScalarCodec(OperandType.FLOAT32)]
-Ints = Annotated[tuple[int, ...], IntTensorCodec(rank=1)]
-OptionalInts = Annotated[tuple[int, ...] | None, IntTensorCodec(rank=1, omittable=True)]
-IntRows = Annotated[tuple[tuple[int, ...], ...], IntTensorCodec(rank=2)]
-Pair = Annotated[HeightWidth, PairCodec()]
+Pair = Annotated[HeightWidth, PairCodec(INT_CODEC, HeightWidth)]
 Padding = Annotated[PaddingCode | ExplicitPadding, PaddingCodec()]
 
 _PLAIN_CODECS: dict[object, Codec] = {
     Operand: TensorCodec(),
-    int: ScalarCodec(OperandType.INT32),
+    Tensors: OperandListCodec(TENSOR_TYPES),
+    int: INT_CODEC,
     bool: ScalarCodec(OperandType.BOOL),
-    float: FloatCodec(),
+    float: FLOAT_CODEC,
+    Ints: IntTensorCodec(rank=1),
+    IntRows: IntTensorCodec(rank=2),
 }
 
 
-def codec_for(annotation: object) -> Codec:
-    if get_origin(annotation) is Annotated and isinstance(get_args(annotation)[-1], Codec):
-        codec: Codec = get_args(annotation)[-1]
-        return codec
+def codec_for(annotation: object) -> Codec | None:
+    """The codec of a parameter with this annotation, if operands can spell it."""
+    origin, members = get_origin(annotation), get_args(annotation)
+    if origin is Annotated and isinstance(members[-1], Codec):
+        return members[-1]
+    if origin in (Union, UnionType) and members[1:] == (NoneType,):
+        return _made_omittable(codec_for(members[0]))
     if isinstance(annotation, type) and issubclass(annotation, IntEnum):
         return EnumCodec(annotation)
-    if annotation not in _PLAIN_CODECS:
-        raise TypeError(f"an operation's parameter cannot be annotated with {annotation}")
-    return _PLAIN_CODECS[annotation]
+    return _PLAIN_CODECS.get(annotation)
+
+
+def _made_omittable(codec: Codec | None) -> Codec | None:
+    if not isinstance(codec, TensorCodec | IntTensorCodec):
+        return None
+    omittable = copy.copy(codec)
+    omittable.omittable = True
+    return omittable

@@ -5,8 +5,8 @@ from enum import IntEnum
 from hal.enums import OperandLifeTime, OperandType
 from hal.operand import Operand, Shape
 from hal.operations.rules import Rules
-from hal.operations.type_sets import INT8_WEIGHTS, V1_3, TypeSet
-from hal.unknown import UNKNOWN
+from hal.operations.type_sets import INT8_WEIGHTS, V1_3, Types, TypeSet
+from hal.unknown import UNKNOWN, NotYetKnown
 
 
 class RecurrentActivation(IntEnum):
@@ -42,7 +42,7 @@ def weight_types(rules: Rules, x: Operand, asymmetric_quantize_inputs: bool) -> 
 def check_tensor(
     rules: Rules,
     operand: Operand | None,
-    types: OperandType | TypeSet,
+    types: Types,
     shape: Shape,
     *,
     optional: bool = False,
@@ -90,7 +90,7 @@ def backward_and_aux_sizes(
         rules.require(not forward, "has auxiliary weights but no `aux_x`")
         return x.dims[2], UNKNOWN
     if may_be_omitted(aux_x) and not forward:
-        rules.postpone()
+        raise NotYetKnown
     check_tensor(rules, aux_x, x.type, (*x.dims[:2], UNKNOWN))
     return (x if forward else aux_x).dims[2], aux_x.dims[2]
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from enum import Enum
 
-from hal.operations.parameters import Role
+from hal.operations.parameters import EnumCodec
 from hal.operations.signature import NO_DEFAULT, Parameter
 from hal.operations.table import Declaration, OperationKind, declarations, twin_of
 from hal.operations.type_sets import ANY_TENSOR
@@ -13,12 +13,40 @@ _INTRODUCTION = """\
 
 This page is generated from the operation table: `python -m hal.operations.reference`.
 
-Parameters are in the order of NNAPI's operands and have the names that the builder takes, as in
-`b.conv_2d(x, filter, bias, stride=2)`; those after `*` may be left off the operand list. Types are
-those of the main tensor, without `TENSOR_`, by the first feature level that has them; some forms
-need a later level, which `op.level` gives. A *twin* `litert.NAME` has the same parameters and
-kernel without NNAPI's restrictions, and serves the forms in `.tflite` files that NNAPI refuses.
-`OP_BACKEND_NAME` pins an operation and its twin, with `_` for a dot."""
+Each operation is a method of `ModelBuilder`, named in lower case with `_` for a dot:
+`b.conv_2d(x, filter, bias, stride=2)`, `b.litert_gelu(x)`, `b.if_(...)`. A driver finds the same
+names in `op.args`. [Extension operations](extensions.md) shows how to add your own.
+
+- **Parameters** are in the order of NNAPI's operands. Those after `*` are given by keyword, and may
+  be left off the operand list.
+- **Types** are those of the main tensor, without `TENSOR_`, by the first feature level that has
+  them. Some forms need a later level, which `op.level` gives.
+- **A twin** `litert.NAME` has the same parameters and kernel without NNAPI's restrictions, and
+  serves the forms in `.tflite` files that NNAPI refuses. `OP_BACKEND_NAME` pins an operation and
+  its twin, with `_` for a dot.
+
+## Arguments
+
+- **A tensor** is an operand or an array, or None where it may be omitted. `tensors` and `operands`
+  are lists of them.
+- **A number or a flag** is one scalar operand. A list of integers, such as `axes`, `shape` or
+  `paddings`, is one TENSOR_INT32. Pass an operand for one that the model computes.
+- **`stride`, `dilation`, `size` and `samples` of an image** are `(height, width)`, or one number
+  for both. Their two operands have the width first, except in the ROI operations and
+  GENERATE_PROPOSALS. Floats as the `size` of a resize are factors. Those of a volume are
+  `(depth, height, width)`.
+- **`padding`** is `"SAME"`, `"VALID"`, `(top, bottom, left, right)`, or one number for all sides.
+  Its operands are the `PaddingCode`, or left, right, top and bottom. TRANSPOSE_CONV_2D takes
+  `(output shape, "SAME")` in place of a bare code, and volumes take only the codes.
+- **An LSTM's weights and biases** are lists for the input, forget, cell and output gate, with None
+  for any that is omitted. Peepholes have no cell gate.
+- **`out_type`, `out_scale` and `out_zero_point`** choose what an operation leaves open of its
+  outputs. `outputs` gives their number instead, or describes each as an `Operand`.
+
+In `op.args`, pairs and amounts of padding are named tuples, as in `op.args.stride.height`.
+
+A choice is given by its name, in any letter case, or by its code:
+"""
 
 _HEADINGS = {
     OperationKind.NNAPI: "NNAPI",
@@ -29,7 +57,7 @@ _HEADINGS = {
 
 
 def reference_page() -> str:
-    lines = [_INTRODUCTION]
+    lines = [_INTRODUCTION, "| Parameter | Choices |", "|---|---|", *_choice_rows()]
     for kind, heading in _HEADINGS.items():
         lines += [
             f"\n## {heading}\n",
@@ -38,6 +66,22 @@ def reference_page() -> str:
         ]
         lines += [_row(d) for d in declarations() if d.kind is kind and d.twin_of is None]
     return "\n".join(lines) + "\n"
+
+
+def _choice_rows() -> list[str]:
+    """A row for each enumeration, naming its operations if an earlier row has its parameter."""
+    users = defaultdict(list)
+    for declaration in declarations():
+        for parameter in declaration.signature.parameters:
+            if isinstance(parameter.codec, EnumCodec) and declaration.twin_of is None:
+                users[parameter.name, parameter.codec.enum].append(declaration.name)
+    rows, explained = [], set()
+    for (name, enum), operations in users.items():
+        where = f" of {', '.join(operations)}" if name in explained else ""
+        explained.add(name)
+        choices = ", ".join(f"{member.name} ({member.value})" for member in enum)
+        rows.append(f"| `{name}`{where} | {choices} |")
+    return rows
 
 
 def _row(declaration: Declaration) -> str:
@@ -63,8 +107,8 @@ def _parameter(parameter: Parameter) -> str:
         return parameter.name
     if isinstance(default, Enum):
         return f"{parameter.name}={default.name}"
-    if parameter.codec.role is Role.ATTRIBUTE and isinstance(default, tuple):
-        default = tuple(default)
+    if isinstance(default, tuple):
+        default = tuple(default)  # Without the names of a named tuple.
     return f"{parameter.name}={default}"
 
 

@@ -2,15 +2,22 @@
 
 from collections.abc import Sequence, Sized
 
+from hal import limits
 from hal.operand import Operand, format_shape
 from hal.operations.rules import Rules
 
 
-def nnapi_rank(rules: Rules, operand: Operand, highest: int | None = None) -> None:
-    """NNAPI has no tensors of rank 0, and its older operations have a highest rank."""
+def nnapi_max_rank(rules: Rules, operand: Operand, highest: int = 4) -> None:
+    """NNAPI's older operations have a highest rank."""
+    if operand.rank is not None:
+        message = f"must have rank {highest} or less, not {operand.rank}"
+        rules.nnapi(operand.rank <= highest, message, operand)
+
+
+def nnapi_rank(rules: Rules, operand: Operand, highest: int = limits.MAX_RANK) -> None:
+    """As `nnapi_max_rank`, for an operation that also refuses rank 0."""
     rules.nnapi(operand.rank != 0, "must have rank 1 or more", operand)
-    if highest is not None:
-        rules.nnapi_max_rank(operand, highest)
+    nnapi_max_rank(rules, operand, highest)
 
 
 def require_min_rank(rules: Rules, operand: Operand, lowest: int) -> None:

@@ -8,11 +8,17 @@ from typing import Any, get_type_hints
 
 from hal.enums import OperandType
 from hal.errors import BadInput, InvalidModel
-from hal.operand import TENSOR_TYPES, Operand
+from hal.operand import Operand
 from hal.operations.parameters import Codec, Form, Role, codec_for
-from hal.operations.type_sets import TypeSet
+from hal.operations.type_sets import TypeSet, describe_types, join_or
 
 NO_DEFAULT = inspect.Parameter.empty
+
+_BUILDER_ARGUMENTS = ("out_type", "out_scale", "out_zero_point", "outputs")
+_ANNOTATIONS = (
+    "Operand, Weights or tuple[int, ...], each with or without `| None`; "
+    "tuple[Operand, ...]; int, float, bool or an IntEnum"
+)
 
 
 @dataclass(frozen=True)
@@ -33,12 +39,14 @@ class Signature:
 
     def __init__(self, function: Callable[..., object]) -> None:
         annotations = get_type_hints(function, include_extras=True)
-        declared = list(inspect.signature(function).parameters.values())[1:]
-        self.parameters = tuple(
-            Parameter(p.name, codec_for(annotations[p.name]), p.default, p.kind is p.KEYWORD_ONLY)
-            for p in declared
-        )
-        self._python = inspect.Signature(declared)
+        declared = list(inspect.signature(function).parameters.values())
+        if not declared or codec_for(annotations.get(declared[0].name)):
+            raise TypeError("a declaration's first parameter must be `rules`")
+        self.parameters = tuple(_parameter(p, annotations.get(p.name)) for p in declared[1:])
+        if sum(parameter.codec.variadic for parameter in self.parameters) > 1:
+            raise TypeError("a declaration can have only one list of tensors")
+        self.python = inspect.Signature(declared[1:])
+        """The parameters as a builder's method takes them."""
         self._matched: dict[tuple[OperandType, ...], Spans] = {}
 
     def match(self, operands: Sequence[Operand]) -> Spans:
@@ -51,7 +59,7 @@ class Signature:
     def bind(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """A builder's arguments by parameter name, without those left at their defaults."""
         try:
-            return self._python.bind(*args, **kwargs).arguments
+            return self.python.bind(*args, **kwargs).arguments
         except TypeError as error:
             names = ", ".join(parameter.name for parameter in self.parameters)
             hint = f"it takes {names}, and for the output out_type, out_scale and out_zero_point"
@@ -85,7 +93,9 @@ class Signature:
             mismatches.append(wrong[0])
         if not mismatches:
             noun = "input" if self._counts() == "1" else "inputs"
-            raise InvalidModel(f"takes {self._counts()} {noun}, not {len(types)}")
+            raise InvalidModel(
+                f"takes {self._counts()} {noun}, not {len(types)}", hint=self._operand_order()
+            )
         # The form that fitted longest is most likely the one that was meant.
         position, name, allowed = max(mismatches, key=lambda mismatch: mismatch[0])
         raise InvalidModel(
@@ -109,13 +119,42 @@ class Signature:
             return f"at least {counts[0]}"
         return join_or([str(count) for count in counts])
 
+    def _operand_order(self) -> str:
+        required = [_with_operand_count(p) for p in self.parameters if not p.optional]
+        optional = [_with_operand_count(p) for p in self.parameters if p.optional]
+        rest = f", then optionally {', '.join(optional)}" if optional else ""
+        return f"in order: {', '.join(required)}{rest}"
+
+
+def _parameter(declared: inspect.Parameter, annotation: object) -> Parameter:
+    name, optional = declared.name, declared.kind is declared.KEYWORD_ONLY
+    codec = codec_for(annotation)
+    if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
+        raise TypeError(f"`{name}` must be a plain parameter; a list is `tuple[Operand, ...]`")
+    if codec is None:
+        raise TypeError(f"the parameter `{name}` must be annotated {_ANNOTATIONS}")
+    if optional and declared.default is NO_DEFAULT:
+        raise TypeError(f"the parameter `{name}` follows `*`, and so needs a default")
+    if name in _BUILDER_ARGUMENTS:
+        raise TypeError(f"a parameter cannot be called `{name}`, which is the builder's")
+    return Parameter(name, codec, declared.default, optional)
+
+
+def _with_operand_count(parameter: Parameter) -> str:
+    if parameter.codec.variadic:
+        return f"{parameter.name} (any number)"
+    counts = sorted({len(form) for form in parameter.codec.forms})
+    if counts == [1]:
+        return parameter.name
+    return f"{parameter.name} ({join_or([str(count) for count in counts])})"
+
 
 def _encode(parameter: Parameter, value: Any, lead: OperandType | None) -> list[Operand]:
     if parameter.codec.role is Role.ATTRIBUTE:
-        # An attribute can be computed by the model, in which case its operands are given.
-        items = value if isinstance(value, list | tuple) and value else [value]
-        if all(isinstance(item, Operand) for item in items):
-            return list(items)
+        # An attribute can be computed by the model, in which case its operand is given.
+        match value:
+            case (Operand() as operand) | [Operand() as operand]:
+                return [operand]
     try:
         return parameter.codec.encode(value, lead)
     except BadInput as error:
@@ -124,11 +163,3 @@ def _encode(parameter: Parameter, value: Any, lead: OperandType | None) -> list[
         raise InvalidModel(
             f"`{parameter.name}` cannot be {value!r}", hint=f"it is {parameter.codec.label}"
         ) from None
-
-
-def join_or(words: Sequence[str]) -> str:
-    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"
-
-
-def describe_types(types: TypeSet) -> str:
-    return "a tensor" if types == TENSOR_TYPES else join_or([t.name for t in sorted(types)])

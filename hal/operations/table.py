@@ -1,4 +1,6 @@
-"""The operation table. Every operation is declared once, with `@operation`."""
+"""The operation table. Every operation is declared once: ours with `@declare`, and a third
+party's with `@operation`.
+"""
 
 from __future__ import annotations
 
@@ -18,10 +20,12 @@ from hal.errors import HalWarning, InvalidModel
 from hal.names import canonical, suggest
 from hal.operations.parameters import Role
 from hal.operations.signature import Signature
-from hal.operations.type_sets import ANY_TENSOR, V1_2, TypeSet
+from hal.operations.type_sets import ANY_TENSOR, V1_2, Types, TypeSet, as_type_set
 
 TWIN_VENDOR = "litert"
 ENTRY_POINT_GROUP = "nnhal.operations"
+
+_REFERENCE_HINT = "the manual's docs/operations.md lists the operations"
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -33,6 +37,7 @@ class ExtensionType:
     """
 
     name: str
+    """`vendor.NAME`."""
     _by_name: ClassVar[dict[str, ExtensionType]] = {}
 
     def __new__(cls, name: str) -> ExtensionType:
@@ -51,6 +56,8 @@ AnyOperationType = OperationType | ExtensionType
 
 
 class OperationKind(StrEnum):
+    """Who defines an operation. An internal one is inserted by the runtime, and in no model."""
+
     NNAPI = "nnapi"
     OEM = "oem"
     EXTENSION = "extension"
@@ -59,20 +66,26 @@ class OperationKind(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Declaration:
-    """All that the HAL knows of one operation."""
+    """An operation's entry in the table, as `declaration_of` gives it."""
 
     type: AnyOperationType
+    """The operation's `OperationType`, or its `ExtensionType` if it has no code."""
     kind: OperationKind
+    """Whether it is NNAPI's, the OEM operation, an extension or internal."""
     rule: Callable[..., Any]
+    """Internal: the declaring function."""
     signature: Signature
+    """Internal: how its parameters map to operands."""
     levels: Mapping[OperandType, FeatureLevel]
     """The types that the main tensor can have, and the feature level that each needs."""
     typed_by: str | None
-    """The parameter that is the main tensor."""
+    """The name of the parameter that is the main tensor."""
     twin_of: Declaration | None = None
+    """For a `litert.` twin, the NNAPI operation that it widens."""
 
     @property
     def name(self) -> str:
+        """Such as `CONV_2D` or `acme.SWISH`."""
         return self.type.name
 
     @property
@@ -82,6 +95,7 @@ class Declaration:
 
     @property
     def doc(self) -> str:
+        """What the operation computes."""
         return inspect.getdoc(self.rule) or ""
 
 
@@ -89,6 +103,26 @@ _TABLE: dict[str, Declaration] = {}
 
 
 def operation(
+    name: str, *, types: Types | None = None, typed_by: str | None = None
+) -> Callable[[Rule], Rule]:
+    """Declare the decorated function's rules as the extension operation `vendor.NAME`.
+
+    The function takes a `Rules` and then the operation's parameters, annotated and in operand
+    order. It returns the output's shape, or a list with the shape of each output.
+
+    `types` are those that the main tensor can have, by default any. The main tensor is the first,
+    or the parameter named by `typed_by`.
+    """
+    if not isinstance(name, str):
+        raise TypeError('`operation` needs a name, as in `@operation("vendor.NAME")`')
+    _load_built_ins()
+    allowed = ANY_TENSOR if types is None else as_type_set(types)
+    if not allowed or not allowed <= ANY_TENSOR:
+        raise ValueError(f"`types` must be tensor types of `OperandType`, not {types!r}")
+    return declare(name, since=allowed, typed_by=typed_by)
+
+
+def declare(
     type: OperationType | str,
     *,
     since: Mapping[TypeSet, FeatureLevel] | TypeSet = ANY_TENSOR,
@@ -96,31 +130,27 @@ def operation(
     typed_by: str | None = None,
     internal: bool = False,
 ) -> Callable[[Rule], Rule]:
-    """Declare an operation: one of `OperationType`, or an extension named `vendor.NAME`.
+    """`operation`, with what only built-in operations have: a code, feature levels and a twin.
 
-    The function takes a `Rules` and the operation's parameters, in operand order, and returns the
-    output's shape, or a list of shapes. `since` gives the types of its main tensor (the first, or
-    the one named by `typed_by`) and their feature levels; an extension can give just the types.
-
-    `wider` also declares the twin `litert.NAME`, for the forms in `.tflite` files that NNAPI
+    `since` gives the feature level of each type of the main tensor; an extension gives just the
+    types. `wider` also declares the twin `litert.NAME`, for the forms in `.tflite` files that NNAPI
     refuses. It has these further types and none of the `rules.nnapi` restrictions.
     """
     by_types = since if isinstance(since, Mapping) else {since: V1_2}
     levels = {member: level for types, level in by_types.items() for member in types}
     declared_type = type if isinstance(type, OperationType) else ExtensionType(type)
+    kind = OperationKind.INTERNAL if internal else _kind_of(declared_type)
 
-    def declare(rule: Rule) -> Rule:
+    def register(rule: Rule) -> Rule:
         signature = Signature(rule)
-        tensors = [p.name for p in signature.parameters if p.codec.role is not Role.ATTRIBUTE]
-        main_tensor = typed_by or next(iter(tensors), None)
-        kind = OperationKind.INTERNAL if internal else _kind_of(declared_type)
+        main_tensor = _main_parameter(signature, typed_by)
         declaration = Declaration(declared_type, kind, rule, signature, levels, main_tensor)
         _add(declaration)
         if wider is not None:
             _add(_twin(declaration, wider))
         return rule
 
-    return declare
+    return register
 
 
 def declarations() -> list[Declaration]:
@@ -142,13 +172,13 @@ def declaration_of(operation_type: AnyOperationType | int | str) -> Declaration:
         try:
             name = OperationType(operation_type).name
         except ValueError:
-            raise InvalidModel(f"no operation has the code {operation_type}") from None
+            message = f"no operation has the code {operation_type}"
+            raise InvalidModel(message, hint=_REFERENCE_HINT) from None
     if "." in name and canonical(name) not in _TABLE:
         _load_installed_extensions()
     found = _TABLE.get(canonical(name))
     if found is None:
-        names = [d.name for d in _TABLE.values() if d.kind is not OperationKind.INTERNAL]
-        raise InvalidModel(f"unknown operation `{name}`", hint=suggest(name, names))
+        raise InvalidModel(f"unknown operation `{name}`", hint=_hint_for_unknown(name))
     return found
 
 
@@ -158,9 +188,36 @@ def twin_of(declaration: Declaration) -> Declaration | None:
     return twin if twin and twin.twin_of is declaration else None
 
 
+def is_redefinition(new: Callable[..., object], old: Callable[..., object]) -> bool:
+    """Whether one `def` has run twice, as it does when a notebook's cell is run again."""
+    if not (inspect.isfunction(new) and inspect.isfunction(old)):
+        return False
+    return (new.__module__, new.__qualname__) == (old.__module__, old.__qualname__)
+
+
 def _add(declaration: Declaration) -> None:
-    if _TABLE.setdefault(canonical(declaration.name), declaration) is not declaration:
+    key = canonical(declaration.name)
+    if key in _TABLE and not is_redefinition(declaration.rule, _TABLE[key].rule):
         raise ValueError(f"the operation {declaration.name} is already declared")
+    _TABLE[key] = declaration
+
+
+def _main_parameter(signature: Signature, typed_by: str | None) -> str | None:
+    tensors = [p.name for p in signature.parameters if p.codec.role is not Role.ATTRIBUTE]
+    if typed_by is not None and typed_by not in tensors:
+        raise ValueError(f"`typed_by` must name a tensor parameter, not `{typed_by}`")
+    return typed_by or next(iter(tensors), None)
+
+
+def _hint_for_unknown(name: str) -> str:
+    names = [d.name for d in _TABLE.values() if d.kind is not OperationKind.INTERNAL]
+    with_vendor = [known for known in names if known.endswith(f".{canonical(name)}")]
+    if with_vendor:
+        return f"did you mean `{with_vendor[0]}`?"
+    vendor, dot, _ = name.lower().partition(".")
+    if dot and not any(known.startswith(f"{vendor}.") for known in names):
+        return f"import or install the module that declares the operations of `{vendor}`"
+    return suggest(name, names) or _REFERENCE_HINT
 
 
 def _twin(declaration: Declaration, wider: TypeSet) -> Declaration:
@@ -176,7 +233,10 @@ def _twin(declaration: Declaration, wider: TypeSet) -> Declaration:
 def _kind_of(operation_type: AnyOperationType) -> OperationKind:
     if isinstance(operation_type, ExtensionType):
         if not re.fullmatch(r"[a-z][a-z0-9_]*\.[A-Z][A-Z0-9_]*", operation_type.name):
-            raise ValueError(f"an extension is named `vendor.NAME`, not `{operation_type.name}`")
+            raise ValueError(
+                "an extension is named `vendor.NAME`, in that letter case, "
+                f"not `{operation_type.name}`"
+            )
         return OperationKind.EXTENSION
     if operation_type < OperationType.OEM_OPERATION:
         return OperationKind.NNAPI

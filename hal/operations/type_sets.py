@@ -1,9 +1,13 @@
 """Short names for the operand types and feature levels that declarations speak of."""
 
+from collections.abc import Collection, Sequence
+
 from hal.enums import FeatureLevel, OperandType
 from hal.operand import TENSOR_TYPES
 
 TypeSet = frozenset[OperandType]
+Types = OperandType | Collection[OperandType]
+"""One operand type, or a choice of them."""
 
 NO_TYPES: TypeSet = frozenset()
 ANY_TENSOR = TENSOR_TYPES
@@ -34,6 +38,9 @@ QUANTIZED = QUANT8 | QUANT8_SIGNED | QUANT16_SYMM
 INT8_WEIGHTS = QUANT8_SIGNED | QUANT8_SYMM
 
 COMMON_TYPES = FLOAT | INT32 | QUANT8 | QUANT8_SIGNED
+FLOAT_SINCE_V1_0 = {FLOAT32: V1_0, FLOAT16: V1_2}
+QUANT8_SINCE_V1_2 = {FLOAT32: V1_0, FLOAT16 | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
+"""For the first operations that at first took only float32."""
 COMMON_SINCE_V1_2 = {FLOAT | INT32 | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
 
 
@@ -49,3 +56,15 @@ def level_of_type(operand_type: OperandType) -> FeatureLevel:
     if operand_type <= OperandType.TENSOR_QUANT8_ASYMM or operand_type >= OperandType.OEM:
         return V1_0
     return V1_3 if operand_type >= OperandType.TENSOR_QUANT8_ASYMM_SIGNED else V1_2
+
+
+def as_type_set(types: Types) -> TypeSet:
+    return frozenset({types} if isinstance(types, OperandType) else types)
+
+
+def describe_types(types: TypeSet) -> str:
+    return "a tensor" if types == TENSOR_TYPES else join_or([t.name for t in sorted(types)])
+
+
+def join_or(words: Sequence[str]) -> str:
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} or {words[-1]}"

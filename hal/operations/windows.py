@@ -7,8 +7,10 @@ from hal.enums import Layout, PaddingCode
 from hal.operand import Operand, Shape
 from hal.operations.parameters import ExplicitPadding, HeightWidth
 from hal.operations.rules import Rules
+from hal.unknown import UNKNOWN
 
 ONE_BY_ONE = HeightWidth(1, 1)
+UNKNOWN_SIZE = HeightWidth(UNKNOWN, UNKNOWN)
 
 
 class Image(NamedTuple):

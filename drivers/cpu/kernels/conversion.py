@@ -60,6 +60,11 @@ def cast(op: Operation, arithmetic: Arithmetic) -> Run:
     return run
 
 
+@kernel("litert.BITCAST")
+def bitcast(op: Operation, arithmetic: Arithmetic) -> Run:
+    return lambda x: x.ravel().view(op.output.dtype).reshape(op.output.dims)
+
+
 @kernel("litert.FAKE_QUANT")
 def fake_quant(op: Operation, arithmetic: Arithmetic) -> Run:
     args = op.args

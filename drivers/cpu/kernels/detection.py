@@ -29,13 +29,13 @@ def detection_postprocessing(op: Operation, arithmetic: Arithmetic) -> Run:
     detect = _detector(op, good_enough=np.greater, apart=np.less)
     batches, rows = op.output.dims
 
-    def run(scores: Array, boxes: Array) -> list[Array]:
+    def run(scores: Array, deltas: Array) -> list[Array]:
         best_scores = np.zeros((batches, rows), np.float32)
         best_boxes = np.zeros((batches, rows, 4), np.float32)
         classes = np.zeros((batches, rows), np.int32)
         counts = np.zeros(batches, np.int32)
         for image in range(batches):
-            found = detect(boxes[image], scores[image, :, 1:])
+            found = detect(deltas[image], scores[image, :, 1:])
             count = counts[image] = found.scores.size
             best_scores[image, :count] = found.scores.ravel()
             best_boxes[image, :count] = found.boxes.repeat(found.scores.shape[1], axis=0)
@@ -50,8 +50,8 @@ def detection_postprocess(op: Operation, arithmetic: Arithmetic) -> Run:
     detect = _detector(op, good_enough=np.greater_equal, apart=np.less_equal)
     rows_per_box = 1 if op.args.regular_nms else op.args.classes_per_detection
 
-    def run(boxes: Array, scores: Array) -> list[Array]:
-        found = detect(boxes[0], scores[0, :, -op.args.num_classes :])
+    def run(deltas: Array, scores: Array) -> list[Array]:
+        found = detect(deltas[0], scores[0, :, -op.args.num_classes :])
         count, classes_per_box = found.scores.shape
         # A box has all its rows even if there are too few classes to fill them.
         rows = rows_per_box * np.arange(count)[:, None] + np.arange(classes_per_box)
@@ -75,8 +75,8 @@ def _detector(
     def rescore(scores: Array, overlaps: Array) -> Array:
         return drop_unless(apart(overlaps, args.iou_threshold), scores)
 
-    def detect(encodings: Array, stored_scores: Array) -> _Detections:
-        boxes = decode(encodings)
+    def detect(deltas: Array, stored_scores: Array) -> _Detections:
+        boxes = decode(deltas)
         # Dequantising keeps the order, so the best can be found among the stored values.
         competing = stored_scores.T if args.regular_nms else stored_scores.max(axis=1)[None]
         scores = dequantize(competing, args.scores)
@@ -104,8 +104,8 @@ def _decoder(op: Operation) -> Callable[[Array], Array]:
     anchor_centres, anchor_sizes = anchors[:2], anchors[2:]
     scales = np.array([[args.y_scale], [args.x_scale], [args.h_scale], [args.w_scale]])
 
-    def decode(encodings: Array) -> Array:
-        offsets = dequantize(encodings[:, :4].T.copy(), args.boxes) / scales
+    def decode(deltas: Array) -> Array:
+        offsets = dequantize(deltas[:, :4].T.copy(), args.deltas) / scales
         centres = (offsets[:2] * anchor_sizes + anchor_centres).astype(np.float32)
         halves = (0.5 * np.exp(offsets[2:]) * anchor_sizes).astype(np.float32)
         return np.concatenate([centres - halves, centres + halves]).T

@@ -119,7 +119,7 @@ def _anchors_at_each_position(op: Operation) -> Array:
     check_corners(op, "anchors", anchors)
     image = Image.of(args.scores.dims, args.layout)
     rows, columns = np.indices((image.height, image.width), np.float32)
-    shifts = np.stack([columns * args.width_stride, rows * args.height_stride] * 2, axis=-1)
+    shifts = np.stack([columns * args.stride.width, rows * args.stride.height] * 2, axis=-1)
     return np.reshape(shifts[:, :, None] + anchors, (-1, 4))
 
 

@@ -32,12 +32,12 @@ def roi_align(op: Operation, arithmetic: Arithmetic) -> Run:
 
     def align(image: Array, box: Array) -> Array:
         extent = np.maximum(box[2:] - box[:2], 1)
-        bin_width, bin_height = extent / np.array([args.width, args.height], np.float32)
-        down = args.height_samples or math.ceil(bin_height)
-        across = args.width_samples or math.ceil(bin_width)
-        _check_sample_count(op, args.height * down * args.width * across * image.shape[2])
-        rows = _neighbours(box[1], bin_height, args.height, down, image.shape[0])
-        columns = _neighbours(box[0], bin_width, args.width, across, image.shape[1])
+        bin_width, bin_height = extent / np.array([args.size.width, args.size.height], np.float32)
+        down = args.samples.height or math.ceil(bin_height)
+        across = args.samples.width or math.ceil(bin_width)
+        _check_sample_count(op, args.size.height * down * args.size.width * across * image.shape[2])
+        rows = _neighbours(box[1], bin_height, args.size.height, down, image.shape[0])
+        columns = _neighbours(box[0], bin_width, args.size.width, across, image.shape[1])
 
         total: Array = np.zeros(())
         for (row, row_weight), (column, column_weight) in itertools.product(rows, columns):
@@ -89,7 +89,7 @@ def roi_pooling(op: Operation, arithmetic: Arithmetic) -> Run:
 
     def pool(image: Array, box: Array) -> Array:
         left, top, right, bottom = round_half_away(box)
-        return maxima(maxima(image, top, bottom, args.height), left, right, args.width)
+        return maxima(maxima(image, top, bottom, args.size.height), left, right, args.size.width)
 
     return _for_each_region(op, pool)
 
@@ -97,7 +97,7 @@ def roi_pooling(op: Operation, arithmetic: Arithmetic) -> Run:
 def _for_each_region(op: Operation, compute: Callable[[Array, Array], Array]) -> Run:
     """`compute` gets a channels-last image and a box that is measured in its elements."""
     args = op.args
-    scales = 1 / np.array([args.width_stride, args.height_stride] * 2, np.float32)
+    scales = 1 / np.array([args.stride.width, args.stride.height] * 2, np.float32)
 
     def run(x: Array, boxes: Array, batch_indices: Array) -> Array:
         x = channels_last(x, args.layout)
@@ -110,7 +110,7 @@ def _for_each_region(op: Operation, compute: Callable[[Array, Array], Array]) ->
         if not inside.all():
             box = boxes[~inside][0].tolist()
             raise BadInput(f"`boxes` holds {box}, which is not inside the image", where=op)
-        regions = np.empty((len(boxes), args.height, args.width, channels), x.dtype)
+        regions = np.empty((len(boxes), *args.size, channels), x.dtype)
         for index, box in enumerate(scaled):
             regions[index] = compute(x[batch_indices[index]], box)
         return np.moveaxis(regions, -1, 1) if args.layout == Layout.NCHW else regions

@@ -38,8 +38,8 @@ def reverse(op: Operation, arithmetic: Arithmetic) -> Run:
 
 @kernel("litert.REVERSE_SEQUENCE")
 def reverse_sequence(op: Operation, arithmetic: Arithmetic) -> Run:
-    axes = (op.args.batch_dim, op.args.seq_dim)
-    steps = op.output.dims[op.args.seq_dim]
+    axes = (op.args.batch_axis, op.args.axis)
+    steps = op.output.dims[op.args.axis]
 
     def run(x: Array, lengths: Array) -> Array:
         check_indices(op, lengths, steps + 1, "lengths")

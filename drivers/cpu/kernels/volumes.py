@@ -36,9 +36,7 @@ def conv_3d(op: Operation, arithmetic: Arithmetic) -> Run:
 def _taps(op: Operation, volume: Shape) -> list[tuple[Array, tuple[slice, ...], tuple[slice, ...]]]:
     """Each tap's matrix, the elements of `volume` that it meets, and the window's positions."""
     args = op.args
-    strides = (args.stride_d, args.stride_h, args.stride_w)
-    dilations = (args.dilation_d_factor, args.dilation_h_factor, args.dilation_w_factor)
-    slides = volume_slides(volume, args.filter, args.padding, strides, dilations)
+    slides = volume_slides(volume, args.filter, args.padding, args.stride, args.dilation)
     taps = []
     for by_axis in itertools.product(*map(taps_of, slides)):
         tap, positions, elements = zip(*by_axis, strict=True)

@@ -7,8 +7,9 @@ import numpy as np
 from hal.enums import FusedActivation, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.parameters import Tensors
+from hal.operations.requirements import nnapi_max_rank
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     COMMON_SINCE_V1_2,
     FLOAT,
@@ -39,15 +40,15 @@ def _binary(rules: Rules, x: Operand, y: Operand) -> Shape:
 
 
 def _fused_shape(rules: Rules, x: Operand, y: Operand, activation: FusedActivation) -> Shape:
-    rules.nnapi_max_rank(x)
-    rules.nnapi_max_rank(y)
+    nnapi_max_rank(rules, x)
+    nnapi_max_rank(rules, y)
     rules.type(y, x.type)
     if x.type in INT32:
         rules.nnapi(activation == FusedActivation.NONE, "`activation` must be NONE for integers")
     return rules.broadcast(x, y)
 
 
-@operation(OperationType.ADD, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
+@declare(OperationType.ADD, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
 def add(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
@@ -56,7 +57,7 @@ def add(
     return _fused_shape(rules, x, y, activation)
 
 
-@operation(
+@declare(
     OperationType.SUB,
     since={FLOAT32: V1_1, FLOAT16 | QUANT8: V1_2, QUANT8_SIGNED | INT32: V1_3},
     wider=QUANT16_SYMM | INTEGER,
@@ -78,7 +79,7 @@ def aligning_shifts(x: Operand, y: Operand, output: Operand) -> list[int]:
     return shifts if min(shifts) == 0 else []
 
 
-@operation("litert.UNSHIFTED_ADD", since=QUANT16_SYMM)
+@declare("litert.UNSHIFTED_ADD", since=QUANT16_SYMM)
 def unshifted_add(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
@@ -92,7 +93,7 @@ def unshifted_add(
     return _fused_shape(rules, x, y, activation)
 
 
-@operation("litert.UNSHIFTED_SUB", since=QUANT16_SYMM)
+@declare("litert.UNSHIFTED_SUB", since=QUANT16_SYMM)
 def unshifted_sub(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
@@ -100,7 +101,7 @@ def unshifted_sub(
     return unshifted_add(rules, x, y, activation)
 
 
-@operation(OperationType.MUL, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
+@declare(OperationType.MUL, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
 def mul(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
@@ -119,7 +120,7 @@ def mul(
     return _fused_shape(rules, x, y, activation)
 
 
-@operation(
+@declare(
     OperationType.DIV, since={FLOAT32: V1_1, FLOAT16: V1_2, INT32: V1_3}, wider=QUANTIZED | INT64
 )
 def div(
@@ -133,25 +134,25 @@ def div(
     return _fused_shape(rules, x, y, activation)
 
 
-@operation(OperationType.POW, since={FLOAT: V1_2}, wider=INT32)
+@declare(OperationType.POW, since={FLOAT: V1_2}, wider=INT32)
 def power(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Raise `x` to the power `y`."""
     return _binary(rules, x, y)
 
 
-@operation(OperationType.MAXIMUM, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
+@declare(OperationType.MAXIMUM, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
 def maximum(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The larger of each pair of elements. `litert.MAXIMUM` ignores scales and zero points."""
     return _binary(rules, x, y)
 
 
-@operation(OperationType.MINIMUM, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
+@declare(OperationType.MINIMUM, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
 def minimum(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The smaller of each pair of elements. `litert.MINIMUM` ignores scales and zero points."""
     return _binary(rules, x, y)
 
 
-@operation(OperationType.PRELU, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
+@declare(OperationType.PRELU, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
 def prelu(rules: Rules, x: Operand, alpha: Operand) -> Shape:
     """Scale negative elements by `alpha`; keep the others. A 16-bit `x` has an 8-bit `alpha`."""
     rules.output(x.type)
@@ -159,43 +160,43 @@ def prelu(rules: Rules, x: Operand, alpha: Operand) -> Shape:
     return rules.broadcast(x, alpha)
 
 
-@operation("litert.SQUARED_DIFFERENCE", since=FLOAT | INT32 | QUANT8_SIGNED)
+@declare("litert.SQUARED_DIFFERENCE", since=FLOAT | INT32 | QUANT8_SIGNED)
 def squared_difference(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The square of `x - y`."""
     return _binary(rules, x, y)
 
 
-@operation("litert.FLOOR_DIV", since=FLOAT | INTEGER)
+@declare("litert.FLOOR_DIV", since=FLOAT | INTEGER)
 def floor_div(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Divide `x` by `y` and round down. An integer divided by zero is zero."""
     return _binary(rules, x, y)
 
 
-@operation("litert.FLOOR_MOD", since=FLOAT | INTEGER)
+@declare("litert.FLOOR_MOD", since=FLOAT | INTEGER)
 def floor_mod(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The remainder of `litert.FLOOR_DIV`, which has the sign of `y`."""
     return _binary(rules, x, y)
 
 
-@operation("litert.ATAN2", since=FLOAT)
+@declare("litert.ATAN2", since=FLOAT)
 def atan2(rules: Rules, y: Operand, x: Operand) -> Shape:
     """The angle of the point (`x`, `y`), in radians."""
     return _binary(rules, y, x)
 
 
-@operation("litert.BITWISE_XOR", since=INTEGER)
+@declare("litert.BITWISE_XOR", since=INTEGER)
 def bitwise_xor(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The bits in which two integers differ."""
     return _binary(rules, x, y)
 
 
-@operation("litert.RIGHT_SHIFT", since=INTEGER)
+@declare("litert.RIGHT_SHIFT", since=INTEGER)
 def right_shift(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Shift `x` right by `y` bits, keeping its sign. `y` is clamped to the width of the type."""
     return _binary(rules, x, y)
 
 
-@operation("litert.ADD_N", since=FLOAT | INT32)
+@declare("litert.ADD_N", since=FLOAT | INT32)
 def add_n(rules: Rules, tensors: Tensors) -> Shape:
     """Add tensors of one shape."""
     rules.require(len(tensors) > 0, "needs at least one tensor")

@@ -9,11 +9,11 @@ from hal.operations.movement import MOVABLE
 from hal.operations.parameters import IntRows, Ints
 from hal.operations.requirements import divided, require_at_least, require_entries, require_pairs
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import V1_0, V1_1, V1_2, float_and_quant8_since
 
 
-@operation(OperationType.DEPTH_TO_SPACE, since=float_and_quant8_since(V1_0), wider=MOVABLE)
+@declare(OperationType.DEPTH_TO_SPACE, since=float_and_quant8_since(V1_0), wider=MOVABLE)
 def depth_to_space(
     rules: Rules, x: Operand, block_size: int, *, layout: Layout = Layout.NHWC
 ) -> Shape:
@@ -26,7 +26,7 @@ def depth_to_space(
     return _image(batch, (height * block_size, width * block_size), channels, layout)
 
 
-@operation(OperationType.SPACE_TO_DEPTH, since=float_and_quant8_since(V1_0), wider=MOVABLE)
+@declare(OperationType.SPACE_TO_DEPTH, since=float_and_quant8_since(V1_0), wider=MOVABLE)
 def space_to_depth(
     rules: Rules, x: Operand, block_size: int, *, layout: Layout = Layout.NHWC
 ) -> Shape:
@@ -40,7 +40,7 @@ def space_to_depth(
     return _image(batch, (height, width), channels * block_size * block_size, layout)
 
 
-@operation(OperationType.SPACE_TO_BATCH_ND, since=float_and_quant8_since(V1_1), wider=MOVABLE)
+@declare(OperationType.SPACE_TO_BATCH_ND, since=float_and_quant8_since(V1_1), wider=MOVABLE)
 def space_to_batch_nd(
     rules: Rules,
     x: Operand,
@@ -64,7 +64,7 @@ def space_to_batch_nd(
     return _image(batch * math.prod(block_shape), space, channels, layout)
 
 
-@operation(OperationType.BATCH_TO_SPACE_ND, since=float_and_quant8_since(V1_1))
+@declare(OperationType.BATCH_TO_SPACE_ND, since=float_and_quant8_since(V1_1))
 def batch_to_space_nd(
     rules: Rules, x: Operand, block_shape: Ints, *, layout: Layout = Layout.NHWC
 ) -> Shape:
@@ -74,7 +74,7 @@ def batch_to_space_nd(
     return _interleaved(rules, x, block_shape, ((0, 0), (0, 0)), layout)
 
 
-@operation("litert.BATCH_TO_SPACE_ND", since=MOVABLE)
+@declare("litert.BATCH_TO_SPACE_ND", since=MOVABLE)
 def litert_batch_to_space_nd(rules: Rules, x: Operand, block_shape: Ints, crops: IntRows) -> Shape:
     """As BATCH_TO_SPACE_ND for one or two spatial axes, whose ends are then cut off by `crops`."""
     rules.output_like(x)

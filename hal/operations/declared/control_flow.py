@@ -8,18 +8,17 @@ from hal.graph import Graph
 from hal.operand import Operand, Shape
 from hal.operations.parameters import OperandListCodec, SubgraphCodec
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import ANY_TENSOR, BOOL8, NO_TYPES, PER_CHANNEL, V1_3
 from hal.unknown import UNKNOWN
 
 Subgraph = Annotated[Graph, SubgraphCodec()]
 Operands = Annotated[
-    tuple[Operand, ...],
-    OperandListCodec(frozenset(OperandType) - {OperandType.SUBGRAPH}, "operands"),
+    tuple[Operand, ...], OperandListCodec(frozenset(OperandType) - {OperandType.SUBGRAPH})
 ]
 
 
-@operation(OperationType.IF, since={BOOL8: V1_3}, wider=NO_TYPES)
+@declare(OperationType.IF, since={BOOL8: V1_3}, wider=NO_TYPES)
 def if_(
     rules: Rules,
     condition: Operand,
@@ -34,11 +33,11 @@ def if_(
         _check_agree(rules, branch.inputs, operands, f"the inputs of `{name}`")
         _check_agree(rules, branch.outputs, outputs, f"the outputs of `{name}`")
     return [
-        _common_shape(*pair) for pair in zip(then_graph.outputs, else_graph.outputs, strict=True)
+        _shape_of_either(*pair) for pair in zip(then_graph.outputs, else_graph.outputs, strict=True)
     ]
 
 
-@operation(OperationType.WHILE, since={ANY_TENSOR - PER_CHANNEL: V1_3}, wider=NO_TYPES)
+@declare(OperationType.WHILE, since={ANY_TENSOR - PER_CHANNEL: V1_3}, wider=NO_TYPES)
 def while_(
     rules: Rules, condition_graph: Subgraph, body_graph: Subgraph, operands: Operands
 ) -> list[Shape | None]:
@@ -59,7 +58,7 @@ def while_(
     _check_agree(rules, body_graph.inputs, operands, "the inputs of `body_graph`")
     _check_agree(rules, body_graph.outputs, body_graph.inputs[:carried], "the body's outputs")
     _check_agree(rules, body_graph.outputs[:count], outputs, "the outputs of `body_graph`")
-    return [_common_shape(operands[i], body_graph.outputs[i]) for i in range(count)]
+    return [_shape_of_either(operands[i], body_graph.outputs[i]) for i in range(count)]
 
 
 def _check_condition(rules: Rules, condition: Operand, name: str) -> None:
@@ -81,7 +80,7 @@ def _check_agree(
         )
 
 
-def _common_shape(one: Operand, other: Operand) -> Shape | None:
+def _shape_of_either(one: Operand, other: Operand) -> Shape | None:
     """What is known of a result that may be either operand."""
     if one.shape is None or other.shape is None or one.rank != other.rank:
         return None

@@ -5,8 +5,9 @@ import math
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.parameters import Float32
+from hal.operations.requirements import nnapi_max_rank
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     BOOL8,
     COMMON_TYPES,
@@ -29,10 +30,11 @@ from hal.operations.type_sets import (
 
 _CONVERTIBLE = FLOAT | INT32 | QUANT8
 _REQUANTIZABLE = QUANTIZED | INT32 | {OperandType.TENSOR_INT16}
+_PLAIN_NUMBERS = FLOAT | INT32 | EXTENSION_TYPES
 _COPYABLE = BOOL8 | QUANT8_SIGNED | QUANT8_SYMM | QUANT16_SYMM | QUANT16_ASYMM
 
 
-@operation(OperationType.QUANTIZE, since={FLOAT: V1_2}, wider=QUANTIZED)
+@declare(OperationType.QUANTIZE, since={FLOAT: V1_2}, wider=QUANTIZED)
 def quantize(rules: Rules, x: Operand) -> Shape:
     """`round(x / scale) + zero_point`, clamped to the output's type.
 
@@ -45,7 +47,7 @@ def quantize(rules: Rules, x: Operand) -> Shape:
     return x.dims
 
 
-@operation("litert.REQUANTIZE", since=_REQUANTIZABLE)
+@declare("litert.REQUANTIZE", since=_REQUANTIZABLE)
 def requantize(
     rules: Rules,
     x: Operand,
@@ -64,7 +66,7 @@ def requantize(
     return x.dims
 
 
-@operation(
+@declare(
     OperationType.DEQUANTIZE,
     since={QUANT8: V1_0, QUANT8_SYMM | PER_CHANNEL: V1_2, QUANT8_SIGNED: V1_3},
     wider=QUANT16_SYMM | FLOAT16,
@@ -72,11 +74,11 @@ def requantize(
 def dequantize(rules: Rules, x: Operand) -> Shape:
     """`(x - zero_point) * scale`. `litert.DEQUANTIZE` also widens float16."""
     rules.output(FLOAT)
-    rules.nnapi_max_rank(x)
+    nnapi_max_rank(rules, x)
     return x.dims
 
 
-@operation(OperationType.CAST, since={_CONVERTIBLE: V1_2, _COPYABLE: V1_3}, wider=EXTENSION_TYPES)
+@declare(OperationType.CAST, since={_CONVERTIBLE: V1_2, _COPYABLE: V1_3}, wider=EXTENSION_TYPES)
 def cast(rules: Rules, x: Operand) -> Shape:
     """Convert the stored numbers to the output's type, ignoring scales and zero points.
 
@@ -90,7 +92,23 @@ def cast(rules: Rules, x: Operand) -> Shape:
     return x.dims
 
 
-@operation("litert.FAKE_QUANT", since=FLOAT32)
+@declare("litert.BITCAST", since=_PLAIN_NUMBERS)
+def bitcast(rules: Rules, x: Operand) -> Shape:
+    """Read the same bytes as the output's type.
+
+    A narrower type adds a last axis, for the parts of each element. A wider one removes that axis.
+    """
+    output = rules.output(_PLAIN_NUMBERS)
+    old_size, new_size = x.dtype.itemsize, output.dtype.itemsize
+    if new_size == old_size:
+        return x.dims
+    if new_size < old_size:
+        return (*x.dims, old_size // new_size)
+    rules.shape(x, (*x.dims[:-1], new_size // old_size))
+    return x.dims[:-1]
+
+
+@declare("litert.FAKE_QUANT", since=FLOAT32)
 def fake_quant(rules: Rules, x: Operand, min: Float32, max: Float32, num_bits: int = 8) -> Shape:
     """Round to `2 ** num_bits` levels from `min` to `max`, moved so that zero is one of them."""
     rules.output(x.type)
@@ -104,7 +122,7 @@ def fake_quant(rules: Rules, x: Operand, min: Float32, max: Float32, num_bits: i
     return x.dims
 
 
-@operation(OperationType.CAST_EX, since=COMMON_TYPES | BOOL8)
+@declare(OperationType.CAST_EX, since=COMMON_TYPES | BOOL8)
 def cast_ex(rules: Rules, x: Operand) -> Shape:
     """Convert to the output's type, applying the scales and zero points that CAST ignores.
 

@@ -14,7 +14,6 @@ from hal.operations.parameters import (
     ExplicitPadding,
     HeightWidth,
     IntTensorCodec,
-    OptionalWeights,
     Padding,
     PaddingCodec,
     Pair,
@@ -23,7 +22,7 @@ from hal.operations.parameters import (
 )
 from hal.operations.requirements import require_at_least
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import QUANT16_SYMM, V1_0, V1_2, float_and_quant8_since
 from hal.operations.weighted import check_bias_length, check_weights_and_bias
 from hal.operations.windows import (
@@ -38,12 +37,12 @@ from hal.operations.windows import (
 NO_PADDING = ExplicitPadding(0, 0, 0, 0)
 
 
-@operation(OperationType.CONV_2D, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(OperationType.CONV_2D, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def conv_2d(
     rules: Rules,
     x: Operand,
     filter: Weights,
-    bias: OptionalWeights,
+    bias: Weights | None,
     padding: Padding = PaddingCode.SAME,
     stride: Pair = ONE_BY_ONE,
     activation: FusedActivation = FusedActivation.NONE,
@@ -57,12 +56,12 @@ def conv_2d(
     return _output_shape(rules, image, filter.dims[0], filter, padding, stride, dilation, layout)
 
 
-@operation(OperationType.DEPTHWISE_CONV_2D, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(OperationType.DEPTHWISE_CONV_2D, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def depthwise_conv_2d(
     rules: Rules,
     x: Operand,
     filter: Weights,
-    bias: OptionalWeights,
+    bias: Weights | None,
     padding: Padding = PaddingCode.SAME,
     stride: Pair = ONE_BY_ONE,
     multiplier: int = 1,
@@ -87,12 +86,12 @@ def depthwise_conv_2d(
     return _output_shape(rules, image, channels, filter, padding, stride, dilation, layout)
 
 
-@operation(OperationType.GROUPED_CONV_2D, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
+@declare(OperationType.GROUPED_CONV_2D, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
 def grouped_conv_2d(
     rules: Rules,
     x: Operand,
     filter: Weights,
-    bias: OptionalWeights,
+    bias: Weights | None,
     padding: Padding = PaddingCode.SAME,
     stride: Pair = ONE_BY_ONE,
     groups: int = 1,
@@ -124,20 +123,20 @@ class OutputPadding(NamedTuple):
 
 
 class TransposePaddingCodec(PaddingCodec):
-    """Python gives (output shape, `PaddingCode`), one number, or (top, bottom, left, right)."""
+    """The output's shape and a `PaddingCode`, or four amounts as in `PaddingCodec`."""
 
     forms = ((INT_TENSOR, INT_SCALAR), (INT_SCALAR,) * 4)
-    label = f"the output's shape as a 1-D TENSOR_INT32, then {PaddingCodec.label}"
+    label = "(output shape, SAME or VALID), one number for all sides, or (top, bottom, left, right)"
 
     _shape_codec = IntTensorCodec(rank=1)
 
     def decode(self, operands: Sequence[Operand]) -> Any:
         if len(operands) == 4:
-            left, right, top, bottom = (int(operand.data) for operand in operands)
+            padding = ExplicitPadding.of(operands)
             # Negative padding at the far sides adds to the output what the stride left out.
-            if min(left, top) < 0:
+            if min(padding.left, padding.top) < 0:
                 raise InvalidModel("cannot be negative at the top or the left")
-            return ExplicitPadding(top, bottom, left, right)
+            return padding
         shape = self._shape_codec.decode(operands[:1]) or ()
         if len(shape) != 4:
             raise InvalidModel(f"the output shape must have 4 sizes, not {len(shape)}")
@@ -158,12 +157,12 @@ class TransposePaddingCodec(PaddingCodec):
 TransposePadding = Annotated[OutputPadding | ExplicitPadding, TransposePaddingCodec()]
 
 
-@operation(OperationType.TRANSPOSE_CONV_2D, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
+@declare(OperationType.TRANSPOSE_CONV_2D, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
 def transpose_conv_2d(
     rules: Rules,
     x: Operand,
     filter: Weights,
-    bias: OptionalWeights,
+    bias: Weights | None,
     padding: TransposePadding = NO_PADDING,
     stride: Pair = ONE_BY_ONE,
     activation: FusedActivation = FusedActivation.NONE,

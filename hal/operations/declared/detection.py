@@ -4,17 +4,17 @@ from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.parameters import Float32, Weights
 from hal.operations.rules import Rules
-from hal.operations.table import operation
-from hal.operations.type_sets import FLOAT, FLOAT32, QUANT8, QUANT8_SIGNED
+from hal.operations.table import declare
+from hal.operations.type_sets import FLOAT, FLOAT32, QUANT8, QUANT8_SIGNED, V1_2
 
 _FLOAT32_OR_QUANT8 = FLOAT32 | QUANT8 | QUANT8_SIGNED
 
 
-@operation(OperationType.DETECTION_POSTPROCESSING, since=FLOAT)
+@declare(OperationType.DETECTION_POSTPROCESSING, since={FLOAT: V1_2})
 def detection_postprocessing(
     rules: Rules,
     scores: Operand,
-    boxes: Operand,
+    deltas: Operand,
     anchors: Weights,
     y_scale: float,
     x_scale: float,
@@ -28,7 +28,7 @@ def detection_postprocessing(
     iou_threshold: float,
     background_in_labels: bool = False,
 ) -> list[Shape]:
-    """Decode `boxes` against `anchors`, and keep the best that do not overlap.
+    """Move `anchors` by `deltas` (dy, dx, dh, dw), and keep the best boxes that do not overlap.
 
     Gives scores, boxes, classes and the number of rows in use. Column 0 of `scores` is the
     background. A score must exceed `score_threshold`, and an overlap of `iou_threshold` or more
@@ -36,13 +36,13 @@ def detection_postprocessing(
     """
     for output_type in (scores.type,) * 2 + (OperandType.TENSOR_INT32,) * 2:
         rules.output(output_type)
-    rules.type(boxes, scores.type)
+    rules.type(deltas, scores.type)
     rules.type(anchors, scores.type)
     rules.positive(y_scale=y_scale, x_scale=x_scale, h_scale=h_scale, w_scale=w_scale)
     rules.positive(max_detections=max_detections)
     rules.require(score_threshold >= 0, "`score_threshold` cannot be negative")
     rules.require(iou_threshold >= 0, "`iou_threshold` cannot be negative")
-    batches, columns = _check_predictions(rules, boxes, scores, anchors)
+    batches, columns = _check_predictions(rules, deltas, scores, anchors)
     rules.require(columns >= 2, "needs a column for the background and one for a class", scores)
     if regular_nms:
         rules.positive(detections_per_class=detections_per_class)
@@ -53,10 +53,10 @@ def detection_postprocessing(
     return [(batches, rows), (batches, rows, 4), (batches, rows), (batches,)]
 
 
-@operation("litert.DETECTION_POSTPROCESS", since=_FLOAT32_OR_QUANT8)
+@declare("litert.DETECTION_POSTPROCESS", since=_FLOAT32_OR_QUANT8)
 def detection_postprocess(
     rules: Rules,
-    boxes: Operand,
+    deltas: Operand,
     scores: Operand,
     anchors: Weights,
     max_detections: int,
@@ -71,7 +71,7 @@ def detection_postprocess(
     w_scale: Float32,
     regular_nms: bool = False,
 ) -> list[Shape]:
-    """Decode `boxes` against `anchors`, and keep the best that do not overlap, as Arm NN does.
+    """Move `anchors` by `deltas`, and keep the best boxes that do not overlap, as Arm NN does.
 
     Gives boxes (ymin, xmin, ymax, xmax), classes, scores and the number of boxes kept, all as
     float32, with zeros in unused rows. `scores` may have a first column for the background. A score
@@ -97,7 +97,7 @@ def detection_postprocess(
         (iou_threshold > 0) & (iou_threshold <= 1),
         f"`iou_threshold` must be above 0 and at most 1, not {iou_threshold:g}",
     )
-    batches, columns = _check_predictions(rules, boxes, scores, anchors)
+    batches, columns = _check_predictions(rules, deltas, scores, anchors)
     rules.require(batches == 1, f"must have a batch of 1, not {batches}", scores)
     rules.require(
         (columns == num_classes) | (columns == num_classes + 1),
@@ -111,15 +111,15 @@ def detection_postprocess(
 
 
 def _check_predictions(
-    rules: Rules, boxes: Operand, scores: Operand, anchors: Operand
+    rules: Rules, deltas: Operand, scores: Operand, anchors: Operand
 ) -> tuple[int, int]:
     """The batch size, and the number of scores that each anchor has."""
     rules.rank(scores, 3)
-    rules.rank(boxes, 3)
+    rules.rank(deltas, 3)
     batches, anchor_count, columns = scores.dims
     # Values past the first four, such as key points, are ignored.
-    values_per_box = boxes.dims[2]
-    rules.require(values_per_box >= 4, "needs at least 4 values for each anchor", boxes)
-    rules.shape(boxes, (batches, anchor_count, values_per_box))
+    values_per_box = deltas.dims[2]
+    rules.require(values_per_box >= 4, "needs at least 4 values for each anchor", deltas)
+    rules.shape(deltas, (batches, anchor_count, values_per_box))
     rules.shape(anchors, (anchor_count, 4))
     return batches, columns

@@ -9,7 +9,7 @@ from hal.operations.movement import MOVABLE, OneInt, inserted, spliced
 from hal.operations.parameters import Ints, Tensors
 from hal.operations.requirements import divided, nnapi_rank, require_at_least, require_entries
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     COMMON_SINCE_V1_2,
     COMMON_TYPES,
@@ -21,7 +21,7 @@ from hal.operations.type_sets import (
 from hal.unknown import UNKNOWN
 
 
-@operation(OperationType.CONCATENATION, since=float_and_quant8_since(V1_0), wider=MOVABLE)
+@declare(OperationType.CONCATENATION, since=float_and_quant8_since(V1_0), wider=MOVABLE)
 def concatenation(rules: Rules, tensors: Tensors, axis: int) -> Shape:
     """Join tensors along an axis. Quantised ones are rescaled to the output's scale."""
     rules.require(bool(tensors), "needs at least one tensor")
@@ -38,7 +38,7 @@ def concatenation(rules: Rules, tensors: Tensors, axis: int) -> Shape:
     return spliced(common, axis, sum(tensor.dims[axis] for tensor in tensors))
 
 
-@operation(OperationType.PACK, since={COMMON_TYPES: LEVEL_6}, wider=MOVABLE)
+@declare(OperationType.PACK, since={COMMON_TYPES: LEVEL_6}, wider=MOVABLE)
 def pack(rules: Rules, axis: int, tensors: Tensors) -> Shape:
     """Stack tensors of one shape along a new axis."""
     rules.require(bool(tensors), "needs at least one tensor")
@@ -46,15 +46,14 @@ def pack(rules: Rules, axis: int, tensors: Tensors) -> Shape:
     rules.output_like(first)
     for tensor in tensors:
         rules.type(tensor, first.type)
-        if tensor.is_quantized:
-            rules.same_quantization(tensor, first)
+        rules.quantization(tensor, first.scale, first.zero_point)
         nnapi_rank(rules, tensor)
     rules.nnapi(axis >= 0, f"`axis` must be 0 or more, not {axis}")
     common = _common_shape(rules, tensors, first.dims)
     return inserted(common, rules.axis(axis, len(common) + 1), len(tensors))
 
 
-@operation(OperationType.SPLIT, since=COMMON_SINCE_V1_2, wider=MOVABLE)
+@declare(OperationType.SPLIT, since=COMMON_SINCE_V1_2, wider=MOVABLE)
 def split(rules: Rules, x: Operand, axis: int, num_splits: int) -> list[Shape]:
     """Cut an axis into equal parts, with an output for each."""
     count = _state_parts(rules, x, num_splits)
@@ -63,7 +62,7 @@ def split(rules: Rules, x: Operand, axis: int, num_splits: int) -> list[Shape]:
     return [spliced(x.dims, axis, size)] * count
 
 
-@operation("litert.SPLIT_V", since=MOVABLE)
+@declare("litert.SPLIT_V", since=MOVABLE)
 def split_v(rules: Rules, x: Operand, sizes: Ints, axis: OneInt) -> list[Shape]:
     """Cut an axis into parts of these sizes. One can be -1, which takes what the others leave."""
     _state_parts(rules, x, len(sizes) if isinstance(sizes, tuple) else UNKNOWN)
@@ -78,16 +77,16 @@ def split_v(rules: Rules, x: Operand, sizes: Ints, axis: OneInt) -> list[Shape]:
     return [spliced(x.dims, axis, left if size == -1 else size) for size in sizes]
 
 
-@operation("litert.UNPACK", since=MOVABLE)
-def unpack(rules: Rules, x: Operand, num: int, axis: int = 0) -> list[Shape]:
-    """Remove an axis of size `num`, with an output for each position on it."""
-    count = _state_parts(rules, x, num)
+@declare("litert.UNPACK", since=MOVABLE)
+def unpack(rules: Rules, x: Operand, num_splits: int, axis: int = 0) -> list[Shape]:
+    """Remove an axis of size `num_splits`, with an output for each position on it."""
+    count = _state_parts(rules, x, num_splits)
     axis = rules.axis(axis, len(x.dims))
     rules.shape(x, spliced(x.dims, axis, count))
     return [spliced(x.dims, axis)] * count
 
 
-@operation(OperationType.TILE, since=COMMON_SINCE_V1_2, wider=MOVABLE)
+@declare(OperationType.TILE, since=COMMON_SINCE_V1_2, wider=MOVABLE)
 def tile(rules: Rules, x: Operand, multiples: Ints) -> Shape:
     """Repeat a tensor `multiples[i]` times along each axis i."""
     rules.output_like(x)
@@ -97,7 +96,7 @@ def tile(rules: Rules, x: Operand, multiples: Ints) -> Shape:
     return tuple(size * times for size, times in zip(x.dims, multiples, strict=True))
 
 
-@operation("litert.BROADCAST_TO", since=MOVABLE)
+@declare("litert.BROADCAST_TO", since=MOVABLE)
 def broadcast_to(rules: Rules, x: Operand, shape: Ints) -> Shape:
     """Repeat a tensor along its axes of size 1, and along new leading ones, to fill `shape`."""
     rules.output_like(x)

@@ -7,11 +7,11 @@ from hal.operand import Operand, Shape
 from hal.operations.movement import MOVABLE, OneInt, spliced
 from hal.operations.requirements import require_at_least, require_min_rank
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import BOOL8, COMMON_SINCE_V1_2, COMMON_TYPES, INT32
 
 
-@operation(OperationType.TOPK_V2, since=COMMON_SINCE_V1_2)
+@declare(OperationType.TOPK_V2, since=COMMON_SINCE_V1_2)
 def topk_v2(rules: Rules, x: Operand, k: int) -> list[Shape]:
     """Give the `k` largest elements along the last axis, largest first, and their indices.
 
@@ -22,13 +22,13 @@ def topk_v2(rules: Rules, x: Operand, k: int) -> list[Shape]:
     return _top_shapes(rules, x, k, fewest=1)
 
 
-@operation(OperationType.TOPK_V2_EX, since=COMMON_TYPES)
+@declare(OperationType.TOPK_V2_EX, since=COMMON_TYPES)
 def topk_v2_ex(rules: Rules, x: Operand, k: int) -> list[Shape]:
     """As TOPK_V2, but of equal elements the one with the lower index comes first."""
     return topk_v2(rules, x, k)
 
 
-@operation("litert.TOPK_V2", since=MOVABLE - BOOL8)
+@declare("litert.TOPK_V2", since=MOVABLE - BOOL8)
 def litert_topk_v2(rules: Rules, x: Operand, k: OneInt) -> list[Shape]:
     """As TOPK_V2_EX, with `k` in a tensor."""
     rules.output_like(x)
@@ -39,7 +39,7 @@ def litert_topk_v2(rules: Rules, x: Operand, k: OneInt) -> list[Shape]:
     return shapes
 
 
-@operation(OperationType.TENSORFLOW_MAX_EX, since=COMMON_TYPES)
+@declare(OperationType.TENSORFLOW_MAX_EX, since=COMMON_TYPES)
 def tensorflow_max_ex(rules: Rules, x: Operand, axis: int) -> Shape:
     """Reduce an axis to its largest element, and remove it. A vector gives shape [1]."""
     rules.output_like(x)

@@ -3,7 +3,7 @@
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     BOOL8,
     COMMON_SINCE_V1_2,
@@ -28,55 +28,55 @@ def _predicate(rules: Rules, x: Operand, y: Operand) -> Shape:
     return rules.broadcast(x, y)
 
 
-@operation(OperationType.EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
 def equal(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` equals `y`."""
     return _predicate(rules, x, y)
 
 
-@operation(OperationType.NOT_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.NOT_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
 def not_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` differs from `y`."""
     return _predicate(rules, x, y)
 
 
-@operation(OperationType.LESS, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.LESS, since=_COMPARISON_LEVELS, wider=_WIDER)
 def less(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` is less than `y`."""
     return _predicate(rules, x, y)
 
 
-@operation(OperationType.LESS_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.LESS_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
 def less_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` is at most `y`."""
     return _predicate(rules, x, y)
 
 
-@operation(OperationType.GREATER, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.GREATER, since=_COMPARISON_LEVELS, wider=_WIDER)
 def greater(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` is greater than `y`."""
     return _predicate(rules, x, y)
 
 
-@operation(OperationType.GREATER_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.GREATER_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
 def greater_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` is at least `y`."""
     return _predicate(rules, x, y)
 
 
-@operation(OperationType.LOGICAL_AND, since={BOOL8: V1_2})
+@declare(OperationType.LOGICAL_AND, since={BOOL8: V1_2})
 def logical_and(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether both are true."""
     return _predicate(rules, x, y)
 
 
-@operation(OperationType.LOGICAL_OR, since={BOOL8: V1_2})
+@declare(OperationType.LOGICAL_OR, since={BOOL8: V1_2})
 def logical_or(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether either is true."""
     return _predicate(rules, x, y)
 
 
-@operation(OperationType.LOGICAL_NOT, since={BOOL8: V1_2})
+@declare(OperationType.LOGICAL_NOT, since={BOOL8: V1_2})
 def logical_not(rules: Rules, x: Operand) -> Shape:
     """Whether each element is false."""
     rules.output(x.type)
@@ -89,7 +89,7 @@ def _selection_types(rules: Rules, condition: Operand, x: Operand, y: Operand) -
     rules.type(y, x.type)
 
 
-@operation(
+@declare(
     OperationType.SELECT,
     since=COMMON_SINCE_V1_2,
     wider=_WIDER | BOOL8,
@@ -108,7 +108,7 @@ def select(rules: Rules, condition: Operand, x: Operand, y: Operand) -> Shape:
     return x.dims
 
 
-@operation("litert.SELECT_V2", since=FLOAT | INTEGER | QUANTIZED | BOOL8, typed_by="x")
+@declare("litert.SELECT_V2", since=FLOAT | INTEGER | QUANTIZED | BOOL8, typed_by="x")
 def select_v2(rules: Rules, condition: Operand, x: Operand, y: Operand) -> Shape:
     """Take `x` where `condition` is true and `y` elsewhere, with broadcasting.
 

@@ -5,7 +5,7 @@ from hal.operand import Operand, Shape
 from hal.operations.movement import INDICES, MOVABLE, spliced
 from hal.operations.requirements import nnapi_rank, require_min_rank
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     COMMON_SINCE_V1_2,
     COMMON_TYPES,
@@ -25,7 +25,7 @@ from hal.operations.type_sets import (
 _HYBRID_TABLES = QUANT8 | QUANT8_SIGNED | QUANT8_SYMM | PER_CHANNEL
 
 
-@operation(OperationType.GATHER, since=COMMON_SINCE_V1_2)
+@declare(OperationType.GATHER, since=COMMON_SINCE_V1_2)
 def gather(rules: Rules, x: Operand, axis: int, indices: Operand) -> Shape:
     """Take the slices at `indices` along an axis, which the indices' shape replaces."""
     rules.output_like(x)
@@ -34,13 +34,13 @@ def gather(rules: Rules, x: Operand, axis: int, indices: Operand) -> Shape:
     return spliced(x.dims, rules.axis(axis, len(x.dims)), *indices.dims)
 
 
-@operation(OperationType.GATHER_EX, since=COMMON_TYPES)
+@declare(OperationType.GATHER_EX, since=COMMON_TYPES)
 def gather_ex(rules: Rules, x: Operand, indices: Operand, axis: int = 0) -> Shape:
     """As GATHER, with the indices before the axis."""
     return gather(rules, x, axis, indices)
 
 
-@operation("litert.GATHER", since=MOVABLE)
+@declare("litert.GATHER", since=MOVABLE)
 def litert_gather(
     rules: Rules, x: Operand, indices: Operand, axis: int = 0, batch_dims: int = 0
 ) -> Shape:
@@ -55,7 +55,7 @@ def litert_gather(
     return spliced(x.dims, axis, *indices.dims[shared:])
 
 
-@operation("litert.GATHER_ND", since=MOVABLE)
+@declare("litert.GATHER_ND", since=MOVABLE)
 def gather_nd(rules: Rules, x: Operand, indices: Operand) -> Shape:
     """Take the slices whose leading coordinates lie along the last axis of `indices`."""
     rules.output_like(x)
@@ -63,7 +63,7 @@ def gather_nd(rules: Rules, x: Operand, indices: Operand) -> Shape:
     return indexed_shape(rules, x.dims, indices)
 
 
-@operation(
+@declare(
     OperationType.EMBEDDING_LOOKUP,
     since={FLOAT32: V1_0, INT32 | QUANT8: V1_2, FLOAT16 | QUANT8_SIGNED: V1_3},
     wider=MOVABLE | PER_CHANNEL,
@@ -72,7 +72,7 @@ def gather_nd(rules: Rules, x: Operand, indices: Operand) -> Shape:
 def embedding_lookup(rules: Rules, indices: Operand, x: Operand) -> Shape:
     """Take the rows of `x` at `indices`. LiteRT can also give an 8-bit table's rows as floats."""
     if rules.widened and x.type in _HYBRID_TABLES:
-        rules.output(FLOAT | ({x.type} & MOVABLE), (x.scale, x.zero_point), nnapi_only=True)
+        rules.nnapi_output(FLOAT | ({x.type} & MOVABLE), (x.scale, x.zero_point))
     else:
         rules.output_like(x)
     rules.type(indices, INT32)
@@ -82,7 +82,7 @@ def embedding_lookup(rules: Rules, indices: Operand, x: Operand) -> Shape:
     return (*indices.dims, *x.dims[1:])
 
 
-@operation(
+@declare(
     OperationType.HASHTABLE_LOOKUP,
     since={FLOAT32 | INT32 | QUANT8: V1_0},
     wider=MOVABLE,
@@ -95,7 +95,7 @@ def hashtable_lookup(rules: Rules, lookups: Operand, keys: Operand, x: Operand) 
     """
     rules.output_like(x)
     hit_types = QUANT8 | {OperandType.TENSOR_UINT8} if rules.widened else QUANT8
-    rules.output(hit_types, (1.0, 0), nnapi_only=True)
+    rules.nnapi_output(hit_types, (1.0, 0))
     for operand in (lookups, keys):
         rules.type(operand, INT32)
         rules.rank(operand, 1)

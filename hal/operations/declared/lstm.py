@@ -11,7 +11,7 @@ from hal.operations.lstm_cell import (
     check_cell,
     check_clips,
 )
-from hal.operations.parameters import OptionalTensor, OptionalWeights
+from hal.operations.parameters import Weights
 from hal.operations.recurrent_rules import (
     RecurrentActivation,
     backward_and_aux_sizes,
@@ -22,12 +22,17 @@ from hal.operations.recurrent_rules import (
     weight_types,
 )
 from hal.operations.rules import Rules
-from hal.operations.table import operation
-from hal.operations.type_sets import FLOAT, FLOAT16, FLOAT32, NO_TYPES, V1_0, V1_2
+from hal.operations.table import declare
+from hal.operations.type_sets import (
+    FLOAT,
+    FLOAT_SINCE_V1_0,
+    NO_TYPES,
+    V1_2,
+)
 from hal.unknown import UNKNOWN
 
 
-@operation(OperationType.LSTM, since={FLOAT32: V1_0, FLOAT16: V1_2}, wider=NO_TYPES)
+@declare(OperationType.LSTM, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
 def lstm(
     rules: Rules,
     x: Operand,
@@ -35,8 +40,8 @@ def lstm(
     recurrent_weights: PerGate,
     peephole_weights: Peepholes,
     biases: PerGate,
-    projection_weights: OptionalWeights,
-    projection_bias: OptionalWeights,
+    projection_weights: Weights | None,
+    projection_bias: Weights | None,
     output_state: Operand,
     cell_state: Operand,
     activation: RecurrentActivation = RecurrentActivation.TANH,
@@ -65,7 +70,7 @@ def lstm(
     return [(batches, size) for size in (gate_count * units, outputs, units, outputs)]
 
 
-@operation(OperationType.UNIDIRECTIONAL_SEQUENCE_LSTM, since=FLOAT, wider=NO_TYPES)
+@declare(OperationType.UNIDIRECTIONAL_SEQUENCE_LSTM, since={FLOAT: V1_2}, wider=NO_TYPES)
 def unidirectional_sequence_lstm(
     rules: Rules,
     x: Operand,
@@ -73,8 +78,8 @@ def unidirectional_sequence_lstm(
     recurrent_weights: PerGate,
     peephole_weights: Peepholes,
     biases: PerGate,
-    projection_weights: OptionalWeights,
-    projection_bias: OptionalWeights,
+    projection_weights: Weights | None,
+    projection_bias: Weights | None,
     output_state: Operand,
     cell_state: Operand,
     activation: RecurrentActivation = RecurrentActivation.TANH,
@@ -100,7 +105,7 @@ def unidirectional_sequence_lstm(
     return shapes[:count]
 
 
-@operation(OperationType.BIDIRECTIONAL_SEQUENCE_LSTM, since=FLOAT, wider=NO_TYPES)
+@declare(OperationType.BIDIRECTIONAL_SEQUENCE_LSTM, since={FLOAT: V1_2}, wider=NO_TYPES)
 def bidirectional_sequence_lstm(
     rules: Rules,
     x: Operand,
@@ -110,7 +115,7 @@ def bidirectional_sequence_lstm(
     forward_cell_state: Operand,
     backward_output_state: Operand,
     backward_cell_state: Operand,
-    aux_x: OptionalTensor = None,
+    aux_x: Operand | None = None,
     forward_aux_weights: PerGate = None,
     backward_aux_weights: PerGate = None,
     activation: RecurrentActivation = RecurrentActivation.TANH,

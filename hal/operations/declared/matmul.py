@@ -1,14 +1,14 @@
 """Matrix products."""
 
 import math
-from itertools import zip_longest
 
 from hal.enums import FusedActivation, OperationType
+from hal.errors import InvalidModel
 from hal.operand import Operand, Shape, format_shape
-from hal.operations.parameters import OptionalWeights, Weights
-from hal.operations.requirements import require_min_rank
-from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.parameters import Weights
+from hal.operations.requirements import nnapi_max_rank, require_min_rank
+from hal.operations.rules import Rules, broadcast_shapes
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     FLOAT,
     FLOAT32,
@@ -28,12 +28,12 @@ _NNAPI_INPUTS = 4
 _TOO_MANY_INPUTS = f"takes {_NNAPI_INPUTS} inputs; only the `litert.` twin takes more"
 
 
-@operation(OperationType.FULLY_CONNECTED, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(OperationType.FULLY_CONNECTED, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def fully_connected(
     rules: Rules,
     x: Operand,
     weights: Weights,
-    bias: OptionalWeights,
+    bias: Weights | None,
     activation: FusedActivation = FusedActivation.NONE,
     *,
     keep_num_dims: bool = False,
@@ -65,7 +65,7 @@ def fully_connected(
     return (elements // depth, units)
 
 
-@operation(
+@declare(
     OperationType.BATCH_MATMUL, since={FLOAT | INT32 | QUANT8_SIGNED: LEVEL_6}, wider=QUANT16_SYMM
 )
 def batch_matmul(
@@ -88,25 +88,22 @@ def batch_matmul(
     may_mix = rules.widened and x.type in FLOAT32 | QUANT8_SIGNED | QUANT16_SYMM
     rules.type(y, own | INT8_WEIGHTS if may_mix else own)
     for operand in (x, y):
-        rules.nnapi_max_rank(operand)
+        nnapi_max_rank(rules, operand)
         require_min_rank(rules, operand, 2)
 
-    rows, depth = x.dims[:-3:-1] if adj_x else x.dims[-2:]
-    y_depth, columns = y.dims[:-3:-1] if adj_y else y.dims[-2:]
+    rows, depth = reversed(x.dims[-2:]) if adj_x else x.dims[-2:]
+    y_depth, columns = reversed(y.dims[-2:]) if adj_y else y.dims[-2:]
     rules.require(depth == y_depth, f"`x` has {depth} columns but `y` has {y_depth} rows")
     if not rules.widened:
         rules.shape(y, (*x.dims[:-2], *y.dims[-2:]))
-    return (*_broadcast_batches(rules, x, y), rows, columns)
+    return (*_broadcast_batches(x, y), rows, columns)
 
 
-def _broadcast_batches(rules: Rules, x: Operand, y: Operand) -> Shape:
-    batches = []
-    for ours, theirs in zip_longest(x.dims[-3::-1], y.dims[-3::-1], fillvalue=1):
-        rules.require(
-            (ours == theirs) | (ours == 1) | (theirs == 1),
+def _broadcast_batches(x: Operand, y: Operand) -> Shape:
+    batches = broadcast_shapes(x.dims[:-2], y.dims[:-2])
+    if batches is None:
+        raise InvalidModel(
             f"the leading axes of {format_shape(x.shape)} and {format_shape(y.shape)} "
-            "do not broadcast",
+            "do not broadcast"
         )
-        # Arithmetic in place of a branch, so that an unknown size stays unknown.
-        batches.append(ours + (ours == 1) * (theirs - 1))
-    return tuple(reversed(batches))
+    return batches

@@ -4,16 +4,17 @@ import math
 
 from hal.enums import Layout, OperandType, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.declared.activations import TANH_LEVELS, minus_one_to_one, zero_to_one
+from hal.operations.declared.activations import minus_one_to_one, zero_to_one
+from hal.operations.requirements import nnapi_max_rank
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     FLOAT,
-    FLOAT16,
-    FLOAT32,
+    FLOAT_SINCE_V1_0,
     NO_TYPES,
     QUANT8,
     QUANT8_SIGNED,
+    QUANT8_SINCE_V1_2,
     QUANT16_SYMM,
     V1_0,
     V1_2,
@@ -27,7 +28,7 @@ def _along_axis(rules: Rules, x: Operand, axis: int) -> Shape:
     return x.dims
 
 
-@operation(OperationType.SOFTMAX, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(OperationType.SOFTMAX, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def softmax(rules: Rules, x: Operand, beta: float = 1.0, *, axis: int = -1) -> Shape:
     """`exp(beta * x)`, scaled to sum to 1 along `axis`.
 
@@ -36,32 +37,32 @@ def softmax(rules: Rules, x: Operand, beta: float = 1.0, *, axis: int = -1) -> S
     """
     may_widen = rules.widened and x.dtype.itemsize == 1
     types = frozenset({x.type, OperandType.TENSOR_INT16}) if may_widen else x.type
-    rules.output(types, zero_to_one(x), nnapi_only=True)
-    rules.nnapi_max_rank(x)
+    rules.nnapi_output(types, zero_to_one(x))
+    nnapi_max_rank(rules, x)
     rules.since(V1_2, when=x.rank not in (None, 2, 4))
     rules.require((beta > 0) & (beta < math.inf), f"`beta` must be positive, not {beta}")
     return _along_axis(rules, x, axis)
 
 
-@operation(OperationType.LOG_SOFTMAX, since={FLOAT: V1_2}, wider=QUANT8 | QUANT8_SIGNED)
+@declare(OperationType.LOG_SOFTMAX, since={FLOAT: V1_2}, wider=QUANT8 | QUANT8_SIGNED)
 def log_softmax(rules: Rules, x: Operand, beta: float = 1.0, axis: int = -1) -> Shape:
     """The logarithm of SOFTMAX. A quantised output spans (-16, 0]."""
-    rules.output(x.type, (1 / 16, 255 if x.type in QUANT8 else 127))
+    rules.output(x.type, quantization=(1 / 16, 255 if x.type in QUANT8 else 127))
     if x.is_quantized:
         rules.require(beta == 1, f"`beta` must be 1 for a quantised tensor, not {beta}")
     return _along_axis(rules, x, axis)
 
 
-@operation(OperationType.L2_NORMALIZATION, since=TANH_LEVELS, wider=NO_TYPES)
+@declare(OperationType.L2_NORMALIZATION, since=QUANT8_SINCE_V1_2, wider=NO_TYPES)
 def l2_normalization(rules: Rules, x: Operand, *, axis: int = -1) -> Shape:
     """Scale to unit length along `axis`. An 8-bit output spans [-1, 1) with scale 1/128."""
-    rules.output(x.type, minus_one_to_one(x))
-    rules.nnapi_max_rank(x)
+    rules.output(x.type, quantization=minus_one_to_one(x))
+    nnapi_max_rank(rules, x)
     rules.since(V1_2, when=x.rank != 4)
     return _along_axis(rules, x, axis)
 
 
-@operation(OperationType.LOCAL_RESPONSE_NORMALIZATION, since={FLOAT32: V1_0, FLOAT16: V1_2})
+@declare(OperationType.LOCAL_RESPONSE_NORMALIZATION, since=FLOAT_SINCE_V1_0)
 def local_response_normalization(
     rules: Rules,
     x: Operand,
@@ -74,13 +75,13 @@ def local_response_normalization(
 ) -> Shape:
     """`x / (bias + alpha * s) ** beta`, where `s` sums the squares within `radius` on `axis`."""
     rules.output(x.type)
-    rules.nnapi_max_rank(x)
+    nnapi_max_rank(rules, x)
     rules.since(V1_2, when=x.rank != 4)
     rules.require(radius >= 0, f"`radius` cannot be negative, but is {radius}")
     return _along_axis(rules, x, axis)
 
 
-@operation(OperationType.INSTANCE_NORMALIZATION, since={FLOAT: V1_2})
+@declare(OperationType.INSTANCE_NORMALIZATION, since={FLOAT: V1_2})
 def instance_normalization(
     rules: Rules,
     x: Operand,

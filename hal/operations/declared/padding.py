@@ -10,7 +10,7 @@ from hal.operations.movement import MOVABLE, Element, element_type
 from hal.operations.parameters import IntRows
 from hal.operations.requirements import nnapi_rank, require_one_element, require_pairs
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import COMMON_TYPES, LEVEL_7, V1_1, V1_2, float_and_quant8_since
 from hal.unknown import UNKNOWN
 
@@ -20,7 +20,7 @@ class MirrorMode(IntEnum):
     SYMMETRIC = 1
 
 
-@operation(OperationType.PAD, since=float_and_quant8_since(V1_1), wider=MOVABLE)
+@declare(OperationType.PAD, since=float_and_quant8_since(V1_1), wider=MOVABLE)
 def pad(rules: Rules, x: Operand, paddings: IntRows) -> Shape:
     """Put `paddings[i]`, a pair (before, after), of real zeros around each axis i."""
     rules.output_like(x)
@@ -30,7 +30,7 @@ def pad(rules: Rules, x: Operand, paddings: IntRows) -> Shape:
     return padded_shape(rules, x.dims, paddings)
 
 
-@operation(OperationType.PAD_V2, since=float_and_quant8_since(V1_2), wider=MOVABLE)
+@declare(OperationType.PAD_V2, since=float_and_quant8_since(V1_2), wider=MOVABLE)
 def pad_v2(rules: Rules, x: Operand, paddings: IntRows, value: Element) -> Shape:
     """As PAD, with `value` for the border. It has the scale and zero point of `x`."""
     rules.output_like(x)
@@ -45,7 +45,7 @@ def pad_v2(rules: Rules, x: Operand, paddings: IntRows, value: Element) -> Shape
     return padded_shape(rules, x.dims, paddings)
 
 
-@operation("litert.PADV2", since=MOVABLE)
+@declare("litert.PADV2", since=MOVABLE)
 def litert_padv2(rules: Rules, x: Operand, paddings: IntRows, value: Operand) -> Shape:
     """As PAD_V2, with the border's value in a tensor."""
     rules.output_like(x)
@@ -54,7 +54,7 @@ def litert_padv2(rules: Rules, x: Operand, paddings: IntRows, value: Operand) ->
     return padded_shape(rules, x.dims, paddings)
 
 
-@operation(OperationType.MIRROR_PAD, since={COMMON_TYPES: LEVEL_7}, wider=MOVABLE)
+@declare(OperationType.MIRROR_PAD, since={COMMON_TYPES: LEVEL_7}, wider=MOVABLE)
 def mirror_pad(
     rules: Rules, x: Operand, paddings: IntRows, mode: MirrorMode = MirrorMode.REFLECT
 ) -> Shape:

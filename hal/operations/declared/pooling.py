@@ -7,13 +7,11 @@ from hal.operand import Operand, Shape
 from hal.operations.parameters import HeightWidth, Padding, Pair
 from hal.operations.requirements import require_at_least
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
-    FLOAT16,
-    FLOAT32,
+    FLOAT_SINCE_V1_0,
     QUANT16_SYMM,
     V1_0,
-    V1_2,
     TypeSet,
     float_and_quant8_since,
 )
@@ -43,7 +41,7 @@ def _declare_pool(
         return windowed_shape(rules, image, window, layout, image.channels)
 
     pool.__doc__ = doc
-    operation(type, since=since, wider=wider)(pool)
+    declare(type, since=since, wider=wider)(pool)
 
 
 _declare_pool(
@@ -61,6 +59,6 @@ _declare_pool(
 _declare_pool(
     OperationType.L2_POOL_2D,
     "The root mean square of each window. Padding is not counted.",
-    {FLOAT32: V1_0, FLOAT16: V1_2},
+    FLOAT_SINCE_V1_0,
     None,
 )

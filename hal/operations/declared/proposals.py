@@ -5,14 +5,16 @@ from enum import IntEnum
 from hal.enums import Layout, OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.box_rules import (
+    FeatureStride,
     check_batch_indices,
     check_coordinates,
+    check_feature_stride,
     coordinate_type,
     output_coordinates,
 )
 from hal.operations.parameters import Weights
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import V1_2, float_and_quant8_since
 from hal.operations.windows import Image, checked_image
 from hal.unknown import UNKNOWN
@@ -26,7 +28,7 @@ class NmsKernel(IntEnum):
     GAUSSIAN = 2
 
 
-@operation(
+@declare(
     OperationType.AXIS_ALIGNED_BBOX_TRANSFORM, since=float_and_quant8_since(V1_2), typed_by="deltas"
 )
 def axis_aligned_bbox_transform(
@@ -48,7 +50,7 @@ def axis_aligned_bbox_transform(
     return (count, columns)
 
 
-@operation(OperationType.BOX_WITH_NMS_LIMIT, since=float_and_quant8_since(V1_2))
+@declare(OperationType.BOX_WITH_NMS_LIMIT, since=float_and_quant8_since(V1_2))
 def box_with_nms_limit(
     rules: Rules,
     scores: Operand,
@@ -83,15 +85,14 @@ def box_with_nms_limit(
     return [(UNKNOWN,), (UNKNOWN, 4), (UNKNOWN,), (UNKNOWN,)]
 
 
-@operation(OperationType.GENERATE_PROPOSALS, since=float_and_quant8_since(V1_2))
+@declare(OperationType.GENERATE_PROPOSALS, since=float_and_quant8_since(V1_2))
 def generate_proposals(
     rules: Rules,
     scores: Operand,
     deltas: Operand,
     anchors: Weights,
     image_sizes: Operand,
-    height_stride: float,
-    width_stride: float,
+    stride: FeatureStride,
     max_before_nms: int,
     max_after_nms: int,
     iou_threshold: float,
@@ -100,8 +101,9 @@ def generate_proposals(
 ) -> list[Shape]:
     """Lay `anchors` on each position, move them by `deltas`, and keep the best that do not overlap.
 
-    Gives scores, boxes and batch indices, ordered by image and falling score. A limit that is not
-    positive is no limit. Equal scores go to the earlier position.
+    Positions are `stride` apart. Gives scores, boxes and batch indices, ordered by image and
+    falling score. A limit that is not positive is no limit. Equal scores go to the earlier
+    position.
     """
     rules.output_like(scores)
     output_coordinates(rules, scores)
@@ -110,7 +112,7 @@ def generate_proposals(
     anchor_type = OperandType.TENSOR_QUANT16_SYMM if scores.is_quantized else scores.type
     check_coordinates(rules, anchors, anchor_type)
     check_coordinates(rules, image_sizes, coordinate_type(scores))
-    rules.positive(height_stride=height_stride, width_stride=width_stride)
+    check_feature_stride(rules, stride)
     batches, height, width, anchor_count = checked_image(rules, scores, layout)
     rules.shape(deltas, Image(batches, height, width, 4 * anchor_count).shape(layout))
     rules.shape(anchors, (anchor_count, 4))

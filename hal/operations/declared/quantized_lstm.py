@@ -13,10 +13,10 @@ from hal.operations.lstm_cell import (
     check_cell,
     check_clips,
 )
-from hal.operations.parameters import Float32, OptionalWeights
+from hal.operations.parameters import Float32, Weights
 from hal.operations.recurrent_rules import may_be_omitted
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     INT8_WEIGHTS,
     INT32,
@@ -25,6 +25,7 @@ from hal.operations.type_sets import (
     QUANT8_SIGNED,
     QUANT8_SYMM,
     QUANT16_SYMM,
+    V1_2,
     V1_3,
 )
 
@@ -35,7 +36,7 @@ _UINT8_TYPES = CellTypes(QUANT8, NO_TYPES, INT32, NO_TYPES, QUANT8, QUANT16_SYMM
 _INT8_TYPES = CellTypes(QUANT8_SYMM, QUANT16_SYMM, INT32, QUANT16_SYMM, QUANT8_SIGNED, QUANT16_SYMM)
 
 
-@operation(OperationType.QUANTIZED_16BIT_LSTM, since=QUANT8)
+@declare(OperationType.QUANTIZED_16BIT_LSTM, since={QUANT8: V1_2})
 def quantized_16bit_lstm(
     rules: Rules,
     x: Operand,
@@ -60,20 +61,19 @@ def quantized_16bit_lstm(
     _, units = check_cell(rules, cell, _UINT8_TYPES, (output_state, cell_state), batches, depth)
 
     for operand in (x, output_state):
-        spans_unit_range = (operand.scale, operand.zero_point) == (1 / 128, 128)
-        rules.require(spans_unit_range, "must have scale 1/128 and zero point 128", operand)
+        rules.quantization(operand, 1 / 128, 128)
     rules.require(_cell_exponent(rules, cell_state) == -11, "must have scale 2**-11", cell_state)
     first = cell.gates[0].input_weights
     for gate in cell.gates:
         for weights in filter(None, (gate.input_weights, gate.recurrent_weights)):
-            rules.same_quantization(weights, first)
+            rules.quantization(weights, first.scale, first.zero_point)
         if gate.bias is not None:
             fits = math.isclose(gate.bias.scale, first.scale / 128, rel_tol=1e-6)
             rules.require(fits, "must have 1/128 of the weights' scale", gate.bias)
     return [(batches, units)] * 2
 
 
-@operation(OperationType.QUANTIZED_LSTM, since={QUANT8_SIGNED: V1_3})
+@declare(OperationType.QUANTIZED_LSTM, since={QUANT8_SIGNED: V1_3})
 def quantized_lstm(
     rules: Rules,
     x: Operand,
@@ -81,8 +81,8 @@ def quantized_lstm(
     recurrent_weights: PerGate,
     peephole_weights: Peepholes,
     biases: PerGate,
-    projection_weights: OptionalWeights,
-    projection_bias: OptionalWeights,
+    projection_weights: Weights | None,
+    projection_bias: Weights | None,
     output_state: Operand,
     cell_state: Operand,
     layer_norm_weights: PerGate = None,
@@ -114,7 +114,7 @@ def quantized_lstm(
     return [(batches, outputs), (batches, units), (batches, outputs)]
 
 
-@operation("litert.QUANTIZED_SEQUENCE_LSTM", since=QUANT8_SIGNED)
+@declare("litert.QUANTIZED_SEQUENCE_LSTM", since=QUANT8_SIGNED)
 def quantized_sequence_lstm(
     rules: Rules,
     x: Operand,
@@ -122,8 +122,8 @@ def quantized_sequence_lstm(
     recurrent_weights: PerGate,
     peephole_weights: Peepholes,
     biases: PerGate,
-    projection_weights: OptionalWeights,
-    projection_bias: OptionalWeights,
+    projection_weights: Weights | None,
+    projection_bias: Weights | None,
     output_state: Operand,
     cell_state: Operand,
     layer_norm_weights: PerGate = None,
@@ -141,7 +141,7 @@ def quantized_sequence_lstm(
 
     Gives the output of each step, the last output state and the last cell state.
     """
-    rules.output(x.type, (output_state.scale, output_state.zero_point), nnapi_only=True)
+    rules.output(x.type, default=(output_state.scale, output_state.zero_point))
     rules.output_like(output_state)
     rules.output_like(cell_state)
     rules.rank(x, 2, 3)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from hal.enums import OperationType
 from hal.operand import Operand, Shape
+from hal.operations.movement import OneInt
 from hal.operations.parameters import Ints
+from hal.operations.requirements import nnapi_max_rank
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     BOOL8,
     COMMON_SINCE_V1_2,
@@ -22,6 +24,7 @@ from hal.operations.type_sets import (
     V1_2,
     float_and_quant8_since,
 )
+from hal.unknown import UNKNOWN
 
 
 def _reduced_shape(rules: Rules, x: Operand, axes: Sequence[int], keep_dims: bool) -> Shape:
@@ -38,11 +41,11 @@ def _reduced_shape(rules: Rules, x: Operand, axes: Sequence[int], keep_dims: boo
 
 def _reduction(rules: Rules, x: Operand, axes: Sequence[int], keep_dims: bool) -> Shape:
     rules.output_like(x)
-    rules.nnapi_max_rank(x)
+    nnapi_max_rank(rules, x)
     return _reduced_shape(rules, x, axes, keep_dims)
 
 
-@operation(
+@declare(
     OperationType.MEAN,
     since=float_and_quant8_since(V1_1),
     wider=QUANT16_SYMM | INT32 | INT64,
@@ -52,13 +55,13 @@ def mean(rules: Rules, x: Operand, axes: Ints, keep_dims: int = 0) -> Shape:
     return _reduction(rules, x, axes, keep_dims > 0)
 
 
-@operation(OperationType.REDUCE_SUM, since={FLOAT: V1_2}, wider=QUANTIZED | INTEGER)
+@declare(OperationType.REDUCE_SUM, since={FLOAT: V1_2}, wider=QUANTIZED | INTEGER)
 def reduce_sum(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """The sum over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
 
 
-@operation(
+@declare(
     OperationType.REDUCE_PROD, since={FLOAT: V1_2}, wider=QUANT8_SIGNED | QUANT16_SYMM | INTEGER
 )
 def reduce_prod(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
@@ -66,29 +69,25 @@ def reduce_prod(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -
     return _reduction(rules, x, axes, keep_dims)
 
 
-@operation(
-    OperationType.REDUCE_MAX, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM | INTEGER
-)
+@declare(OperationType.REDUCE_MAX, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM | INTEGER)
 def reduce_max(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """The largest element over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
 
 
-@operation(
-    OperationType.REDUCE_MIN, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM | INTEGER
-)
+@declare(OperationType.REDUCE_MIN, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM | INTEGER)
 def reduce_min(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """The smallest element over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
 
 
-@operation(OperationType.REDUCE_ANY, since={BOOL8: V1_2}, wider=NO_TYPES)
+@declare(OperationType.REDUCE_ANY, since={BOOL8: V1_2}, wider=NO_TYPES)
 def reduce_any(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """Whether any element is true over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
 
 
-@operation(OperationType.REDUCE_ALL, since={BOOL8: V1_2}, wider=NO_TYPES)
+@declare(OperationType.REDUCE_ALL, since={BOOL8: V1_2}, wider=NO_TYPES)
 def reduce_all(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """Whether every element is true over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
@@ -101,23 +100,24 @@ def _position(rules: Rules, x: Operand, axis: int) -> Shape:
     return _reduced_shape(rules, x, [axis], keep_dims=False)
 
 
-@operation(OperationType.ARGMAX, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8)
+@declare(OperationType.ARGMAX, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8)
 def argmax(rules: Rules, x: Operand, axis: int = -1) -> Shape:
     """The position of the first largest element along `axis`."""
     return _position(rules, x, axis)
 
 
-@operation(OperationType.ARGMIN, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8)
+@declare(OperationType.ARGMIN, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8)
 def argmin(rules: Rules, x: Operand, axis: int = -1) -> Shape:
     """The position of the first smallest element along `axis`."""
     return _position(rules, x, axis)
 
 
-@operation("litert.CUMSUM", since=FLOAT | INT32 | INT64)
+@declare("litert.CUMSUM", since=FLOAT | INT32 | INT64)
 def cumsum(
-    rules: Rules, x: Operand, axis: int = 0, exclusive: bool = False, reverse: bool = False
+    rules: Rules, x: Operand, axis: OneInt = 0, exclusive: bool = False, reverse: bool = False
 ) -> Shape:
     """Running sums along `axis`: from the end if `reverse`, one element behind if `exclusive`."""
     rules.output(x.type)
-    rules.axis(axis, len(x.dims))
+    if axis is not UNKNOWN:
+        rules.axis(axis, len(x.dims))
     return x.dims

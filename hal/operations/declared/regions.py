@@ -3,66 +3,67 @@
 from hal.enums import Layout, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.box_rules import (
+    FeatureStride,
+    HeightFirst,
     check_batch_indices,
     check_coordinates,
+    check_feature_stride,
     coordinate_type,
     output_coordinates,
 )
+from hal.operations.parameters import Factors, HeightWidth
+from hal.operations.requirements import require_at_least
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import V1_2, float_and_quant8_since
-from hal.operations.windows import Image, checked_image
+from hal.operations.windows import UNKNOWN_SIZE, Image, checked_image
 from hal.unknown import UNKNOWN
 
+_UNIT_STRIDE = Factors(1.0, 1.0)
+_ENOUGH_SAMPLES = HeightWidth(0, 0)
 
-@operation(OperationType.ROI_ALIGN, since=float_and_quant8_since(V1_2))
+
+@declare(OperationType.ROI_ALIGN, since=float_and_quant8_since(V1_2))
 def roi_align(
     rules: Rules,
     x: Operand,
     boxes: Operand,
     batch_indices: Operand,
-    height: int,
-    width: int,
-    height_stride: float = 1.0,
-    width_stride: float = 1.0,
-    height_samples: int = 0,
-    width_samples: int = 0,
+    size: HeightFirst,
+    stride: FeatureStride = _UNIT_STRIDE,
+    samples: HeightFirst = _ENOUGH_SAMPLES,
     layout: Layout = Layout.NHWC,
 ) -> Shape:
-    """Scale each box (x1, y1, x2, y2) of `x` to one size, by averaging bilinear samples.
+    """Scale each box (x1, y1, x2, y2) of `x` to `size`, by averaging bilinear samples.
 
-    The strides are the size of an element of `x` in the boxes' units. A sample count of 0 takes
-    enough samples in each bin to be at most one element apart.
+    `stride` is the size of an element of `x` in the boxes' units. `samples` counts those in each
+    bin; 0 takes enough for them to be at most one element apart.
     """
     rules.output(x.type)
-    rules.positive(height_stride=height_stride, width_stride=width_stride)
-    rules.require(height_samples >= 0, "`height_samples` cannot be negative")
-    rules.require(width_samples >= 0, "`width_samples` cannot be negative")
-    return _regions_shape(rules, x, boxes, batch_indices, (height, width), layout)
+    if samples is not UNKNOWN:
+        require_at_least(rules, "samples", samples, 0)
+    return _regions_shape(rules, x, boxes, batch_indices, size, stride, layout)
 
 
-@operation(OperationType.ROI_POOLING, since=float_and_quant8_since(V1_2))
+@declare(OperationType.ROI_POOLING, since=float_and_quant8_since(V1_2))
 def roi_pooling(
     rules: Rules,
     x: Operand,
     boxes: Operand,
     batch_indices: Operand,
-    height: int,
-    width: int,
-    height_stride: float = 1.0,
-    width_stride: float = 1.0,
+    size: HeightFirst,
+    stride: FeatureStride = _UNIT_STRIDE,
     layout: Layout = Layout.NHWC,
 ) -> Shape:
-    """Scale each box (x1, y1, x2, y2) of `x` to one size, by taking the maximum of each bin.
+    """Scale each box (x1, y1, x2, y2) of `x` to `size`, by taking the maximum of each bin.
 
-    The strides are the size of an element of `x` in the boxes' units.
+    `stride` is the size of an element of `x` in the boxes' units.
     """
     rules.output_like(x)
-    rules.positive(height_stride=height_stride, width_stride=width_stride)
-    return _regions_shape(rules, x, boxes, batch_indices, (height, width), layout)
+    return _regions_shape(rules, x, boxes, batch_indices, size, stride, layout)
 
 
-@operation(OperationType.HEATMAP_MAX_KEYPOINT, since=float_and_quant8_since(V1_2))
+@declare(OperationType.HEATMAP_MAX_KEYPOINT, since=float_and_quant8_since(V1_2))
 def heatmap_max_keypoint(
     rules: Rules, heatmaps: Operand, boxes: Operand, layout: Layout = Layout.NHWC
 ) -> list[Shape]:
@@ -88,10 +89,13 @@ def _regions_shape(
     x: Operand,
     boxes: Operand,
     batch_indices: Operand,
-    size: tuple[int, int],
+    size: HeightWidth,
+    stride: Factors,
     layout: Layout,
 ) -> Shape:
-    rules.positive(height=size[0], width=size[1])
+    size = UNKNOWN_SIZE if size is UNKNOWN else size
+    require_at_least(rules, "size", size, 1)
+    check_feature_stride(rules, stride)
     check_coordinates(rules, boxes, coordinate_type(x))
     rules.shape(boxes, (UNKNOWN, 4))
     check_batch_indices(rules, batch_indices, boxes)

@@ -5,10 +5,10 @@ import math
 from hal.enums import OperationType
 from hal.operand import Operand, Shape, format_shape
 from hal.operations.movement import MOVABLE, inserted
-from hal.operations.parameters import INT_TENSOR, Ints, OptionalInts
+from hal.operations.parameters import INT_TENSOR, Ints
 from hal.operations.requirements import divided, nnapi_rank, require_at_least
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     COMMON_SINCE_V1_2,
     COMMON_TYPES,
@@ -23,7 +23,7 @@ from hal.operations.type_sets import (
 from hal.unknown import UNKNOWN
 
 
-@operation(
+@declare(
     OperationType.RESHAPE, since=float_and_quant8_since(V1_0) | {INT32: LEVEL_6}, wider=MOVABLE
 )
 def reshape(rules: Rules, x: Operand, shape: Ints) -> Shape:
@@ -47,8 +47,8 @@ def reshape(rules: Rules, x: Operand, shape: Ints) -> Shape:
     return result
 
 
-@operation(OperationType.SQUEEZE, since=float_and_quant8_since(V1_1), wider=MOVABLE)
-def squeeze(rules: Rules, x: Operand, axes: OptionalInts = None) -> Shape:
+@declare(OperationType.SQUEEZE, since=float_and_quant8_since(V1_1), wider=MOVABLE)
+def squeeze(rules: Rules, x: Operand, axes: Ints | None = None) -> Shape:
     """Remove these axes of size 1, or all of them. Where none remains, NNAPI gives shape [1]."""
     rules.output_like(x)
     nnapi_rank(rules, x, 4)
@@ -61,7 +61,7 @@ def squeeze(rules: Rules, x: Operand, axes: OptionalInts = None) -> Shape:
     return kept if kept or rules.widened else (1,)
 
 
-@operation(OperationType.EXPAND_DIMS, since=COMMON_SINCE_V1_2, wider=MOVABLE)
+@declare(OperationType.EXPAND_DIMS, since=COMMON_SINCE_V1_2, wider=MOVABLE)
 def expand_dims(rules: Rules, x: Operand, axis: int) -> Shape:
     """Insert an axis of size 1."""
     rules.output_like(x)
@@ -69,8 +69,8 @@ def expand_dims(rules: Rules, x: Operand, axis: int) -> Shape:
     return inserted(x.dims, rules.axis(axis, len(x.dims) + 1), 1)
 
 
-@operation(OperationType.TRANSPOSE, since=float_and_quant8_since(V1_1), wider=MOVABLE)
-def transpose(rules: Rules, x: Operand, permutation: OptionalInts = None) -> Shape:
+@declare(OperationType.TRANSPOSE, since=float_and_quant8_since(V1_1), wider=MOVABLE)
+def transpose(rules: Rules, x: Operand, permutation: Ints | None = None) -> Shape:
     """Make the input's axis `permutation[i]` the output's axis i. The default reverses the axes."""
     rules.output_like(x)
     nnapi_rank(rules, x, 4)
@@ -86,7 +86,7 @@ def transpose(rules: Rules, x: Operand, permutation: OptionalInts = None) -> Sha
     return tuple(dims[axis] for axis in axes)
 
 
-@operation(OperationType.CHANNEL_SHUFFLE, since=float_and_quant8_since(V1_2))
+@declare(OperationType.CHANNEL_SHUFFLE, since=float_and_quant8_since(V1_2))
 def channel_shuffle(rules: Rules, x: Operand, groups: int, axis: int = -1) -> Shape:
     """Cut an axis into equal groups, and interleave them."""
     rules.output_like(x)
@@ -97,7 +97,7 @@ def channel_shuffle(rules: Rules, x: Operand, groups: int, axis: int = -1) -> Sh
     return x.dims
 
 
-@operation(OperationType.REVERSE, since={COMMON_TYPES: LEVEL_7}, wider=MOVABLE)
+@declare(OperationType.REVERSE, since={COMMON_TYPES: LEVEL_7}, wider=MOVABLE)
 def reverse(rules: Rules, x: Operand, axes: Ints) -> Shape:
     """Reverse the order along the axes given, of which NNAPI takes exactly one."""
     rules.output_like(x)
@@ -110,14 +110,14 @@ def reverse(rules: Rules, x: Operand, axes: Ints) -> Shape:
     return x.dims
 
 
-@operation("litert.REVERSE_SEQUENCE", since=MOVABLE)
+@declare("litert.REVERSE_SEQUENCE", since=MOVABLE)
 def reverse_sequence(
-    rules: Rules, x: Operand, lengths: Operand, seq_dim: int, batch_dim: int = 0
+    rules: Rules, x: Operand, lengths: Operand, axis: int, batch_axis: int = 0
 ) -> Shape:
-    """Reverse the first `lengths[i]` steps along `seq_dim` of each item i along `batch_dim`."""
+    """Reverse the first `lengths[i]` steps along `axis` of each item i along `batch_axis`."""
     rules.output_like(x)
     rules.type(lengths, INT_TENSOR)
-    steps, batch = (rules.axis(axis, len(x.dims)) for axis in (seq_dim, batch_dim))
-    rules.require(steps != batch, "`seq_dim` and `batch_dim` must be different axes")
+    steps, batch = rules.axis(axis, len(x.dims)), rules.axis(batch_axis, len(x.dims))
+    rules.require(steps != batch, "`axis` and `batch_axis` must be different axes")
     rules.shape(lengths, [x.dims[batch]])
     return x.dims

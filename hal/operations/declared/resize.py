@@ -1,7 +1,7 @@
 """Resizing images."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -10,75 +10,63 @@ from hal.errors import InvalidModel
 from hal.operand import Operand, Shape
 from hal.operations.movement import MOVABLE
 from hal.operations.parameters import (
+    FLOAT_CODEC,
     FLOAT_SCALAR,
+    INT_CODEC,
     INT_SCALAR,
     INT_TENSOR,
     Codec,
+    Factors,
     HeightWidth,
     PairCodec,
-    float_scalar_type,
-    scalar,
 )
 from hal.operations.requirements import require_at_least
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
-    FLOAT16,
-    FLOAT32,
-    QUANT8,
-    QUANT8_SIGNED,
+    QUANT8_SINCE_V1_2,
     QUANT16_SYMM,
-    V1_0,
     V1_2,
     V1_3,
     float_and_quant8_since,
 )
-from hal.operations.windows import checked_image
+from hal.operations.windows import UNKNOWN_SIZE, checked_image
 from hal.unknown import UNKNOWN
-
-_UNKNOWN_SIZE = HeightWidth(UNKNOWN, UNKNOWN)
-
-
-class Factors(NamedTuple):
-    """What to multiply the height and the width by."""
-
-    height: float
-    width: float
 
 
 class SizeCodec(Codec):
-    """Python gives (height, width) or one number for both: integers are sizes, floats factors."""
+    """A new height and width as integers, in scalars or in one tensor, or as float factors."""
 
     forms = ((INT_SCALAR, INT_SCALAR), (FLOAT_SCALAR, FLOAT_SCALAR), (INT_TENSOR,))
-    label = "two INT32: width, height; or two FLOAT32 or FLOAT16: their factors"
+    label = "one number for both axes, or (height, width): integers are sizes, and floats factors"
+    matches_precision = True
 
-    def decode(self, operands: Sequence[Operand]) -> HeightWidth | Factors:
+    _sizes = PairCodec(INT_CODEC, HeightWidth)
+    _factors = PairCodec(FLOAT_CODEC, Factors)
+
+    def decode(self, operands: Sequence[Operand]) -> Any:
         if len(operands) == 1:
             if operands[0].data.size != 2:
                 raise InvalidModel("must hold a height and a width")
             return HeightWidth(*operands[0].data.ravel().tolist())
         if operands[0].type in INT_SCALAR:
-            return PairCodec().decode(operands)
-        width, height = (float(operand.data) for operand in operands)
-        if not all(0 < factor < 2**31 for factor in (width, height)):
+            return self._sizes.decode(operands)
+        height, width = factors = self._factors.decode(operands)
+        if not all(0 < factor < 2**31 for factor in factors):
             raise InvalidModel(f"the factors must be above 0 and below 2^31, not {height}, {width}")
-        return Factors(height, width)
+        return factors
 
     def encode(self, value: Any, lead: OperandType | None) -> list[Operand]:
-        if isinstance(value, Operand):
-            return [value]
-        if np.asarray(value).dtype.kind != "f":
-            return PairCodec().encode(value, lead)
-        height, width = (value, value) if np.ndim(value) == 0 else value
-        return [scalar(float_scalar_type(lead), factor) for factor in (width, height)]
+        codec = self._factors if np.asarray(value).dtype.kind == "f" else self._sizes
+        return codec.encode(value, lead)
 
 
 Size = Annotated[HeightWidth | Factors, SizeCodec()]
 
 
-@operation(
+@declare(
     OperationType.RESIZE_BILINEAR,
-    since={FLOAT32: V1_0, FLOAT16 | QUANT8: V1_2, QUANT8_SIGNED: V1_3},
+    since=QUANT8_SINCE_V1_2,
     wider=QUANT16_SYMM,
 )
 def resize_bilinear(
@@ -97,7 +85,7 @@ def resize_bilinear(
     return _resized_shape(rules, x, size, layout, align_corners, half_pixel_centers)
 
 
-@operation(
+@declare(
     OperationType.RESIZE_NEAREST_NEIGHBOR,
     since=float_and_quant8_since(V1_2),
     wider=MOVABLE,
@@ -126,10 +114,7 @@ def _resized_shape(
     rules.output_like(x)
     first = rules.inputs[1]
     rules.nnapi(not first.is_tensor, "must be two scalars, not a tensor", first)
-    if first.type in FLOAT_SCALAR:
-        rules.since(V1_2)
-        for factor in rules.inputs[1:3]:
-            rules.type(factor, float_scalar_type(x.type))
+    rules.since(V1_2, when=first.type in FLOAT_SCALAR)
     rules.since(V1_3, when=align_corners | half_pixel_centers)
     rules.nnapi(
         (align_corners & half_pixel_centers) == 0,
@@ -140,7 +125,7 @@ def _resized_shape(
     if isinstance(size, Factors):
         size = HeightWidth(_scaled(image.height, size.height), _scaled(image.width, size.width))
     elif size is UNKNOWN:
-        size = _UNKNOWN_SIZE
+        size = UNKNOWN_SIZE
     require_at_least(rules, "size", size, 1)
     return image._replace(height=size.height, width=size.width).shape(layout)
 

@@ -2,7 +2,7 @@
 
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.parameters import OptionalTensor, OptionalWeights, Weights
+from hal.operations.parameters import Weights
 from hal.operations.recurrent_rules import (
     RecurrentActivation,
     backward_and_aux_sizes,
@@ -13,22 +13,20 @@ from hal.operations.recurrent_rules import (
     weight_types,
 )
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     FLOAT,
-    FLOAT16,
-    FLOAT32,
+    FLOAT_SINCE_V1_0,
     INT8_WEIGHTS,
     NO_TYPES,
     QUANT8_SIGNED,
     QUANT16_SYMM,
-    V1_0,
     V1_2,
     TypeSet,
 )
 
 
-@operation(OperationType.RNN, since={FLOAT32: V1_0, FLOAT16: V1_2}, wider=NO_TYPES)
+@declare(OperationType.RNN, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
 def rnn(
     rules: Rules,
     x: Operand,
@@ -53,7 +51,7 @@ def rnn(
     return [(batches, units)] * 2
 
 
-@operation(OperationType.UNIDIRECTIONAL_SEQUENCE_RNN, since=FLOAT, wider=NO_TYPES)
+@declare(OperationType.UNIDIRECTIONAL_SEQUENCE_RNN, since={FLOAT: V1_2}, wider=NO_TYPES)
 def unidirectional_sequence_rnn(
     rules: Rules,
     x: Operand,
@@ -80,7 +78,7 @@ def unidirectional_sequence_rnn(
     return shapes[:count]
 
 
-@operation(OperationType.BIDIRECTIONAL_SEQUENCE_RNN, since=FLOAT, wider=NO_TYPES)
+@declare(OperationType.BIDIRECTIONAL_SEQUENCE_RNN, since={FLOAT: V1_2}, wider=NO_TYPES)
 def bidirectional_sequence_rnn(
     rules: Rules,
     x: Operand,
@@ -92,9 +90,9 @@ def bidirectional_sequence_rnn(
     backward_recurrent_weights: Weights,
     backward_bias: Weights,
     backward_state: Operand,
-    aux_x: OptionalTensor = None,
-    forward_aux_weights: OptionalWeights = None,
-    backward_aux_weights: OptionalWeights = None,
+    aux_x: Operand | None = None,
+    forward_aux_weights: Weights | None = None,
+    backward_aux_weights: Weights | None = None,
     activation: RecurrentActivation = RecurrentActivation.TANH,
     time_major: bool = False,
     merge_outputs: bool = False,
@@ -140,13 +138,13 @@ def _check_layer(
     return units
 
 
-@operation(OperationType.SVDF, since={FLOAT32: V1_0, FLOAT16: V1_2}, wider=QUANT8_SIGNED)
+@declare(OperationType.SVDF, since=FLOAT_SINCE_V1_0, wider=QUANT8_SIGNED)
 def svdf(
     rules: Rules,
     x: Operand,
     feature_weights: Weights,
     time_weights: Weights,
-    bias: OptionalWeights,
+    bias: Weights | None,
     state: Operand,
     rank: int,
     activation: RecurrentActivation = RecurrentActivation.NONE,

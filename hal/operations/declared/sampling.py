@@ -4,20 +4,18 @@ from enum import IntEnum
 
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
-from hal.operations.parameters import OptionalWeights
+from hal.operations.parameters import Weights
 from hal.operations.recurrent_rules import check_tensor
 from hal.operations.requirements import require_min_rank
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import (
     ANY_TENSOR,
     FLOAT,
-    FLOAT16,
-    FLOAT32,
+    FLOAT_SINCE_V1_0,
     INT32,
     NO_TYPES,
     QUANT8,
-    V1_0,
     V1_2,
 )
 
@@ -33,12 +31,12 @@ class Projection(IntEnum):
     """One number for each hash function, from a range that no other function uses."""
 
 
-@operation(OperationType.LSH_PROJECTION, since={FLOAT32: V1_0, FLOAT16: V1_2}, wider=NO_TYPES)
+@declare(OperationType.LSH_PROJECTION, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
 def lsh_projection(
     rules: Rules,
     seeds: Operand,
     x: Operand,
-    weights: OptionalWeights = None,
+    weights: Weights | None = None,
     projection: Projection = Projection.DENSE,
 ) -> Shape:
     """Hash `x` to one bit for each of `seeds`, which is [hash functions, bits].
@@ -56,7 +54,7 @@ def lsh_projection(
     return (functions * bits,) if projection == Projection.DENSE else (functions,)
 
 
-@operation(OperationType.RANDOM_MULTINOMIAL, since=FLOAT)
+@declare(OperationType.RANDOM_MULTINOMIAL, since={FLOAT: V1_2})
 def random_multinomial(rules: Rules, logits: Operand, samples: int, seeds: Operand) -> Shape:
     """Draw `samples` classes from the softmax of each row of `logits`.
 

@@ -13,11 +13,11 @@ from hal.operations.requirements import (
     require_one_element,
 )
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import FLOAT, FLOAT32, INT32, INT64
 
 
-@operation("litert.SCATTER_ND", since=MOVABLE, typed_by="updates")
+@declare("litert.SCATTER_ND", since=MOVABLE, typed_by="updates")
 def scatter_nd(rules: Rules, indices: Operand, updates: Operand, shape: Ints) -> Shape:
     """Add `updates` to a tensor of zeros, at the places from which GATHER_ND would read them."""
     rules.output_like(updates)
@@ -27,7 +27,7 @@ def scatter_nd(rules: Rules, indices: Operand, updates: Operand, shape: Ints) ->
     return shape
 
 
-@operation("litert.SPARSE_TO_DENSE", since=MOVABLE, typed_by="values")
+@declare("litert.SPARSE_TO_DENSE", since=MOVABLE, typed_by="values")
 def sparse_to_dense(
     rules: Rules, indices: Operand, shape: Ints, values: Operand, default_value: Operand
 ) -> Shape:
@@ -46,7 +46,7 @@ def sparse_to_dense(
     return shape
 
 
-@operation("litert.ONE_HOT", since=MOVABLE, typed_by="on_value")
+@declare("litert.ONE_HOT", since=MOVABLE, typed_by="on_value")
 def one_hot(
     rules: Rules,
     indices: Operand,
@@ -65,7 +65,7 @@ def one_hot(
     return inserted(indices.dims, rules.axis(axis, len(indices.dims) + 1), depth)
 
 
-@operation("litert.SEGMENT_SUM", since=FLOAT | INT32 | INT64)
+@declare("litert.SEGMENT_SUM", since=FLOAT | INT32 | INT64)
 def segment_sum(rules: Rules, x: Operand, segment_ids: Weights) -> Shape:
     """Add up the rows of `x` that have the same id. The ids are in ascending order."""
     rules.output_like(x)
@@ -88,7 +88,7 @@ def _declare_unsorted_segments(name: str, doc: str) -> None:
         return (num_segments, *x.dims[indexed_axes:])
 
     segments.__doc__ = f"{doc} the slices of `x` that have the same id. A negative id drops one."
-    operation(f"litert.UNSORTED_SEGMENT_{name}", since=FLOAT32 | INT32)(segments)
+    declare(f"litert.UNSORTED_SEGMENT_{name}", since=FLOAT32 | INT32)(segments)
 
 
 _declare_unsorted_segments("SUM", "Add up")
@@ -97,7 +97,7 @@ _declare_unsorted_segments("MAX", "Take the largest elements of")
 _declare_unsorted_segments("MIN", "Take the smallest elements of")
 
 
-@operation("litert.MATRIX_DIAG", since=MOVABLE)
+@declare("litert.MATRIX_DIAG", since=MOVABLE)
 def matrix_diag(rules: Rules, x: Operand) -> Shape:
     """Make each row of `x` the diagonal of a square matrix whose other stored values are 0."""
     rules.output_like(x)
@@ -105,7 +105,7 @@ def matrix_diag(rules: Rules, x: Operand) -> Shape:
     return (*x.dims, x.dims[-1])
 
 
-@operation("litert.MATRIX_SET_DIAG", since=MOVABLE)
+@declare("litert.MATRIX_SET_DIAG", since=MOVABLE)
 def matrix_set_diag(rules: Rules, x: Operand, diagonal: Operand) -> Shape:
     """Replace the diagonal of each matrix in the last two axes."""
     rules.output_like(x)

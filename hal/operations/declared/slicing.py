@@ -9,7 +9,7 @@ from hal.operations.movement import MOVABLE
 from hal.operations.parameters import INT_TENSOR, Ints
 from hal.operations.requirements import nnapi_rank, require_at_least, require_entries
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import COMMON_SINCE_V1_2, V1_1, float_and_quant8_since
 from hal.unknown import UNKNOWN
 
@@ -17,7 +17,7 @@ Subscript = tuple[slice | int | None, ...]
 """What NumPy takes between brackets: a range or a position for each axis, and None for new ones."""
 
 
-@operation(OperationType.SLICE, since=COMMON_SINCE_V1_2, wider=MOVABLE)
+@declare(OperationType.SLICE, since=COMMON_SINCE_V1_2, wider=MOVABLE)
 def slice_(rules: Rules, x: Operand, begin: Ints, size: Ints) -> Shape:
     """Take `size[i]` elements from `begin[i]` on each axis i. A size of -1 takes all the rest."""
     rules.output_like(x)
@@ -35,7 +35,7 @@ def slice_(rules: Rules, x: Operand, begin: Ints, size: Ints) -> Shape:
     return tuple(shape)
 
 
-@operation(OperationType.STRIDED_SLICE, since=float_and_quant8_since(V1_1))
+@declare(OperationType.STRIDED_SLICE, since=float_and_quant8_since(V1_1))
 def strided_slice(
     rules: Rules,
     x: Operand,
@@ -68,7 +68,7 @@ def strided_slice(
     return tuple(shape) or (1,)
 
 
-@operation("litert.STRIDED_SLICE", since=MOVABLE)
+@declare("litert.STRIDED_SLICE", since=MOVABLE)
 def litert_strided_slice(
     rules: Rules,
     x: Operand,
@@ -92,7 +92,7 @@ def litert_strided_slice(
     return _sliced_shape(x.dims, strided_subscript(x.dims, begin, end, strides, *masks, offset))
 
 
-@operation("litert.DYNAMIC_UPDATE_SLICE", since=MOVABLE)
+@declare("litert.DYNAMIC_UPDATE_SLICE", since=MOVABLE)
 def dynamic_update_slice(rules: Rules, x: Operand, update: Operand, begin: Operand) -> Shape:
     """Write `update` over a copy of `x` at `begin`, which is moved as far as needed to fit."""
     rules.output_like(x)

@@ -4,11 +4,11 @@ from hal.operand import Operand, Shape
 from hal.operations.movement import OneInt
 from hal.operations.requirements import require_at_least, require_one_element
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import FLOAT32, INT32
 
 
-@operation("litert.NON_MAX_SUPPRESSION_V4", since=FLOAT32)
+@declare("litert.NON_MAX_SUPPRESSION_V4", since=FLOAT32)
 def non_max_suppression_v4(
     rules: Rules,
     boxes: Operand,
@@ -29,7 +29,7 @@ def non_max_suppression_v4(
     return [(max_detections,), ()]
 
 
-@operation("litert.NON_MAX_SUPPRESSION_V5", since=FLOAT32)
+@declare("litert.NON_MAX_SUPPRESSION_V5", since=FLOAT32)
 def non_max_suppression_v5(
     rules: Rules,
     boxes: Operand,

@@ -1,73 +1,73 @@
 """Convolutions over three axes: tensors are [batch, depth, height, width, channels]."""
 
 from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
 from hal.enums import FusedActivation, PaddingCode
 from hal.operand import Operand, Shape
-from hal.operations.parameters import Ints, OptionalWeights, Weights
+from hal.operations.parameters import INT_CODEC, Ints, PerAxisCodec, Weights
 from hal.operations.requirements import require_at_least, require_entries
 from hal.operations.rules import Rules
-from hal.operations.table import operation
+from hal.operations.table import declare
 from hal.operations.type_sets import FLOAT32
 from hal.operations.weighted import check_bias_length
 from hal.operations.windows import Slide
 
 
-@operation("litert.CONV_3D", since=FLOAT32)
+class DepthHeightWidth(NamedTuple):
+    depth: int
+    height: int
+    width: int
+
+
+Triple = Annotated[DepthHeightWidth, PerAxisCodec(INT_CODEC, DepthHeightWidth)]
+
+_ONES = DepthHeightWidth(1, 1, 1)
+
+
+@declare("litert.CONV_3D", since=FLOAT32)
 def conv_3d(
     rules: Rules,
     x: Operand,
     filter: Weights,
-    bias: OptionalWeights = None,
+    bias: Weights | None = None,
     padding: PaddingCode = PaddingCode.SAME,
-    stride_d: int = 1,
-    stride_h: int = 1,
-    stride_w: int = 1,
+    stride: Triple = _ONES,
     activation: FusedActivation = FusedActivation.NONE,
-    dilation_d_factor: int = 1,
-    dilation_h_factor: int = 1,
-    dilation_w_factor: int = 1,
+    dilation: Triple = _ONES,
 ) -> Shape:
     """Convolve a volume with a filter of shape [depth, height, width, inputs, outputs]."""
-    strides = (stride_d, stride_h, stride_w)
-    dilations = (dilation_d_factor, dilation_h_factor, dilation_w_factor)
-    _check_operands(rules, x, filter, bias, strides, dilations)
+    _check_operands(rules, x, filter, bias, stride, dilation)
     *_, inputs, outputs = filter.dims
     _check_channels(rules, x, inputs)
     check_bias_length(rules, bias, outputs)
-    slides = volume_slides(x.dims, filter, padding, strides, dilations)
+    slides = volume_slides(x.dims, filter, padding, stride, dilation)
     for slide in slides:
         rules.require(slide.positions > 0, "reaches further than the padded input", filter)
     return (x.dims[0], *(slide.positions for slide in slides), outputs)
 
 
-@operation("litert.CONV_3D_TRANSPOSE", since=FLOAT32, typed_by="x")
+@declare("litert.CONV_3D_TRANSPOSE", since=FLOAT32, typed_by="x")
 def conv_3d_transpose(
     rules: Rules,
     shape: Ints,
     filter: Weights,
     x: Operand,
-    bias: OptionalWeights = None,
+    bias: Weights | None = None,
     padding: PaddingCode = PaddingCode.SAME,
-    stride_d: int = 1,
-    stride_h: int = 1,
-    stride_w: int = 1,
+    stride: Triple = _ONES,
     activation: FusedActivation = FusedActivation.NONE,
-    dilation_d_factor: int = 1,
-    dilation_h_factor: int = 1,
-    dilation_w_factor: int = 1,
+    dilation: Triple = _ONES,
 ) -> Shape:
     """The gradient of the `litert.CONV_3D` that would turn a volume of `shape` into `x`."""
-    strides = (stride_d, stride_h, stride_w)
-    dilations = (dilation_d_factor, dilation_h_factor, dilation_w_factor)
-    _check_operands(rules, x, filter, bias, strides, dilations)
+    _check_operands(rules, x, filter, bias, stride, dilation)
     *_, outputs, inputs = filter.dims
     _check_channels(rules, x, inputs)
     check_bias_length(rules, bias, outputs)
     require_entries(rules, "shape", shape, 5)
     require_at_least(rules, "shape", shape, 0)
     rules.require(shape[4] == outputs, f"`shape` must end in the filter's {outputs} outputs")
-    slides = volume_slides(shape, filter, padding, strides, dilations)
+    slides = volume_slides(shape, filter, padding, stride, dilation)
     rules.shape(x, (shape[0], *(slide.positions for slide in slides), inputs))
     return shape
 
@@ -76,11 +76,11 @@ def volume_slides(
     shape: Shape,
     filter: Operand,
     padding: PaddingCode,
-    strides: Sequence[int],
-    dilations: Sequence[int],
+    stride: Sequence[int],
+    dilation: Sequence[int],
 ) -> list[Slide]:
     """How the filter moves along the depth, height and width of a volume of this shape."""
-    slides = map(Slide, shape[1:4], filter.dims, strides, dilations)
+    slides = map(Slide, shape[1:4], filter.dims, stride, dilation)
     return [slide.padded_same() if padding == PaddingCode.SAME else slide for slide in slides]
 
 
@@ -89,16 +89,16 @@ def _check_operands(
     x: Operand,
     filter: Operand,
     bias: Operand | None,
-    strides: Sequence[int],
-    dilations: Sequence[int],
+    stride: Sequence[int],
+    dilation: Sequence[int],
 ) -> None:
     rules.output(x.type)
     for operand in (filter, bias or filter):
         rules.type(operand, x.type)
     rules.rank(x, 5)
     rules.rank(filter, 5)
-    require_at_least(rules, "stride", strides, 1)
-    require_at_least(rules, "dilation", dilations, 1)
+    require_at_least(rules, "stride", stride, 1)
+    require_at_least(rules, "dilation", dilation, 1)
     for size in filter.dims:
         rules.require(size > 0, "cannot be empty", filter)
 

@@ -91,7 +91,7 @@ def test_proposals_are_limited_only_by_positive_limits(before, after, lefts):
     scores = np.reshape([0.5, 0.75, 0.5], (1, 1, 3, 1))
     tensors = (np.zeros((1, 1, 3, 4)), [[0.0, 0, 4, 4]], [[50.0, 50]])
 
-    _, boxes, _ = compute("GENERATE_PROPOSALS", scores, *tensors, 1, 10, before, after, 0.5, 1)
+    _, boxes, _ = compute("GENERATE_PROPOSALS", scores, *tensors, (1, 10), before, after, 0.5, 1)
 
     assert boxes.tolist() == [[left, 0, left + 4, 4] for left in lefts]
 
@@ -101,13 +101,13 @@ RAMP = (10 * np.arange(6)[:, None] + np.arange(8)).reshape(1, 6, 8, 1)
 
 @pytest.mark.parametrize("samples", [0, 1, 3])
 def test_aligning_a_ramp_gives_its_value_at_the_centre_of_each_bin(samples):
-    (aligned,) = compute("ROI_ALIGN", RAMP, [[2.0, 4, 14, 16]], [0], 1, 2, 4, 2, samples, samples)
+    (aligned,) = compute("ROI_ALIGN", RAMP, [[2.0, 4, 14, 16]], [0], (1, 2), (4, 2), samples)
 
     assert aligned.ravel() == pytest.approx([10 * 2.5 + 2.5, 10 * 2.5 + 5.5])
 
 
 def test_a_pooling_bin_past_the_edge_is_zero():
-    (pooled,) = compute("ROI_POOLING", -1 - RAMP, [[7.0, 1, 8, 2]], [0], 2, 2)
+    (pooled,) = compute("ROI_POOLING", -1 - RAMP, [[7.0, 1, 8, 2]], [0], size=2)
 
     assert pooled[0, :, :, 0].tolist() == [[-18, 0], [-28, 0]]
 
@@ -142,12 +142,12 @@ def test_a_flat_heat_map_peaks_at_its_first_element():
 )
 def test_a_region_outside_the_input_is_an_error(name, box, image, message):
     with pytest.raises(BadInput, match=message):
-        compute(name, RAMP, np.array([box], np.float32), [image], 2, 2)
+        compute(name, RAMP, np.array([box], np.float32), [image], size=2)
 
 
 def test_too_many_samples_are_refused_before_they_are_allocated():
     with pytest.raises(BadInput, match="samples, over the limit"):
-        compute("ROI_ALIGN", RAMP, [[0.0, 0, 1, 1]], [0], 2, 2, 1, 1, 2**31 - 1, 2**31 - 1)
+        compute("ROI_ALIGN", RAMP, [[0.0, 0, 1, 1]], [0], size=2, samples=2**31 - 1)
 
 
 def test_quantised_boxes_must_count_eighths_of_a_pixel():
@@ -156,4 +156,4 @@ def test_quantised_boxes_must_count_eighths_of_a_pixel():
     boxes = b.input((1, 4), OperandType.TENSOR_QUANT16_ASYMM, scale=0.25)
 
     with pytest.raises(InvalidModel, match=r"`boxes` \(input 1\) must have scale 0.125"):
-        b.roi_pooling(x, boxes, [0], 2, 2)
+        b.roi_pooling(x, boxes, [0], size=2)

@@ -91,7 +91,7 @@ def detect(form, scores, **changes):
     """Outputs for the three anchors as they are, given their background and two class scores."""
     scores = np.array(scores, np.float32).reshape(-1, 3, 3)
     b = ModelBuilder()
-    tensors = {"scores": b.input(scores.shape), "boxes": np.zeros((len(scores), 3, 4))}
+    tensors = {"scores": b.input(scores.shape), "deltas": np.zeros((len(scores), 3, 4))}
     if form == "litert":
         changes = {"num_classes": 2, **changes}
     add = b.litert_detection_postprocess if form == "litert" else b.detection_postprocessing

@@ -121,7 +121,7 @@ def test_an_empty_batch_passes_through(describe, shape):
         lambda b, x, i: b.litert_gather_nd(x, i),
         lambda b, x, i: b.litert_scatter_nd(i, [1.0], [2, 1]),
         lambda b, x, i: b.litert_sparse_to_dense(i, [4], [1.0], [0.0]),
-        lambda b, x, i: b.litert_reverse_sequence(x, i, seq_dim=1),
+        lambda b, x, i: b.litert_reverse_sequence(x, i, axis=1),
     ],
 )
 def test_an_index_out_of_range_fails_the_execution(describe, index):

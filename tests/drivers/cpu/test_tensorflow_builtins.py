@@ -113,3 +113,22 @@ def test_moving_copies_stored_values_whatever_the_output_s_scale(rng):
     rescaled = {"scale": 0.4, "zero_point": -2}
     assert_agrees_on("MATRIX_DIAG", [x], [x.like((2, 3, 3), **rescaled)])
     assert_agrees_on("GATHER_ND", [x, [[1]]], [x.like((1, 3), **rescaled)])
+
+
+@pytest.mark.parametrize(
+    ("source", "shape", "target", "new_shape"),
+    [
+        ("float32", (2, 3), "int32", (2, 3)),
+        ("int32", (3,), "uint8", (3, 4)),
+        ("int32", (), "int16", (2,)),
+        ("int16", (3, 2), "uint32", (3,)),
+    ],
+)
+def test_bitcast(source, shape, target, new_shape):
+    x = random_tensor(np.random.default_rng(0), shape, source)
+    assert_agrees_on("BITCAST", [x], [Tensor(target, new_shape)])
+
+
+def test_a_running_sum_can_get_its_axis_at_execution():
+    x = random_tensor(np.random.default_rng(0), (2, 3))
+    assert_agrees_on("CUMSUM", [x, fed(1)], [x.like()])
