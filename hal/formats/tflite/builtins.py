@@ -25,6 +25,11 @@ _ALIKE = """
 _NO_ACTIVATION = {"fused_activation_function": "NONE"}
 _FULL_LSTM = {"kernel_type": "FULL"}
 _DENSE_RECURRENCE = {"diagonal_recurrent_tensors": False}
+_VOLUME_OPTIONS = {
+    "stride": ("stride_d", "stride_h", "stride_w"),
+    "dilation": ("dilation_d_factor", "dilation_h_factor", "dilation_w_factor"),
+}
+_SEQUENCE_OPTIONS = {"axis": "seq_dim", "batch_axis": "batch_dim"}
 _DETECTION_OPTIONS = {
     "max_detections": "max_detections",
     "classes_per_detection": "max_classes_per_detection",
@@ -47,7 +52,8 @@ _FORMS = [
     Form("BATCH_TO_SPACE_ND", "BATCH_TO_SPACE_ND"),
     Form("CONCATENATION", "CONCATENATION", only=_NO_ACTIVATION),
     Form("CONV_2D", "GROUPED_CONV_2D"),
-    Form("CUMSUM", "litert.CUMSUM", "x axis"),
+    Form("CONV_3D", "litert.CONV_3D", renamed=_VOLUME_OPTIONS),
+    Form("CONV_3D_TRANSPOSE", "litert.CONV_3D_TRANSPOSE", renamed=_VOLUME_OPTIONS),
     Form("DEPTHWISE_CONV_2D", "DEPTHWISE_CONV_2D", renamed={"multiplier": "depth_multiplier"}),
     Form("EXPAND_DIMS", "EXPAND_DIMS", "x axis"),
     Form("FILL", "FILL", "shape value"),
@@ -61,6 +67,7 @@ _FORMS = [
     Form("RELU_N1_TO_1", "RELU1"),
     Form("RESIZE_BILINEAR", "RESIZE_BILINEAR", "x size"),
     Form("RESIZE_NEAREST_NEIGHBOR", "RESIZE_NEAREST_NEIGHBOR", "x size"),
+    Form("REVERSE_SEQUENCE", "litert.REVERSE_SEQUENCE", renamed=_SEQUENCE_OPTIONS),
     Form("REVERSE_V2", "REVERSE"),
     Form("SPLIT", "SPLIT", "axis x"),
     Form("SQUEEZE", "SQUEEZE", "x", renamed={"axes": "squeeze_dims"}),
@@ -73,6 +80,7 @@ _FORMS = [
     Form("TRANSPOSE_CONV", "TRANSPOSE_CONV_2D"),
     Form("UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", only=_DENSE_RECURRENCE),
     Form("UNIDIRECTIONAL_SEQUENCE_LSTM", "litert.QUANTIZED_SEQUENCE_LSTM", only=_DENSE_RECURRENCE),
+    Form("UNPACK", "litert.UNPACK", renamed={"num_splits": "num"}),
     Form(DETECTION_POSTPROCESS, "litert.DETECTION_POSTPROCESS", renamed=_DETECTION_OPTIONS),
 ]
 

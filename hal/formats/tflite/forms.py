@@ -16,8 +16,8 @@ from hal.operations.parameters import INT_TENSOR, PairCodec, Role
 from hal.operations.signature import Parameter
 from hal.operations.table import Declaration, declaration_of
 
-Fields = str | tuple[str, str]
-"""The option that holds a parameter, or those that hold its height and width."""
+Fields = str | tuple[str, ...]
+"""The option that holds a parameter, or those that hold its value for each axis."""
 
 # Any other parameter is held by the option of the same name.
 _USUAL_FIELDS: dict[str, Fields] = {

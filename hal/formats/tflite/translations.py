@@ -11,8 +11,7 @@ from hal.formats.tflite.draft import Call, ints, permuted
 from hal.formats.tflite.tensors import blank_like, tensor_of, with_value, zero_bias
 from hal.operand import Operand
 from hal.operations.declared.convolution import OutputPadding, transposed_window
-from hal.operations.declared.resize import Factors
-from hal.operations.parameters import ExplicitPadding, HeightWidth
+from hal.operations.parameters import ExplicitPadding, Factors, HeightWidth
 from hal.operations.type_sets import INT32, QUANT8_SIGNED
 from hal.operations.windows import ONE_BY_ONE, Image, Window, filter_size
 
@@ -150,7 +149,7 @@ def _div(call: Call) -> None:
 @translation("litert.DETECTION_POSTPROCESS")
 def _detection_postprocess(call: Call) -> None:
     """LiteRT's takes only float32 and uint8, which it dequantises first anyway."""
-    names = ("boxes", "scores", "anchors")
+    names = ("deltas", "scores", "anchors")
     if any(call[name].type in QUANT8_SIGNED for name in names):
         for name in (name for name in names if call[name].is_quantized):
             real = Operand(OperandType.TENSOR_FLOAT32, call[name].shape)
