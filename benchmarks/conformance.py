@@ -3,8 +3,7 @@
 import time
 
 from drivers import load_driver
-from drivers.kit.conformance import run_checks
-from drivers.kit.outcomes import Verdict
+from drivers.kit import Verdict, conform
 from drivers.kit.suite import generated_checks
 from tests.support.planted_kernels import KERNEL_BUGS
 
@@ -29,7 +28,7 @@ def main() -> None:
     print("\n| Device | Passed | Failed | Unsupported | CPU time (s) |\n|---|---:|---:|---:|---:|")
     for device in DEVICES:
         started = time.process_time()
-        report = run_checks(generated_checks(), load_driver(device))
+        report = conform(load_driver(device))
         verdicts = (Verdict.PASSED, Verdict.FAILED, Verdict.UNSUPPORTED)
         counts = " | ".join(f"{len(report.with_verdict(verdict)):,}" for verdict in verdicts)
         print(f"| {device} | {counts} | {time.process_time() - started:.0f} |", flush=True)

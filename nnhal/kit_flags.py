@@ -3,20 +3,37 @@
 from __future__ import annotations
 
 import shlex
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nnhal.output import progress
+
 if TYPE_CHECKING:
-    from drivers.kit.outcomes import Outcome
+    from drivers.kit import CheckResult, Outcome
+    from drivers.kit.arguments import Progress
     from drivers.kit.reports import Rerun
     from hal import Arithmetic, Driver
 
 _DRIVER = "Running the driver"
 
 DEFAULT_TIMEOUT = "10 s"
+DEFAULT_COMPARE_TIMEOUT = "60 s"
+
+
+def case_file(path: Path | None) -> Path | None:
+    """The callback of a flag that names a case file to write."""
+    if path is not None:
+        from drivers.kit.case_files import check_destination
+
+        check_destination(path)
+    return path
+
 
 DriverArgument = Annotated[
     str,
@@ -28,7 +45,9 @@ DriverArgument = Annotated[
 SeedFlag = Annotated[int, typer.Option(min=0, help="The seed of the generated data.")]
 TypeFlag = Annotated[
     list[str] | None,
-    typer.Option("--type", help="Only this type: float32, relaxed, quant8_asymm_signed..."),
+    typer.Option(
+        "--type", metavar="TYPE", help="Only this type: float32, relaxed, quant8_asymm_signed..."
+    ),
 ]
 ExactFlag = Annotated[
     str | None,
@@ -37,7 +56,9 @@ ExactFlag = Annotated[
         help="Demand the bits of nnapi, litert-reference, litert-optimized or xnnpack.",
     ),
 ]
-SaveFlag = Annotated[Path, typer.Option(help="Where to write the case that fails.")]
+SaveFlag = Annotated[
+    Path, typer.Option(help="Where to write the case that fails.", callback=case_file)
+]
 InProcessFlag = Annotated[
     bool,
     typer.Option(
@@ -46,68 +67,85 @@ InProcessFlag = Annotated[
 ]
 TimeoutFlag = Annotated[
     str,
-    typer.Option(help="After this long on one case, it has hung.", rich_help_panel=_DRIVER),
+    typer.Option(
+        metavar="TIME",
+        help="After this long on one case, the driver has hung.",
+        rich_help_panel=_DRIVER,
+    ),
 ]
 
 
-def open_driver(
-    spec: str, in_process: bool, timeout: str, allow_code: bool
-) -> AbstractContextManager[Driver]:
-    from drivers.config.units import DURATION
-    from drivers.kit.subjects import driver_under_test
-    from hal.errors import BadInput
+@dataclass(frozen=True)
+class DriverFlags:
+    """Which driver to test, and how to run it."""
+
+    spec: str
+    in_process: bool
+    timeout: str
+    allow_code: bool
+
+    def open(self) -> AbstractContextManager[Driver]:
+        """Do this before anything else is read, as the driver's module may declare operations."""
+        from drivers.config.units import DURATION
+        from drivers.kit.subjects import driver_under_test
+        from hal.errors import BadInput
+        from hal.files import errors_inside
+
+        with errors_inside("--timeout"):
+            timeout_s = DURATION.parse(self.timeout) / 1e9
+            if not timeout_s:
+                raise BadInput("must be more than zero")
+        return driver_under_test(
+            self.spec, in_process=self.in_process, timeout_s=timeout_s, allow_code=self.allow_code
+        )
+
+    @contextmanager
+    def running(self, doing: str, *, as_json: bool) -> Iterator[tuple[Driver, Progress | None]]:
+        """The open driver, and the function that moves a progress bar, if there is one."""
+        with ExitStack() as stack:
+            if as_json:
+                # What a driver prints in this process would spoil the document.
+                stack.enter_context(redirect_stdout(sys.stderr))
+            driver = stack.enter_context(self.open())
+            if self.in_process:
+                # A bar would draw over a debugger's prompt.
+                yield driver, None
+            else:
+                yield driver, stack.enter_context(progress(f"{doing} {driver.name}"))
+
+    def rerun(self, seed: int, exact: Arithmetic | None) -> Rerun:
+        """Gives, for a check of a run with these settings, the command that runs it alone."""
+
+        def command(result: CheckResult) -> str:
+            return self._conform(cases=result.file, only=result.name, seed=seed, exact=exact)
+
+        return command
+
+    def save_failure(self, outcome: Outcome | None, path: Path) -> dict[str, str | None]:
+        """Write a failure's case, and give the file and the command that replays it."""
+        from drivers.kit import write_cases
+
+        if not (outcome and outcome.case):
+            return {"case_file": None, "rerun": None}
+        write_cases([outcome.case], path)
+        return {"case_file": str(path), "rerun": self._conform(cases=path)}
+
+    def _conform(self, **flags: object) -> str:
+        """A `conform` command, ready for a shell, with those of `flags` that are set."""
+        words = ["nnhal", "conform", self.spec]
+        for name, value in flags.items():
+            if value:
+                words += [f"--{name}", str(value)]
+        if self.timeout not in (DEFAULT_TIMEOUT, DEFAULT_COMPARE_TIMEOUT):
+            words += ["--timeout", self.timeout]
+        if self.allow_code:
+            words.append("--allow-code")
+        return shlex.join(words)
+
+
+def exact_mode(name: str | None) -> Arithmetic | None:
+    from drivers.kit.arguments import arithmetic_mode
     from hal.files import errors_inside
-
-    with errors_inside("--timeout"):
-        timeout_s = DURATION.parse(timeout) / 1e9
-        if not timeout_s:
-            raise BadInput("must be more than zero")
-    return driver_under_test(
-        spec, in_process=in_process, timeout_s=timeout_s, allow_code=allow_code
-    )
-
-
-def arithmetic_mode(name: str | None) -> Arithmetic | None:
-    from hal.enums import Arithmetic
-    from hal.files import errors_inside
-    from hal.names import parse_enum
 
     with errors_inside("--exact"):
-        return None if name is None else parse_enum(Arithmetic, name)
-
-
-def conform_command(driver: str, **flags: object) -> str:
-    """A `conform` command, ready for a shell, with those of `flags` that are set."""
-    words = ["nnhal", "conform", driver]
-    for name, value in flags.items():
-        if value:
-            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-    return shlex.join(words)
-
-
-def rerun_of(
-    driver: str, seed: int, mode: Arithmetic | None, timeout: str, allow_code: bool
-) -> Rerun:
-    """Gives, for a check of a run with these settings, the command that runs it alone."""
-    return lambda check: conform_command(
-        driver,
-        cases=check.file,
-        only=check.name,
-        seed=seed,
-        exact=mode,
-        timeout=timeout != DEFAULT_TIMEOUT and timeout,
-        allow_code=allow_code,
-    )
-
-
-def save_failure(
-    outcome: Outcome | None, path: Path, driver: str, allow_code: bool
-) -> dict[str, str | None]:
-    """Write a failure's case, and give the file and the command that replays it."""
-    from drivers.kit.case_files import write_cases
-
-    if not (outcome and outcome.case):
-        return {"case_file": None, "rerun": None}
-    write_cases([outcome.case], path)
-    rerun = conform_command(driver, cases=path, allow_code=allow_code)
-    return {"case_file": str(path), "rerun": rerun}
+        return arithmetic_mode(name)

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from drivers.kit.comparison import Comparison, Part
-from drivers.kit.conformance import Report, Result
-from drivers.kit.fuzzing import Fuzzing
-from drivers.kit.outcomes import Outcome, Verdict
-from drivers.kit.reports import Rerun, matrix
-from hal.operand import Operand, format_shape
+from drivers.kit import CheckResult, Comparison, Conformance, Fuzzing, Outcome, Part, Verdict
+from drivers.kit.reports import Rerun, explanation, matrix
+from hal.operand import format_shape
 from hal.runtime.plan import format_indices
 from nnhal.output import print_line, print_table
 
@@ -20,6 +17,7 @@ Saved = Mapping[str, str | None]
 _ERRORS = ("Max error", "Mean error", "Allowed")
 _FAILURES_FOR_AN_OPERATION = 2
 _FAILURES_SHOWN = 20
+_REASONS_SHOWN = 5
 _TYPES_IN_A_TABLE = 8
 _WORDS = {
     Verdict.PASSED: "passed",
@@ -32,48 +30,59 @@ _WORDS = {
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _print_indented(text: str) -> None:
     print_line(textwrap.indent(text, "  "))
 
 
-def print_conformance(report: Report, rerun: Rerun, *, matrix: bool, verbose: bool) -> None:
-    failures = report.with_verdict(Verdict.FAILED)
-    shown = failures if verbose else _representatives(failures)
-    for check, outcome, _ in shown:
-        blame = "+".join(outcome.blamed)
-        print_line(f"FAILED {check.name}" + (f" ({blame})" if blame not in check.name else ""))
-        _print_indented(f"{outcome.message}\nrerun: {rerun(check)}\n")
-    if len(shown) < len(failures):
-        print_line(
-            f"{_count(len(failures) - len(shown), 'more failure')}; --verbose shows them all.\n"
-        )
+def _print_verdict(problems: list[str]) -> None:
+    print_line(f"FAIL: {'; '.join(problems)}" if problems else "PASS")
+
+
+def print_conformance(
+    report: Conformance, rerun: Rerun, case_file: str | None, *, matrix: bool, verbose: bool
+) -> None:
+    _print_failures(report.failures, rerun, verbose)
     if matrix:
         _print_matrix(report)
-    # With nothing passed, the reasons for declining are all that there is to go on.
-    if verbose or (report.problems and not failures and not report.fixed):
-        declined = [result.outcome for result in report.with_verdict(Verdict.UNSUPPORTED)]
-        _print_reasons(declined, "Checks", None if verbose else 5)
+    declined = [result.outcome for result in report.with_verdict(Verdict.UNSUPPORTED)]
+    if verbose:
+        _print_reasons(declined, "Checks")
+    elif not (report.failures or report.ok):
+        # With nothing failed, the reasons for declining are all that there is to go on.
+        _print_reasons(declined, "Checks", _REASONS_SHOWN)
     _print_reasons([result.outcome for result in report.with_verdict(Verdict.NOT_RUN)], "Checks")
     if report.blamed:
         print_table(["At fault", "Failures"], report.blamed.most_common(), numeric=["Failures"])
         print_line()
+    if case_file:
+        print_line(f"The failed cases are saved as {case_file}.")
     counts = {verdict: len(report.with_verdict(verdict)) for verdict in Verdict}
     usual = (Verdict.PASSED, Verdict.FAILED, Verdict.UNSUPPORTED)
     print_line(", ".join(f"{n:,} {_WORDS[v]}" for v, n in counts.items() if n or v in usual))
-    print_line(f"FAIL: {'; '.join(report.problems)}" if report.problems else "PASS")
+    _print_verdict(report.problems)
 
 
-def _representatives(failures: list[Result]) -> list[Result]:
-    """The first few failures that each operation is blamed for."""
-    seen: Counter[object] = Counter()
+def _print_failures(failures: list[CheckResult], rerun: Rerun, verbose: bool) -> None:
+    shown = failures if verbose else _representatives(failures)
+    for result in shown:
+        blame = "+".join(result.outcome.blamed)
+        print_line(f"FAILED {result.name}" + (f" ({blame})" if blame not in result.name else ""))
+        _print_indented(f"{explanation(result.outcome)}\nrerun: {rerun(result)}\n")
+    if hidden := len(failures) - len(shown):
+        print_line(f"{_count(hidden, 'more failure')}; --verbose shows them all.\n")
+
+
+def _representatives(failures: list[CheckResult]) -> list[CheckResult]:
+    """The first few different failures that each operation is blamed for."""
+    messages: defaultdict[object, set[str]] = defaultdict(set)
     chosen = []
     for result in failures:
-        cause = result.outcome.blamed or result.check.name
-        seen[cause] += 1
-        if seen[cause] <= _FAILURES_FOR_AN_OPERATION:
+        seen = messages[result.outcome.blamed or result.name]
+        if len(seen) < _FAILURES_FOR_AN_OPERATION and result.outcome.message not in seen:
+            seen.add(result.outcome.message)
             chosen.append(result)
     return chosen[:_FAILURES_SHOWN]
 
@@ -86,7 +95,7 @@ def _print_reasons(outcomes: list[Outcome], unit: str, most: int | None = None) 
         print_line()
 
 
-def _print_matrix(report: Report) -> None:
+def _print_matrix(report: Conformance) -> None:
     """Operations that the driver wholly declines, and likewise types, are left out."""
     taken = {
         operation: {
@@ -111,8 +120,10 @@ def _cell(verdicts: Counter[Verdict] | None) -> str:
     if not verdicts:
         return "-"
     taken = verdicts.total() - verdicts[Verdict.UNSUPPORTED]
-    mark = "FAIL " if verdicts[Verdict.FAILED] else "known " * bool(verdicts[Verdict.KNOWN_FAILURE])
-    return f"{mark}{verdicts[Verdict.PASSED]}/{taken}"
+    share = f"{verdicts[Verdict.PASSED]}/{taken}"
+    if verdicts[Verdict.FAILED]:
+        return f"FAIL {share}"
+    return f"known {share}" if verdicts[Verdict.KNOWN_FAILURE] else share
 
 
 def print_comparison(comparison: Comparison, saved: Saved) -> None:
@@ -137,9 +148,8 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
         f"The driver took {len(comparison.taken)} of {len(comparison.layers)} operations, "
         f"in {_count(len(comparison.partitions), 'partition')}."
     )
-    if comparison.ran_whole:
-        _print_agreement(comparison)
-    print_line(f"FAIL: {comparison.problem}" if comparison.problem else "PASS")
+    _print_agreement(comparison)
+    _print_verdict(comparison.problems)
     if comparison.first_failure:
         _print_failure(comparison.first_failure.outcome, saved)
 
@@ -147,44 +157,34 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
 def _error_cells(part: Part) -> list[str]:
     outcome = part.outcome
     if outcome.verdict is Verdict.UNSUPPORTED:
-        return ["", "", "", "declined"]
-    figures = [f"{part.max_error:.3g}", f"{part.mean_error:.2g}", f"{part.tolerance:.3g}"]
+        return ["", "", "", "unsupported"]
+    figures = [f"{part.max_error:.3g}", f"{part.mean_error:.2g}", f"{part.atol:.3g}"]
     return [*(figures if part.elements else ["", "", ""]), "FAILED" if part.failed else "ok"]
 
 
 def _print_agreement(comparison: Comparison) -> None:
-    agreement = comparison.agreement
-    for position, error in enumerate(agreement.max_errors):
-        unit = " steps" if comparison.model.outputs[position].is_quantized else ""
-        line = f"End to end, output {position} is off by at most {error:.3g}{unit}"
-        if top_1 := agreement.top_1.get(position):
-            line += f"; top-1 agrees on {top_1.agreed} of {top_1.total}"
+    for position, output in enumerate(comparison.outputs or ()):
+        line = f"End to end, output {position} is off by at most {output.max_error:.3g}"
+        if comparison.model.outputs[position].is_quantized:
+            line += " step" if output.max_error == 1 else " steps"
+        if output.top_1:
+            line += f"; top-1 agrees on {output.top_1.agreed} of {output.top_1.total}"
         print_line(f"{line}.")
-    if agreement.boxes:
-        print_line(f"{agreement.boxes.agreed} of {agreement.boxes.total} boxes match.")
+    if boxes := comparison.matched_boxes:
+        print_line(f"{boxes.agreed} of {boxes.total} boxes match.")
 
 
 def print_fuzzing(fuzzing: Fuzzing, saved: Saved) -> None:
-    run = fuzzing.operations_run
-    line = f"{_count(fuzzing.passed, 'graph')} passed, with {_count(run.total(), 'operation')}"
-    line += f" of {_count(len(run), 'kind')}"
     if fuzzing.passed:
-        print_line(line + f"; {fuzzing.unsupported:,} unsupported" * bool(fuzzing.unsupported))
-    print_line(f"FAIL: {fuzzing.problem}" if fuzzing.problem else "PASS")
-    if fuzzing.finding:
-        outcome = fuzzing.finding.outcome
-        assert outcome.case and outcome.case.model
-        for op in outcome.case.model.operations:
-            tensors = ", ".join(_tensor(operand) for operand in op.inputs if operand.is_tensor)
-            results = ", ".join(map(_tensor, op.outputs))
-            _print_indented(f"{results} = {op.type.name}({tensors})")
-        _print_failure(outcome, saved)
-
-
-def _tensor(operand: Operand) -> str:
-    name = f"t{operand.index}" if operand.is_variable else "constant"
-    return "omitted" if operand.is_omitted else f"{name} {format_shape(operand.shape)}"
+        run = fuzzing.operations_run
+        line = f"{_count(fuzzing.passed, 'graph')} passed, with {_count(run.total(), 'operation')}"
+        line += f" of {_count(len(run), 'kind')}"
+        print_line(f"{line}; {fuzzing.unsupported:,} unsupported" if fuzzing.unsupported else line)
+    _print_verdict(fuzzing.problems)
+    if fuzzing.failure:
+        _print_failure(fuzzing.failure.outcome, saved)
 
 
 def _print_failure(outcome: Outcome, saved: Saved) -> None:
-    _print_indented(f"{outcome.message}\nsaved as {saved['case_file']}\nrerun: {saved['rerun']}")
+    _print_indented(explanation(outcome))
+    _print_indented(f"saved as {saved['case_file']}\nrerun: {saved['rerun']}")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from hal.errors import InvalidModel
 from hal.operations.table import Declaration, ExtensionType, declaration_of, declarations
-from hal.plugins import load_class
+from hal.plugins import load_module
 
 _LENGTH = struct.Struct("<Q")
 
@@ -96,5 +96,5 @@ def _vendor_type(name: str, module: str, file: str) -> ExtensionType:
         declaration_of(name)
     except InvalidModel:
         package = module.partition(".")[0]
-        load_class(f"{module if package in sys.modules or find_spec(package) else file}:__name__")
+        load_module(module if package in sys.modules or find_spec(package) else file)
     return ExtensionType(name)

@@ -1,9 +1,27 @@
-"""The conformance kit: what `nnhal conform`, `compare` and `fuzz` do, from Python."""
+"""The conformance kit: `nnhal conform`, `compare` and `fuzz`, from Python."""
 
-from drivers.kit.checks import file_checks, select
-from drivers.kit.comparison import compare
-from drivers.kit.conformance import run_checks
-from drivers.kit.fuzzing import fuzz
-from drivers.kit.suite import generated_checks
+from drivers.kit.agreement import OutputAgreement, Share
+from drivers.kit.case_files import write_cases
+from drivers.kit.cases import Case
+from drivers.kit.comparison import Comparison, Part, compare
+from drivers.kit.conformance import CheckResult, Conformance, conform
+from drivers.kit.fuzzing import FailingGraph, Fuzzing, fuzz
+from drivers.kit.outcomes import Outcome, Verdict
 
-__all__ = ["compare", "file_checks", "fuzz", "generated_checks", "run_checks", "select"]
+__all__ = [
+    "Case",
+    "CheckResult",
+    "Comparison",
+    "Conformance",
+    "FailingGraph",
+    "Fuzzing",
+    "Outcome",
+    "OutputAgreement",
+    "Part",
+    "Share",
+    "Verdict",
+    "compare",
+    "conform",
+    "fuzz",
+    "write_cases",
+]

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from drivers.kit.propagation import is_rounded
 from drivers.kit.tolerances import absolute_error
 from drivers.kit.traces import Tensors
 from hal.model import Model
@@ -22,8 +21,22 @@ _DETECTORS = {"DETECTION_POSTPROCESSING": (1, 2, 3), "litert.DETECTION_POSTPROCE
 
 @dataclass
 class Share:
+    """On how many items a driver and the reference driver agreed."""
+
     agreed: int = 0
+    """The items on which they did."""
     total: int = 0
+    """All the items, of all executions."""
+
+
+@dataclass
+class OutputAgreement:
+    """How one output of a whole model differs from the reference driver's."""
+
+    max_error: float = 0
+    """The largest error of any element, in stored units."""
+    top_1: Share | None = None
+    """The rows with the same best class, if the output looks like a classifier's scores."""
 
 
 class Agreement:
@@ -33,42 +46,46 @@ class Agreement:
         self._model = model
         self._detectors = [op for op in model.operations if op.type.name in _DETECTORS]
         detected = {output for op in self._detectors for output in op.outputs}
-        self.max_errors = [0.0] * len(model.outputs)
-        self.top_1 = {
-            position: Share()
-            for position, o in enumerate(model.outputs)
-            if o not in detected and (o.is_quantized or o.dtype.kind == "f") and _holds_scores(o)
-        }
+        self.outputs = [
+            OutputAgreement(top_1=Share() if o not in detected and _holds_scores(o) else None)
+            for o in model.outputs
+        ]
         self.boxes = Share() if self._detectors else None
 
     def add(self, expected: Tensors, actual: Tensors) -> None:
-        for position, operand in enumerate(self._model.outputs):
-            ours, theirs = expected[operand.index], actual[operand.index]
-            assert ours is not None and theirs is not None
-            error = absolute_error(ours, theirs) if ours.shape == theirs.shape else np.array(np.inf)
-            self.max_errors[position] = max(self.max_errors[position], float(error.max(initial=0)))
-            if position in self.top_1 and ours.shape == theirs.shape:
-                # The driver's choice is right if no class scores higher for the oracle.
-                chosen = np.take_along_axis(ours, theirs.argmax(-1)[..., None], -1)[..., 0]
-                self.top_1[position].agreed += int(np.sum(chosen == ours.max(-1)))
-                self.top_1[position].total += chosen.size
+        for operand, agreement in zip(self._model.outputs, self.outputs, strict=True):
+            _add_output(agreement, expected[operand.index], actual[operand.index])
         for op in self._detectors:
             parts = [op.outputs[position].index for position in _DETECTORS[op.type.name]]
             if self.boxes and all(index in actual for index in parts):
-                found = (_detections([run[index] for index in parts]) for run in (expected, actual))
-                for ours_in_image, theirs_in_image in zip(*found, strict=True):
+                ours = _detections(*(expected[index] for index in parts))
+                theirs = _detections(*(actual[index] for index in parts))
+                for ours_in_image, theirs_in_image in zip(ours, theirs, strict=True):
                     self.boxes.agreed += _matches(ours_in_image, theirs_in_image)
                     self.boxes.total += max(len(ours_in_image), len(theirs_in_image))
+
+
+def _add_output(agreement: OutputAgreement, expected: Array, actual: Array) -> None:
+    if expected.shape != actual.shape:
+        agreement.max_error = np.inf
+        return
+    error = float(absolute_error(expected, actual).max(initial=0))
+    agreement.max_error = max(agreement.max_error, error)
+    if agreement.top_1:
+        # The driver's choice is right if no class scores higher for the oracle.
+        chosen = np.take_along_axis(expected, actual.argmax(-1)[..., None], -1)[..., 0]
+        agreement.top_1.agreed += int(np.sum(chosen == expected.max(-1)))
+        agreement.top_1.total += chosen.size
 
 
 def _holds_scores(operand: Operand) -> bool:
     """Whether it has one row of classes for each item of a batch."""
     shape = operand.nominal_shape
-    return len(shape) >= 2 and shape[-1] > 1 and set(shape[1:-1]) <= {1}
+    return is_rounded(operand) and len(shape) >= 2 and shape[-1] > 1 and set(shape[1:-1]) <= {1}
 
 
-def _detections(tensors: Sequence[Any]) -> list[list[tuple[int, Array]]]:
-    boxes, classes, counts = tensors
+def _detections(boxes: Array, classes: Array, counts: Array) -> list[list[tuple[int, Array]]]:
+    """For each image, the class and the corners of each box."""
     return [
         list(zip(labels.tolist(), corners, strict=True))[: int(np.nan_to_num(count))]
         for corners, labels, count in zip(boxes.astype(np.float64), classes, counts, strict=True)

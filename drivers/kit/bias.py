@@ -10,7 +10,7 @@ import numpy as np
 
 from drivers.kit.cases import ORACLE, Case
 from drivers.kit.generation.real_numbers import real_results, stored_values
-from drivers.kit.running import Fault, NotApplicable, beside, judge, outputs_for
+from drivers.kit.running import Fault, NotApplicable, call_beside, judge, outputs_for
 from hal.driver import Driver
 from hal.enums import Arithmetic
 from hal.operand import Array
@@ -18,7 +18,9 @@ from hal.operand import Array
 MAX_BIAS = 0.25
 """In steps. Truncation makes a half, and another rule for ties at most about an eighth."""
 
+_MAX_BIAS_OF_ONE_CASE = 0.3
 _MIN_ELEMENTS = 20
+_MIN_ELEMENTS_OF_ONE_CASE = 100
 _MAX_WEIGHT = 200
 """So that one large case, whose sums may often tie, cannot outvote the others."""
 
@@ -37,8 +39,7 @@ class _Lean(NamedTuple):
 def try_bias(cases: Sequence[Case], driver: Driver) -> None:
     outputs = []
     for case in cases:
-        assert case.model
-        [results] = beside(driver, outputs_for, case.model, [case.inputs])
+        [results] = call_beside(driver, outputs_for, case.model, [case.inputs])
         judge(case, results, f"{case.name}: ")
         outputs.append(results)
     lean = _lean(cases, outputs)
@@ -49,7 +50,8 @@ def try_bias(cases: Sequence[Case], driver: Driver) -> None:
     # Among the others, a path that few cases take would go unseen.
     for case, results in zip(cases, outputs, strict=True):
         lean = _lean([case], [results])
-        if lean.elements >= _MAX_WEIGHT // 2 and _is_biased([case], [results], MAX_BIAS + 0.05):
+        is_enough = lean.elements >= _MIN_ELEMENTS_OF_ONE_CASE
+        if is_enough and _is_biased([case], [results], _MAX_BIAS_OF_ONE_CASE):
             raise Fault(f"{case.name}: {_complaint(lean)}")
 
 
@@ -72,7 +74,6 @@ def _accepted_answers(
         yield [
             ORACLE.prepare(replace(case.model, arithmetic=mode)).execute(case.inputs)
             for case in cases
-            if case.model
         ]
     yield [_exact(case, results) for case, results in zip(cases, outputs, strict=True)]
 
@@ -83,7 +84,6 @@ def _expected(case: Case) -> Answers:
 
 def _exact(case: Case, results: Results) -> Answers:
     """The real results at their nearest steps. In a tie, the driver's choice is right."""
-    assert case.model
     exact = real_results(case.model, case.inputs)
     if exact is None:
         return _expected(case)
@@ -103,7 +103,6 @@ def _lean(
     references = references or [_expected(case) for case in cases]
     upward, outward, weights = [], [], []
     for case, wanted, given in zip(cases, references, outputs, strict=True):
-        assert case.model
         for operand, expected, actual in zip(case.model.outputs, wanted, given, strict=True):
             if expected is None or not operand.is_quantized:
                 continue

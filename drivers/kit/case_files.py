@@ -8,19 +8,19 @@ import json
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from drivers.kit.cases import Case, Expected, is_random
+from drivers.kit.cases import Case, Expected, RefusedCase, is_random
 from drivers.kit.tolerances import Tolerance, nnapi_tolerance
 from hal.enums import FeatureLevel
 from hal.errors import BadInput, InvalidModel
-from hal.files import StrPath, errors_inside, read_bytes, read_text, write_file
-from hal.formats.documents import Record, named, validate_record
-from hal.formats.json_files import parse_json
+from hal.files import StrPath, errors_inside, read_bytes, read_text, require_writable, write_file
+from hal.formats.documents import KeyPath, Locator, Record, format_path, named, validate_record
+from hal.formats.json_files import locator, parse_json
 from hal.formats.json_model import (
     Values,
     decode_values,
@@ -67,6 +67,23 @@ class CaseRecord(Record):
     outputs: list[OutputRecord] = Field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class _Place:
+    """A value in a file. Its line is only looked for when a message needs it."""
+
+    locate_in_file: Locator
+    keys: KeyPath = ()
+
+    def below(self, *keys: str | int) -> _Place:
+        return _Place(self.locate_in_file, (*self.keys, *keys))
+
+    def locate(self, keys: KeyPath) -> str | None:
+        return self.locate_in_file((*self.keys, *keys))
+
+    def __str__(self) -> str:
+        return f"{self.locate(())}: {format_path(self.keys)}"
+
+
 def find_case_files(path: StrPath) -> list[Path]:
     """`path` itself, or the case files in and below that folder."""
     if not Path(path).exists():
@@ -83,13 +100,13 @@ def find_case_files(path: StrPath) -> list[Path]:
     return found
 
 
-def read_cases(path: StrPath) -> list[Case]:
+def read_cases(path: StrPath) -> list[Case | RefusedCase]:
     """The cases in a file, or in every case file of a folder."""
     return [case for file in find_case_files(path) for case in _read_file(file)]
 
 
 def write_cases(cases: Iterable[Case], path: StrPath) -> None:
-    """Write cases in the form that the file's name asks for."""
+    """Write cases for `conform` to replay, as a `.json`, `.jsonl` or `.jsonl.gz` file."""
     suffix = _suffix(path)
     lines = [json.dumps(_case_to_json(case), separators=(",", ":")) for case in cases]
     if suffix == ".json" and len(lines) != 1:
@@ -101,12 +118,7 @@ def write_cases(cases: Iterable[Case], path: StrPath) -> None:
 def check_destination(path: StrPath) -> None:
     """Refuse now what `write_cases` would refuse after a long run."""
     _suffix(path)
-    require_folder(path)
-
-
-def require_folder(path: StrPath) -> None:
-    if not Path(path).parent.is_dir():
-        raise BadInput("the folder does not exist", where=path)
+    require_writable(path)
 
 
 def _suffix(path: StrPath) -> str:
@@ -116,39 +128,39 @@ def _suffix(path: StrPath) -> str:
     raise BadInput("a case file's name ends in .jsonl.gz, .jsonl or .json", where=path)
 
 
-def _read_file(path: Path) -> list[Case]:
+def _read_file(path: Path) -> list[Case | RefusedCase]:
     stem = path.name[: -len(_suffix(path))]
     cases = []
-    for number, (place, document) in enumerate(_documents(path)):
-        with errors_inside(place):
-            record = validate_record(CaseRecord, document)
-            cases.append(_case(record, record.name or f"{stem}/{number}"))
+    for number, (document, place) in enumerate(_documents(path)):
+        record = validate_record(CaseRecord, document, place.locate)
+        cases.append(_case(record, record.name or f"{stem}/{number}", place))
     if not cases:
         raise BadInput("the file has no cases", where=path)
     return cases
 
 
-def _documents(path: Path) -> Iterator[tuple[str, object]]:
-    """Each case's JSON, and what messages call its place."""
+def _documents(path: Path) -> Iterator[tuple[object, _Place]]:
+    """Each case's JSON, and its place."""
     suffix = _suffix(path)
     text = _unpacked(path) if suffix == ".jsonl.gz" else read_text(path, MAX_CASE_FILE_BYTES)
-    if suffix == ".json":
-        whole = parse_json(text, path)
-        if not isinstance(whole, list):
-            yield str(path), whole
-        else:
-            yield from ((f"{path}: [{index}]", case) for index, case in enumerate(whole))
+    if suffix != ".json":
+        for number, line in enumerate(text.split("\n"), 1):
+            if line.strip():
+                yield _parsed_line(line, f"{path}:{number}")
         return
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            place = f"{path}:{number}"
-            try:
-                yield place, parse_json(line)
-            except BadInput as error:
-                hint = (
-                    error.hint or "each case is one line; a `.json` file can spread one over many"
-                )
-                raise BadInput(error.message, where=place, hint=hint) from None
+    whole, place = parse_json(text, path), _Place(locator(text, path))
+    if isinstance(whole, list):
+        yield from ((case, place.below(index)) for index, case in enumerate(whole))
+    else:
+        yield whole, place
+
+
+def _parsed_line(line: str, where: str) -> tuple[object, _Place]:
+    try:
+        return parse_json(line), _Place(lambda keys: where)
+    except BadInput as error:
+        hint = error.hint or "each case is one line; a `.json` file can spread one over many"
+        raise BadInput(error.message, where=where, hint=hint) from None
 
 
 def _unpacked(path: Path) -> str:
@@ -163,46 +175,43 @@ def _unpacked(path: Path) -> str:
     raise BadInput(message, where=path)
 
 
-def _case(record: CaseRecord, name: str) -> Case:
-    case = Case(
+def _case(record: CaseRecord, name: str, place: _Place) -> Case | RefusedCase:
+    try:
+        model = model_from_json(record.model, name, place.below("model").locate)
+    except InvalidModel:
+        if record.expect_failure:
+            return RefusedCase(name)
+        raise
+    if record.distribution_tolerance and not is_random(model.operations[-1]):
+        where = place.below("distribution_tolerance")
+        raise BadInput("is only for a model that ends in RANDOM_MULTINOMIAL", where=where)
+    inputs = _inputs(record, model, place.below("inputs"))
+    outputs = [] if record.expect_failure else _outputs(record, model, place.below("outputs"))
+    # Drivers see state as further inputs and outputs.
+    return Case(
         name,
-        None,
+        replace(model, state=()),
+        [*inputs, *model.state],
+        [*outputs, *[None] * len(model.state)],
         expect_failure=record.expect_failure,
         distribution_tolerance=record.distribution_tolerance,
         min_level=record.min_level,
         runtime_only=record.runtime_only,
     )
-    try:
-        with errors_inside("model"):
-            model = model_from_json(record.model, name)
-    except InvalidModel:
-        if record.expect_failure:
-            return case
-        raise
-    if record.distribution_tolerance and not is_random(model.operations[-1]):
-        raise BadInput("`distribution_tolerance` is for a model that ends in RANDOM_MULTINOMIAL")
-    inputs = _inputs(record, model)
-    outputs = [] if record.expect_failure else _outputs(record, model)
-    # Drivers see state as further inputs and outputs.
-    return replace(
-        case,
-        model=replace(model, state=()),
-        inputs=[*inputs, *model.state],
-        outputs=[*outputs, *[None] * len(model.state)],
-    )
 
 
-def _inputs(record: CaseRecord, model: Model) -> list[Array | None]:
-    _check_count("inputs", record.inputs, model.inputs)
+def _inputs(record: CaseRecord, model: Model, place: _Place) -> list[Array | None]:
+    _check_count(record.inputs, model.inputs, place)
     inputs = [
-        None if given.omitted else _tensor(given, operand, f"inputs[{position}]")
+        None if given.omitted else _tensor(given, operand, place.below(position))
         for position, (given, operand) in enumerate(zip(record.inputs, model.inputs, strict=True))
     ]
-    return checked_inputs(model, inputs)
+    with errors_inside(place):
+        return checked_inputs(model, inputs)
 
 
-def _outputs(record: CaseRecord, model: Model) -> list[Expected | None]:
-    _check_count("outputs", record.outputs, model.outputs)
+def _outputs(record: CaseRecord, model: Model, place: _Place) -> list[Expected | None]:
+    _check_count(record.outputs, model.outputs, place)
     outputs: list[Expected | None] = []
     for position, (given, operand) in enumerate(zip(record.outputs, model.outputs, strict=True)):
         if given.ignore:
@@ -213,23 +222,24 @@ def _outputs(record: CaseRecord, model: Model) -> list[Expected | None]:
             usual.atol if given.atol is None else given.atol,
             usual.rtol if given.rtol is None else given.rtol,
         )
-        place = f"outputs[{position}]"
-        value = None if record.distribution_tolerance else _tensor(given, operand, place)
+        is_sampled = record.distribution_tolerance
+        value = None if is_sampled else _tensor(given, operand, place.below(position))
         outputs.append(Expected(tuple(given.shape), value, tolerance))
     return outputs
 
 
-def _check_count(side: str, given: Sequence[object], operands: Sequence[Operand]) -> None:
+def _check_count(given: Sequence[object], operands: Sequence[Operand], place: _Place) -> None:
     if len(given) != len(operands):
-        raise BadInput(f"the case has {len(given)} {side}, but its model has {len(operands)}")
+        raise BadInput(f"the case has {len(given)}, but its model has {len(operands)}", where=place)
 
 
-def _tensor(record: TensorRecord, operand: Operand, place: str) -> Array:
+def _tensor(record: TensorRecord, operand: Operand, place: _Place) -> Array:
     with errors_inside(place):
         if len(record.value) != math.prod(record.shape):
             raise BadInput(
                 f"shape {format_shape(record.shape)} needs {math.prod(record.shape)} values, "
-                f"but there are {len(record.value)}"
+                f"but there are {len(record.value)}",
+                hint="give the tensor's `shape`, and every element in a flat `value`",
             )
         operand.evolved(shape=tuple(record.shape)).check_size()
         return decode_values(record.value, operand.dtype).reshape(record.shape)
@@ -237,8 +247,6 @@ def _tensor(record: TensorRecord, operand: Operand, place: str) -> Array:
 
 def _case_to_json(case: Case) -> dict[str, Any]:
     model = case.model
-    if model is None:
-        raise BadInput("an invalid model cannot be written", where=case.name)
     document = {
         "format": 1,
         "name": case.name,

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-
-import numpy as np
+from typing import ClassVar
 
 from drivers.cpu.driver import CpuDriver
+from drivers.kit.listing import listing
 from drivers.kit.tolerances import EXACT, Tolerance, strict_tolerance
 from hal.enums import Arithmetic, FeatureLevel, OperandType, OperationType
-from hal.errors import BadInput
 from hal.graph import Operation
 from hal.model import Model
-from hal.names import suggest
 from hal.operand import Array, Shape
 
 ORACLE = CpuDriver()
@@ -30,20 +28,41 @@ class Expected:
     tolerance: Tolerance
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Case:
+    """A model and its inputs, with the outputs that a driver must give. `str` lists the model."""
+
     name: str
-    model: Model | None
-    """None if the case expects a failure, and validation has already provided it."""
-    inputs: Sequence[Array | None] = ()
-    outputs: Sequence[Expected | None] = ()
-    """None for an output that is ignored."""
+    """What reports and filters call it."""
+    model: Model
+    """A model without state, which a driver can prepare as it is."""
+    inputs: Sequence[Array | None]
+    """In model order, with None for an omitted one."""
+    outputs: Sequence[Expected | None]
+    """Internal: what each output must be, or None where it is ignored."""
     _: KW_ONLY
     expect_failure: bool = False
+    """Internal: whether the preparation or the execution must report an error."""
     distribution_tolerance: float = 0
-    """If set, the output holds samples, whose shares must be this near the input's softmax."""
+    """Internal: if set, how near the input's softmax the shares of the output's samples must be."""
     min_level: FeatureLevel | None = None
+    """Internal: a note that Android's vectors carry."""
     runtime_only: bool = False
+    """Internal: a note that Android's vectors carry."""
+
+    def __repr__(self) -> str:
+        return f"<Case {self.name!r}>"
+
+    def __str__(self) -> str:
+        return listing(self.model)
+
+
+@dataclass(frozen=True)
+class RefusedCase:
+    """A case that expects a failure, which validation has provided by refusing its model."""
+
+    name: str
+    expect_failure: ClassVar[bool] = True
 
 
 def case_from_oracle(name: str, model: Model, inputs: Sequence[Array | None]) -> Case:
@@ -68,9 +87,9 @@ def case_expecting(
     return Case(name, model, inputs, outputs)
 
 
-def exact_case(case: Case, arithmetic: Arithmetic) -> Case:
-    """`case` in an arithmetic mode, whose very bits its integer outputs must have."""
-    if case.model is None or case.expect_failure or case.distribution_tolerance:
+def exact_case(case: Case, arithmetic: Arithmetic | None) -> Case:
+    """`case` in an arithmetic mode, if one is given, whose bits its integer outputs must have."""
+    if arithmetic is None or case.expect_failure or case.distribution_tolerance:
         return case
     model = replace(case.model, arithmetic=arithmetic)
     # No mode fixes the last bit of a float, so nothing that is computed from one is exact.
@@ -94,20 +113,7 @@ def type_label(operand_type: OperandType, relaxed: bool = False) -> str:
     return RELAXED if relaxed and label == "float32" else label
 
 
-def type_labels(names: Iterable[str], known: Collection[str]) -> set[str]:
-    """The labels of the types that a user named."""
-    labels = {name.strip().lower().removeprefix("tensor_") for name in names}
-    if unknown := sorted(labels - set(known)):
-        hint = suggest(unknown[0], sorted(known))
-        raise BadInput(f"there is no case of the type `{unknown[0]}`", hint=hint)
-    return labels
-
-
 def main_type(op: Operation) -> OperandType:
     """The type that an operation is said to work on."""
     span = op.spans.get(op.declaration.typed_by or "")
     return (op.inputs[span][0] if span and op.inputs[span] else op.output).type
-
-
-def copies(inputs: Sequence[Array | None]) -> list[Array | None]:
-    return [None if value is None else np.array(value, order="C") for value in inputs]

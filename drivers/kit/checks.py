@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import translate
 from pathlib import Path
 
+from drivers.kit.arguments import Names, as_list, type_labels
 from drivers.kit.blame import run_and_blame
 from drivers.kit.case_files import find_case_files, read_cases
-from drivers.kit.cases import Case, exact_case, main_type, type_label, type_labels
-from drivers.kit.outcomes import Outcome, Verdict
+from drivers.kit.cases import Case, RefusedCase, exact_case, main_type, type_label
+from drivers.kit.outcomes import PASSED, Outcome, Verdict
 from hal.driver import Driver
 from hal.enums import Arithmetic
 from hal.errors import BadInput
@@ -63,44 +64,47 @@ def file_checks(path: StrPath, exact: Arithmetic | None = None) -> list[Check]:
 
 
 def select(
-    checks: Sequence[Check],
-    only: Sequence[str] = (),
-    skip: Sequence[str] = (),
-    types: Sequence[str] = (),
+    checks: Sequence[Check], *, only: Names = (), skip: Names = (), types: Names = ()
 ) -> list[Check]:
     """The checks that the filters leave. A filter that matches nothing is a mistake."""
     kept = _matching(checks, only) if only else set(checks)
     kept -= _matching(checks, skip)
-    if types:
-        wanted = type_labels(types, {check.type for check in checks if check.type})
-        kept = {check for check in kept if check.type in wanted}
     if not kept:
         raise BadInput("the filters leave no check to run")
+    if types:
+        wanted = type_labels(types, {check.type for check in kept if check.type})
+        kept = {check for check in kept if check.type in wanted}
     return [check for check in checks if check in kept]
 
 
-def _matching(checks: Sequence[Check], patterns: Iterable[str]) -> set[Check]:
+def _matching(checks: Sequence[Check], patterns: Names) -> set[Check]:
     found: set[Check] = set()
-    for pattern in patterns:
+    for pattern in as_list(patterns):
         matches = {check for check in checks if check.matches(pattern)}
         if not matches:
-            names = {check.name if "/" in pattern else check.operation for check in checks}
-            raise BadInput(f"no check matches `{pattern}`", hint=suggest(pattern, sorted(names)))
+            raise BadInput(f"no check matches `{pattern}`", hint=pattern_hint(pattern, checks))
         found |= matches
     return found
 
 
-def _file_check(case: Case, file: Path, exact: Arithmetic | None) -> Check:
-    trial = functools.partial(_run_file_case, case, exact)
-    if case.model is None:
-        return Check(case.name, "", "", trial, file, reaches_driver=False)
+def pattern_hint(pattern: str, checks: Sequence[Check]) -> str:
+    """The next step after a pattern that matches none of `checks`."""
+    if "," in pattern:
+        return "give each pattern on its own"
+    names = {check.name if "/" in pattern else check.operation for check in checks} - {""}
+    return suggest(pattern, sorted(names)) or "`nnhal conform DRIVER --list` prints their names"
+
+
+def _file_check(case: Case | RefusedCase, file: Path, exact: Arithmetic | None) -> Check:
+    if isinstance(case, RefusedCase):
+        return Check(case.name, "", "", lambda driver: PASSED, file, reaches_driver=False)
     # A file that is named for an operation tests that one; any others only feed it.
     stem = file.name.split(".json")[0]
     tested = [op for op in case.model.operations if op.type.name == stem] or case.model.operations
     operation = "+".join(dict.fromkeys(op.type.name for op in tested))
     label = type_label(main_type(tested[0]), case.model.relaxed)
-    return Check(case.name, operation, label, trial, file)
 
+    def run(driver: Driver) -> Outcome:
+        return run_and_blame(exact_case(case, exact), driver)
 
-def _run_file_case(case: Case, exact: Arithmetic | None, driver: Driver) -> Outcome:
-    return run_and_blame(exact_case(case, exact) if exact else case, driver)
+    return Check(case.name, operation, label, run, file)

@@ -27,7 +27,7 @@ COMMON_OPERATIONS = (
 
 _WINDOWS = ("CONV_2D", "DEPTHWISE_CONV_2D", "AVERAGE_POOL_2D", "MAX_POOL_2D")
 _FUSIONS = (
-    # Each of these, followed by each of those, in so many cases.
+    # First operations, second operations, and the number of cases for each pair of them.
     (("CONV_2D",), ("ADD",), 12),
     (("DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "MUL"), ("ADD",), 4),
     (LAYERS, ("MUL", "RELU", "RELU6"), 3),
@@ -52,6 +52,7 @@ class _Combination:
     def __init__(
         self, parts: Sequence[Series], needed: int, generate: Generate, exact: Arithmetic | None
     ) -> None:
+        """`needed` is how many of the `parts` a driver must pass alone to be given the graph."""
         self._parts = parts
         self._needed = needed
         self._generate = generate
@@ -76,8 +77,7 @@ class _Combination:
 
     def _case(self, operations: Sequence[Declaration], accepts: Accepts) -> Case | None:
         with suppress(Unsuitable):
-            case = self._generate(operations, accepts)
-            return exact_case(case, self._exact) if self._exact else case
+            return exact_case(self._generate(operations, accepts), self._exact)
         return None
 
 

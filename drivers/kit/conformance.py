@@ -2,100 +2,213 @@
 
 from __future__ import annotations
 
+import os
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from pathlib import Path
 
-from drivers.kit.checks import Check
-from drivers.kit.known_failures import KnownFailures, known_reason
+from drivers.kit.arguments import Names, Progress, arithmetic_mode, require_driver
+from drivers.kit.checks import Check, file_checks, pattern_hint, select
+from drivers.kit.known_failures import KnownFailures, read_known_failures
 from drivers.kit.outcomes import Outcome, Verdict
+from drivers.kit.suite import generated_checks
 from hal.driver import Driver
+from hal.enums import Arithmetic
 from hal.errors import HalWarning
+from hal.files import StrPath
+from hal.names import parse_enum
 
 # Each crash costs a restart, and each hang the whole timeout.
-MAX_RESTARTS_FOR_AN_OPERATION = 2
-
-
-class Result(NamedTuple):
-    check: Check
-    outcome: Outcome
-    seconds: float
+_MAX_RESTARTS_FOR_AN_OPERATION = 2
 
 
 @dataclass(frozen=True)
-class Report:
-    results: Sequence[Result]
-    fixed: Sequence[str]
-    """The known failures that no longer fail."""
+class CheckResult:
+    """How a driver did on one check."""
 
-    def with_verdict(self, verdict: Verdict) -> list[Result]:
-        return [result for result in self.results if result.outcome.verdict is verdict]
+    name: str
+    """The check's name, such as `ADD/float32/3`, which `only` takes."""
+    operation: str
+    """What it tests: one operation, several joined by `+`, or none."""
+    type: str
+    """The type that it tests, such as `float32`, or none."""
+    file: Path | None
+    """The case file that it came from, unless it was generated."""
+    outcome: Outcome
+    """The verdict, and the reason for it."""
+    duration_s: float
+    """The wall time that it took, with the making of its cases."""
+
+
+@dataclass(frozen=True, repr=False)
+class Conformance:
+    """What `conform` found."""
+
+    results: Sequence[CheckResult]
+    """One for each check, in the order that they ran."""
+    run_problems: Sequence[str]
+    """Internal: the problems that no failed check stands for."""
 
     @property
-    def blamed(self) -> Counter[str]:
-        """How many failures each operation, or combination of them, is blamed for."""
-        failures = (result.outcome for result in self.with_verdict(Verdict.FAILED))
-        return Counter("+".join(outcome.blamed) for outcome in failures if outcome.blamed)
+    def ok(self) -> bool:
+        """Whether the driver passes."""
+        return not self.problems
 
     @property
     def problems(self) -> list[str]:
         """Why the driver does not pass; none if it does."""
-        problems = [f"the known failure `{pattern}` now passes" for pattern in self.fixed]
-        if failures := len(self.with_verdict(Verdict.FAILED)):
-            problems.append(f"{failures:,} of {len(self.results):,} checks failed")
-        elif not any(result.check.reaches_driver for result in self.with_verdict(Verdict.PASSED)):
-            known = self.with_verdict(Verdict.KNOWN_FAILURE)
-            problems.append("no case passed" if known else "the driver supports none of the cases")
-        return problems
+        if not self.failures:
+            return list(self.run_problems)
+        return [
+            *self.run_problems,
+            f"{len(self.failures):,} of {len(self.results):,} checks failed",
+        ]
+
+    @property
+    def failures(self) -> list[CheckResult]:
+        """The checks that failed, without the known failures."""
+        return self.with_verdict(Verdict.FAILED)
+
+    @property
+    def blamed(self) -> Counter[str]:
+        """How many failures each operation, or combination such as `CONV_2D+ADD`, is blamed for."""
+        culprits = (result.outcome.blamed for result in self.failures)
+        return Counter("+".join(names) for names in culprits if names)
+
+    def with_verdict(self, verdict: Verdict | str) -> list[CheckResult]:
+        """The checks that ended so."""
+        wanted = parse_enum(Verdict, verdict)
+        return [result for result in self.results if result.outcome.verdict is wanted]
+
+    def __repr__(self) -> str:
+        summary = "; ".join(self.problems) or f"{len(self.with_verdict(Verdict.PASSED)):,} passed"
+        return f"<Conformance: {summary}>"
 
 
-def run_checks(
-    checks: Sequence[Check],
+def conform(
     driver: Driver,
     *,
-    known: KnownFailures | None = None,
-    left_out: Sequence[Check] = (),
-    restarts: Counter[str] | None = None,
-    progress: Callable[[int, int], None] | None = None,
-) -> Report:
-    """Run `checks`. `left_out` are those that filters removed, to which `known` may also refer.
+    cases: StrPath | Sequence[StrPath] = (),
+    only: Names = (),
+    skip: Names = (),
+    types: Names = (),
+    exact: Arithmetic | str | None = None,
+    seed: int = 0,
+    known_failures: StrPath | Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+) -> Conformance:
+    """Test a driver against the reference driver and the contract, as `nnhal conform` does.
 
-    `restarts` carries the count of crashes and hangs, by operation, from one call to the next.
+    The keywords are that command's flags. `known_failures` is a file, or reasons by pattern.
+    `progress` is called with the number of checks that are done, and of all.
     """
-    known = known or {}
-    restarts = Counter() if restarts is None else restarts
-    results = []
-    for check in checks:
-        started = time.perf_counter()
-        outcome = _not_worth_running(check, restarts) or check.run(driver)
-        if outcome.verdict is Verdict.FAILED and (reason := known_reason(check, known)):
-            message = f"{reason}\n{outcome.message}"
-            outcome = replace(outcome, verdict=Verdict.KNOWN_FAILURE, message=message)
-        elif outcome.fatal:
-            restarts["+".join(outcome.blamed)] += 1
-        results.append(Result(check, outcome, time.perf_counter() - started))
-        if progress:
-            progress(len(results), len(checks))
-    return Report(
-        results, [pattern for pattern in known if _now_passes(pattern, results, left_out)]
+    checks = all_checks(cases, seed, exact)
+    run = ConformanceRun(
+        driver, checks, only=only, skip=skip, types=types, known_failures=known_failures
     )
+    return run.finish(progress)
 
 
-def _not_worth_running(check: Check, restarts: Counter[str]) -> Outcome | None:
-    for operation in {check.operation, *check.operation.split("+")} - {""}:
-        if restarts[operation] >= MAX_RESTARTS_FOR_AN_OPERATION:
-            return Outcome(Verdict.NOT_RUN, f"{operation} keeps crashing or hanging the driver")
-    return None
+def all_checks(
+    cases: StrPath | Sequence[StrPath] | None, seed: int, exact: Arithmetic | str | None
+) -> list[Check]:
+    """The checks of these case files and folders, or without any, the kit's own."""
+    mode = arithmetic_mode(exact)
+    if not cases:
+        return generated_checks(seed, mode)
+    paths = [cases] if isinstance(cases, str | os.PathLike) else cases
+    return [check for path in paths for check in file_checks(path, mode)]
 
 
-def _now_passes(pattern: str, results: Sequence[Result], left_out: Sequence[Check]) -> bool:
-    # The check that fails may be among those that the filters left out.
-    if any(check.matches(pattern) for check in left_out):
-        return False
-    verdicts = {result.outcome.verdict for result in results if result.check.matches(pattern)}
-    if not verdicts:
-        warnings.warn(f"the known failure `{pattern}` matches no check", HalWarning, stacklevel=2)
-    return Verdict.PASSED in verdicts and not verdicts & {Verdict.KNOWN_FAILURE, Verdict.NOT_RUN}
+class ConformanceRun:
+    """One driver on the checks that the filters leave. Each runs once, when it is first needed."""
+
+    def __init__(
+        self,
+        driver: Driver,
+        checks: Sequence[Check],
+        *,
+        only: Names = (),
+        skip: Names = (),
+        types: Names = (),
+        known_failures: StrPath | KnownFailures | None = None,
+    ) -> None:
+        require_driver(driver)
+        self.checks = select(checks, only=only, skip=skip, types=types)
+        if isinstance(known_failures, str | os.PathLike):
+            known_failures = read_known_failures(known_failures)
+        self.known_failures: KnownFailures = known_failures or {}
+        self._driver = driver
+        self._unfiltered = checks
+        self._results: dict[Check, CheckResult] = {}
+        self._restarts: Counter[str] = Counter()
+        for pattern in self.known_failures:
+            if not any(check.matches(pattern) for check in checks):
+                hint = pattern_hint(pattern, checks)
+                message = f"the known failure `{pattern}` matches no check; {hint}"
+                warnings.warn(message, HalWarning, stacklevel=3)
+
+    def finish(self, progress: Progress | None = None) -> Conformance:
+        results = []
+        for check in self.checks:
+            results.append(self.result(check))
+            if progress:
+                progress(len(results), len(self.checks))
+        fixed = filter(self.now_passes, self.known_failures)
+        problems = [f"the known failure `{pattern}` now passes" for pattern in fixed]
+        verdicts = {result.outcome.verdict for result in results}
+        if Verdict.FAILED not in verdicts and not self.passes_something():
+            tried = verdicts & {Verdict.KNOWN_FAILURE, Verdict.NOT_RUN, Verdict.NOT_APPLICABLE}
+            problems.append("no case passed" if tried else "the driver supports none of the cases")
+        return Conformance(results, problems)
+
+    def result(self, check: Check) -> CheckResult:
+        if check not in self._results:
+            started_s = time.perf_counter()
+            outcome = self._not_worth_running(check) or self._outcome(check)
+            took_s = time.perf_counter() - started_s
+            self._results[check] = CheckResult(
+                check.name, check.operation, check.type, check.file, outcome, took_s
+            )
+        return self._results[check]
+
+    def passes_something(self) -> bool:
+        return self._any_is(Verdict.PASSED, [c for c in self.checks if c.reaches_driver])
+
+    def still_fails(self, pattern: str) -> bool:
+        return self._any_is(Verdict.KNOWN_FAILURE, [c for c in self.checks if c.matches(pattern)])
+
+    def now_passes(self, pattern: str) -> bool:
+        """Whether a known failure is gone, which only a run of all its checks can show."""
+        covered = [check for check in self._unfiltered if check.matches(pattern)]
+        if not set(covered) <= set(self.checks):
+            return False
+        verdicts = {self.result(check).outcome.verdict for check in covered}
+        return Verdict.PASSED in verdicts and not verdicts & {
+            Verdict.KNOWN_FAILURE,
+            Verdict.NOT_RUN,
+        }
+
+    def _any_is(self, verdict: Verdict, checks: Sequence[Check]) -> bool:
+        return any(self.result(check).outcome.verdict is verdict for check in checks)
+
+    def _outcome(self, check: Check) -> Outcome:
+        outcome = check.run(self._driver)
+        if outcome.verdict is not Verdict.FAILED:
+            return outcome
+        for pattern, reason in self.known_failures.items():
+            if check.matches(pattern):
+                message = f"{reason}\n{outcome.message}"
+                return replace(outcome, verdict=Verdict.KNOWN_FAILURE, message=message)
+        if outcome.fatal:
+            self._restarts["+".join(outcome.blamed)] += 1
+        return outcome
+
+    def _not_worth_running(self, check: Check) -> Outcome | None:
+        for operation in filter(None, [check.operation, *check.operation.split("+")]):
+            if self._restarts[operation] >= _MAX_RESTARTS_FOR_AN_OPERATION:
+                return Outcome(Verdict.NOT_RUN, f"{operation} keeps crashing or hanging the driver")
+        return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -33,7 +32,6 @@ from drivers.kit.variants import (
 )
 from hal.builder import ModelBuilder
 from hal.driver import (
-    UNDECLARED_PERFORMANCE,
     Capabilities,
     Driver,
     ExecuteOptions,
@@ -59,18 +57,13 @@ _AMPLE_TIME_NS = 60_000_000_000
 _MISSED = (ResultCode.MISSED_DEADLINE_TRANSIENT, ResultCode.MISSED_DEADLINE_PERSISTENT)
 
 
-def _prepared(case: Case, driver: Driver, **options: object) -> PreparedModel:
-    assert case.model
-    return prepare(case.model, driver, PrepareOptions(**options))  # type: ignore[arg-type]
-
-
 def _run(case: Case, prepared: PreparedModel, occasion: str) -> None:
     judge(case, execute(prepared, case.inputs), f"{case.name}, {occasion}: ")
 
 
 def try_reuse(cases: Sequence[Case], driver: Driver) -> None:
     """Executions are repeatable, leave nothing behind, and never touch earlier outputs."""
-    for case, prepared in [(case, _prepared(case, driver)) for case in cases]:
+    for case, prepared in [(case, prepare(case.model, driver)) for case in cases]:
         other = with_other_inputs(case) or case
         first = execute(prepared, other.inputs)
         as_returned = expecting(other, first)
@@ -82,7 +75,7 @@ def try_reuse(cases: Sequence[Case], driver: Driver) -> None:
 def try_threads(cases: Sequence[Case], driver: Driver) -> None:
     """Threads can share a prepared model."""
     for case in cases:
-        prepared = _prepared(case, driver)
+        prepared = prepare(case.model, driver)
         other = with_other_inputs(case) or case
         pair = [case, expecting(other, execute(prepared, other.inputs))]
         _run(case, prepared, "on one thread")
@@ -109,7 +102,7 @@ def _start_job(case: Case, prepared: PreparedModel) -> Future[None]:
 def try_unknown_shapes(cases: Sequence[Case], driver: Driver) -> None:
     """A driver that takes a model of unknown sizes runs it at one size and then at another."""
     for sized in _claimed_with_unknown_shapes(cases, driver):
-        prepared = _prepared(sized[0], driver)
+        prepared = prepare(sized[0].model, driver)
         for case in [*sized, sized[0]]:
             shapes = [list(value.shape) for value in case.inputs if value is not None]
             _run(case, prepared, f"with sizes unknown until the inputs have {shapes}")
@@ -118,7 +111,6 @@ def try_unknown_shapes(cases: Sequence[Case], driver: Driver) -> None:
 def _claimed_with_unknown_shapes(cases: Sequence[Case], driver: Driver) -> list[list[Case]]:
     claimed, reason = [], None
     for sized in filter(None, map(with_unknown_shapes, cases)):
-        assert sized[0].model
         if refusal := refusals(sized[0].model, driver)[0]:
             reason = refusal
         else:
@@ -131,7 +123,6 @@ def _claimed_with_unknown_shapes(cases: Sequence[Case], driver: Driver) -> list[
 def try_short_buffers(cases: Sequence[Case], driver: Driver) -> None:
     """Through the runtime, too small a buffer is reported with the shape that is needed."""
     for case, *_ in _claimed_with_unknown_shapes(cases, driver):
-        assert case.model
         room = [0] * len(case.outputs)
         # The runtime's doubts about latencies have no bearing here.
         with (
@@ -176,31 +167,32 @@ def try_capabilities(cases: Sequence[Case], driver: Driver) -> None:
     for name in ("relaxed_scalar", "relaxed_tensor", "control_flow"):
         declared[name] = getattr(capabilities, name)
     for name, figures in declared.items():
-        if figures != UNDECLARED_PERFORMANCE and not all(0 < x <= math.inf for x in figures):
+        if not all(figure > 0 for figure in figures):
             raise Fault(f"the capabilities for {name} are {tuple(figures)}; both must be positive")
 
 
 def try_support(cases: Sequence[Case], driver: Driver) -> None:
     """An answer stays the same when it is asked for again, before and after preparing."""
     for case in cases:
-        assert case.model
         before = refusals(case.model, driver)
         with suppress(Declined):
-            _prepared(case, driver)
+            prepare(case.model, driver)
         if not before == refusals(case.model, driver) == refusals(case.model, driver):
             raise Fault(f"{case.name}: the answer of `supports` changes from call to call")
 
 
 def try_options(cases: Sequence[Case], driver: Driver) -> None:
     for case, preference, priority in itertools.product(cases[:1], ExecutionPreference, Priority):
-        prepared = _prepared(case, driver, preference=preference, priority=priority)
+        prepared = prepare(
+            case.model, driver, PrepareOptions(preference=preference, priority=priority)
+        )
         _run(case, prepared, f"prepared for {preference.name} at {priority.name} priority")
 
 
 def try_two_models(cases: Sequence[Case], driver: Driver) -> None:
     """Models that differ only in their weights can be prepared side by side."""
     twins = [twin for case in cases for twin in (case, with_other_weights(case)) if twin]
-    for case, prepared in [(case, _prepared(case, driver)) for case in twins]:
+    for case, prepared in [(case, prepare(case.model, driver)) for case in twins]:
         _run(case, prepared, "prepared beside a model with other weights")
 
 
@@ -211,7 +203,7 @@ def try_strided_inputs(cases: Sequence[Case], driver: Driver) -> None:
         for value in inputs:
             if value is not None:
                 value.flags.writeable = False
-        prepared = _prepared(case, driver)
+        prepared = prepare(case.model, driver)
         with calling("given read-only inputs, `execute`"):
             outputs = prepared.execute_with(inputs, ExecuteOptions())
         judge(case, outputs, f"{case.name}, on inputs that are not C-contiguous: ")
@@ -221,16 +213,17 @@ def try_cache(cases: Sequence[Case], driver: Driver) -> None:
     """A model prepared from its cache computes the same. A damaged cache is ignored or refused."""
     caches = []
     for case in cases:
-        prepared = _prepared(case, driver)
+        prepared = prepare(case.model, driver)
         with calling("`to_cache`"):
             if (cached := prepared.to_cache()) is not None:
                 caches.append((case, bytes(cached)))
     if not caches:
         raise NotApplicable("the driver keeps no cache")
     for case, cached in caches:
-        _run(case, _prepared(case, driver, cached=cached), "prepared from its cache")
+        restored = prepare(case.model, driver, PrepareOptions(cached=cached))
+        _run(case, restored, "prepared from its cache")
         with suppress(Raised):
-            damaged = _prepared(case, driver, cached=cached[: len(cached) // 2])
+            damaged = prepare(case.model, driver, PrepareOptions(cached=cached[: len(cached) // 2]))
             _run(case, damaged, "prepared from half of its cache")
 
 
@@ -238,8 +231,9 @@ def try_deadlines(cases: Sequence[Case], driver: Driver) -> None:
     """With no time, a driver finishes late or reports the miss. Then it works as before."""
     for case in cases:
         with _may_miss_deadline():
-            _run(case, _prepared(case, driver, timeout_ns=1), "prepared with no time left")
-        prepared = _prepared(case, driver, timeout_ns=_AMPLE_TIME_NS)
+            hurried = prepare(case.model, driver, PrepareOptions(timeout_ns=1))
+            _run(case, hurried, "prepared with no time left")
+        prepared = prepare(case.model, driver, PrepareOptions(timeout_ns=_AMPLE_TIME_NS))
         with _may_miss_deadline():
             late = execute(prepared, case.inputs, ExecuteOptions(timeout_ns=1))
             judge(case, late, f"{case.name}, with no time left: ")

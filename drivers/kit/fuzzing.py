@@ -1,25 +1,24 @@
-"""Random graphs of what a driver claims, and the shrinking of one that fails."""
+"""Running random graphs of what a driver claims, until one fails."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from drivers.kit.blame import fewest_operations, operation_names
-from drivers.kit.cases import Case, type_labels
+from drivers.kit.arguments import Names, Progress, as_list, require_driver, type_labels
+from drivers.kit.blame import operation_names, shrink
 from drivers.kit.combinations import COMMON_OPERATIONS
 from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.graphs import random_graph_case
-from drivers.kit.generation.recipes import case_count
-from drivers.kit.generation.single import flavours_of, single_case, testable_operations
+from drivers.kit.generation.recipes import USUAL_CASES
+from drivers.kit.generation.single import flavours_of, testable_operations
 from drivers.kit.outcomes import Outcome, Verdict
-from drivers.kit.running import claims, require_support, run_case, run_trial
-from drivers.kit.traces import Trace
+from drivers.kit.running import claims, run_case
+from drivers.kit.series import Series, series_of
 from hal.driver import Driver
-from hal.errors import DeviceError, HalError
+from hal.errors import BadInput, DeviceError
 from hal.operations.table import Declaration, declaration_of
 
 USUAL_TYPES = (
@@ -27,34 +26,49 @@ USUAL_TYPES = (
     *("quant16_symm", "int32"),
 )
 
+MAX_OPERATIONS = 64
+
 Pools = dict[Flavour, list[Declaration]]
 
 
 @dataclass(frozen=True)
-class Finding:
+class FailingGraph:
+    """A random graph that a driver got wrong."""
+
     graph: int
-    operations: int
-    """How many the graph had before it was shrunk."""
+    """Its number in the run, from 0."""
+    shrunk_from: int
+    """How many operations it had before it was shrunk."""
     outcome: Outcome
-    """That of the shrunk case, which it carries."""
+    """The failure of what is left of it, which is the outcome's `case`."""
 
 
 @dataclass
 class Fuzzing:
+    """What `fuzz` found."""
+
     passed: int = 0
+    """How many graphs the driver got right."""
     unsupported: int = 0
+    """How many it declined, or could not be made from what it takes."""
     operations_run: Counter[str] = field(default_factory=Counter)
-    finding: Finding | None = None
+    """How often each operation was in a graph that passed."""
+    failure: FailingGraph | None = None
+    """The graph that ended the run, if one did."""
 
     @property
-    def problem(self) -> str | None:
-        """Why the driver does not pass, if it does not."""
-        if found := self.finding:
-            blamed = "+".join(found.outcome.blamed)
-            return (
-                f"graph {found.graph} fails; its {found.operations} operations shrink to {blamed}"
-            )
-        return None if self.passed else "the driver takes no graph of two operations or more"
+    def ok(self) -> bool:
+        """Whether the driver passes."""
+        return not self.problems
+
+    @property
+    def problems(self) -> list[str]:
+        """Why the driver does not pass; none if it does."""
+        if self.failure:
+            graph, size = self.failure.graph, self.failure.shrunk_from
+            blamed = "+".join(self.failure.outcome.blamed)
+            return [f"graph {graph} fails; its {size} operations shrink to {blamed}"]
+        return [] if self.passed else ["the driver takes no graph of two operations or more"]
 
 
 def fuzz(
@@ -63,12 +77,21 @@ def fuzz(
     graphs: int = 300,
     max_operations: int = 8,
     seed: int = 0,
-    only: Sequence[str] = (),
-    skip: Sequence[str] = (),
-    types: Sequence[str] = (),
-    progress: Callable[[int, int], None] | None = None,
+    only: Names = (),
+    skip: Names = (),
+    types: Names = (),
+    progress: Progress | None = None,
 ) -> Fuzzing:
-    """Run random graphs until one fails."""
+    """Run random graphs on a driver and shrink the first that fails, as `nnhal fuzz` does.
+
+    The keywords are that command's flags. `progress` is called with the number of graphs that are
+    done, and of all.
+    """
+    require_driver(driver)
+    if graphs < 1:
+        raise BadInput(f"`graphs` must be at least 1, not {graphs}")
+    if not 2 <= max_operations <= MAX_OPERATIONS:
+        raise BadInput(f"`max_operations` must be from 2 to {MAX_OPERATIONS}, not {max_operations}")
     pools = list(_claimed(driver, _operations(only, skip), types).items())
     fuzzing = Fuzzing()
     for number in range(graphs if pools else 0):
@@ -90,9 +113,8 @@ def fuzz(
             continue
         outcome = run_case(case, driver)
         if outcome.verdict is Verdict.FAILED:
-            fuzzing.finding = Finding(
-                number, len(operation_names(case)), shrink(case, outcome, driver)
-            )
+            size = len(case.model.operations)
+            fuzzing.failure = FailingGraph(number, size, shrink(case, outcome, driver))
             break
         if outcome.verdict is Verdict.PASSED:
             fuzzing.passed += 1
@@ -102,59 +124,23 @@ def fuzz(
     return fuzzing
 
 
-def shrink(case: Case, outcome: Outcome, driver: Driver) -> Outcome:
-    """The failure of the fewest operations, on the smallest inputs, that still fail."""
-    smallest = fewest_operations(case, driver)
-    # Every further try would cost a restart or a timeout.
-    while not outcome.fatal and (smaller := _failing_with_smaller_inputs(smallest, driver)):
-        smallest = smaller
-    again = run_case(smallest, driver)
-    if again.verdict is not Verdict.FAILED:
-        message = f"{outcome.message}\nthe failure does not happen every time"
-        again, smallest = replace(outcome, message=message), case
-    return replace(again, blamed=operation_names(smallest), case=smallest)
+def _operations(only: Names, skip: Names) -> list[Declaration]:
+    chosen = [declaration_of(name) for name in as_list(only)] or testable_operations()
+    skipped = [declaration_of(name) for name in as_list(skip)]
+    if left := [declaration for declaration in chosen if declaration not in skipped]:
+        return left
+    raise BadInput("the filters leave no operation to use")
 
 
-def _failing_with_smaller_inputs(case: Case, driver: Driver) -> Case | None:
-    failing = (c for c in _halved(case) if run_case(c, driver).verdict is Verdict.FAILED)
-    return next(failing, None)
-
-
-def _halved(case: Case) -> Iterator[Case]:
-    """The case with one axis cut to half in all the inputs that share it, where that is valid."""
-    assert case.model
-    inputs = [value for value in case.inputs if value is not None]
-    axes = {(axis, size) for x in inputs for axis, size in enumerate(x.shape) if size > 1}
-    for axis, size in sorted(axes):
-        cut = [
-            x.take(range((size + 1) // 2), axis) if x.shape[axis : axis + 1] == (size,) else x
-            for x in inputs
-        ]
-        operands = [
-            o.evolved(shape=None) if o.is_variable and o.is_tensor else o
-            for o in case.model.operands
-        ]
-        for operand, value in zip(case.model.inputs, cut, strict=True):
-            operands[operand.index] = operand.evolved(shape=value.shape)
-        with suppress(HalError):
-            model = replace(case.model, main=case.model.main.with_operands(operands))
-            yield Trace(model, cut).case(case.name, range(len(model.operations)))
-
-
-def _operations(only: Sequence[str], skip: Sequence[str]) -> list[Declaration]:
-    chosen = [declaration_of(name) for name in only] or testable_operations()
-    skipped = [declaration_of(name) for name in skip]
-    return [declaration for declaration in chosen if declaration not in skipped]
-
-
-def _claimed(driver: Driver, operations: Sequence[Declaration], types: Sequence[str]) -> Pools:
-    known = {flavour.label for d in testable_operations() for flavour in flavours_of(d)}
+def _claimed(driver: Driver, operations: Sequence[Declaration], types: Names) -> Pools:
+    """The operations that the driver takes, by type."""
+    known = {flavour.label for declaration in operations for flavour in flavours_of(declaration)}
     labels = type_labels(types, known) or USUAL_TYPES
     pools: Pools = {}
     for declaration in operations:
-        for flavour in flavours_of(declaration):
-            if flavour.label in labels and _takes(driver, declaration, flavour):
-                pools.setdefault(flavour, []).append(declaration)
+        for series in series_of(declaration, seed=0, exact=None):
+            if series.flavour.label in labels and _takes(driver, series):
+                pools.setdefault(series.flavour, []).append(declaration)
     for pool in pools.values():
         # Half of each graph is the layers that drivers fuse, however many others there are.
         common = [declaration for declaration in pool if declaration.name in COMMON_OPERATIONS]
@@ -162,16 +148,13 @@ def _claimed(driver: Driver, operations: Sequence[Declaration], types: Sequence[
     return pools
 
 
-def _takes(driver: Driver, declaration: Declaration, flavour: Flavour) -> bool:
-    """Whether it takes one of the first generated cases; an operation of many forms gets more."""
-    numbers = range(max(case_count(declaration) // 6, 1))
-    with suppress(Unsuitable):
-        probes = (single_case(declaration, flavour, number, seed=0) for number in numbers)
-        for case in probes:
-            outcome = run_trial(driver, require_support, case.model)
-            if outcome.verdict is Verdict.FAILED:
-                hint = f"fix that first, or pass `--skip {declaration.name}`"
-                raise DeviceError(outcome.message, where=case.name, hint=hint)
-            if outcome.verdict is Verdict.PASSED:
-                return True
+def _takes(driver: Driver, series: Series) -> bool:
+    """Whether it takes one of the first cases; an operation of many forms gets more tries."""
+    for number in range(max(series.count // USUAL_CASES, 1)):
+        outcome = series.ask(number, driver)
+        if outcome.verdict is Verdict.FAILED:
+            hint = f"fix that first, or pass `--skip {series.declaration.name}`"
+            raise DeviceError(outcome.message, where=f"{series.name}/{number}", hint=hint)
+        if outcome.verdict is Verdict.PASSED:
+            return True
     return False

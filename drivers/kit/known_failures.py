@@ -8,7 +8,6 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from drivers.config.yaml_files import read_yaml
-from drivers.kit.checks import Check
 from hal.errors import BadInput
 from hal.files import StrPath
 from hal.formats.documents import Record
@@ -37,7 +36,3 @@ def read_known_failures(path: StrPath) -> KnownFailures:
                 f"`{pattern}` has no reason", where=reason.place, hint="say why it fails"
             )
     return known
-
-
-def known_reason(check: Check, known: KnownFailures) -> str | None:
-    return next((reason for pattern, reason in known.items() if check.matches(pattern)), None)

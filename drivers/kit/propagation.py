@@ -34,7 +34,6 @@ def allowing_for_propagation(case: Case, *, rounded_inputs: bool = False) -> Cas
     its floats count as rounded too.
     """
     model = case.model
-    assert model
     has_floats = any(operand.dtype.kind == "f" for operand in model.inputs)
     if len(model.operations) == 1 and not (rounded_inputs and has_floats):
         return case

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from drivers.isolated.driver import IsolatedDriver
-from drivers.kit.cases import Case, Expected, copies
+from drivers.kit.cases import Case, Expected
 from drivers.kit.outcomes import PASSED, Outcome, Verdict, not_applicable, unsupported
-from drivers.kit.tolerances import find_mismatch
+from drivers.kit.tolerances import describe_mismatch
 from drivers.kit.traces import Trace
 from hal.driver import Driver, ExecuteOptions, PreparedModel, PrepareOptions, Supported, Unsupported
 from hal.errors import DeadObject, HalError, Hung
@@ -45,13 +45,14 @@ class NotApplicable(Exception):
     """The check has nothing to look at."""
 
 
-def beside(driver: Driver, function: Callable[..., T], *arguments: Any) -> T:
+def call_beside(driver: Driver, function: Callable[..., T], *arguments: Any) -> T:
     """Call `function(*arguments, driver)` in the process where the driver really is."""
     bound = functools.partial(function, *arguments)
     return driver.apply(bound) if isinstance(driver, IsolatedDriver) else bound(driver)
 
 
 def outcome_of(trial: Callable[[], Outcome | None]) -> Outcome:
+    """Call `trial`, and turn the exception that ends it, if any, into a verdict."""
     try:
         return trial() or PASSED
     except Declined as refusal:
@@ -66,7 +67,7 @@ def outcome_of(trial: Callable[[], Outcome | None]) -> Outcome:
 
 def run_trial(driver: Driver, trial: Trial, *arguments: Any) -> Outcome:
     """The outcome of `trial(*arguments, driver)`, which passes by returning."""
-    return outcome_of(lambda: beside(driver, _outcome_here, trial, arguments))
+    return outcome_of(lambda: call_beside(driver, _outcome_here, trial, arguments))
 
 
 def _outcome_here(trial: Trial, arguments: Sequence[Any], driver: Driver) -> Outcome:
@@ -78,8 +79,6 @@ def run_case(case: Case, driver: Driver) -> Outcome:
 
 
 def try_case(case: Case, driver: Driver) -> None:
-    if case.model is None:
-        return
     if case.expect_failure:
         _try_to_fail(case.model, case.inputs, driver)
     else:
@@ -121,8 +120,12 @@ def refusals(model: Model, driver: Driver) -> list[str | None]:
     return reasons
 
 
+def ask_support(model: Model, driver: Driver) -> Outcome:
+    return run_trial(driver, require_support, model)
+
+
 def claims(model: Model, driver: Driver) -> bool:
-    return run_trial(driver, require_support, model).verdict is Verdict.PASSED
+    return ask_support(model, driver).verdict is Verdict.PASSED
 
 
 def require_support(model: Model, driver: Driver) -> None:
@@ -148,7 +151,7 @@ def execute(
     options: ExecuteOptions = _USUAL_EXECUTION,
 ) -> list[Array]:
     """Execute on copies of the inputs, which must come back as they went in."""
-    given = copies(inputs)
+    given = [None if value is None else np.array(value, order="C") for value in inputs]
     with calling("`execute`"):
         outputs = prepared.execute_with(list(given), options)
     for position, (before, after) in enumerate(zip(inputs, given, strict=True)):
@@ -172,7 +175,6 @@ def outputs_for(
 
 def judge(case: Case, outputs: Sequence[Array], occasion: str = "") -> None:
     """Raise a `Fault`, which begins with `occasion`, unless the case expects these outputs."""
-    assert case.model
     operands = case.model.outputs
     if len(outputs) != len(operands):
         raise Fault(f"{occasion}{len(outputs)} outputs came from a model that has {len(operands)}")
@@ -181,7 +183,7 @@ def judge(case: Case, outputs: Sequence[Array], occasion: str = "") -> None:
             raise Fault(f"{occasion}output {position}: {fault}")
 
 
-def _fault(case: Case, operand: Operand, expected: Expected, actual: Array) -> object:
+def _fault(case: Case, operand: Operand, expected: Expected, actual: Array) -> str | None:
     if actual.dtype != operand.dtype:
         return f"holds {actual.dtype}, not {operand.dtype}"
     if actual.shape != expected.shape:
@@ -190,14 +192,13 @@ def _fault(case: Case, operand: Operand, expected: Expected, actual: Array) -> o
         return _distribution_fault(case, actual)
     if expected.value is None:
         return None
-    return find_mismatch(expected.value, actual, expected.tolerance)
+    return describe_mismatch(expected.value, actual, expected.tolerance)
 
 
 def _distribution_fault(case: Case, samples: Array) -> str | None:
-    assert case.model
     operand = case.model.operations[-1].inputs[0]
-    logits = Trace(case.model, case.inputs).tensors.get(operand.index, operand.value)
-    assert logits is not None
+    tensors = Trace(case.model, case.inputs).tensors
+    logits = tensors[operand.index] if operand.is_variable else operand.data
     weights = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
     wanted = weights / weights.sum(axis=-1, keepdims=True)
     classes = wanted.shape[-1]
@@ -214,6 +215,8 @@ def _distribution_fault(case: Case, samples: Array) -> str | None:
 
 
 def _try_to_fail(model: Model, inputs: Sequence[Array | None], driver: Driver) -> None:
+    # An exception in `supports` is not the error that the case expects.
+    require_support(model, driver)
     try:
         options = ExecuteOptions(loop_timeout_ns=SHORT_LOOP_TIMEOUT_NS)
         execute(prepare(model, driver), inputs, options)

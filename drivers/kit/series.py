@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 from drivers.kit.blame import run_and_blame
 from drivers.kit.cases import Case, exact_case
@@ -11,33 +12,47 @@ from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.recipes import case_count
 from drivers.kit.generation.single import flavours_of, single_case
 from drivers.kit.outcomes import Outcome, Verdict
+from drivers.kit.probing import blanket_refusal
+from drivers.kit.running import ask_support
 from hal.driver import Driver
 from hal.enums import Arithmetic
 from hal.operations.table import Declaration
 
 
-class History:
-    """How the latest driver has done on the cases of one operation."""
+@dataclass
+class _Experience:
+    """How one driver has done on the cases of one operation."""
+
+    driver: Driver | None = None
+    passes: dict[str, bool] = field(default_factory=dict)
+    was_fatal: bool = False
+    was_probed: bool = False
+    refusal: Outcome | None = None
+    """Its answer to every case, if it is known to decline them all."""
+
+
+class _History:
+    """The experience with the latest driver, which all the series of an operation share."""
 
     def __init__(self) -> None:
-        self._driver: Driver | None = None
-        self.passes: dict[str, bool] = {}
-        self.was_fatal = False
+        self._latest = _Experience()
 
-    def of(self, driver: Driver) -> History:
-        if driver is not self._driver:
-            self._driver, self.passes, self.was_fatal = driver, {}, False
-        return self
+    def of(self, driver: Driver) -> _Experience:
+        if driver is not self._latest.driver:
+            self._latest = _Experience(driver)
+        return self._latest
 
 
 class Series:
+    """The numbered cases of one operation and type."""
+
     def __init__(
         self,
         declaration: Declaration,
         flavour: Flavour,
         seed: int,
         exact: Arithmetic | None,
-        history: History,
+        history: _History,
     ) -> None:
         self.declaration = declaration
         self.flavour = flavour
@@ -49,9 +64,47 @@ class Series:
         self._cases: dict[int, Case] = {}
         self._failure: Unsuitable | None = None
 
-    def case(self, number: int) -> Case:
+    def run(self, number: int, driver: Driver) -> Outcome:
+        outcome = self._try(number, driver, run_and_blame)
+        experience = self._history.of(driver)
+        experience.passes[f"{self.name}/{number}"] = outcome.verdict is Verdict.PASSED
+        experience.was_fatal |= outcome.fatal
+        return outcome
+
+    def ask(self, number: int, driver: Driver) -> Outcome:
+        """Only ask whether the driver takes a case, which passes if it does."""
+        return self._try(number, driver, lambda case, driver: ask_support(case.model, driver))
+
+    def passed_by(self, driver: Driver) -> Iterator[Case]:
+        """The cases that the driver gets right, on which further checks can build."""
+        experience = self._history.of(driver)
+        for number in range(self.count):
+            name = f"{self.name}/{number}"
+            if name not in experience.passes and not experience.was_fatal:
+                self.run(number, driver)
+            if experience.passes.get(name):
+                yield self._cases[number]
+
+    def _try(
+        self, number: int, driver: Driver, trial: Callable[[Case, Driver], Outcome]
+    ) -> Outcome:
+        experience = self._history.of(driver)
+        if experience.refusal:
+            return experience.refusal
+        try:
+            case = self._case(number)
+        except Unsuitable as cause:
+            return Outcome(Verdict.NOT_RUN, f"the kit could make no valid case: {cause}")
+        outcome = trial(case, driver)
+        if outcome.verdict is Verdict.UNSUPPORTED and not experience.was_probed:
+            experience.was_probed = True
+            experience.refusal = blanket_refusal(case.model.operations[0], driver)
+        return outcome
+
+    def _case(self, number: int) -> Case:
         """Raises `Unsuitable` for an operation that the generator or the oracle cannot handle."""
         if number not in self._cases:
+            # Giving up takes hundreds of attempts, so a series that has had no luck stops trying.
             if self._failure and not self._cases:
                 raise self._failure
             try:
@@ -59,30 +112,10 @@ class Series:
             except Unsuitable as failure:
                 self._failure = failure
                 raise
-            self._cases[number] = exact_case(case, self._exact) if self._exact else case
+            self._cases[number] = exact_case(case, self._exact)
         return self._cases[number]
-
-    def run(self, number: int, driver: Driver) -> Outcome:
-        try:
-            outcome = run_and_blame(self.case(number), driver)
-        except Unsuitable as cause:
-            outcome = Outcome(Verdict.NOT_RUN, f"the kit could make no valid case: {cause}")
-        history = self._history.of(driver)
-        history.passes[f"{self.name}/{number}"] = outcome.verdict is Verdict.PASSED
-        history.was_fatal |= outcome.fatal
-        return outcome
-
-    def passed_by(self, driver: Driver) -> Iterator[Case]:
-        """The cases that the driver gets right, on which further checks can build."""
-        history = self._history.of(driver)
-        for number in range(self.count):
-            name = f"{self.name}/{number}"
-            if name not in history.passes and not history.was_fatal:
-                self.run(number, driver)
-            if history.passes.get(name):
-                yield self._cases[number]
 
 
 def series_of(declaration: Declaration, seed: int, exact: Arithmetic | None) -> list[Series]:
-    history = History()
+    history = _History()
     return [Series(declaration, f, seed, exact, history) for f in flavours_of(declaration)]

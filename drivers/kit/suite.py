@@ -34,6 +34,7 @@ _CONTRACT: dict[str, Trial] = {
     "loop-timeout": contract.try_loop_timeout,
 }
 _SAMPLES = 3
+_CASES_OF_A_KIND = 4
 
 
 def generated_checks(seed: int = 0, exact: Arithmetic | None = None) -> list[Check]:
@@ -56,19 +57,25 @@ def _operation_checks(operation: str, row: Sequence[Series]) -> Iterator[Check]:
         for number in range(series.count):
             run = functools.partial(series.run, number)
             yield Check(f"{series.name}/{number}", operation, label, run)
-        further = {"reuse": (contract.try_reuse, functools.partial(_for_reuse, series))}
-        if "quant" in label or operation.endswith("QUANTIZE"):
-            further["bias"] = try_bias, functools.partial(_for_bias, series, None)
-            if operation.endswith("CONV_2D") and not series.declaration.twin_of:
-                # Often separate code, whose lean the other half of the cases would water down.
-                further["bias"] = try_bias, functools.partial(_for_bias, series, False)
-                further["bias-per-channel"] = try_bias, functools.partial(_for_bias, series, True)
-        for name, (trial, pick) in further.items():
+        for name, trial, pick in _further_trials(series):
             yield _further_check(f"{series.name}/{name}", operation, label, trial, pick)
-    ends = functools.partial(_largest_of_each_kind, row)
-    yield _further_check(f"{operation}/threads", operation, "", contract.try_threads, ends)
+    largest = functools.partial(_largest_of_each_kind, row)
+    yield _further_check(f"{operation}/threads", operation, "", contract.try_threads, largest)
     firsts = functools.partial(_first_of_each_kind, row)
     yield _further_check(f"{operation}/shapes", operation, "", contract.try_unknown_shapes, firsts)
+
+
+def _further_trials(series: Series) -> Iterator[tuple[str, Trial, Pick]]:
+    yield "reuse", contract.try_reuse, functools.partial(_for_reuse, series)
+    declaration = series.declaration
+    if not (series.flavour.is_quantized or declaration.name.endswith("QUANTIZE")):
+        return
+    if declaration.name.endswith("CONV_2D") and not declaration.twin_of:
+        # Often separate code, whose lean the other half of the cases would water down.
+        yield "bias", try_bias, functools.partial(_for_bias, series, per_channel=False)
+        yield "bias-per-channel", try_bias, functools.partial(_for_bias, series, per_channel=True)
+    else:
+        yield "bias", try_bias, series.passed_by
 
 
 def _further_check(name: str, operation: str, label: str, trial: Trial, pick: Pick) -> Check:
@@ -90,21 +97,20 @@ def _for_reuse(series: Series, driver: Driver) -> Iterable[Case]:
     return dict.fromkeys(cases[:1] + sorted(cases, key=lambda case: len(case.inputs))[-1:])
 
 
-def _for_bias(series: Series, per_channel: bool | None, driver: Driver) -> Iterable[Case]:
-    def fits(case: Case) -> bool:
-        assert case.model
-        weights = case.model.operations[0].inputs[1:]
-        return per_channel in (None, any(operand.channel_scales for operand in weights))
-
-    return filter(fits, series.passed_by(driver))
+def _for_bias(series: Series, driver: Driver, *, per_channel: bool) -> Iterable[Case]:
+    return (
+        case
+        for case in series.passed_by(driver)
+        if bool(case.model.operations[0].args.filter.channel_scales) == per_channel
+    )
 
 
 def _one_of_each_kind(row: Sequence[Series], driver: Driver) -> list[list[Case]]:
-    """A few cases of a float type and of another, which most drivers have separate code for."""
-    found: dict[bool, list[Case]] = {}
-    for series in sorted(row, key=lambda series: "quant" not in series.flavour.label):
-        kind = "quant" in series.flavour.label
-        found[kind] = found.get(kind) or list(islice(series.passed_by(driver), 4))
+    """A few cases of a quantised type and of another, which most drivers have separate code for."""
+    found: dict[bool, list[Case]] = {True: [], False: []}
+    for series in row:
+        kind = series.flavour.is_quantized
+        found[kind] = found[kind] or list(islice(series.passed_by(driver), _CASES_OF_A_KIND))
     return [cases for cases in found.values() if cases]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -56,29 +55,8 @@ def absolute_error(expected: Array, actual: Array) -> Array:
     return np.where(actual == expected, 0.0, np.where(np.isnan(error), np.inf, error))
 
 
-@dataclass(frozen=True)
-class Mismatch:
-    """The elements of one output that are out of tolerance."""
-
-    wrong: int
-    size: int
-    worst: tuple[int, ...]
-    expected: float
-    actual: float
-    allowed: Tolerance
-    needed: Tolerance
-
-    def __str__(self) -> str:
-        needed = f"{self.needed} would pass" if np.isfinite(self.needed.atol) else "none would pass"
-        return (
-            f"{self.wrong:,} of {self.size:,} elements are wrong; the worst, at "
-            f"{list(self.worst)}, is {self.actual:.8g} where {self.expected:.8g} is expected\n"
-            f"the tolerance is {self.allowed}; {needed}"
-        )
-
-
-def find_mismatch(expected: Array, actual: Array, tolerance: Tolerance) -> Mismatch | None:
-    """Compare two arrays of one shape."""
+def describe_mismatch(expected: Array, actual: Array, tolerance: Tolerance) -> str | None:
+    """How two arrays of one shape differ, or None if they agree within the tolerance."""
     if np.array_equal(expected, actual):
         return None
     excess = absolute_error(expected, actual) - tolerance.allowance(expected)
@@ -87,5 +65,8 @@ def find_mismatch(expected: Array, actual: Array, tolerance: Tolerance) -> Misma
         return None
     worst = tuple(int(index) for index in np.unravel_index(np.argmax(excess), excess.shape))
     needed = Tolerance(tolerance.atol + float(excess[worst]), tolerance.rtol)
-    values = float(expected[worst]), float(actual[worst])
-    return Mismatch(wrong, expected.size, worst, *values, tolerance, needed)
+    return (
+        f"{wrong:,} of {expected.size:,} elements are wrong; the worst, at {list(worst)}, "
+        f"is {float(actual[worst]):.8g} where {float(expected[worst]):.8g} is expected\n"
+        f"the tolerance is {tolerance}; {needed if np.isfinite(needed.atol) else 'none'} would pass"
+    )

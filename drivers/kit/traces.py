@@ -12,8 +12,8 @@ from hal.graph import Operation
 from hal.model import Model
 from hal.operand import Array
 
-Tensors = dict[int, Array | None]
-"""Values, by the index of their operand."""
+Tensors = dict[int, Array]
+"""Values, by the index of their operand. An omitted input has none."""
 
 
 class Trace:
@@ -25,7 +25,9 @@ class Trace:
         self.model = model
         self._real_data = real_data
         self.tensors: Tensors = {
-            o.index: value for o, value in zip(model.inputs, inputs, strict=True)
+            operand.index: value
+            for operand, value in zip(model.inputs, inputs, strict=True)
+            if value is not None
         }
         options = ExecuteOptions(observer=self._record)
         ORACLE.prepare(model).execute_with(inputs, options)
@@ -33,10 +35,9 @@ class Trace:
     def case(self, name: str, operations: Iterable[int]) -> Case:
         """Some operations, fed with what the oracle computed before them."""
         fragment = self.model.extract(operations)
-        inputs = [self.tensors[operand.index] for operand in fragment.inputs]
+        inputs = [self.tensors.get(operand.index) for operand in fragment.inputs]
         results = [self.tensors[operand.index] for operand in fragment.outputs]
-        written = [result for result in results if result is not None]
-        case = case_expecting(name, replace(fragment.model, name=name), inputs, written)
+        case = case_expecting(name, replace(fragment.model, name=name), inputs, results)
         return allowing_for_propagation(case, rounded_inputs=self._real_data)
 
     def _record(self, op: Operation, _elapsed_ns: int, results: Sequence[Array]) -> None:

@@ -15,7 +15,6 @@ from hal.operand import Array
 
 def with_other_inputs(case: Case) -> Case | None:
     """The same model on its inputs' values in another order, if that is valid."""
-    assert case.model
     rolled = [None if value is None else _rolled(value) for value in case.inputs]
     return _valid_case(case, case.model, rolled) or _valid_case(
         case, case.model, [*rolled[:1], *case.inputs[1:]]
@@ -24,7 +23,6 @@ def with_other_inputs(case: Case) -> Case | None:
 
 def with_other_weights(case: Case) -> Case | None:
     """A model that differs only in the values of its constant tensors, if it has any."""
-    assert case.model
     operands = list(case.model.operands)
     weights = [o for o in operands if o.value is not None and o.size > 1]
     weights = [o for o in weights if o.is_quantized or o.dtype.kind == "f"]
@@ -38,7 +36,6 @@ def with_other_weights(case: Case) -> Case | None:
 
 def with_unknown_shapes(case: Case) -> list[Case]:
     """Cases of one model that leaves its sizes open: this one, and if valid a smaller one."""
-    assert case.model
     operands = [
         o.evolved(shape=o.shape and (None,) * len(o.shape))
         if o.is_variable and not o.channel_scales

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from nnhal import kit_flags as flags
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, progress
-
-if TYPE_CHECKING:
-    from drivers.kit.checks import Check
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, print_warning, writable
 
 app = typer.Typer()
 
@@ -24,8 +21,12 @@ def conform(
     cases: Annotated[
         list[Path] | None, typer.Option(help="Run only this case file, or this folder of them.")
     ] = None,
-    only: Annotated[list[str] | None, typer.Option(help=f"Run only {_PATTERN}.")] = None,
-    skip: Annotated[list[str] | None, typer.Option(help=f"Leave out {_PATTERN}.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help=f"Run only {_PATTERN}.")
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help=f"Leave out {_PATTERN}.")
+    ] = None,
     types: flags.TypeFlag = None,
     exact: flags.ExactFlag = None,
     seed: flags.SeedFlag = 0,
@@ -37,59 +38,59 @@ def conform(
         bool, typer.Option("--verbose", "-v", help="Show every failure and every refusal.")
     ] = False,
     list_only: Annotated[bool, typer.Option("--list", help="List the checks; run none.")] = False,
-    junit: Annotated[Path | None, typer.Option(help="Write JUnit XML to this file.")] = None,
-    save: Annotated[Path | None, typer.Option(help="Write the failed cases to this file.")] = None,
+    junit: Annotated[
+        Path | None, typer.Option(help="Write JUnit XML to this file.", callback=writable)
+    ] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(help="Write the failed cases to this file.", callback=flags.case_file),
+    ] = None,
     in_process: flags.InProcessFlag = False,
     timeout: flags.TimeoutFlag = flags.DEFAULT_TIMEOUT,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Test a driver against the reference driver and the contract."""
-    from drivers.kit.case_files import check_destination, require_folder, write_cases
-    from drivers.kit.checks import file_checks, select
-    from drivers.kit.conformance import run_checks
-    from drivers.kit.known_failures import read_known_failures
-    from drivers.kit.outcomes import Verdict
+    from drivers.kit.case_files import write_cases
+    from drivers.kit.conformance import ConformanceRun, all_checks
     from drivers.kit.reports import report_to_json, report_to_junit
-    from drivers.kit.suite import generated_checks
     from hal.files import write_file
     from nnhal.kit_tables import print_conformance
 
-    mode = flags.arithmetic_mode(exact)
-    known = read_known_failures(known_failures) if known_failures else {}
-    if save:
-        check_destination(save)
-    if junit:
-        require_folder(junit)
-    # The driver comes first, because its module may declare operations.
-    with flags.open_driver(driver, in_process, timeout, allow_code) as subject:
-        if cases:
-            every = [check for path in cases for check in file_checks(path, mode)]
-        else:
-            every = generated_checks(seed, mode)
-        checks = select(every, only or (), skip or (), types or ())
-        if list_only:
-            _print_names(checks, as_json)
-            return
-        with progress(f"Testing {subject.name}") as advance:
-            left_out = list(set(every) - set(checks))
-            report = run_checks(checks, subject, known=known, left_out=left_out, progress=advance)
+    mode = flags.exact_mode(exact)
+    tested = flags.DriverFlags(driver, in_process, timeout, allow_code)
+    with tested.running("Testing", as_json=as_json) as (subject, advance):
+        run = ConformanceRun(
+            subject,
+            all_checks(cases, seed, mode),
+            only=only or (),
+            skip=skip or (),
+            types=types or (),
+            known_failures=known_failures,
+        )
+        report = None if list_only else run.finish(advance)
+    if report is None:
+        _print_names([check.name for check in run.checks], as_json)
+        return
 
-    rerun = flags.rerun_of(driver, seed, mode, timeout, allow_code)
-    if as_json:
-        print_json(report_to_json(report, driver, rerun))
-    else:
-        print_conformance(report, rerun, matrix=matrix, verbose=verbose)
+    rerun = tested.rerun(seed, mode)
     if junit:
         write_file(junit, report_to_junit(report, driver, rerun))
-    failed = [r.outcome.case for r in report.with_verdict(Verdict.FAILED) if r.outcome.case]
+    failed = [result.outcome.case for result in report.failures if result.outcome.case]
+    case_file = None
     if save and failed:
         write_cases(failed, save)
-    raise typer.Exit(1 if report.problems else 0)
+        case_file = str(save)
+    elif save and report.failures:
+        print_warning(f"{save} is not written, as no single case shows any of these failures")
+    if as_json:
+        print_json(report_to_json(report, driver, rerun) | {"case_file": case_file})
+    else:
+        print_conformance(report, rerun, case_file, matrix=matrix, verbose=verbose)
+    raise typer.Exit(0 if report.ok else 1)
 
 
-def _print_names(checks: list[Check], as_json: bool) -> None:
-    names = [check.name for check in checks]
+def _print_names(names: list[str], as_json: bool) -> None:
     if as_json:
         print_json({"format": 1, "checks": names})
     else:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from nnhal import kit_flags as flags
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, progress
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json
 
 app = typer.Typer()
 
@@ -21,8 +21,12 @@ def fuzz(
         int, typer.Option(min=2, max=64, help="The most operations in a graph.")
     ] = 8,
     seed: flags.SeedFlag = 0,
-    only: Annotated[list[str] | None, typer.Option(help="Use only this operation.")] = None,
-    skip: Annotated[list[str] | None, typer.Option(help="Leave out this operation.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="OPERATION", help="Use only this operation.")
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="OPERATION", help="Leave out this operation.")
+    ] = None,
     types: flags.TypeFlag = None,
     save: flags.SaveFlag = Path("fuzz-failure.json"),
     in_process: flags.InProcessFlag = False,
@@ -31,17 +35,13 @@ def fuzz(
     as_json: JsonFlag = False,
 ) -> None:
     """Run random graphs on a driver, and shrink the first that fails."""
-    from drivers.kit import fuzzing
-    from drivers.kit.case_files import check_destination
+    from drivers import kit
     from drivers.kit.reports import fuzzing_to_json
     from nnhal.kit_tables import print_fuzzing
 
-    check_destination(save)
-    with (
-        flags.open_driver(driver, in_process, timeout, allow_code) as subject,
-        progress(f"Fuzzing {subject.name}") as advance,
-    ):
-        result = fuzzing.fuzz(
+    tested = flags.DriverFlags(driver, in_process, timeout, allow_code)
+    with tested.running("Fuzzing", as_json=as_json) as (subject, advance):
+        result = kit.fuzz(
             subject,
             graphs=graphs,
             max_operations=max_operations,
@@ -51,10 +51,9 @@ def fuzz(
             types=types or (),
             progress=advance,
         )
-    failure = result.finding.outcome if result.finding else None
-    saved = flags.save_failure(failure, save, driver, allow_code)
+    saved = tested.save_failure(result.failure.outcome if result.failure else None, save)
     if as_json:
         print_json(fuzzing_to_json(result, driver) | saved)
     else:
         print_fuzzing(result, saved)
-    raise typer.Exit(1 if result.problem else 0)
+    raise typer.Exit(0 if result.ok else 1)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from drivers import CpuDriver, load_model
-from drivers.kit.agreement import Agreement, Share
+from drivers.kit import Share, compare
+from drivers.kit.agreement import Agreement
 from drivers.kit.case_files import read_cases
-from drivers.kit.comparison import compare
-from hal import Arithmetic, ModelBuilder, random_inputs, write_model
+from hal import Arithmetic, ModelBuilder, write_model
 from tests.support.planted_drivers import BadConvAddFusion
 from tests.support.shared import shared
 
@@ -26,7 +26,7 @@ def test_a_bug_in_one_layer_of_mobilenet_v2_is_found_and_saved(cli):
 
     wrong = [layer["operations"] for layer in result.json["layers"] if layer["verdict"] != "passed"]
     assert (result.status, wrong, result.json["taken"]) == (1, [[23]], 68)
-    assert "operation 23 (DEPTHWISE_CONV_2D)" in result.json["problem"]
+    assert "operation 23 (DEPTHWISE_CONV_2D)" in result.json["problems"][0]
     [case] = read_cases(result.json["case_file"])
     assert len(case.model.operations) == 1
     assert cli("conform", *ONE_BAD_LAYER, "--cases", result.json["case_file"]).status == 1
@@ -41,9 +41,9 @@ def test_a_driver_with_other_rounding_passes_on_a_real_model(name):
     model = replace(load_model(shared(f"models/{name}.tflite")), relaxed=True)
     driver = CpuDriver(arithmetic=Arithmetic.XNNPACK, float16=True)
 
-    comparison = compare(model, driver, [random_inputs(model)])
+    comparison = compare(model, driver)
 
-    assert comparison.problem is None
+    assert comparison.problems == []
     assert len(comparison.taken) == len(model.operations)
 
 
@@ -57,7 +57,7 @@ def residual_model():
 def test_a_fusion_bug_is_traced_to_its_pair_of_layers():
     model = residual_model()
 
-    comparison = compare(model, BadConvAddFusion(), [random_inputs(model)])
+    comparison = compare(model, BadConvAddFusion())
 
     assert not any(layer.failed for layer in comparison.layers)
     assert comparison.first_failure.operations == (1, 2)
@@ -95,7 +95,7 @@ def test_inputs_come_from_a_folder(cli, tmp_path):
     assert report["executions"] == 2
     assert report["outputs"] == [{"max_error": 0, "top_1": {"agreed": 3, "total": 3}}]
     assert incomplete.status == 2
-    assert "first: there are 1 .npy files for the model's 2 inputs" in incomplete.stderr
+    assert "input_10.npy: the model takes 2 inputs, not 1" in incomplete.stderr
 
 
 def test_boxes_match_by_class_and_overlap_in_any_order():

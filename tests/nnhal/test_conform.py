@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from xml.etree import ElementTree
 
@@ -60,7 +61,8 @@ def test_the_report_shows_failures_the_matrix_and_the_blame(cli):
 
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
     assert lines[:2] == ["FAILED EXP/float16/0", "output 0: holds float64, not float16"]
-    assert "1 more failure; --verbose shows them all." in lines
+    assert re.fullmatch(r"t1 (\[.+\]) = EXP\(x=t0 \1\)", lines[2])
+    assert "2 more failures; --verbose shows them all." in lines
     assert {"EXP FAIL 0/3", "SIN 1/1", "EXP 3"} <= set(lines)
     assert lines[-2:] == ["1 passed, 3 failed, 0 unsupported", "FAIL: 3 of 4 checks failed"]
 
@@ -125,13 +127,15 @@ def test_a_known_failure_needs_a_reason(cli, tmp_path):
     [
         (["--only", "CONV2D"], "did you mean `CONV_2D`?"),
         (["--type", "flaot16"], "did you mean `float16`?"),
+        (["--only", "ADD,MUL"], "give each pattern on its own"),
+        (["--only", "RELU", "--type", "bool8"], "none of the chosen cases has the type `bool8`"),
         (["--only", "ADD", "--skip", "ADD"], "the filters leave no check to run"),
-        (["--exact", "fast"], "--exact: unknown Arithmetic `fast`"),
+        (["--exact", "fast"], "--exact: unknown arithmetic `fast`"),
         (["--timeout", "5"], "--timeout"),
         (["--cases", "absent"], "absent: there is no such file or folder"),
         (["--cases", "."], "the folder has no .jsonl.gz, .jsonl or .json file"),
         (["--save", "failed.txt"], "name ends in"),
-        (["--junit", "absent/report.xml"], "the folder does not exist"),
+        (["--junit", "absent/report.xml"], "cannot write the file"),
     ],
 )
 def test_bad_flags_are_refused_before_the_run(cli, flags, message):

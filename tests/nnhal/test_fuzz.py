@@ -3,9 +3,9 @@ import shlex
 import pytest
 
 from drivers import CpuDriver
+from drivers.kit import fuzz
 from drivers.kit.case_files import read_cases
 from drivers.kit.combinations import COMMON_OPERATIONS
-from drivers.kit.fuzzing import fuzz
 from hal import Arithmetic, DeviceError
 from tests.support.kit_drivers import Idle, Narrow
 from tests.support.planted_drivers import ReusesALiveBuffer
@@ -20,7 +20,7 @@ def test_a_fusion_bug_shrinks_to_its_two_operations_which_conform_replays(cli):
     result = cli("fuzz", "tests.support.planted_drivers:BadConvAddFusion", "--in-process", "--json")
 
     failure = result.json["failure"]
-    assert (result.status, failure["operations"]) == (1, ["CONV_2D", "ADD"])
+    assert (result.status, failure["blamed"]) == (1, ["CONV_2D", "ADD"])
     assert failure["shrunk_from"] > 2
     replay = cli(*shlex.split(result.json["rerun"])[1:], "--in-process", "--json")
     assert replay.json["blamed"] == {"CONV_2D+ADD": 1}
@@ -32,7 +32,7 @@ def test_a_fusion_bug_shrinks_to_its_two_operations_which_conform_replays(cli):
 def test_a_memory_planning_bug_shrinks_to_two_operations_on_one_element():
     only = ["RELU", "NEG", "ADD"]
 
-    outcome = fuzz(ReusesALiveBuffer(), only=only, types=["float32"]).finding.outcome
+    outcome = fuzz(ReusesALiveBuffer(), only=only, types=["float32"]).failure.outcome
 
     assert (len(outcome.blamed), outcome.blamed[0]) == (2, "RELU")
     assert outcome.case.inputs[0].size <= 4
@@ -43,7 +43,7 @@ def test_other_rounding_is_no_finding():
 
     result = fuzz(driver, graphs=40, only=COMMON_OPERATIONS, types=["relaxed", "quant8_asymm"])
 
-    assert (result.problem, result.passed) == (None, 40)
+    assert (result.problems, result.passed) == ([], 40)
 
 
 def test_graphs_hold_only_what_the_driver_claims():
@@ -53,9 +53,9 @@ def test_graphs_hold_only_what_the_driver_claims():
 
 
 def test_a_driver_that_claims_nothing_does_not_pass():
-    assert (
-        fuzz(Idle(), only=["ADD"]).problem == "the driver takes no graph of two operations or more"
-    )
+    result = fuzz(Idle(), only="ADD")
+
+    assert result.problems == ["the driver takes no graph of two operations or more"]
 
 
 def test_a_driver_whose_support_query_raises_is_told_so():

@@ -2,19 +2,19 @@
 
 import functools
 
-from drivers.kit.checks import select
-from drivers.kit.conformance import run_checks
-from drivers.kit.outcomes import Verdict
+from drivers.kit.conformance import ConformanceRun
 from drivers.kit.suite import generated_checks
 
 default_checks = functools.cache(generated_checks)
 
 
-def run_default(driver, *only, types=(), **options):
-    return run_checks(select(default_checks(), only, types=types), driver, **options)
+def run_default(driver, *only, types=()):
+    return ConformanceRun(driver, default_checks(), only=only, types=types).finish()
 
 
 def failures(report):
-    return {
-        check.name: outcome.message for check, outcome, _ in report.with_verdict(Verdict.FAILED)
-    }
+    return {result.name: result.outcome.message for result in report.failures}
+
+
+def verdicts(report):
+    return [result.outcome.verdict for result in report.results]

@@ -315,7 +315,7 @@ misread("elu_alpha_ignored", "ELU", alpha=1.0)
 misread("radius_off_by_one", "LOCAL_RESPONSE_NORMALIZATION", radius=lambda args: args.radius + 1)
 misread("mirror_mode_ignored", "MIRROR_PAD", mode=MirrorMode.SYMMETRIC)
 misread("iou_threshold_hard_coded", "BOX_WITH_NMS_LIMIT", iou_threshold=0.5)
-misread("roi_samples_ignored", "ROI_ALIGN", height_samples=2, width_samples=2)
+misread("roi_samples_ignored", "ROI_ALIGN", samples=HeightWidth(2, 2))
 misread(
     "box_scales_swapped",
     "DETECTION_POSTPROCESSING",

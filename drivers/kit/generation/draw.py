@@ -31,6 +31,10 @@ class Flavour(NamedTuple):
         return type_label(self.type, self.relaxed)
 
     @property
+    def is_quantized(self) -> bool:
+        return self.type in QUANTIZED_TYPES or self.type is PER_CHANNEL
+
+    @property
     def is_half(self) -> bool:
         return self.relaxed or self.type is OperandType.TENSOR_FLOAT16
 

@@ -12,7 +12,7 @@ from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.real_numbers import quantization_for, real_results
 from drivers.kit.generation.recipes import recipe_for
-from drivers.kit.tolerances import find_mismatch, strict_tolerance
+from drivers.kit.tolerances import describe_mismatch, strict_tolerance
 from hal.enums import OperandLifeTime
 from hal.errors import HalError, InvalidModel
 from hal.graph import Graph, Node
@@ -161,6 +161,6 @@ def _is_steady(draw: Draw, alone: Assembly, results: Sequence[Array]) -> bool:
             return False
         for operand, before, after in zip(model.outputs, results, moved, strict=True):
             tolerance = strict_tolerance(model, operand)
-            if before.shape != after.shape or find_mismatch(before, after, tolerance):
+            if before.shape != after.shape or describe_mismatch(before, after, tolerance):
                 return False
     return True

@@ -94,7 +94,13 @@ def test_a_failure_shows_the_worst_element_and_the_tolerance_needed(tmp_path):
         ("a.jsonl.gz", LINE, "packed with gzip"),
         ("a.jsonl.gz", gzip.compress(LINE.encode(), mtime=0)[:40], "packed with gzip"),
         ("a.json", LINE.replace('"name"', '"nmae"'), "unknown key `nmae`"),
-        ("a.json", json.dumps(relu_case(inputs=[])), "has 0 inputs, but its model has 1"),
+        ("a.json", json.dumps(relu_case(inputs=[])), "inputs: the case has 0, but its model has 1"),
+        (
+            "a.json",
+            f"[{LINE},\n{LINE.replace('[0, 5]', '[0]')}]",
+            r"a\.json:2: \[1\]\.outputs\[0\]",
+        ),
+        ("a.json", f"[{LINE},\n{LINE.replace('RELU', 'RELO')}]", r"a\.json:2: .*`RELO`"),
         ("a.json", LINE.replace("[-2, 5]", "[1]"), r"inputs\[0\]: shape \[2\] needs 2 values"),
         ("a.json", json.dumps(relu_case(inputs=expecting(1))), r"but the model takes \[2\]"),
         # A slip in the file must not pass for the failure that the case expects.
@@ -130,5 +136,5 @@ def test_a_mutated_file_gives_an_outcome_or_a_clean_error(tmp_path):
 
 
 def test_a_distribution_is_only_expected_of_samples(tmp_path):
-    with pytest.raises(BadInput, match="`distribution_tolerance` is for"):
+    with pytest.raises(BadInput, match="distribution_tolerance: is only for"):
         outcome(tmp_path, distribution_tolerance=0.1)

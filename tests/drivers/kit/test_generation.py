@@ -5,11 +5,9 @@ import sys
 import numpy as np
 
 from drivers import CpuDriver
-from drivers.kit.checks import select
-from drivers.kit.conformance import run_checks
+from drivers.kit import conform
 from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.single import single_case
-from drivers.kit.suite import generated_checks
 from hal import Arithmetic, OperandType, PaddingCode, declaration_of
 from hal.formats.json_model import model_to_json
 from tests.support.kit_checks import failures
@@ -23,7 +21,7 @@ from hal import Operand, Rules, interpret, operation
 from hal.operations.parameters import Ints, Weights
 from hal.operations.type_sets import FLOAT, QUANT8
 
-@operation("acme.SHIFTED_LOG", since=FLOAT)
+@operation("acme.SHIFTED_LOG", types=FLOAT)
 def shifted_log(rules: Rules, x: Operand, gains: Weights, axes: Ints, by: int, beta: float = 1.0):
     rules.output(x.type)
     rules.shape(gains, x.dims[-1:])
@@ -31,7 +29,7 @@ def shifted_log(rules: Rules, x: Operand, gains: Weights, axes: Ints, by: int, b
     rules.axis(axes[0], len(x.dims))
     return x.dims
 
-@operation("acme.HALVE", since=QUANT8)
+@operation("acme.HALVE", types=QUANT8)
 def halve(rules: Rules, x: Operand):
     rules.output(x.type)
     return x.dims
@@ -100,9 +98,9 @@ def test_an_operation_that_a_driver_declares_is_tested_without_a_recipe(tmp_path
 
 
 def test_exact_tells_arithmetic_modes_apart():
-    checks = select(generated_checks(exact=Arithmetic.XNNPACK), ["CONV_2D/quant8_asymm/?"])
+    settings = {"exact": "xnnpack", "only": "CONV_2D/quant8_asymm/?"}
 
-    assert not failures(run_checks(checks, CpuDriver(arithmetic=Arithmetic.XNNPACK)))
-    wrong = failures(run_checks(checks, CpuDriver(arithmetic=Arithmetic.NNAPI)))
+    assert conform(CpuDriver(arithmetic=Arithmetic.XNNPACK), **settings).ok
+    wrong = failures(conform(CpuDriver(arithmetic=Arithmetic.NNAPI), **settings))
     assert wrong
     assert all("the tolerance is atol 0; atol 1 would pass" in text for text in wrong.values())

@@ -7,7 +7,7 @@ from drivers.kit.outcomes import Verdict
 from drivers.kit.subjects import driver_under_test
 from hal import DeadObject
 from tests.support import planted_drivers as planted
-from tests.support.kit_checks import default_checks, failures, run_default
+from tests.support.kit_checks import default_checks, failures, run_default, verdicts
 from tests.support.kit_drivers import Altered, RoundsOnce
 from tests.support.planted_kernels import KERNEL_BUGS
 
@@ -103,7 +103,7 @@ def test_a_crash_or_a_hang_fails_its_case_and_the_run_goes_on(name, symptom):
     with driver_under_test(f"{planted.__file__}:{name}", timeout_s=2) as driver:
         report = run_default(driver, "NEG/float32/0", "SIN/float32/0")
 
-    assert [outcome.verdict for _, outcome, _ in report.results] == ["failed", "passed"]
+    assert verdicts(report) == ["failed", "passed"]
     assert symptom in failures(report)["NEG/float32/0"]
     assert report.blamed == {"NEG": 1}
 
@@ -114,5 +114,4 @@ def test_an_operation_that_keeps_crashing_is_given_up():
 
     report = run_default(Altered("NEG", dies), "NEG/float32/[0-3]", "SIN/float32/0")
 
-    verdicts = [outcome.verdict for _, outcome, _ in report.results]
-    assert verdicts == ["failed", "failed", "not_run", "not_run", "passed"]
+    assert verdicts(report) == ["failed", "failed", "not_run", "not_run", "passed"]

@@ -4,6 +4,7 @@ import numpy as np
 
 from drivers import CpuDriver
 from drivers.kit.case_files import find_case_files, read_cases
+from drivers.kit.cases import RefusedCase
 from drivers.kit.outcomes import PASSED
 from drivers.kit.running import run_case
 from drivers.kit.tolerances import EXACT
@@ -23,6 +24,8 @@ def test_the_oracle_passes_all_of_androids_vectors_at_their_feature_levels():
     for file in find_case_files(shared("cases/nnapi")):
         for case in read_cases(file):
             count += 1
+            if isinstance(case, RefusedCase):
+                continue
             if (outcome := run_case(with_exact_int32(case), driver)) != PASSED:
                 not_passed[case.name] = outcome
             level_is_binding = not (case.expect_failure or case.runtime_only or case.model.relaxed)

@@ -52,18 +52,15 @@ def region(draw: Draw) -> Arguments:
         "x": x,
         "boxes": draw.maybe_feed(_coordinates(draw, boxes)),
         "batch_indices": _batch_indices(draw, batches, count),
-        "height": size[0],
-        "width": size[1],
-        "height_stride": height_stride,
-        "width_stride": width_stride,
+        "size": size,
+        "stride": (height_stride, width_stride),
         "layout": layout,
     }
     if draw.declaration.name == "ROI_ALIGN":
         if draw.quantized:
             # Android rounds the bilinear weights to 8 bits, which a finer output would show.
             draw.outputs = OutputRequest(scale=2 * x.scale, zero_point=x.zero_point // 2)
-        samples = draw.pick((2, 2), (0, 0), (1, 4))
-        arguments |= {"height_samples": samples[0], "width_samples": samples[1]}
+        arguments["samples"] = draw.pick((2, 2), (0, 0), (1, 4))
     return arguments
 
 
@@ -133,8 +130,7 @@ def proposals(draw: Draw) -> Arguments:
         "deltas": draw.feed(draw.holding(deltas)),
         "anchors": draw.holding(anchors, anchor_type, _COORDINATES),
         "image_sizes": _coordinates(draw, np.full((batches, 2), (3, 3.5)) * unit),
-        "height_stride": 1.5 * unit,
-        "width_stride": unit,
+        "stride": (1.5 * unit, unit),
         "max_before_nms": draw.pick(-1, 7),
         "max_after_nms": draw.pick(-1, 3),
         "iou_threshold": draw.pick(*_IOU_THRESHOLDS),
@@ -152,7 +148,7 @@ def detection(draw: Draw) -> Arguments:
     scales = draw.pick((10.0, 8.0, 5.0, 4.0), (6.0, 12.0, 3.0, 7.0))
     arguments = {
         "scores": draw.feed(draw.holding(_scores(draw, (batches, count, classes + 1)))),
-        "boxes": draw.main_holding(draw.arrays.uniform(-2, 2, (batches, count, 4))),
+        "deltas": draw.main_holding(draw.arrays.uniform(-2, 2, (batches, count, 4))),
         "anchors": draw.holding(np.hstack([centres, sizes])),
         "regular_nms": draw.flag(),
         "max_detections": draw.pick(3, 10),

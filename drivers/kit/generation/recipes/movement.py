@@ -86,7 +86,7 @@ def reverse_sequence(draw: Draw) -> Arguments:
     x = draw.main(draw.shape(2))
     steps, batch = draw.random.sample(range(len(x.dims)), 2)
     lengths = draw.indices(draw.arrays.integers(0, x.dims[steps] + 1, x.dims[batch]))
-    return {"x": x, "lengths": lengths, "seq_dim": steps, "batch_dim": batch}
+    return {"x": x, "lengths": lengths, "axis": steps, "batch_axis": batch}
 
 
 @recipe("CONCATENATION", cases=12)
@@ -133,7 +133,7 @@ def unpack(draw: Draw) -> Arguments:
     x = draw.main(draw.shape(2))
     axis = draw.axis(len(x.dims))
     draw.require(x.dims[axis] < 9)
-    return {"x": x, "num": x.dims[axis], "axis": axis}
+    return {"x": x, "num_splits": x.dims[axis], "axis": axis}
 
 
 @recipe("TILE")

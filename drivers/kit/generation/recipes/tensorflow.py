@@ -6,8 +6,10 @@ import numpy as np
 
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.recipes import Arguments, recipe
-from hal.enums import PaddingCode
+from hal.enums import OperandType, PaddingCode
+from hal.operand import Operand
 from hal.operations.declared.volumes import volume_slides
+from hal.operations.rules import OutputRequest
 
 
 @recipe("litert.CONV_3D", "litert.CONV_3D_TRANSPOSE")
@@ -18,15 +20,24 @@ def conv_3d(draw: Draw) -> Arguments:
     volume = (draw.pick(1, 2), *(draw.between(5, 8) for _ in "dhw"), draw.between(1, 4))
     window, channels = [draw.between(1, 3) for _ in "dhw"], draw.between(1, 4)
     filter = draw.tensor((*window, volume[4], channels), coarse=True)
-    arguments: Arguments = {"filter": filter, "padding": padding}
-    for axis, stride, dilation in zip("dhw", strides, dilations, strict=True):
-        arguments |= {f"stride_{axis}": stride, f"dilation_{axis}_factor": dilation}
+    arguments = {"filter": filter, "padding": padding, "stride": strides, "dilation": dilations}
     if draw.declaration.name == "litert.CONV_3D":
         bias = draw.tensor((channels,), coarse=True)
         return arguments | {"x": draw.main(volume, coarse=True), "bias": bias}
     slides = volume_slides(volume, filter, padding, strides, dilations)
     x = draw.main((volume[0], *(slide.positions for slide in slides), channels), coarse=True)
     return arguments | {"x": x, "shape": volume}
+
+
+@recipe("litert.BITCAST")
+def bitcast(draw: Draw) -> Arguments:
+    """The output is an integer, as most patterns of bits are no reasonable float."""
+    draw.require(draw.given is None)
+    output = Operand(draw.pick(OperandType.TENSOR_INT32, OperandType.TENSOR_UINT8))
+    draw.outputs = OutputRequest(output.type)
+    parts = output.dtype.itemsize // draw.dtype.itemsize
+    shape = (*draw.shape(), parts) if parts > 1 else draw.shape()
+    return {"x": draw.main(shape, coarse=True)}
 
 
 @recipe("litert.NON_MAX_SUPPRESSION_V4", "litert.NON_MAX_SUPPRESSION_V5")

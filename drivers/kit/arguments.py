@@ -1,0 +1,44 @@
+"""Checking the arguments that `conform`, `compare` and `fuzz` share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+
+from hal.driver import Driver
+from hal.enums import Arithmetic
+from hal.errors import BadInput
+from hal.names import parse_enum, suggest
+
+Names = str | Sequence[str]
+"""One name or several."""
+
+Progress = Callable[[int, int], None]
+"""Told how much is done, and how much there is in all."""
+
+
+def as_list(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def require_driver(driver: object) -> None:
+    if not isinstance(driver, Driver) or not isinstance(getattr(driver, "name", None), str):
+        raise BadInput(
+            f"{driver!r} is not an instance of `hal.Driver` with a `name`",
+            hint="create one from its class, or load one by name with `drivers.load_driver`",
+        )
+
+
+def arithmetic_mode(exact: Arithmetic | str | None) -> Arithmetic | None:
+    return None if exact is None else parse_enum(Arithmetic, exact)
+
+
+def type_labels(types: Names, known: Collection[str]) -> set[str]:
+    """The labels of the types that a user named, each of which must be among `known`."""
+    labels = {name.strip().lower().removeprefix("tensor_") for name in as_list(types)}
+    if unknown := sorted(labels - set(known)):
+        choices = sorted(known)
+        hint = suggest(unknown[0], choices) or f"choose from {', '.join(choices)}"
+        raise BadInput(
+            f"none of the chosen cases has the type `{unknown[0]}`", hint=hint if known else None
+        )
+    return labels
