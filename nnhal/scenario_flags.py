@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from nnhal.output import writable
+
 ScenarioArgument = Annotated[
     str,
     typer.Argument(
@@ -21,7 +23,8 @@ SetOption = Annotated[
     ),
 ]
 HtmlOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write a report to this file.")
+    Path | None,
+    typer.Option(metavar="FILE", callback=writable, help="Write a report to this file."),
 ]
 
 

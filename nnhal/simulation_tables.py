@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 from nnhal.output import print_line, print_table
 from sim.metrics import (
@@ -15,7 +14,7 @@ from sim.metrics import (
     Summary,
 )
 from sim.result import SimulationResult
-from sim.wording import format_interval
+from sim.wording import counted, format_interval
 
 _COUNTS = {
     "arrived": "arrived",
@@ -26,7 +25,15 @@ _COUNTS = {
     "missed": "deadline_misses",
 }
 _LATENCIES = ("mean", "p50", "p90", "p99", "max")
-_DEVICE_COLUMNS = ("steps", "utilization", "uptime", "energy", "temperature", "throttled")
+_DEVICE_COLUMNS = (
+    "steps",
+    "utilization",
+    "uptime",
+    "restarts",
+    "energy",
+    "temperature",
+    "throttled",
+)
 _INTERVALS = ("mean", "p99", "miss_rate", "availability", "mlperf_latency", "mlperf_rate")
 _MOST_CAUSES = 4
 _MLPERF_SCORES = {
@@ -40,7 +47,9 @@ _MLPERF_SCORES = {
 def print_result(result: SimulationResult) -> None:
     scenario = result.study.scenario
     duration = MILLISECONDS.format(scenario.duration / 1e6)
-    print_line(f"{result.study.name}: {duration}, seed {result.seed}")
+    count = len(result.replications)
+    which = f" (the first of {count} replications; expectations cover all)" if count > 1 else ""
+    print_line(f"{result.study.name}: {duration}, seed {result.seed}{which}")
     if scenario.description:
         print_line(scenario.description.strip())
     for section in (_counts, _latencies, _devices, _intervals, _notes, _verdicts):
@@ -56,7 +65,7 @@ def _table(first: str, rows: Mapping[str, Mapping[str, str]], text: tuple[str, .
         print_table([first, *headers], cells, numeric=set(headers) - set(text))
 
 
-def _shown(value: Any, show: Callable[[Any], str]) -> str:
+def _shown(value: float | None, show: Callable[[float], str]) -> str:
     return "-" if value is None else show(value)
 
 
@@ -90,6 +99,9 @@ def _devices(result: SimulationResult) -> None:
         device: {name: _shown(m.read(summary), m.unit.format) for name, m in metrics.items()}
         for device, summary in result.devices.items()
     }
+    if not any(summary["restarts"] for summary in result.devices.values()):
+        for row in rows.values():
+            del row["restarts"]
     _table("device", rows)
 
 
@@ -107,7 +119,7 @@ def _notes(result: SimulationResult) -> None:
     for device, paths in result.assumed.items():
         if paths:
             sections = dict.fromkeys(path.partition(".")[0] for path in paths)
-            count = f"{len(paths)} assumed value{'s' * (len(paths) > 1)}"
+            count = counted(len(paths), "assumed value")
             notes.append(f"{device}: rests on {count}, in {', '.join(sections)}")
     if notes:
         print_line("\n" + "\n".join(notes))
@@ -121,6 +133,8 @@ def _stream_notes(stream: Summary) -> Iterator[str]:
         yield f"{event['requests']:,} fell back {move}: {event['reason']}"
     for loss in stream["losses"][:_MOST_CAUSES]:
         yield f"{loss['requests']:,} {loss['ending']}: {loss['reason']}"
+    if max(len(stream["fallbacks"]), len(stream["losses"])) > _MOST_CAUSES:
+        yield "there were further causes, which --json lists"
     recovery = stream["recovery_ms"]
     if not recovery["recovered"]:
         yield "was not back on its plan when the run ended"
@@ -129,13 +143,17 @@ def _stream_notes(stream: Summary) -> Iterator[str]:
     if stream["verified"]:
         yield f"{stream['wrong_outputs']:,} of {stream['verified']:,} verified outputs were wrong"
     if score := stream["mlperf"]:
-        latency = _shown(score["latency_ms"], MILLISECONDS.format)
-        value = latency if score["rate_hz"] is None else HERTZ.format(score["rate_hz"])
-        yield f"MLPerf {score['pattern']}: {_MLPERF_SCORES[score['pattern']]}: {value}"
+        yield f"MLPerf {score['pattern']}: {_MLPERF_SCORES[score['pattern']]}: {_score(score)}"
+
+
+def _score(score: Summary) -> str:
+    if score["rate_hz"] is not None:
+        return HERTZ.format(score["rate_hz"])
+    return "none" if score["latency_ms"] is None else MILLISECONDS.format(score["latency_ms"])
 
 
 def _verdicts(result: SimulationResult) -> None:
-    if result.verdicts:
+    if result.expectations:
         print_line()
-    for verdict in result.verdicts:
+    for verdict in result.expectations:
         print_line(f"{'pass' if verdict.met else 'FAIL'}  {verdict}")

@@ -4,38 +4,30 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
-from drivers.config.csv_files import Table, read_csv
 from drivers.config.fields import Count, Text
 from drivers.config.units import DURATION, FREQUENCY, Duration, Fraction
 from hal.errors import BadInput
-from hal.files import StrPath
 from hal.formats.documents import FieldError, Record, named, parsed_by
 
-Times = NDArray[np.int64]
+TimeBlock = NDArray[np.number]
+"""Successive arrival times in nanoseconds, counted from the stream's start."""
 
 _BLOCK = 4096
-_TIME_COLUMNS = {
-    f"{name}_{unit}": DURATION.units[unit]
-    for name in ("time", "timestamp", "arrival")
-    for unit in ("ns", "us", "ms", "s")
-}
-_DATE_COLUMN = "timestamp"
 
 
 def _rate_or_period(value: object) -> float:
-    try:
-        period_ns = DURATION.parse(value)
-    except BadInput:
-        period_ns = 0
-    return float(1e9 / period_ns if period_ns else FREQUENCY.parse(value))
+    if not DURATION.is_unit_of(value):
+        return float(FREQUENCY.parse(value))
+    if period_ns := DURATION.parse(value):
+        return float(1e9 / period_ns)
+    raise BadInput("a period must be more than zero", hint="for work at once, use `burst`")
 
 
 Rate = Annotated[
@@ -94,11 +86,20 @@ class Arrival(Record):
 
     @property
     def clients(self) -> int | None:
+        """How many wait for their answers, or None if arrivals do not depend on answers."""
         is_loop = self.mlperf in (MlPerf.SINGLE_STREAM, MlPerf.MULTI_STREAM)
         return 1 if is_loop else self.closed_loop
 
     def end_ns(self, duration_ns: int) -> int:
         return duration_ns if self.stop is None else min(self.stop, duration_ns)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _ask_for_pattern(cls, given: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(given, str | int | float):
+            hint = "write it as in `{periodic: 30 fps}` or `{poisson: 30 Hz}`"
+            raise FieldError(f"`{given}` needs a pattern", hint)
+        return validate(given)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -108,7 +109,8 @@ class Arrival(Record):
             raise FieldError(found, f"give exactly one of {', '.join(_PATTERNS)}")
         for key, patterns in _ONLY_WITH.items():
             if key in self.model_fields_set and chosen[0] not in patterns:
-                raise FieldError(f"does not go with `{chosen[0]}`", below=(key,))
+                hint = f"it goes with {', '.join(patterns)}"
+                raise FieldError(f"does not go with `{chosen[0]}`", hint, (key,))
         if self.periodic and self.jitter > 1e9 / self.periodic:
             raise FieldError("is longer than the period", below=("jitter",))
         if self.mean_fan_out and "fan_out" in self.model_fields_set:
@@ -120,56 +122,16 @@ class Arrival(Record):
 
 def periodic_times(
     rate_hz: float, jitter_ns: int, generator: np.random.Generator
-) -> Iterator[NDArray[Any]]:
+) -> Iterator[TimeBlock]:
     """Blocks of times. Each is worked out from its number, so that rounding does not add up."""
     for first in itertools.count(0, _BLOCK):
         times = np.arange(first, first + _BLOCK) * (1e9 / rate_hz)
         yield times + generator.uniform(0, jitter_ns, _BLOCK) if jitter_ns else times
 
 
-def poisson_times(rate_hz: float, generator: np.random.Generator) -> Iterator[NDArray[Any]]:
+def poisson_times(rate_hz: float, generator: np.random.Generator) -> Iterator[TimeBlock]:
     last_ns = 0.0
     while True:
         times = last_ns + np.cumsum(generator.standard_exponential(_BLOCK)) * (1e9 / rate_hz)
         last_ns = times[-1]
         yield times
-
-
-def read_replay(path: StrPath) -> Times:
-    """The arrival times in a CSV file, in order. Dates are counted from the earliest."""
-    table = read_csv(
-        path,
-        lambda columns: any(name in _TIME_COLUMNS or name == _DATE_COLUMN for name in columns),
-        "a column named `time_s`, `time_ms`, `time_us` or `time_ns`, or `timestamp` for dates",
-    )
-    if not table.rows:
-        raise BadInput("there are no arrivals below the header", where=path)
-    column = next((name for name in table.columns if name in _TIME_COLUMNS), None)
-    times_ns = _dates_ns(table) if column is None else _numbers_ns(table, column)
-    return np.sort(np.rint(np.minimum(times_ns, DURATION.largest)).astype(np.int64))
-
-
-def _numbers_ns(table: Table, column: str) -> NDArray[Any]:
-    times, unit_ns = np.array(table.numbers(column)), _TIME_COLUMNS[column]
-    if times.min() < 0:
-        raise BadInput("a time cannot be negative", where=table.where(table.rows[times.argmin()]))
-    # No scenario lasts that long, so these are a clock's readings, such as Unix time.
-    if times.min() > DURATION.largest / unit_ns:
-        times -= times.min()
-    return np.asarray(np.minimum(times, DURATION.largest) * unit_ns)
-
-
-def _dates_ns(table: Table) -> NDArray[Any]:
-    dates: list[datetime] = []
-    for row, text in zip(table.rows, table.texts(_DATE_COLUMN), strict=True):
-        try:
-            dates.append(datetime.fromisoformat(text if "-" in text else ""))
-            dates[-1] - dates[0]  # Fails if only one of them has a time zone.
-        except (ValueError, TypeError):
-            raise BadInput(
-                f"`{text[:40]}` is not a date and time like the others, or 2024-05-01T12:00:00.250",
-                where=table.where(row),
-                hint="if the column holds numbers, name their unit, as in `time_ms`",
-            ) from None
-    first = min(dates)
-    return np.array([(date - first).total_seconds() * 1e9 for date in dates])

@@ -17,12 +17,18 @@ _CALIBRATION = "latency.calibration"
 def assumed_values(device: Device, document: Document) -> list[str]:
     """The key paths of the device's figures that nothing vouches for.
 
-    `measured` vouches only for its own file: a value that is laid over that is assumed.
+    `measured` and a calibration vouch only for their own file: a value laid over that is assumed.
     """
-    vouching_file = document.nearest(("measured",)).file
+    fit = device.latency.calibration
+    fitted = [f"latency.{term}" for term in (*fit.fitted, *fit.unidentified)] if fit else []
+    vouchers = [
+        (document.nearest(("measured",)).file, device.measured),
+        (document.nearest(("latency", "calibration")).file, fitted),
+    ]
 
     def is_measured(path: str, value: Document) -> bool:
-        return value.file == vouching_file and any(_is_under(path, key) for key in device.measured)
+        keys = (key for file, listed in vouchers if file == value.file for key in listed)
+        return any(_is_under(path, key) for key in keys)
 
     return [
         path

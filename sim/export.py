@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from drivers.config.csv_files import write_csv
 from hal.errors import BadInput, HalWarning
@@ -12,8 +15,10 @@ from hal.runtime.plan import format_indices
 from hal.trace import Trace
 from sim.limits import MAX_TRACE_SPANS
 from sim.metrics import LATENCY_PARTS
-from sim.records import Ending, Route, Span
-from sim.result import SimulationResult
+from sim.records import Ending, Requests, Route, Span
+
+if TYPE_CHECKING:
+    from sim.result import SimulationResult
 
 _TIMES = ("arrival", "end", "latency", *LATENCY_PARTS)
 _ROUTE_COLUMNS = ("ending", "devices", "fallbacks", "cause")
@@ -39,10 +44,7 @@ def write_trace(result: SimulationResult, path: StrPath) -> None:
                 _add_span(trace, name, f"{name} core {span.core}" if several else name, span)
         _add_conditions(trace, result, name, until_ns)
     for name, requests in result.requests.items():
-        for row in (~requests.ended(Ending.COMPLETED)).nonzero()[0][:MAX_TRACE_SPANS].tolist():
-            route, end_ns = requests.routes[requests.route[row]], int(requests.end_ns[row])
-            details = {"request": row, "cause": route.cause}
-            trace.instant("lost requests", name, route.ending.value, end_ns, details)
+        _add_losses(trace, name, requests)
     trace.write(path)
 
 
@@ -70,7 +72,7 @@ def _last_start_ns(spans: Mapping[str, Sequence[Span]]) -> float:
         return float("inf")
     until_ns = starts_ns[MAX_TRACE_SPANS - 1]
     message = f"the trace stops at {until_ns / 1e9:g} s, at the limit of {MAX_TRACE_SPANS:,} steps"
-    warnings.warn(message, HalWarning, stacklevel=3)
+    warnings.warn(message, HalWarning, stacklevel=4)
     return until_ns
 
 
@@ -80,6 +82,14 @@ def _add_span(trace: Trace, device: str, track: str, span: Span) -> None:
     if span.error:
         label, details["error"] = f"{label} (failed)", span.error
     trace.span(device, track, label, span.start_ns, span.end_ns - span.start_ns, details)
+
+
+def _add_losses(trace: Trace, stream: str, requests: Requests) -> None:
+    lost = np.flatnonzero(~requests.ended(Ending.COMPLETED))
+    for row in lost[:MAX_TRACE_SPANS].tolist():
+        route, end_ns = requests.routes[requests.route[row]], int(requests.end_ns[row])
+        details = {"request": row, "cause": route.cause}
+        trace.instant("lost requests", stream, route.ending.value, end_ns, details)
 
 
 def _add_conditions(trace: Trace, result: SimulationResult, name: str, until_ns: float) -> None:

@@ -19,13 +19,13 @@ LATENCY_PARTS = ("queueing", "compiling", "transfer", "compute", "wasted")
 class Unit(NamedTuple):
     """How a metric is read from a file into the unit that results use, and shown again."""
 
-    parse: Callable[[Any], float]
+    parse: Callable[[object], float]
     format: Callable[[float], str]
 
 
 def _parse_count(value: object) -> float:
     if not isinstance(value, int | float) or not 0 <= value < 1e18:
-        raise BadInput(f"should be a count, not `{value}`")
+        raise BadInput(f"should be a count, not `{value}`", hint="write a number with no unit")
     return float(value)
 
 
@@ -42,9 +42,12 @@ CELSIUS = Unit(TEMPERATURE.parse, lambda temperature: TEMPERATURE.format(tempera
 
 
 class Metric(NamedTuple):
+    """Where a figure is in a `Summary`."""
+
     path: tuple[str, ...]
     unit: Unit
     when_absent: float | None = None
+    """Its value if the summary leaves it out, as it does a cause that never occurred."""
 
     def read(self, summary: Summary) -> float | None:
         """The value, or None if the sample is empty."""
@@ -56,14 +59,16 @@ class Metric(NamedTuple):
         return None if value is None else float(value)
 
 
-def _plain(unit: Unit, names: str) -> dict[str, Metric]:
-    return {name: Metric((name,), unit) for name in names.split()}
+def _fields(unit: Unit, *names: str) -> dict[str, Metric]:
+    """Metrics that have the name of their field in the result."""
+    return {name: Metric((name,), unit) for name in names}
 
 
 STREAM_METRICS = {
-    **_plain(COUNT, "arrived completed failed dropped fell_back deadline_misses wrong_outputs"),
-    **_plain(SHARE, "availability miss_rate"),
-    **_plain(FLAG, "unstable"),
+    **_fields(COUNT, "arrived", "completed", "failed", "dropped"),
+    **_fields(COUNT, "fell_back", "deadline_misses", "wrong_outputs"),
+    **_fields(SHARE, "availability", "miss_rate"),
+    **_fields(FLAG, "unstable"),
     **{name: Metric(("latency_ms", name), MILLISECONDS) for name in LATENCY_STATISTICS},
     **{f"end_to_end_{n}": Metric(("end_to_end_ms", n), MILLISECONDS) for n in LATENCY_STATISTICS},
     **{name: Metric(("latency_parts_ms", name), MILLISECONDS) for name in LATENCY_PARTS},
@@ -74,8 +79,8 @@ STREAM_METRICS = {
     **{f"fell_back.{c.name}": Metric(("fallbacks_by_cause", c.name), COUNT, 0) for c in ResultCode},
 }
 DEVICE_METRICS = {
-    **_plain(COUNT, "steps failed_steps restarts"),
-    **_plain(SHARE, "utilization uptime throttled"),
+    **_fields(COUNT, "steps", "failed_steps", "restarts"),
+    **_fields(SHARE, "utilization", "uptime", "throttled"),
     "energy": Metric(("energy_j",), JOULES),
     "power": Metric(("power_w",), WATTS),
     "temperature": Metric(("peak_temperature_c",), CELSIUS),

@@ -9,9 +9,10 @@ from typing import Any
 from hal.errors import BadInput
 from sim.arrivals import MlPerf
 from sim.engine.run import Run
+from sim.limits import check_request_count
 from sim.records import Ending, Requests
 from sim.scenario import Stream
-from sim.study import Study, check_request_count
+from sim.study import Study
 from sim.summary import latency_statistics
 
 _SERVER_MISS_RATE = 0.01
@@ -42,7 +43,8 @@ def mlperf_score(
 def highest_rate_hz(study: Study, seed: int, name: str) -> float:
     """Bisect for the highest Poisson rate at which 99% of the stream's requests are in time.
 
-    Every trial has the same random numbers, so only the rate differs between them.
+    Every trial has the same random numbers, so only the rate differs between them. If no rate is
+    low enough, this gives the lowest that was tried.
     """
     scenario, stream = study.scenario, study.scenario.streams[name]
     seconds = scenario.duration / 1e9
@@ -53,19 +55,28 @@ def highest_rate_hz(study: Study, seed: int, name: str) -> float:
             run.run()
         return _meets_bound(run.requests(name).since(scenario.warm_up), stream)
 
-    with closing(Run(study, seed)) as idle:
-        router = idle.flows[name].router
-    if router and not router.plan.latency_ns:
-        hint = "give the devices a `latency`"
-        raise BadInput("no rate is too high for it", where=f"stream {name}", hint=hint)
-    one_at_a_time_hz = 1e9 / ((router and router.plan.latency_ns) or scenario.duration)
     good_hz, bad_hz = 0.0, math.inf
-    rate_hz = max(one_at_a_time_hz / 2, lowest_hz)
+    rate_hz = max(_one_at_a_time_hz(study, seed, name) / 2, lowest_hz)
     while bad_hz > good_hz * _RATE_TOLERANCE and rate_hz >= lowest_hz:
         check_request_count(rate_hz * seconds * stream.arrival.requests_at_once, f"stream {name}")
-        good_hz, bad_hz = (rate_hz, bad_hz) if passes(rate_hz) else (good_hz, rate_hz)
+        if passes(rate_hz):
+            good_hz = rate_hz
+        else:
+            bad_hz = rate_hz
         rate_hz = 2 * good_hz if bad_hz == math.inf else (good_hz + bad_hz) / 2
     return good_hz or bad_hz
+
+
+def _one_at_a_time_hz(study: Study, seed: int, name: str) -> float:
+    """The rate of requests that each follow the last, or 0 if the model cannot be compiled."""
+    with closing(Run(study, seed)) as idle:
+        router = idle.flows[name].router
+    if router is None:
+        return 0
+    if not router.plan.latency_ns:
+        hint = "give the devices a `latency`"
+        raise BadInput("no rate is too high for it", where=f"stream {name}", hint=hint)
+    return 1e9 / router.plan.latency_ns
 
 
 def _meets_bound(requests: Requests, stream: Stream) -> bool:

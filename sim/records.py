@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hal.names import parse_enum
 from hal.runtime.failures import Fallback
 from hal.runtime.plan import Step
 
@@ -18,6 +19,8 @@ Mask = NDArray[np.bool_]
 
 
 class Ending(StrEnum):
+    """How a request ended."""
+
     COMPLETED = "completed"
     FAILED = "failed"
     DROPPED = "dropped"
@@ -35,16 +38,21 @@ class Route(NamedTuple):
     spoiled: tuple[int, ...]
     """The positions of the steps that silently gave wrong outputs."""
 
-    @property
-    def transfer_share(self) -> float:
-        estimates = [step.estimate for step in self.steps if step.estimate]
-        total_ns = sum(estimate.latency_ns for estimate in estimates)
-        return min(sum(e.transfer_ns for e in estimates) / total_ns, 1) if total_ns else 0
+
+def _transfer_share(route: Route) -> float:
+    estimates = [step.estimate for step in route.steps if step.estimate]
+    total_ns = sum(estimate.latency_ns for estimate in estimates)
+    transfer_ns = sum(estimate.transfer_ns for estimate in estimates)
+    return min(transfer_ns / total_ns, 1) if total_ns else 0
 
 
 @dataclass(frozen=True)
 class Requests:
-    """A stream's requests in order of arrival, as NumPy columns."""
+    """A stream's requests in order of arrival, as NumPy columns.
+
+    `latency_ns` is the sum of `queueing_ns`, `compiling_ns`, `transfer_ns`, `compute_ns` and
+    `wasted_ns`.
+    """
 
     routes: Sequence[Route]
     route: NDArray[np.int32]
@@ -58,7 +66,9 @@ class Requests:
     overhead_ns: Column
     """The part of that which went on waking devices and loading weights."""
     compiling_ns: Column
+    """The time spent preparing models for it."""
     wasted_ns: Column
+    """The time of steps that failed or were done again."""
 
     def __len__(self) -> int:
         return len(self.route)
@@ -75,7 +85,8 @@ class Requests:
 
     @property
     def transfer_ns(self) -> Column:
-        shares = self.by_route([route.transfer_share for route in self.routes], np.float64)
+        """The part of `service_ns` that went on moving tensors, with `overhead_ns`."""
+        shares = self.by_route([_transfer_share(route) for route in self.routes], np.float64)
         shares *= self.service_ns - self.overhead_ns
         transfer_ns: Column = np.rint(shares, out=shares).astype(np.int64)
         transfer_ns += self.overhead_ns
@@ -83,17 +94,21 @@ class Requests:
 
     @property
     def compute_ns(self) -> Column:
+        """The rest of `service_ns`."""
         return self.service_ns - self.transfer_ns
 
     @property
     def fell_back(self) -> Mask:
+        """Which requests left their plan because of a failure or an outage."""
         return self.by_route([bool(route.fallbacks) for route in self.routes], np.bool_)
 
     def ended(self, ending: Ending | str) -> Mask:
         """Which requests were `completed`, `failed` or `dropped`."""
-        return self.by_route([route.ending is Ending(ending) for route in self.routes], np.bool_)
+        wanted = parse_enum(Ending, ending)
+        return self.by_route([route.ending is wanted for route in self.routes], np.bool_)
 
     def missed(self, deadline_ns: int | None) -> Mask:
+        """Which requests took longer, failed or were dropped. Without a deadline, none."""
         if deadline_ns is None:
             return np.zeros(len(self), np.bool_)
         return (self.latency_ns > deadline_ns) | ~self.ended(Ending.COMPLETED)
@@ -104,6 +119,7 @@ class Requests:
 
     def since(self, time_ns: int) -> Requests:
         """The requests whose chains began at or after `time_ns`."""
+        # A slice shares the columns' memory, where a mask would copy them.
         kept: slice | Mask = slice(int(np.searchsorted(self.arrival_ns, time_ns)), None)
         if time_ns and self.origin_ns is not self.arrival_ns:
             kept = self.origin_ns >= time_ns
@@ -123,6 +139,7 @@ class Sample(NamedTuple):
     energy_j: float | None
     temperature_c: float | None
     speed: float
+    """Below 1 while it is throttled."""
     throttled_ns: int
 
 
@@ -138,3 +155,4 @@ class Span(NamedTuple):
     activity: str
     """`prepare` or `execute`."""
     error: str | None
+    """Why it failed, if it did."""

@@ -5,17 +5,17 @@ from __future__ import annotations
 import copy
 import math
 import statistics
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import metadata
 from typing import Any, NamedTuple
 
 from drivers.simulated.timeline import Window
-from hal.errors import BadInput
-from hal.names import suggest
+from hal.files import StrPath
+from sim import export
 from sim.assumptions import assumed_values
-from sim.metrics import DEVICE_METRICS, Summary, stream_metrics
+from sim.metrics import DEVICE_METRICS, Summary, Unit, stream_metrics
 from sim.records import Requests, Sample, Span
 from sim.scenario import Expectation
 from sim.study import Study
@@ -49,37 +49,48 @@ class Interval(NamedTuple):
         return cls(mean, mean - margin, mean + margin)
 
 
-class Verdict(NamedTuple):
-    """How an expectation fared, in the replication that was worst for it."""
+@dataclass(frozen=True)
+class Verdict:
+    """How an expectation fared. Numbers are in the unit of the JSON result."""
 
-    expectation: Expectation
+    name: str
+    """The stream or the device."""
+    metric: str
+    min: float | None
+    max: float | None
     value: float | None
+    """In the replication that was worst for it. None if a sample was empty."""
     met: bool
+    _unit: Unit = field(repr=False, compare=False)
 
     def __str__(self) -> str:
-        wanted, show = self.expectation, self.expectation.metric.unit.format
+        show = self._unit.format
         bounds = [
-            f"{word} {show(bound)}"
-            for word, bound in (("at least", wanted.min), ("at most", wanted.max))
+            f"{words} {show(bound)}"
+            for words, bound in (("at least", self.min), ("at most", self.max))
             if bound is not None
         ]
         found = "has no value" if self.value is None else f"is {show(self.value)}"
-        return f"{wanted.name}: {wanted.metric_name} {found}; expected {' and '.join(bounds)}"
+        return f"{self.name}: {self.metric} {found}; expected {' and '.join(bounds)}"
 
     def to_json(self) -> dict[str, Any]:
-        wanted = self.expectation
-        bounds = {"min": wanted.min, "max": wanted.max, "value": self.value, "met": self.met}
-        return {"name": wanted.name, "metric": wanted.metric_name, **bounds}
+        """Its entry in the JSON result's `expectations`."""
+        return {key: value for key, value in vars(self).items() if key != "_unit"}
 
 
 @dataclass(frozen=True, repr=False)
 class SimulationResult:
-    """Everything but `replications`, and what is worked out from it, is of the first one."""
+    """What `simulate` returns.
+
+    `replications`, `expectations`, `passed`, `values` and `interval` cover every replication.
+    All else is of the first.
+    """
 
     study: Study
+    """Internal: what was run."""
     seed: int
     replications: Sequence[Summaries]
-    """Their seeds count up from `seed`."""
+    """The figures of each, under `streams` and `devices`. Their seeds count up from `seed`."""
     requests: Mapping[str, Requests]
     """By stream, warm-up included."""
     samples: Mapping[str, Sequence[Sample]]
@@ -94,24 +105,27 @@ class SimulationResult:
 
     @property
     def streams(self) -> Mapping[str, Summary]:
+        """Each stream's figures, as in the JSON result."""
         return self.replications[0]["streams"]
 
     @property
     def devices(self) -> Mapping[str, Summary]:
+        """Each device's figures, as in the JSON result."""
         return self.replications[0]["devices"]
 
     @cached_property
-    def verdicts(self) -> list[Verdict]:
-        """An expectation has to hold in every replication."""
+    def expectations(self) -> list[Verdict]:
+        """How each expectation fared. It has to hold in every replication."""
         return [self._judge(expectation) for expectation in self.study.scenario.expectations()]
 
     @property
     def passed(self) -> bool:
-        return all(verdict.met for verdict in self.verdicts)
+        """Whether every expectation is met."""
+        return all(verdict.met for verdict in self.expectations)
 
     @property
     def assumed(self) -> dict[str, list[str]]:
-        """For each device that did work, its values that were not measured."""
+        """For each device that did work, the key paths of its values that were not measured."""
         return {
             name: assumed_values(device, self.study.document.nearest(("devices", name)))
             for name, device in self.study.scenario.devices.items()
@@ -119,23 +133,30 @@ class SimulationResult:
         }
 
     def values(self, name: str, metric: str) -> list[float | None]:
-        """A metric of a stream or device in each replication, in the unit of the JSON result."""
-        known = self.study.scenario.metrics_of(name)
-        if not known:
-            names = [*self.streams, *self.devices]
-            raise BadInput(f"unknown stream or device `{name}`", hint=suggest(name, names))
-        if metric not in known:
-            raise BadInput(f"unknown metric `{metric}`", hint=suggest(metric, known))
-        section, reader = known[metric]
+        """A metric of a stream or device in each replication, in the unit of the JSON result.
+
+        Metrics are named as in `expect`: `values("camera", "p99")`.
+        """
+        name, metric = self.study.scenario.find_metric(name, metric)
+        section, reader = self.study.scenario.metrics_of(name)[metric]
         return [reader.read(summaries[section][name]) for summaries in self.replications]
 
     def interval(self, name: str, metric: str) -> Interval | None:
-        """None unless there are several replications, each with a value."""
+        """The mean of `values`. None unless there are several replications, each with a value."""
         values = self.values(name, metric)
         present = [value for value in values if value is not None]
         return Interval.of(present) if len(present) == len(values) > 1 else None
 
+    def write_csv(self, path: StrPath) -> None:
+        """Write a row for each request."""
+        export.write_requests(self, path)
+
+    def write_trace(self, path: StrPath) -> None:
+        """Write a trace for ui.perfetto.dev. This needs `simulate(..., trace=True)`."""
+        export.write_trace(self, path)
+
     def to_json(self) -> dict[str, Any]:
+        """The document that `nnhal simulate --json` prints."""
         study = self.study
         scenario = study.scenario.model_dump(mode="json", by_alias=True, exclude_unset=True)
         return {
@@ -143,7 +164,7 @@ class SimulationResult:
             "seed": self.seed,
             **copy.deepcopy(self.replications[0]),
             "passed": self.passed,
-            "expectations": [verdict.to_json() for verdict in self.verdicts],
+            "expectations": [verdict.to_json() for verdict in self.expectations],
             "replications": len(self.replications),
             "intervals": self._intervals() if len(self.replications) > 1 else None,
             "assumed": self.assumed,
@@ -157,27 +178,31 @@ class SimulationResult:
         return f"<SimulationResult of {self.study.name!r}: {', '.join(self.streams)}>"
 
     def _intervals(self) -> dict[str, Any]:
-        def of(name: str, metrics: Mapping[str, object]) -> dict[str, Any]:
-            found = {metric: self.interval(name, metric) for metric in metrics}
-            return {
-                metric: interval._asdict()
-                for metric, interval in found.items()
-                # Of the many causes and devices, only those that occurred.
-                if interval and (interval.high or "." not in metric)
-            }
-
+        metrics = stream_metrics(self.devices)
         return {
-            "streams": {name: of(name, stream_metrics(self.devices)) for name in self.streams},
-            "devices": {name: of(name, DEVICE_METRICS) for name in self.devices},
+            "streams": {name: self._intervals_of(name, metrics) for name in self.streams},
+            "devices": {name: self._intervals_of(name, DEVICE_METRICS) for name in self.devices},
+        }
+
+    def _intervals_of(self, name: str, metrics: Iterable[str]) -> dict[str, dict[str, float]]:
+        intervals = {metric: self.interval(name, metric) for metric in metrics}
+        return {
+            metric: interval._asdict()
+            for metric, interval in intervals.items()
+            # Of the many `fell_back.CODE` and `device_share.NAME`, only those that occurred.
+            if interval and (interval.high or "." not in metric)
         }
 
     def _judge(self, wanted: Expectation) -> Verdict:
         values = self.values(wanted.name, wanted.metric_name)
         present = [value for value in values if value is not None]
-        if len(present) < len(values):
-            return Verdict(wanted, None, False)
-        low = -math.inf if wanted.min is None else wanted.min
-        high = math.inf if wanted.max is None else wanted.max
-        worst = min(present, key=lambda value: min(value - low, high - value))
-        at_bound = any(math.isclose(worst, bound, rel_tol=1e-12) for bound in (low, high))
-        return Verdict(wanted, worst, low <= worst <= high or at_bound)
+        worst, met = None, False
+        if len(present) == len(values):
+            low = -math.inf if wanted.min is None else wanted.min
+            high = math.inf if wanted.max is None else wanted.max
+            worst = min(present, key=lambda value: min(value - low, high - value))
+            # Converting units can put a value a rounding error past a bound that it equals.
+            at_bound = any(math.isclose(worst, bound, rel_tol=1e-12) for bound in (low, high))
+            met = low <= worst <= high or at_bound
+        unit = wanted.metric.unit
+        return Verdict(wanted.name, wanted.metric_name, wanted.min, wanted.max, worst, met, unit)

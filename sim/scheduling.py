@@ -8,12 +8,12 @@ from typing import NamedTuple, Protocol
 
 from hal.enums import DeviceStatus, Priority
 from hal.errors import BadInput
-from hal.names import suggest
-from hal.plugins import describe_exception, load_class, names_class
+from hal.names import canonical, suggest
+from hal.plugins import create_instance, names_class
 
 
 class ReadyStep(NamedTuple):
-    """A request's next step."""
+    """A request's next step, which a scheduler is asked to place."""
 
     stream: str
     request: int
@@ -29,12 +29,16 @@ class ReadyStep(NamedTuple):
 
 
 class DeviceView(NamedTuple):
+    """What a scheduler sees of a device."""
+
     status: DeviceStatus
     idle_cores: int
     queued: int
+    """The steps that wait for it."""
     wait_ns: int
     """How long a step sent now is thought to wait, if nothing overtakes."""
     temperature_c: float | None
+    """None unless the device has `thermal`."""
     speed: float
     """Below 1 while it is throttled."""
 
@@ -59,10 +63,14 @@ class Drop:
 
 
 Decision = Dispatch | Wait | Drop
+"""What a scheduler returns."""
 
 
 class Scheduler(Protocol):
-    """One is made, with no arguments, for each replication. Streams that name it share it."""
+    """Chooses where and when each step runs. Streams that name the same one share it.
+
+    A class is called, with no arguments, for each replication. An instance serves them all.
+    """
 
     def decide(self, step: ReadyStep, now_ns: int, devices: Mapping[str, DeviceView]) -> Decision:
         """What to do with `step` now."""
@@ -82,19 +90,25 @@ class EarliestFinish:
 _BUILT_IN = {"plan": None, "earliest_finish": EarliestFinish}
 
 
-def create_scheduler(spec: str) -> Scheduler | None:
+def check_scheduler(spec: str) -> None:
+    """Refuse a name that is neither built in nor that of a user's class. This runs no code."""
+    if canonical(spec).lower() not in _BUILT_IN and not names_class(spec):
+        hint = suggest(spec, _BUILT_IN)
+        if spec.endswith(".py"):
+            hint = f"name the class too, as in `{spec}:MyScheduler`"
+        raise BadInput(f"unknown scheduler `{spec}`", hint=hint)
+
+
+def create_scheduler(spec: str | Scheduler | type[Scheduler]) -> Scheduler | None:
     """None stands for `plan`, under which every step goes straight to its planned device."""
-    name = spec.strip().lower().replace("-", "_")
-    if name in _BUILT_IN:
-        built_in = _BUILT_IN[name]
-        return built_in() if built_in else None
+    if isinstance(spec, type):
+        return spec()
+    if not isinstance(spec, str):
+        return spec
     if not names_class(spec):
-        raise BadInput(f"unknown scheduler `{spec}`", hint=suggest(spec, _BUILT_IN))
-    scheduler_class = load_class(spec)
-    try:
-        scheduler: Scheduler = scheduler_class()
-    except Exception as error:
-        raise BadInput(f"cannot be created: {describe_exception(error)}", where=spec) from error
+        built_in = _BUILT_IN[canonical(spec).lower()]
+        return built_in() if built_in else None
+    scheduler: Scheduler = create_instance(spec)
     if not callable(getattr(scheduler, "decide", None)):
         raise BadInput("has no method `decide(step, now_ns, devices)`", where=spec)
     return scheduler

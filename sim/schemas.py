@@ -7,9 +7,11 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from drivers.config.document import ANCHORS_PREFIX
 from drivers.simulated.device import Device
 from drivers.simulated.platform import Platform
 from hal.formats.json_model import ModelRecord
+from sim.metrics import DEVICE_METRICS, STREAM_METRICS
 from sim.scenario import Scenario
 
 
@@ -31,7 +33,18 @@ _RECORDS: dict[FileKind, type[BaseModel]] = {
 def schema_of(kind: FileKind) -> dict[str, Any]:
     generator = _WholeFile if kind is FileKind.MODEL else _Overlay
     schema = _RECORDS[kind].model_json_schema(schema_generator=generator)
+    if kind is FileKind.SCENARIO:
+        _name_metrics(schema)
+    if kind is not FileKind.MODEL:
+        schema["patternProperties"] = {f"^{ANCHORS_PREFIX}": {}}
     return {"$schema": generator.schema_dialect, **schema, "title": f"nnhal {kind} file"}
+
+
+def _name_metrics(schema: dict[str, Any]) -> None:
+    """List the metrics under `expect`. Others stay allowed, for `device_share.NAME`."""
+    metrics, _null = schema["properties"]["expect"]["additionalProperties"]["anyOf"]
+    bounds, _null = metrics["additionalProperties"]["anyOf"]
+    metrics["properties"] = dict.fromkeys(STREAM_METRICS | DEVICE_METRICS, bounds)
 
 
 class _WholeFile(GenerateJsonSchema):
@@ -63,3 +76,10 @@ class _Overlay(_WholeFile):
 
     def field_is_required(self, field: Any, total: bool) -> bool:
         return False
+
+    def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
+        """A null removes an entry, such as a device, that the other file has."""
+        described = super().dict_schema(schema)
+        if isinstance(entry := described.get("additionalProperties"), dict):
+            described["additionalProperties"] = {"anyOf": [entry, {"type": "null"}]}
+        return described

@@ -31,11 +31,12 @@ def simulate(
 ) -> SimulationResult:
     """Run a shipped scenario, a scenario file, or a mapping with the same keys.
 
+    In a mapping, a `model` can be a `hal.Model`, and a `scheduler` or `placement` an object.
     `overrides` replace values by key path: `{"streams.camera.fallback": "cpu"}`. With `trace`,
-    the result has every span of work. `allow_code` lets the file name Python code.
+    the result has every span of work. `allow_code` lets a file name Python code. `progress` is
+    called with the replications done and their number. Bad input raises `hal.BadInput`.
     """
-    settings = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
-    study = load_study(scenario, settings, allow_code=allow_code)
+    study = load_study(scenario, overrides, seed=seed, allow_code=allow_code)
     result = run_study(study, trace=trace, progress=progress)
     for message in result.warnings:
         warnings.warn(message, HalWarning, stacklevel=2)
@@ -109,11 +110,15 @@ def _warnings(run: Run) -> Iterator[str]:
     for name, flow in run.flows.items():
         if not flow.arrived:
             yield f"stream {name}: no request arrived"
+    scenario = run.study.scenario
     for name, times_ns in run.study.replays.items():
-        scenario = run.study.scenario
         start_ns = scenario.streams[name].arrival.start
         if unused := int((times_ns + start_ns >= scenario.duration).sum()):
             yield f"stream {name}: {unused:,} of the replayed times are after the duration"
+    for wanted in scenario.expectations():
+        needs_deadline = wanted.metric_name in ("deadline_misses", "miss_rate")
+        if needs_deadline and scenario.streams[wanted.name].deadline is None:
+            yield f"stream {wanted.name} has no `deadline`, so its {wanted.metric_name} is always 0"
     for name, station in run.stations.items():
         if station.steps and "latency" not in station.driver.device.model_fields_set:
             yield f"device {name} has no `latency`, so its work takes no time"

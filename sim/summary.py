@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from drivers.simulated.timeline import Window
+from drivers.simulated.timeline import LOSES_MODELS, Window
 from sim.engine.station import Station
 from sim.metrics import LATENCY_PARTS, LATENCY_STATISTICS
-from sim.records import Column, Ending, Requests, Route, Sample
+from sim.records import Column, Ending, Mask, Requests, Route, Sample
 from sim.scenario import Scenario, Stream
 
-_BACKLOG_PERIODS, _BACKLOG_SAMPLES = 8, 128
+K = TypeVar("K")
+
+_PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
+_BACKLOG_PERIODS = 8
+_BACKLOG_SAMPLES = 128
+"""In each period."""
 _LEAST_BACKLOG_GROWTH = 2
 
 
 def stream_summary(
     everything: Requests, stream: Stream, scenario: Scenario, end_ns: int
 ) -> dict[str, Any]:
+    """`everything` includes the warm-up, and `end_ns` is when the run ended."""
     requests = everything.since(scenario.warm_up)
     arrived, completed = len(requests), requests.ended(Ending.COMPLETED)
     counts = np.bincount(requests.route, minlength=len(requests.routes)).tolist()
@@ -29,21 +36,22 @@ def stream_summary(
     endings = _tally((route.ending, count) for route, count in routes)
     misses = int(requests.missed(stream.deadline).sum())
     in_time = int((completed & (requests.end_ns <= scenario.duration)).sum())
-    triggered = stream.arrival.after is not None
+    end_to_end = None
+    if stream.arrival.after is not None:
+        end_to_end = latency_statistics((requests.end_ns - requests.origin_ns)[completed])
+    first_ns, last_ns = stream.arrival.start, stream.arrival.end_ns(scenario.duration)
     return {
         "arrived": arrived,
         **{ending.value: endings.get(ending, 0) for ending in Ending},
         "fell_back": sum(count for route, count in routes if route.fallbacks),
         "deadline_misses": misses,
-        "unstable": _is_unstable(everything, stream.arrival.end_ns(scenario.duration)),
+        "unstable": _is_unstable(everything, first_ns, last_ns),
         "availability": int(completed.sum()) / arrived if arrived else None,
         "miss_rate": misses / arrived if arrived else None,
         "throughput_hz": in_time * 1e9 / (scenario.duration - scenario.warm_up),
         "device_share": _device_share(routes),
         "latency_ms": latency_statistics(requests.latency_ns[completed]),
-        "end_to_end_ms": latency_statistics((requests.end_ns - requests.origin_ns)[completed])
-        if triggered
-        else None,
+        "end_to_end_ms": end_to_end,
         "latency_parts_ms": {
             part: _mean_ms(getattr(requests, f"{part}_ns"), completed) for part in LATENCY_PARTS
         },
@@ -58,12 +66,10 @@ def latency_statistics(latencies_ns: Column) -> dict[str, float | None]:
     if not count:
         return dict.fromkeys(LATENCY_STATISTICS)
     latencies_ns.sort()
-    percents = {name: int(name[1:]) for name in LATENCY_STATISTICS if name.startswith("p")}
-    return {
-        "mean": float(latencies_ns.mean()) / 1e6,
-        **{n: int(latencies_ns[-(-count * p // 100) - 1]) / 1e6 for n, p in percents.items()},
-        "max": int(latencies_ns[-1]) / 1e6,
-    }
+    statistics: dict[str, float | None] = {"mean": float(latencies_ns.mean()) / 1e6}
+    for name, percent in _PERCENTILES.items():
+        statistics[name] = int(latencies_ns[math.ceil(count * percent / 100) - 1]) / 1e6
+    return statistics
 
 
 def device_summary(station: Station, samples: Sequence[Sample], warm_up_ns: int) -> dict[str, Any]:
@@ -73,13 +79,14 @@ def device_summary(station: Station, samples: Sequence[Sample], warm_up_ns: int)
     length_ns = last.time_ns - first.time_ns
     heat, is_thermal = station.hardware.heat, last.temperature_c is not None
     energy_j = (last.energy_j or 0) - (first.energy_j or 0) if heat else None
-    down_ns = _covered_ns(station.hardware.timeline.history, first.time_ns, last.time_ns)
+    outages = station.hardware.timeline.history
+    down_ns = _covered_ns(outages, first.time_ns, last.time_ns)
     return {
         "steps": station.steps - first.steps,
         "failed_steps": station.failed_steps - first.failed_steps,
         "utilization": (last.busy_ns - first.busy_ns) / length_ns,
         "uptime": 1 - down_ns / length_ns,
-        "restarts": station.restarts,
+        "restarts": sum(o.kind in LOSES_MODELS and o.start_ns >= warm_up_ns for o in outages),
         "energy_j": energy_j,
         "power_w": None if energy_j is None else energy_j * 1e9 / length_ns,
         "peak_temperature_c": heat.peak_c if heat and is_thermal else None,
@@ -88,15 +95,15 @@ def device_summary(station: Station, samples: Sequence[Sample], warm_up_ns: int)
     }
 
 
-def _tally(pairs: Iterable[tuple[Any, int]]) -> dict[Any, int]:
+def _tally(pairs: Iterable[tuple[K, int]]) -> dict[K, int]:
     """Totals by key, the largest first."""
-    totals: Counter[Any] = Counter()
+    totals: Counter[K] = Counter()
     for key, count in pairs:
         totals[key] += count
     return dict(totals.most_common())
 
 
-def _mean_ms(times_ns: Column, chosen: Any) -> float | None:
+def _mean_ms(times_ns: Column, chosen: Mask) -> float | None:
     return float(times_ns.mean(where=chosen)) / 1e6 if chosen.any() else None
 
 
@@ -142,6 +149,7 @@ def _recovery(requests: Requests, end_ns: int) -> dict[str, Any]:
     disturbed = requests.fell_back | requests.ended(Ending.FAILED)
     if not disturbed.any():
         return {"episodes": 0, "mean": 0.0, "max": 0.0, "recovered": True}
+    # Dropped requests tell nothing. Among the others, changes alternate: a start, then an end.
     telling = disturbed | requests.ended(Ending.COMPLETED)
     changes = np.flatnonzero(np.diff(disturbed[telling], prepend=False))
     rows = np.flatnonzero(telling)[changes]
@@ -156,12 +164,12 @@ def _recovery(requests: Requests, end_ns: int) -> dict[str, Any]:
     }
 
 
-def _is_unstable(requests: Requests, end_ns: int) -> bool:
-    """Whether even the lowest backlog rose through each of the last three eighths of the run.
+def _is_unstable(requests: Requests, start_ns: int, end_ns: int) -> bool:
+    """Whether even the lowest backlog rose through each of the last three eighths of the time.
 
     A stable queue keeps coming back to the same floor, however long it gets in between.
     """
-    times_ns = np.linspace(0, end_ns, _BACKLOG_PERIODS * _BACKLOG_SAMPLES, endpoint=False)
+    times_ns = np.linspace(start_ns, end_ns, _BACKLOG_PERIODS * _BACKLOG_SAMPLES, endpoint=False)
     times_ns = times_ns.astype(np.int64)
     arrived = np.searchsorted(requests.arrival_ns, times_ns, side="right")
     ended = np.searchsorted(np.sort(requests.end_ns), times_ns, side="right")

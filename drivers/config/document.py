@@ -71,6 +71,15 @@ class Document:
         own = {self.file} if self.file else set()
         return own.union(*(child.files() for child in self._children().values()))
 
+    def get(self, path: Sequence[str]) -> Document | None:
+        """The value at a path of keys, unless it is left out."""
+        found = self
+        for key in path:
+            if key not in found.entries:
+                return None
+            found = found.entries[key]
+        return found
+
     def nearest(self, path: KeyPath) -> Document:
         """The value at `path`, or the closest enclosing one that was written."""
         found = self

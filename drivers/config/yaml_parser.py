@@ -9,6 +9,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, StreamMark, YAMLError, YAMLWarning
+from ruamel.yaml.events import ScalarEvent
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from drivers.config.document import Document
@@ -20,6 +21,7 @@ MAX_YAML_VALUES = 100_000
 
 _TAG = "tag:yaml.org,2002:"
 _SCALAR_TYPES: dict[str, Callable[..., object]] = {"int": int, "float": float, "bool": bool}
+_ALLOWED_TAGS = {"map", "seq", "null", "str", "timestamp", "value", "merge", *_SCALAR_TYPES}
 _SPACE_AFTER_COLON = "put a space after the colon of each key"
 _SYNTAX_HINTS = {
     "'\\t'": "indent with spaces, not tabs",
@@ -39,35 +41,41 @@ def parse_document(text: str, name: str, file: Path | None = None) -> Document:
     return _Parser(name, file).parse(text)
 
 
+class _PastLimit(MarkedYAMLError):
+    """The text may be valid YAML, but there is too much of it."""
+
+
 class _Budget:
     """Counts values, and refuses too many or too deep."""
 
     def __init__(self) -> None:
         self._values = 0
 
-    def spend(self, depth: int, place: str) -> None:
+    def spend(self, depth: int, mark: StreamMark) -> None:
         self._values += 1
         if self._values > MAX_YAML_VALUES:
-            message = f"with its aliases expanded, the file has over {MAX_YAML_VALUES:,} values"
-            raise BadInput(message, where=place)
+            problem = f"with its aliases expanded, the file has over {MAX_YAML_VALUES:,} values"
+            raise _PastLimit(problem=problem, problem_mark=mark)
         if depth > MAX_YAML_DEPTH:
-            message = f"values are nested over the limit of {MAX_YAML_DEPTH} deep"
-            raise BadInput(message, where=place)
+            problem = f"values are nested over the limit of {MAX_YAML_DEPTH} deep"
+            raise _PastLimit(problem=problem, problem_mark=mark)
 
 
 class _BoundedComposer(Composer):
     """Stops as soon as the text itself passes a limit, as parsing all of it would be slow."""
 
-    def __init__(self, loader: YAML, place_of: Callable[[StreamMark], str]) -> None:
+    def __init__(self, loader: YAML | None = None) -> None:
         super().__init__(loader)
-        self._place_of = place_of
         self._budget = _Budget()
         self._depth = 0
 
     def compose_node(self, parent: Node | None, index: Node | int | None) -> Node:
-        is_key = isinstance(parent, MappingNode) and index is None
-        if not (is_key and self._depth <= MAX_YAML_DEPTH):
-            self._budget.spend(self._depth, self._place_of(self.parser.peek_event().start_mark))
+        event = self.parser.peek_event()
+        is_name = (
+            isinstance(parent, MappingNode) and index is None and isinstance(event, ScalarEvent)
+        )
+        if not is_name:
+            self._budget.spend(self._depth, event.start_mark)
         self._depth += 1
         node: Node = super().compose_node(parent, index)
         self._depth -= 1
@@ -79,22 +87,24 @@ class _Parser:
         self._name = name
         self._file = file
         self._yaml = YAML()
-        self._yaml.Composer = lambda loader: _BoundedComposer(loader, self._place)
+        self._yaml.Composer = _BoundedComposer
         self._budget = _Budget()
 
     def parse(self, text: str) -> Document:
         try:
             with warnings.catch_warnings(action="ignore", category=YAMLWarning):
                 root = self._yaml.compose(text)
+            if root is None:
+                return Document(None, self._name)
+            return self._convert(root, self._place(root.start_mark), 0)
+        except _PastLimit as error:
+            raise BadInput(str(error.problem), where=self._place(error.problem_mark)) from None
         except MarkedYAMLError as error:
             raise self._syntax_error(error) from None
         # ruamel lets the last three through for some malformed escapes and directives.
         except (YAMLError, ValueError, AssertionError, OverflowError) as error:
             cause = str(error).partition("\n")[0]
             raise BadInput(f"not valid YAML: {cause}", where=self._name) from None
-        if root is None:
-            return Document(None, self._name)
-        return self._convert(root, self._place(root.start_mark), 0)
 
     def _place(self, mark: StreamMark | None) -> str:
         return f"{self._name}:{mark.line + 1}" if self._file and mark else self._name
@@ -108,14 +118,17 @@ class _Parser:
         return BadInput(f"not valid YAML: {problem}", where=where, hint=hint)
 
     def _convert(self, node: Node, place: str, depth: int) -> Document:
-        self._budget.spend(depth, place)
+        self._budget.spend(depth, node.start_mark)
+        tag = str(node.tag).removeprefix(_TAG)
+        if tag not in _ALLOWED_TAGS:
+            raise BadInput(f"the tag `{tag}` is not allowed", where=place, hint="remove it")
         value: object
         if isinstance(node, MappingNode):
             value = self._mapping(node, depth)
         elif isinstance(node, SequenceNode):
             value = [self._convert(n, self._place(n.start_mark), depth + 1) for n in node.value]
         else:
-            value = self._scalar(node, place)
+            value = self._scalar(node, tag, place)
         return Document(value, place, self._file, has_anchor=node.anchor is not None)
 
     def _mapping(self, node: MappingNode, depth: int) -> dict[str, Document]:
@@ -137,14 +150,11 @@ class _Parser:
                 own[key.value] = item
         return inherited | own
 
-    def _scalar(self, node: Node, place: str) -> object:
-        tag = str(node.tag).removeprefix(_TAG)
-        if tag in ("str", "timestamp", "value", "merge"):
-            return node.value
+    def _scalar(self, node: Node, tag: str, place: str) -> object:
         if tag == "null":
             return None
         if tag not in _SCALAR_TYPES:
-            raise BadInput(f"the tag `{tag}` is not allowed", where=place, hint="remove it")
+            return node.value
         try:
             return _SCALAR_TYPES[tag](self._yaml.constructor.construct_object(node))
         except (ValueError, LookupError, YAMLError):

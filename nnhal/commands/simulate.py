@@ -1,21 +1,30 @@
 """`nnhal simulate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, progress
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_warning, progress, writable
+from nnhal.scenario_flags import (
+    HtmlOption,
+    ScenarioArgument,
+    SeedOption,
+    SetOption,
+    parse_overrides,
+)
 
 app = typer.Typer()
 
-ScenarioArgument = Annotated[
-    str, typer.Argument(help="A scenario file, or the name of a shipped one such as `camera`.")
+TraceOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", callback=writable, help="Write a Perfetto trace to this file."),
 ]
-SeedOption = Annotated[int | None, typer.Option(help="Replaces the scenario's seed.")]
-SetOption = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY.PATH=VALUE", help="Replace a value of the scenario."),
+CsvOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", callback=writable, help="Write a row for each request to this file."
+    ),
 ]
 
 
@@ -24,50 +33,33 @@ def simulate(
     scenario: ScenarioArgument,
     seed: SeedOption = None,
     settings: SetOption = None,
-    html: Annotated[Path | None, typer.Option(help="Write a report to this file.")] = None,
-    trace: Annotated[Path | None, typer.Option(help="Write a Perfetto trace.")] = None,
-    csv: Annotated[Path | None, typer.Option(help="Write a row for each request.")] = None,
+    html: HtmlOption = None,
+    trace: TraceOption = None,
+    csv: CsvOption = None,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a scenario in virtual time. Exits with 1 if an expectation is not met."""
     from nnhal.simulation_tables import print_result
-    from sim import export, simulation
+    from sim import write_report
+    from sim.simulation import run_study
+    from sim.study import load_study
 
+    study = load_study(scenario, parse_overrides(settings, seed), allow_code=allow_code)
+    for path in filter(None, (html, trace, csv)):
+        study.check_output(path)
     with progress("simulating") as report:
-        result = simulation.simulate(
-            scenario,
-            seed=seed,
-            overrides=parse_settings(settings),
-            trace=trace is not None,
-            allow_code=allow_code,
-            progress=report,
-        )
+        result = run_study(study, trace=trace is not None, progress=report)
+    for message in result.warnings:
+        print_warning(message)
     if as_json:
         print_json(result.to_json())
     else:
         print_result(result)
     if csv:
-        export.write_requests(result, csv)
+        result.write_csv(csv)
     if trace:
-        export.write_trace(result, trace)
+        result.write_trace(trace)
     if html:
-        from sim.report import write_report
-
         write_report(result, html)
     raise typer.Exit(0 if result.passed else 1)
-
-
-def parse_settings(settings: list[str] | None) -> dict[str, Any]:
-    """The overrides that `--set` flags stand for. Each value is YAML."""
-    from drivers.config.yaml_files import parse_yaml
-    from hal.errors import BadInput
-
-    overrides = {}
-    for setting in settings or ():
-        key, equals, value = (part.strip() for part in setting.partition("="))
-        if not (key and equals):
-            hint = "write it as in `--set streams.camera.fallback=cpu`"
-            raise BadInput("is not KEY.PATH=VALUE", where=f"--set {setting}", hint=hint)
-        overrides[key] = parse_yaml(value, "--set")
-    return overrides

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Core:
+    """A steady task takes a short cut here, which is most of the simulator's speed."""
+
     job: Job
     """What it works on, unless it is idle."""
 
@@ -143,7 +145,7 @@ class Core:
             station.make_way(now_ns)
         elif yielding:
             job.paused = Paused(outcome, worked_ns)
-            station.enqueue(job, self.order)
+            station.backlog.push(job, self.order)
             station.release(self, now_ns)
         else:
             log.overhead_ns[job.index] += min(outcome.overhead_ns, worked_ns)
@@ -160,8 +162,8 @@ class Core:
         station.busy_ns += now_ns - self.start_ns
         if self._outcome is not None:
             station.unsteady_ns += now_ns - self.start_ns
-        if self._outcome is not None and not self._preparing:
-            station.hardware.finish(self._outcome, now_ns)
+            if not self._preparing:
+                station.hardware.finish(self._outcome, now_ns)
         if station.spans is not None and len(station.spans) <= MAX_TRACE_SPANS:
             station.spans.append(self._span(now_ns, error))
         worked_ns = self._earlier_ns + now_ns - self.start_ns

@@ -19,14 +19,17 @@ from sim.scheduling import Dispatch, Drop, ReadyStep, Scheduler, Wait
 
 
 class Dispatcher:
+    """Serves all the streams that share one scheduler."""
+
     def __init__(
-        self, env: Environment, spec: str, scheduler: Scheduler, stations: Mapping[str, Station]
+        self, env: Environment, name: str, scheduler: Scheduler, stations: Mapping[str, Station]
     ) -> None:
         self._env = env
-        self._where = f"scheduler {spec}"
+        self._where = f"scheduler {name}"
         self._scheduler = scheduler
         self._stations = stations
         self._until_change: dict[Job, None] = {}
+        """A set that keeps its order, so that runs repeat."""
         self._until_time: set[Job] = set()
         self._is_waking = False
 
@@ -60,6 +63,7 @@ class Dispatcher:
         return held
 
     def notice_change(self) -> None:
+        """Offer the waiting jobs again, once the rest of this nanosecond has happened."""
         if self._until_change and not self._is_waking:
             self._is_waking = True
             call_after(self._env, 0, ARRIVAL, self._wake_all)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Flow:
+    """The router says which step is next, and this takes the request to that step's device."""
+
     def __init__(
         self,
         env: Environment,
@@ -49,6 +51,7 @@ class Flow:
         self._dispatcher = dispatcher
         self._check_size = check_size
         self._newest: list[Job] | None = [] if stream.drop is DropRule.STALE else None
+        """Under `drop: stale`, the requests that the next arrival would make stale."""
 
     def arrive(
         self,
@@ -86,6 +89,7 @@ class Flow:
         job.setbacks += 1
         request, fallbacks = job.request, job.request.fallbacks
         request.failed(error)
+        # The router replaces the tuple when it falls back, so the same one means another try.
         is_retry = request.step is not None and request.fallbacks is fallbacks
         self._advance(job, now_ns, is_retry)
 
@@ -169,4 +173,4 @@ class Flow:
 
     def _withdraw(self, job: Job) -> bool:
         held = self._dispatcher is not None and self._dispatcher.withdraw(job)
-        return held or job.trail.task.station.withdraw(job)
+        return held or job.trail.task.station.backlog.remove(job)

@@ -15,13 +15,16 @@ from drivers.simulated.randomness import KeyedDraws, derive_seed
 from hal.driver import Estimate, Work
 from hal.errors import BadInput, DeviceError
 from hal.runtime.device import Device
-from hal.runtime.options import CPU, Options
+from hal.runtime.options import CPU
 from hal.runtime.plan import Step
 from hal.runtime.planner import Planner
 from hal.runtime.routing import Router
 from sim.engine.jobs import Task
 from sim.engine.station import Station
 from sim.study import Study
+
+_FIRST_PREPARATION_KEY = 1 << 56
+"""Far past the keys that pick the random numbers of requests."""
 
 
 class MisjudgedDevice(Device):
@@ -58,7 +61,7 @@ class VirtualHost:
         self._stations = stations
         self._watched = watched
         self._programs: dict[tuple[str, tuple[int, ...]], Program] = {}
-        self._calls = itertools.count(1 << 56)
+        self._calls = itertools.count(_FIRST_PREPARATION_KEY)
 
     def router(self, *, scheduled: bool) -> Router:
         """Plan the stream's model and, unless it starts cold, compile it."""
@@ -67,7 +70,7 @@ class VirtualHost:
             for name, station in self._stations.items()
         }
         model = self._study.models[self._name].model
-        router = Router(Planner(model, devices, self._options()), self)
+        router = Router(Planner(model, devices, self._study.options_of(self._name)), self)
         cold = self._stream.cold_start
         if not (self._study.scenario.cold_start if cold is None else cold):
             router.compile()
@@ -125,25 +128,8 @@ class VirtualHost:
             salt=derive_seed(0, self._name, step.operations[0]),
         )
 
-    def _options(self) -> Options:
-        stream = self._stream
-        placement = stream.placement and self._study.code_at("streams", self._name, "placement")
-        return Options(
-            devices=None if stream.devices is None else ",".join(stream.devices),
-            placement=placement,
-            fallback=stream.fallback,
-            custom=stream.custom,
-            pins={int(k) if k.isdecimal() else k: device for k, device in stream.pins.items()},
-            relaxed=stream.relaxed,
-            preference=stream.preference,
-            priority=stream.priority,
-            recovery=stream.recovery,
-            retries=stream.retries,
-            backoff_ns=stream.backoff,
-            watchdog_ns=stream.watchdog,
-        )
-
     def _error_factor(self, device: str) -> float:
+        """Log-normal with median 1, so that an estimate is as likely too high as too low."""
         draw = KeyedDraws(self._seed, "estimate", self._name, device).normal(0)
         return math.exp(math.sqrt(math.log1p(self._study.scenario.estimate_error**2)) * draw)
 

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from sim.engine.flow import Flow
     from sim.engine.station import Station
 
+_KEYS_A_TRY = 1 << 48
+"""More than any run has requests, so that a second try has luck of its own."""
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Task:
@@ -34,6 +37,7 @@ class Task:
     steady: bool
     """Whether it always takes its nominal time, and nothing needs to know that it ran."""
     salt: int
+    """Sets its random numbers apart from those of other steps and streams."""
 
 
 class Trail(dict[Step, "Trail"]):
@@ -67,13 +71,18 @@ class Trail(dict[Step, "Trail"]):
 
 
 class Job:
-    """One request of one stream, between its arrival and its end."""
+    """One request of one stream, between its arrival and its end.
+
+    `index` is its number in the stream. `key` picks its random numbers, `setbacks` counts its
+    failed steps, and `waits` the times that a scheduler has put it off.
+    """
 
     __slots__ = (
         "arrival_ns",
         "done",
         "flow",
         "index",
+        "is_queued",
         "key",
         "on_end",
         "paused",
@@ -103,12 +112,13 @@ class Job:
         self.on_end = on_end
         self.done = flow.no_steps
         self.service_ns = self.setbacks = self.waits = 0
+        self.is_queued = False
         self.paused: Paused | None = None
 
     @property
     def call_key(self) -> int:
         """Picks the random numbers of the call in hand, the same under every alternative."""
-        return self.key + self.trail.task.salt + (self.setbacks << 48)
+        return self.key + self.trail.task.salt + self.setbacks * _KEYS_A_TRY
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,10 +5,8 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from simpy import Environment
 
 from drivers.loading import platform_drivers
@@ -17,21 +15,24 @@ from drivers.simulated.randomness import generator_for
 from hal.errors import BadInput, DeviceError, HalError
 from hal.files import errors_inside
 from hal.runtime.routing import Router
-from sim.arrivals import MlPerf, periodic_times, poisson_times
+from sim.arrivals import MlPerf, TimeBlock, periodic_times, poisson_times
 from sim.engine.alarm import ARRIVAL
 from sim.engine.dispatcher import Dispatcher
 from sim.engine.flow import Flow
 from sim.engine.host import VirtualHost
 from sim.engine.sources import Client, Timetable, Trigger
 from sim.engine.station import Station
+from sim.limits import check_in_flight, check_request_count
 from sim.records import Requests, Sample
 from sim.scheduling import create_scheduler
-from sim.study import Study, check_request_count
+from sim.study import Study
 
 _SAMPLES = 400
 
 
 class Run:
+    """Creating one compiles the streams' models. Close it to stop any child processes."""
+
     def __init__(
         self, study: Study, seed: int, *, traced: bool = False, server_rate_hz: float = 1
     ) -> None:
@@ -43,17 +44,21 @@ class Run:
         """Once it has run, when the last request ended, if that is after the duration."""
         self._env = Environment()
         self._traced = traced
-        self._dispatchers: dict[str, Dispatcher | None] = {}
+        self._dispatchers: dict[str | int, Dispatcher | None] = {}
         self._triggers: list[Trigger] = []
 
         seeded = study.scenario.model_copy(update={"seed": seed})
         drivers = platform_drivers(seeded, study.document, allow_code=study.allow_code)
         self.stations = {d.name: Station(self._env, d, traced=traced) for d in drivers}
         self.samples: dict[str, list[Sample]] = {name: [] for name in self.stations}
-        dispatchers = {name: self._dispatcher(name) for name in study.scenario.streams}
-        self.flows = {name: self._flow(name, each) for name, each in dispatchers.items()}
+        try:
+            dispatchers = {name: self._dispatcher(name) for name in study.scenario.streams}
+            self.flows = {name: self._flow(name, each) for name, each in dispatchers.items()}
+        except BaseException:
+            self.close()
+            raise
         for station in self.stations.values():
-            station.follow_faults(0)
+            station.follow_faults(0)  # Compiling may have set some off.
             if any(self._dispatchers.values()):
                 station.on_change = self._notice_change
 
@@ -99,18 +104,20 @@ class Run:
 
     def _dispatcher(self, stream: str) -> Dispatcher | None:
         scenario = self.study.scenario
-        own = scenario.streams[stream].scheduler is not None
-        if not own and scenario.scheduler is None:
+        own = scenario.streams[stream].scheduler
+        name = own or scenario.scheduler
+        if name is None:
             return None
         path = ("streams", stream, "scheduler") if own else ("scheduler",)
-        spec = self.study.code_at(*path)
-        if spec not in self._dispatchers:
+        spec = self.study.policy_at(*path)
+        identity = spec if isinstance(spec, str) else id(spec)
+        if identity not in self._dispatchers:
             with errors_inside(self.study.document.where(path)):
                 scheduler = create_scheduler(spec)
-            self._dispatchers[spec] = (
-                None if scheduler is None else Dispatcher(self._env, spec, scheduler, self.stations)
+            self._dispatchers[identity] = (
+                None if scheduler is None else Dispatcher(self._env, name, scheduler, self.stations)
             )
-        return self._dispatchers[spec]
+        return self._dispatchers[identity]
 
     def _notice_change(self) -> None:
         for dispatcher in filter(None, self._dispatchers.values()):
@@ -126,22 +133,11 @@ class Run:
         except DeviceError as error:
             router = error
             self.warnings.append(f"stream {name}: cannot be compiled, so all of it fails: {error}")
-        except BadInput as error:
-            self._locate(error, name)
+        except HalError as error:
+            error.inside(self.study.document.where(("streams", name)))
             raise
         stream = self.study.scenario.streams[name]
         return Flow(self._env, name, stream, host, router, dispatcher, self._check_size)
-
-    def _locate(self, error: BadInput, name: str) -> None:
-        """Point at the stream's key that holds the name which the runtime refused, if any does."""
-        document, path = self.study.document, ("streams", name)
-        for key, value in document.nearest(path).entries.items():
-            if error.where == value.place:
-                return
-            if error.where is None and f"unknown {key.removesuffix('s')} `" in error.message:
-                error.inside(document.where((*path, key)))
-                return
-        error.inside(document.where(path))
 
     @contextmanager
     def _warnings_about(self, stream: str) -> Iterator[None]:
@@ -151,7 +147,9 @@ class Run:
 
     def _check_size(self) -> None:
         arrived = sum(flow.arrived for flow in self.flows.values())
-        check_request_count(arrived, self.study.document.where(("duration",)))
+        where = self.study.document.where(("streams",))
+        check_request_count(arrived, where)
+        check_in_flight(self._unfinished(), where)
 
     def _start_arrivals(self, flow: Flow, order: int) -> None:
         arrival, env = flow.stream.arrival, self._env
@@ -171,7 +169,7 @@ class Run:
             where = self.study.document.where(("streams", flow.name, "arrival"))
             check_request_count(length_ns / round_ns, where)
 
-    def _times(self, flow: Flow) -> Iterable[NDArray[Any]]:
+    def _times(self, flow: Flow) -> Iterable[TimeBlock]:
         arrival = flow.stream.arrival
         generator = generator_for(self.seed, "arrivals", flow.name)
         if arrival.periodic:

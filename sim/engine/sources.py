@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from simpy import Environment
 
 from drivers.simulated.randomness import KeyedDraws, derive_seed
 from hal.errors import BadInput
+from sim.arrivals import TimeBlock
 from sim.engine.alarm import Alarm, call_after
 from sim.engine.flow import Flow
 from sim.engine.jobs import Job
@@ -24,7 +23,7 @@ class Timetable:
     """Arrivals at times that are known in advance, given in blocks from the stream's start."""
 
     def __init__(
-        self, env: Environment, flow: Flow, order: int, blocks: Iterable[NDArray[Any]], end_ns: int
+        self, env: Environment, flow: Flow, order: int, blocks: Iterable[TimeBlock], end_ns: int
     ) -> None:
         arrival = flow.stream.arrival
         self._arrive = flow.arrive
@@ -44,7 +43,7 @@ class Timetable:
             self._alarm.set(self._now_ns - now_ns)
 
 
-def _whole_times(blocks: Iterable[NDArray[Any]], start_ns: int, end_ns: int) -> Iterator[int]:
+def _whole_times(blocks: Iterable[TimeBlock], start_ns: int, end_ns: int) -> Iterator[int]:
     for block in blocks:
         times = np.rint(np.minimum(block, end_ns)).astype(np.int64) + start_ns
         yield from times[times < end_ns].tolist()
@@ -102,6 +101,7 @@ class Trigger:
         self._chance = KeyedDraws(seed, "trigger", flow.name)
         self._number = KeyedDraws(seed, "fan-out", flow.name)
         self.pending = 0
+        """Completions whose requests have yet to arrive."""
         parent.on_completion.append(self._completed)
 
     def _completed(self, parent: Job, now_ns: int) -> None:
@@ -122,6 +122,7 @@ class Trigger:
 
 
 def _poisson_quantile(mean: float, quantile: float) -> int:
+    """A Poisson number from one uniform draw, which is all that a request's key gives."""
     count, chance = 0, math.exp(-mean)
     while quantile > chance and chance:
         quantile -= chance

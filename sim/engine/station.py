@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Callable
 from functools import partial
 
 from simpy import Environment
 
-from drivers.simulated.device import Scheduling
 from drivers.simulated.driver import SimulatedDriver
 from drivers.simulated.faults import FOREVER_NS, SEVERITY, FaultKind
 from drivers.simulated.hardware import outage_error
@@ -16,6 +14,7 @@ from drivers.simulated.timeline import LOSES_MODELS
 from hal.enums import DeviceStatus
 from hal.errors import BadInput
 from sim.engine.alarm import FAULT, STATUS, Alarm, call_after
+from sim.engine.backlog import Backlog
 from sim.engine.core import Core
 from sim.engine.jobs import Job
 from sim.limits import MAX_OUTAGES
@@ -23,11 +22,6 @@ from sim.records import Sample, Span
 from sim.scheduling import DeviceView
 
 _AVAILABLE = DeviceStatus.AVAILABLE
-_RANKS: dict[Scheduling, Callable[[Job], int]] = {
-    Scheduling.FIFO: lambda job: 0,
-    Scheduling.PRIORITY: lambda job: job.flow.priority_rank,
-    Scheduling.DEADLINE: lambda job: job.arrival_ns + (job.flow.deadline_ns or FOREVER_NS),
-}
 
 
 class Station:
@@ -38,6 +32,7 @@ class Station:
         self.name = driver.name
         self.driver = driver
         self.hardware = driver.hardware
+        self.backlog = Backlog(driver.device.scheduling)
         self.status = _AVAILABLE
         self.restarts = 0
         self.busy_ns = self.steps = self.failed_steps = 0
@@ -49,10 +44,7 @@ class Station:
         device = driver.device
         self._cores = [Core(self, number) for number in range(device.cores)]
         self._idle = self._cores[::-1]
-        self._queue: list[tuple[int, int, Job]] = []
-        self._queued_ns = 0
         self._submitted = 0
-        self._rank = _RANKS[device.scheduling]
         self._queue_limit = device.queue_limit
         self._preempts = device.preemption
         self._outages_seen = 0
@@ -70,49 +62,35 @@ class Station:
             core = self._idle.pop()
             core.order = self._submitted
             core.start(job, now_ns)
-        elif self._queue_limit is not None and len(self._queue) >= self._queue_limit:
+        elif self._queue_limit is not None and self.backlog.length >= self._queue_limit:
             job.flow.drop(job, f"the queue of {self.name} was full", now_ns)
         else:
-            self.enqueue(job, self._submitted)
+            self.backlog.push(job, self._submitted)
             if self._preempts:
                 self.make_way(now_ns)
 
-    def enqueue(self, job: Job, order: int) -> None:
-        self._queued_ns += job.trail.task.believed_ns
-        heapq.heappush(self._queue, (self._rank(job), order, job))
-
     def release(self, core: Core, now_ns: int) -> None:
         """Give a core that has stopped its next job."""
-        while self._queue and self.status is _AVAILABLE:
-            _, core.order, job = heapq.heappop(self._queue)
-            self._queued_ns -= job.trail.task.believed_ns
+        while self.backlog.length and self.status is _AVAILABLE:
+            job, core.order = self.backlog.pop()
             if not (job.flow.drops_late and job.flow.drop_if_late(job, now_ns)):
                 core.start(job, now_ns)
                 return
         self._idle.append(core)
 
-    def withdraw(self, job: Job) -> bool:
-        """Take `job` out of the queue, if it is there."""
-        others = [entry for entry in self._queue if entry[2] is not job]
-        if len(others) == len(self._queue):
-            return False
-        heapq.heapify(others)
-        self._queue = others
-        self._queued_ns -= job.trail.task.believed_ns
-        return True
-
     def make_way(self, now_ns: int) -> None:
         """Have one more core stop after its present operation, if a waiting job outranks it."""
-        if not (self._preempts and self._queue):
+        if not (self._preempts and self.backlog.length):
             return
         running = [core for core in self._working() if not core.is_yielding]
         # The cores that are already stopping will take the first jobs in the queue.
         served = len(self._cores) - len(running)
-        if served >= len(self._queue):
+        if served >= self.backlog.length:
             return
-        rank = heapq.nsmallest(served + 1, self._queue)[-1][0] if served else self._queue[0][0]
-        for core in sorted(running, key=lambda core: -self._rank(core.job)):
-            if self._rank(core.job) > rank and (break_ns := core.next_break_ns(now_ns)) is not None:
+        rank, waiting_rank = self.backlog.rank, self.backlog.rank_at(served)
+        outranked = [core for core in running if rank(core.job) > waiting_rank]
+        for core in sorted(outranked, key=lambda core: -rank(core.job)):
+            if (break_ns := core.next_break_ns(now_ns)) is not None:
                 core.yield_at(break_ns, now_ns)
                 return
 
@@ -121,6 +99,7 @@ class Station:
         timeline = self.hardware.timeline
         self.status, self.restarts = timeline.status(now_ns), timeline.restarts(now_ns)
         begun, self._outages_seen = timeline.history[self._outages_seen :], len(timeline.history)
+        # Random crashes were allowed by their mean number, which chance may pass.
         if self._outages_seen > 2 * MAX_OUTAGES:
             message = f"has had more outages than the limit of {MAX_OUTAGES:,}"
             raise BadInput(message, where=f"device {self.name}")
@@ -137,9 +116,9 @@ class Station:
         wait_ns = 0
         if not self._idle:
             left_ns = [core.believed_left_ns(now_ns) for core in self._cores]
-            wait_ns = min(left_ns) + self._queued_ns // len(left_ns)
+            wait_ns = min(left_ns) + self.backlog.believed_ns // len(left_ns)
         temperature_c, speed = self._warmth(now_ns)
-        idle, queued = len(self._idle), len(self._queue)
+        idle, queued = len(self._idle), self.backlog.length
         return DeviceView(self.status, idle, queued, round(wait_ns / speed), temperature_c, speed)
 
     def sample(self, now_ns: int) -> Sample:
@@ -154,7 +133,7 @@ class Station:
             busy_ns / len(self._cores),
             self.steps,
             self.failed_steps,
-            len(self._queue),
+            self.backlog.length,
             heat.energy_j + heat.step_power_w * steady_ns * 1e-9 if heat else None,
             temperature_c,
             speed,
@@ -175,8 +154,7 @@ class Station:
         """Fail the steps in flight, which a busy device still finishes, then those queued."""
         error = outage_error(kind)
         stopped = [] if kind is FaultKind.BUSY else sorted(self._working(), key=lambda c: c.order)
-        jobs = [core.job for core in stopped] + [job for _, _, job in sorted(self._queue)]
-        self._queue, self._queued_ns = [], 0
+        jobs = [core.job for core in stopped] + self.backlog.pop_all()
         for core in stopped:
             core.abort(error, now_ns)
             self._idle.append(core)

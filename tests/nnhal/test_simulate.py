@@ -52,6 +52,46 @@ def test_set_reaches_into_mappings_and_lists_and_null_removes(simulate):
     assert (outcome.status, outcome.json["streams"]["camera"]["fell_back"]) == (0, 10)
 
 
+def test_set_takes_a_key_as_messages_spell_it(simulate):
+    dotted = SCENARIO.replace("camera:", "cam.left:")
+    settings = [
+        "faults[0].duration=200ms",
+        "devices.NPU.latency.per_invoke=1ms",
+        "streams.cam.left.deadline=9ms",
+        "expect.cam.left.device_share.cpu.max=30%",
+    ]
+
+    result = simulate("--json", *(f"--set={setting}" for setting in settings), text=dotted).json
+
+    figures = result["streams"]["cam.left"]
+    assert (figures["latency_ms"]["p50"], figures["deadline_misses"]) == (1, 0)
+    assert result["expectations"][1] == {
+        **{"name": "cam.left", "metric": "device_share.cpu"},
+        **{"min": None, "max": 0.3, "value": 0.2, "met": True},
+    }
+
+
+@pytest.mark.parametrize(
+    ("flag", "name"), [("--csv", "s.yaml"), ("--trace", "log.csv"), ("--html", "./chain.json")]
+)
+def test_an_output_cannot_replace_an_input(simulate, tmp_path, flag, name):
+    (tmp_path / "log.csv").write_text("time_ms\n1\n")
+
+    outcome = simulate(flag, name, text=SCENARIO.replace("periodic: 100 Hz", "replay: log.csv"))
+
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert "the scenario reads this file" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("chain.json", "model"), ("a.tflite", "model"), ("b.yaml", "platform")]
+)
+def test_a_file_of_another_kind_is_named_as_such(simulate, cli, tmp_path, name, kind):
+    (tmp_path / "b.yaml").write_text("devices: {npu: {}}")
+
+    assert f"this is a {kind}, not a scenario" in cli("simulate", name).stderr
+
+
 def test_files_are_written_beside_the_json(simulate, tmp_path):
     outcome = simulate("--json", "--csv", "r.csv", "--trace", "t.json")
 
@@ -68,6 +108,18 @@ def test_a_file_as_people_type_it_gives_the_same_figures(simulate):
     assert simulate("--json", text=typed).stdout == simulate("--json").stdout
 
 
+def test_a_device_can_be_named_in_any_letter_case(simulate):
+    typed = SCENARIO.replace("[npu]", "[NPU]").replace("device: npu", "device: Npu")
+    typed = typed.replace("p99: {max: 5 ms}", "device_share.NPU: {min: 1%}")
+
+    result = simulate("--json", text=typed + "  CPU: {steps: {max: 10}}\n").json
+
+    assert [(e["name"], e["metric"], e["value"]) for e in result["expectations"]] == [
+        ("camera", "device_share.npu", 0.9),
+        ("cpu", "steps", 10),
+    ]
+
+
 def test_a_name_cannot_steer_the_terminal(simulate):
     outcome = simulate(text=SCENARIO.replace("camera:", '"[red]\\e[2J":'))
 
@@ -80,7 +132,14 @@ def test_a_name_cannot_steer_the_terminal(simulate):
         ("deadline:", "dedline:", "s.yaml:10: streams.camera.dedline: unknown key", "`deadline`"),
         ("deadline:", "rate:", "s.yaml:10: streams.camera.rate: unknown key", "`arrival`"),
         ("5 ms\n", "5\n", "s.yaml:10: streams.camera.deadline: `5` has no unit", "5 ms"),
-        ("[npu]", "[npy]", "s.yaml:9: streams.camera.devices: unknown device `npy`", "`npu`"),
+        ("[npu]", "[npy]", "s.yaml:9: streams.camera.devices[0]: unknown device `npy`", "`npu`"),
+        ("[npu]", "\n    - npu\n    - cpy", "s.yaml:11: streams.camera.devices[1]: unk", "`cpu`"),
+        ("{periodic: 100 Hz}", "9 Hz", "s.yaml:8: streams.camera.arrival: `9 Hz` needs", "poisson"),
+        ("100 Hz", "-9 ms", "s.yaml:8: streams.camera.arrival.periodic: a duration cann", "minus"),
+        ("{max: 5 ms}", "5 ms", "s.yaml:14: expect.camera.p99: needs a `min`", "{max: 5 ms}"),
+        ("{latency: {per_invoke: 2 ms}}", "a.yaml", "s.yaml:3: a device should", "extends: a.yaml"),
+        ("periodic: 100 Hz", "replay: a.csv", "s.yaml:8: streams.camera.arrival.replay: a.csv", ""),
+        ("100 Hz", "1 s, burst: 3e6", "s.yaml:8: streams.camera.arrival: 3,000,000 req", "fewer"),
         ("device: npu", "device: npy", "s.yaml:12: faults[0].device: unknown device", "`npu`"),
         ("devices: [npu]", "placement: fast", "s.yaml:9: streams.camera.placement: unk", "fastest"),
         ("devices: [npu]", "scheduler: early", "s.yaml:9: streams.camera.scheduler: unk", "plan"),
@@ -89,7 +148,7 @@ def test_a_name_cannot_steer_the_terminal(simulate):
         ("chain.json", "gone.json", "s.yaml:7: streams.camera.model: gone.json: cannot read", ""),
         ("p99", "p999", "s.yaml:14: expect.camera.p999: unknown metric", "`p99`"),
         ("max: 5 ms", "max: 5", "s.yaml:14: expect.camera.p99.max: `5` has no unit", ""),
-        ("100 Hz", "1 GHz", "s.yaml:1: duration: the run would have about 1e+09 requests", ""),
+        ("100 Hz", "1 GHz", "s.yaml:8: streams.camera.arrival: the run would have about 1e+09", ""),
         ("periodic: 100 Hz", "after: camera", "s.yaml:8: streams.camera.arrival.after: the tr", ""),
         ("100 Hz", "1 Hz, poisson: 1 Hz", "s.yaml:8: streams.camera.arrival: has periodic and", ""),
         ("100 Hz", "1 Hz, think: 1 s", "s.yaml:8: streams.camera.arrival.think: does not go", ""),
@@ -110,9 +169,12 @@ def test_a_mistake_gets_its_line_and_a_hint(simulate, old, new, error, hint):
     [
         ("duration", "is not KEY.PATH=VALUE"),
         ("devices.npy.cores=2", "--set: unknown device `npy`"),
+        ("duration=", "has no value"),
+        ("placement=fastest", "`streams.*.placement`"),
+        ("streams.camera.dedline=null", "--set: streams.camera.dedline: unknown key"),
         ("faults.3.at=1s", "--set: `3` is no position in a list of 1"),
         ("streams={}", "--set: streams: there is no stream"),
-        ("streams.camera.pins={RELU: xpu}", "streams.camera: RELU=xpu: unknown device"),
+        ("streams.camera.pins={RELU: xpu}", "--set: streams.camera.pins: RELU=xpu: unknown device"),
         ("devices.npu.latency.rates=1e-9OPS", "device npu: a step would take over a year"),
         ("duration=-1s", "--set: duration: a duration cannot be negative"),
     ],

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy.optimize import brentq
 
 from hal.errors import BadInput
-from sim.arrivals import read_replay
+from sim.replay import read_replay
 from tests.support.scenarios import MS, device, fault, latencies_ms, run, stream
 
 
@@ -100,6 +100,12 @@ def test_warm_up_is_simulated_but_not_counted():
     assert latencies_ms(result)[0] == 52
 
 
+def test_a_restart_during_warm_up_is_not_counted():
+    faults = [fault("crash", at="100 ms"), fault("crash", at="300 ms")]
+
+    assert run(warm_up="200 ms", faults=faults).devices["npu"]["restarts"] == 1
+
+
 def test_a_replay_arrives_at_the_times_in_its_file(tmp_path):
     (tmp_path / "log.csv").write_text("time_ms\n7\n1.5\n2000\n")
 
@@ -132,6 +138,7 @@ def test_a_replay_reads_the_same_however_it_was_saved(tmp_path, text):
         ("time_s\n", "no arrivals"),
         ("time_s\n1\n-2\n", "log.csv:3: a time cannot be negative"),
         ("timestamp\n12.5\n", "log.csv:2: `12.5` is not a date"),
+        ("timestamp\n2024-05-01T12:00\n2024-05-01T12:01Z\n", "log.csv:3: only some dates"),
     ],
 )
 def test_a_bad_replay_names_its_line(tmp_path, text, message):

@@ -3,6 +3,7 @@
 import pytest
 from pytest import approx
 
+from hal.errors import BadInput
 from tests.support.scenarios import (
     dense_model,
     device,
@@ -94,6 +95,16 @@ def test_a_stale_frame_gives_way_to_a_newer_one():
     assert result.requests["s"].ended("completed").nonzero()[0].tolist() == [0, 2, 4, 5]
 
 
+def test_a_stale_frame_frees_its_place_in_a_bounded_queue():
+    result = run(stream("10 ms", drop="stale"), "40 ms", npu=device(50, queue_limit=1))
+
+    assert [route.cause for route in routes(result)] == [
+        "",
+        *["a newer request had arrived"] * 2,
+        "",
+    ]
+
+
 def test_a_late_request_is_dropped_only_if_the_stream_asks():
     burst = {"periodic": "1 s", "burst": 5}
 
@@ -110,6 +121,7 @@ def test_a_late_request_is_dropped_only_if_the_stream_asks():
     [
         ({"poisson": "750 Hz"}, True),
         ({"periodic": "510 Hz"}, True),
+        ({"periodic": "1 kHz", "start": "4.5 s"}, True),
         ({"periodic": "500 Hz"}, False),
         ({"poisson": "450 Hz"}, False),
         ({"closed_loop": 50}, False),
@@ -119,6 +131,13 @@ def test_a_late_request_is_dropped_only_if_the_stream_asks():
 )
 def test_a_stream_is_unstable_only_if_its_backlog_keeps_growing(arrival, unstable):
     assert run(stream(arrival), "5 s").streams["s"]["unstable"] is unstable
+
+
+def test_a_backlog_that_would_fill_the_memory_ends_the_run(monkeypatch):
+    monkeypatch.setattr("sim.limits.MAX_IN_FLIGHT", 1000)
+
+    with pytest.raises(BadInput, match="would be waiting at once; the limit is 1,000"):
+        run(stream("1 MHz"))
 
 
 def test_utilization_leaves_out_the_work_after_the_duration():

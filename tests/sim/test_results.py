@@ -1,16 +1,17 @@
 import csv
 import json
+from datetime import timedelta
 
+import numpy as np
 import pytest
 from pytest import approx
 
 from drivers.config.yaml_files import shipped, write_yaml
 from hal.errors import BadInput, HalWarning
-from sim.export import write_requests, write_trace
 from sim.result import Interval
 from sim.simulation import run_study, simulate
 from sim.study import load_study
-from tests.support.scenarios import device, fault, run, scenario, stream
+from tests.support.scenarios import chain_model, device, fault, run, scenario, stream
 
 OUTAGE = [fault("offline", at="1 ms", duration="5 ms")]
 
@@ -32,7 +33,30 @@ def test_an_expectation_gates_the_result(name, metric, bounds, text):
     result = run(expect={name: {metric: bounds}})
 
     assert result.passed is (text is None)
-    assert text in (None, str(result.verdicts[0]))
+    assert text in (None, str(result.expectations[0]))
+
+
+def test_expecting_no_misses_of_a_stream_without_a_deadline_is_a_warning():
+    result = run(expect={"s": {"miss_rate": {"max": 0}}})
+
+    assert result.warnings == ["stream s has no `deadline`, so its miss_rate is always 0"]
+
+
+def test_a_mapping_can_hold_a_model_and_python_values():
+    streams = stream(model=chain_model(), deadline=timedelta(milliseconds=1))
+
+    result = simulate(scenario(streams), seed=np.int64(3)).to_json()
+
+    assert (result["seed"], result["streams"]["s"]["deadline_misses"]) == (3, 100)
+    assert json.loads(json.dumps(result))["scenario"]["streams"]["s"]["model"] == "<chain>"
+
+
+def test_a_wildcard_sets_every_stream_but_one_that_is_named():
+    overrides = {"streams.b.retries": 1, "streams.*.retries": 2}
+
+    streams = load_study(scenario({"a": stream(), "b": stream()}), overrides).scenario.streams
+
+    assert (streams["a"].retries, streams["b"].retries) == (2, 1)
 
 
 def test_an_expectation_on_an_empty_sample_fails():
@@ -67,7 +91,7 @@ def test_an_expectation_must_hold_in_every_replication():
 
     result = run(**keys, expect={"s": {"mean": {"max": f"{sorted(means)[-2]} ms"}}})
 
-    assert (result.passed, result.verdicts[0].value) == (False, max(means))
+    assert (result.passed, result.expectations[0].value) == (False, max(means))
 
 
 def test_the_resolved_scenario_runs_again_to_the_same_figures():
@@ -85,10 +109,19 @@ def test_a_value_laid_over_a_measured_one_is_assumed(tmp_path):
     assert run(npu=npu).assumed == {"npu": ["latency.per_operation", "power.active"]}
 
 
+def test_a_term_that_was_fitted_is_not_assumed():
+    latency = {"per_invoke": "2 ms", "per_operation": "1 us", "per_transfer": "1 us"}
+    fit = {"fitted": ["per_invoke"], "unidentified": ["per_operation"]}
+
+    assert run(npu={"latency": latency | {"calibration": fit}}).assumed == {
+        "npu": ["latency.per_transfer"]
+    }
+
+
 def test_the_request_table_has_a_row_for_each_request_and_no_formula(tmp_path):
     result = run({"=cmd()": stream(deadline="5 ms")}, "20 ms", faults=OUTAGE)
 
-    write_requests(result, tmp_path / "requests.csv")
+    result.write_csv(tmp_path / "requests.csv")
 
     first, second = csv.DictReader((tmp_path / "requests.csv").read_text().splitlines())
     assert first["stream"] == "'=cmd()"
@@ -103,7 +136,7 @@ def test_the_request_table_has_a_row_for_each_request_and_no_formula(tmp_path):
 
 
 def test_the_trace_has_a_track_for_each_device_and_its_faults(tmp_path):
-    write_trace(run(duration="20 ms", faults=OUTAGE, trace=True), tmp_path / "trace.json")
+    run(duration="20 ms", faults=OUTAGE, trace=True).write_trace(tmp_path / "trace.json")
 
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
@@ -120,14 +153,14 @@ def test_a_long_trace_is_cut_short_with_a_warning(tmp_path, monkeypatch):
     monkeypatch.setattr("sim.export.MAX_TRACE_SPANS", 10)
 
     with pytest.warns(HalWarning, match=r"the trace stops at 0\.09 s"):
-        write_trace(run(trace=True), tmp_path / "trace.json")
+        run(trace=True).write_trace(tmp_path / "trace.json")
 
     assert (tmp_path / "trace.json").read_text().count('"ph":"X"') == 10
 
 
 def test_a_trace_has_to_be_asked_for(tmp_path):
     with pytest.raises(BadInput, match="no trace"):
-        write_trace(run(), tmp_path / "trace.json")
+        run().write_trace(tmp_path / "trace.json")
 
 
 def test_a_device_without_costs_is_a_warning():
@@ -140,5 +173,5 @@ def test_a_device_without_costs_is_a_warning():
 def test_a_shipped_scenario_meets_its_expectations(name):
     result = run_study(load_study(name))
 
-    assert [str(verdict) for verdict in result.verdicts if not verdict.met] == []
+    assert [str(verdict) for verdict in result.expectations if not verdict.met] == []
     assert all(figures["completed"] for figures in result.streams.values())

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from hal.errors import BadInput
+from sim import Dispatch
 from tests.support.scenarios import device, devices_used, fault, latencies_ms, routes, run, stream
 
 EXAMPLE = Path(__file__).parents[2] / "examples/deadline_scheduler.py"
@@ -64,6 +65,26 @@ def test_a_device_that_fails_while_a_step_waits_makes_it_fall_back(deciding):
     result = run(duration="10 ms", scheduler=spec, faults=[fault("offline", at="1 ms")])
 
     assert (devices_used(result), latencies_ms(result)) == (["cpu"], [11])
+
+
+class ToTheDsp:
+    def __init__(self):
+        self.asked = 0
+
+    def decide(self, step, now_ns, devices):
+        self.asked += 1
+        return Dispatch("dsp")
+
+    def place(self, problem):
+        return ["dsp"] * len(problem.choices)
+
+
+def test_a_python_caller_can_give_a_policy_itself():
+    instance = ToTheDsp()
+
+    for keys in ({"scheduler": instance}, {"scheduler": ToTheDsp}, {"placement": ToTheDsp()}):
+        assert devices_used(run(BURST | keys)) == ["dsp"] * 4
+    assert instance.asked == 4
 
 
 def test_the_example_moves_or_drops_what_would_be_late():

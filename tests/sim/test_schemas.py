@@ -35,6 +35,10 @@ def test_the_acceptance_files_fit_their_schema():
         validate(YAML(typ="safe").load(file), "scenario")
 
 
+def test_a_removed_device_and_a_holder_of_anchors_fit():
+    validate({"x-usual": {"cores": 2}, "extends": "phone", "devices": {"gpu": None}}, "platform")
+
+
 @pytest.mark.parametrize("device", [{"latncy": {}}, {"latency": {"per_invoke": 5}}])
 def test_a_misspelt_key_and_a_missing_unit_do_not_fit(device):
     with pytest.raises(jsonschema.ValidationError):

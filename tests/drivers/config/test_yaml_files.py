@@ -38,6 +38,7 @@ def test_merge_keys_give_way_to_a_mappings_own_and_keep_their_lines(write):
         ("a: 1\nb: 2\na: 3\n", "f.yaml:3: the key `a` appears twice"),
         ("a:\n\tb: 1\n", "f.yaml:2: not valid YAML"),
         ("a: !!python/name:os.getcwd ''\n", "is not allowed"),
+        ("a: !!python/object/apply:os.getcwd []\n", "is not allowed"),
         ("a: !!int x\n", "not a valid int"),
         ("a: &a [*a]\n", "nested over the limit"),
         ("a: " + "[" * 400, "f.yaml:1: values are nested over the limit"),
