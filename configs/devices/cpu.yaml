@@ -7,7 +7,6 @@ runtime: CPU
 power: {active: 2.5 W, idle: 50 mW}
 
 # The rest is written by scripts/fit_devices.py.
-measured: [latency.weight_bandwidth, latency.rates.float32.pointwise, latency.rates.int8.pointwise]
 latency:
   per_invoke: 39.86 us
   per_operation: 638 ns

@@ -24,7 +24,6 @@ availability: {restart: 500 ms, watchdog: 2 s}
 power: {active: 600 mW, idle: 5 mW}
 
 # The rest is written by scripts/fit_devices.py.
-measured: [latency.weight_bandwidth]
 latency:
   per_invoke: 1.469 ms
   per_operation: 9.299 us

@@ -27,7 +27,6 @@ availability: {restart: 300 ms, watchdog: 2 s}
 power: {active: 1.8 W, idle: 20 mW}
 
 # The rest is written by scripts/fit_devices.py.
-measured: [latency.operation_floor, latency.rates.float32.pointwise]
 latency:
   per_invoke: 191.3 us
   per_operation: 2.829 us

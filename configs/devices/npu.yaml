@@ -28,7 +28,6 @@ availability: {restart: 200 ms, watchdog: 1 s}
 power: {active: 1.5 W, idle: 10 mW}
 
 # The rest is written by scripts/fit_devices.py.
-measured: [latency.weight_bandwidth, latency.rates.float32.conv]
 latency:
   per_invoke: 80.6 us
   per_operation: 65 ns

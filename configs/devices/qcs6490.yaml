@@ -6,7 +6,6 @@ supports:
   types: [TENSOR_QUANT8_ASYMM, TENSOR_QUANT8_ASYMM_SIGNED]
 
 # The rest is written by scripts/fit_devices.py.
-measured: [latency.weight_bandwidth, latency.rates.int8.conv, latency.rates.int8.grouped]
 latency:
   per_invoke: 166.7 us
   per_operation: 499 ns

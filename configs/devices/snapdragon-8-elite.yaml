@@ -4,7 +4,6 @@ extends: npu
 description: The NPU of a Galaxy S25
 
 # The rest is written by scripts/fit_devices.py.
-measured: [latency.weight_bandwidth, latency.rates.float32.conv]
 latency:
   per_invoke: 89.06 us
   per_operation: 103 ns

@@ -4,17 +4,25 @@ from typing import Annotated
 
 import typer
 
-from nnhal.commands.simulate import ScenarioArgument, SeedOption, SetOption, parse_settings
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, progress
+from nnhal.scenario_flags import ScenarioArgument, SeedOption, SetOption, parse_overrides
 
 app = typer.Typer()
 
 KindsOption = Annotated[
-    str, typer.Option(metavar="A,B,...", help="Only these kinds of fault, as `crash,offline`.")
+    str,
+    typer.Option(
+        metavar="A,B,...",
+        help="The kinds of fault, as `crash,offline`: by default all but wrong_output.",
+    ),
 ]
 DevicesOption = Annotated[str, typer.Option(metavar="A,B,...", help="Only on these devices.")]
 PairsOption = Annotated[
-    int | None, typer.Option(help="The most pairs to try: by default 500, or fewer of a big run.")
+    int | None,
+    typer.Option(
+        metavar="N",
+        help="The most pairs to try: by default 500, or fewer if the scenario is large.",
+    ),
 ]
 
 
@@ -37,10 +45,9 @@ def explore(
     with progress("exploring") as report:
         exploration = sim.explore(
             scenario,
-            seed=seed,
-            overrides=parse_settings(settings),
-            kinds=_names(kinds),
-            devices=_names(devices),
+            overrides=parse_overrides(settings, seed),
+            kinds=kinds,
+            devices=devices,
             pairs=pairs,
             allow_code=allow_code,
             progress=report,
@@ -50,7 +57,3 @@ def explore(
     else:
         print_exploration(exploration, every=every)
     raise typer.Exit(0 if exploration.passed else 1)
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]

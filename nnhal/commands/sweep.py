@@ -5,8 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from nnhal.commands.simulate import ScenarioArgument, SeedOption, SetOption, parse_settings
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, progress
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, progress, writable
+from nnhal.scenario_flags import (
+    HtmlOption,
+    ScenarioArgument,
+    SeedOption,
+    SetOption,
+    parse_overrides,
+)
 
 app = typer.Typer()
 
@@ -14,24 +20,37 @@ VaryOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="KEY.PATH=A,B,...",
-        help="Values to try for a key. `streams.*.KEY` is that key of every stream.",
+        help="Values to try for a key. `streams.*.KEY` is that key of every stream. Repeatable.",
     ),
 ]
 SeedsOption = Annotated[
     int | None,
-    typer.Option(help="How many seeds each alternative gets: by default `replications`, or 5."),
+    typer.Option(
+        metavar="N", help="How many seeds each alternative gets: by default `replications`, or 5."
+    ),
 ]
 MetricOption = Annotated[
-    list[str] | None, typer.Option("--metric", help="What to compare, as `p99` or `camera.p99`.")
+    list[str] | None,
+    typer.Option(
+        "--metric", metavar="METRIC", help="What to compare, as `p99` or `camera.p99`. Repeatable."
+    ),
+]
+CsvOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", callback=writable, help="Write the table to this file."),
 ]
 WorkersOption = Annotated[
-    int | None, typer.Option(help="How many local processes: by default one for each core.")
+    int | None,
+    typer.Option(metavar="N", help="How many local processes: by default one for each core."),
 ]
 SchedulerOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on the cluster of this Dask scheduler.")
 ]
 CacheOption = Annotated[
-    Path, typer.Option(help="The folder that keeps finished points, so that a sweep resumes.")
+    Path,
+    typer.Option(
+        metavar="DIR", help="The folder that keeps finished points, so that a sweep resumes."
+    ),
 ]
 NoCacheFlag = Annotated[bool, typer.Option("--no-cache", help="Neither reuse nor keep points.")]
 
@@ -44,8 +63,8 @@ def sweep(
     seed: SeedOption = None,
     settings: SetOption = None,
     metrics: MetricOption = None,
-    html: Annotated[Path | None, typer.Option(help="Write a report to this file.")] = None,
-    csv: Annotated[Path | None, typer.Option(help="Write the table to this file.")] = None,
+    html: HtmlOption = None,
+    csv: CsvOption = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     cache: CacheOption = Path(".nnhal-cache"),
@@ -55,18 +74,19 @@ def sweep(
 ) -> None:
     """Compare a scenario's alternatives. Exits with 1 if none passes, or a point cannot run."""
     import sim
-    from hal.errors import BadInput
     from nnhal.study_tables import print_sweep
 
-    for path in filter(None, (csv, html)):
-        if not path.parent.is_dir():
-            raise BadInput("cannot write the file: its folder does not exist", where=path)
+    axes, overrides = _parse_axes(vary or []), parse_overrides(settings, seed)
+    if outputs := [path for path in (csv, html) if path]:
+        _spare_inputs(
+            scenario, overrides | {key: values[0] for key, values in axes.items()}, outputs
+        )
     with progress("sweeping") as report:
         result = sim.sweep(
             scenario,
-            _parse_axes(vary or []),
+            axes,
             seeds=seeds,
-            overrides=parse_settings(settings) | ({} if seed is None else {"seed": seed}),
+            overrides=overrides,
             metrics=metrics or (),
             workers=workers,
             scheduler=scheduler,
@@ -74,15 +94,29 @@ def sweep(
             allow_code=allow_code,
             progress=report,
         )
-    if as_json:
-        print_json(result.to_json())
-    else:
-        print_sweep(result)
     if csv:
         result.write_csv(csv)
     if html:
         sim.write_report(result, html)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_sweep(result)
     raise typer.Exit(0 if result.passed else 1)
+
+
+def _spare_inputs(scenario: str, overrides: dict[str, Any], outputs: list[Path]) -> None:
+    """Refuse to write over a file that the first alternative reads."""
+    from hal.errors import BadInput
+    from sim.study import load_study
+
+    try:
+        study = load_study(scenario, overrides)
+    except BadInput:
+        # The sweep decides whether this is fatal, and reports it.
+        return
+    for path in outputs:
+        study.check_output(path)
 
 
 def _parse_axes(flags: list[str]) -> dict[str, Any]:
@@ -99,6 +133,8 @@ def _parse_axes(flags: list[str]) -> dict[str, Any]:
         if key in axes:
             raise BadInput("the key is varied twice", where=where, hint=hint)
         values = axes[key] = parse_yaml(f"[{text}]", "--vary").value
+        if not values:
+            raise BadInput("has no values", where=where, hint=hint)
         if len(values) == 1 and isinstance(values[0].value, list):
             hint = "leave out the brackets to try each item, or use `--set` to give the key a list"
             raise BadInput("has one value, which is a list", where=where, hint=hint)

@@ -108,10 +108,7 @@ class Calibration:
             table.fa.set_block_style()
             latency["rates"][precision] = table
         # Every key is written, so that none shows through from the device that this one extends.
-        return {
-            "measured": [f"latency.{term}" for term in self.provenance.fitted],
-            "latency": latency | {"calibration": self.provenance.model_dump(mode="json")},
-        }
+        return {"latency": latency | {"calibration": self.provenance.model_dump(mode="json")}}
 
     def __repr__(self) -> str:
         size = f"{len(self.held_out)} measurements"
@@ -174,17 +171,22 @@ def stated_terms(latency: Latency) -> dict[str, str]:
 def name_of_base(device: StrPath, output: Path) -> str:
     """What a file at `output` has for `extends`. It may not replace a file that it builds on."""
     file = find_file(device, "device")
-    # This refuses a cycle, round which the loop below would go for ever.
-    read_device(file)
-    chain = [read_yaml(file)]
-    while base := chain[-1].entries.get("extends"):
-        chain.append(read_named(base, "device"))
-    if output.resolve() in [link.file.resolve() for link in chain if link.file]:
+    if output.resolve() in {each.resolve() for each in _files_of(file)}:
         hint = "write the result to another file"
         raise BadInput("a device cannot extend itself", where=output, hint=hint)
     if file in shipped("device").values():
         return file.stem
     return Path(os.path.relpath(file.resolve(), output.resolve().parent)).as_posix()
+
+
+def _files_of(device: Path) -> list[Path]:
+    """A device file, and those that it extends."""
+    # This refuses a cycle, round which the loop would go for ever.
+    read_device(device)
+    chain = [read_yaml(device)]
+    while base := chain[-1].entries.get("extends"):
+        chain.append(read_named(base, "device"))
+    return [link.file for link in chain if link.file]
 
 
 def _cross_validate(

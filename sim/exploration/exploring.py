@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from drivers.simulated.faults import Call, FaultKind
 from drivers.simulated.platform import Source
 from drivers.simulated.randomness import derive_seed
 from hal.errors import BadInput, HalWarning
-from hal.names import parse_enum, suggest
-from sim.exploration.findings import Cause, Exploration, Finding, Problem
+from hal.names import parse_enum
+from hal.runtime.selection import find_device
+from sim.exploration.findings import Exploration, Finding, Problem
 from sim.exploration.sites import Injection, Place, Site, sites_of
 from sim.exploration.trials import Trials
 from sim.result import SimulationResult
@@ -23,11 +24,13 @@ MAX_SINGLES = 10_000
 MAX_EXPLORED_REQUESTS = 20_000_000
 """Over all the runs with a single fault."""
 
+# No fallback can notice a wrong output, so that kind would be a finding in every scenario.
+_DEFAULT_KINDS = frozenset(FaultKind) - {FaultKind.WRONG_OUTPUT}
 _DEFAULT_PAIRS = 500
 _REQUESTS_FOR_PAIRS = 600_000
 _REQUESTS_AN_OPERATION = 20
 """Planning one operation takes about as long as simulating this many requests."""
-_SHORTEN = "shorten the run, as with `--set duration=10s`, or name fewer kinds or devices"
+_EXTRA_TURNS = 4
 
 
 class _Pair(NamedTuple):
@@ -40,41 +43,44 @@ def explore(
     *,
     seed: int | None = None,
     overrides: Mapping[str, Any] | None = None,
-    kinds: Iterable[str] = (),
-    devices: Iterable[str] = (),
+    kinds: str | Iterable[str] = (),
+    devices: str | Iterable[str] = (),
     pairs: int | None = None,
     allow_code: bool = False,
     progress: Progress | None = None,
 ) -> Exploration:
-    """Find the faults that lose a request, spoil an output or break an expectation.
+    """Find the faults that lose a request or break an expectation.
 
-    Each kind of fault strikes each preparation and step, in place of the scenario's own `faults`.
-    A second then strikes what follows, fallbacks included. `kinds` and `devices` narrow the search.
-    `pairs` is the most that are tried: by default 500, or fewer if the scenario is large.
+    Each of `kinds` strikes each preparation and step on `devices`, in place of the scenario's own
+    `faults`. By default these are all devices, and all kinds but `wrong_output`. After a fault that
+    does no harm, a second strikes what follows, fallbacks included. `pairs` is the most that are
+    tried: by default 500, or fewer if the scenario is large. The rest is as for `simulate`.
     """
     if pairs is not None and pairs < 0:
         raise BadInput("the number of pairs cannot be negative")
-    settings = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
-    study = load_study(scenario, settings, allow_code=allow_code)
+    study = load_study(scenario, overrides, seed=seed, allow_code=allow_code)
     if study.scenario.server_stream:
         hint = "give the stream a `poisson` arrival at the rate that `nnhal simulate` finds"
         where = study.document.where(("streams", study.scenario.server_stream, "arrival"))
         raise BadInput("a search for a rate cannot be explored", where=where, hint=hint)
-    chosen = {parse_enum(FaultKind, kind) for kind in _as_list(kinds)} or set(FaultKind)
-    explorer = _Explorer(study, chosen, _check_devices(study, _as_list(devices)))
-    exploration = explorer.explore(pairs, progress or (lambda *_: None))
+    chosen = {parse_enum(FaultKind, kind) for kind in _names(kinds)} or _DEFAULT_KINDS
+    platform = study.scenario.devices
+    targets = [find_device(platform, name) for name in _names(devices)] or list(platform)
+    exploration = _Explorer(study, chosen, targets).explore(pairs, progress or (lambda *_: None))
     for message in exploration.warnings:
         warnings.warn(message, HalWarning, stacklevel=2)
     return exploration
 
 
 class _Explorer:
-    def __init__(self, study: Study, kinds: set[FaultKind], devices: Sequence[str]) -> None:
+    def __init__(self, study: Study, kinds: Set[FaultKind], devices: Sequence[str]) -> None:
         self._study = study
         self._kinds = [kind for kind in FaultKind if kind in kinds]
         self._devices = devices
         self._trials = Trials(study)
-        self._alone: dict[Injection, list[Problem]] = {}
+        self._tried_alone: set[Injection] = set()
+        self._failing: dict[tuple[Place, FaultKind], Finding] = {}
+        """The single faults that do harm, by their gist."""
 
     def explore(self, most_pairs: int | None, progress: Progress) -> Exploration:
         baseline = self._trials.baseline
@@ -82,58 +88,77 @@ class _Explorer:
         requests = max(sum(map(len, baseline.requests.values())), 1)
         _check_size(len(singles), requests)
         if most_pairs is None:
-            operations = sum(len(each.model.operations) for each in self._study.models.values())
-            work = requests + _REQUESTS_AN_OPERATION * operations
-            most_pairs = min(_DEFAULT_PAIRS, _REQUESTS_FOR_PAIRS // work)
+            most_pairs = self._affordable_pairs(requests)
 
         following: dict[Injection, list[Site]] = {}
         for done, single in enumerate(singles):
             progress(done, len(singles) + most_pairs)
-            self._alone[single], result = self._trials.run([single], trace=True)
-            following[single] = sites_of(result, single.site) if result else []
-        findings = [Finding((s,), self._alone[s], Cause.SINGLE) for s in singles if self._alone[s]]
+            if result := self._try_alone(single):
+                following[single] = sites_of(result, single.site)
 
-        promising, doomed = self._pairs(following)
-        tried = [*promising, *doomed][:most_pairs]
+        planned = {single.site.place for single in singles}
+        pairs = _in_order_of_promise(self._pairs(following), planned)
+        tried = pairs[:most_pairs]
+        together: list[Finding] = []
         for done, pair in enumerate(tried, len(singles)):
             progress(done, len(singles) + len(tried))
-            findings += self._try(pair)
-        untried = max(len(promising) - most_pairs, 0)
-        notes = list(_warnings(baseline))
-        name, seed = self._study.name, baseline.seed
-        return Exploration(name, seed, findings, len(singles), len(tried), untried, notes)
+            if finding := self._try_together(pair):
+                together.append(finding)
+        return Exploration(
+            name=self._study.name,
+            seed=baseline.seed,
+            findings=[*self._failing.values(), *together],
+            singles=len(singles),
+            pairs=len(tried),
+            untried_pairs=len(pairs) - len(tried),
+            warnings=list(_warnings(baseline)),
+        )
+
+    def _affordable_pairs(self, requests: int) -> int:
+        operations = sum(len(each.model.operations) for each in self._study.models.values())
+        work = requests + _REQUESTS_AN_OPERATION * operations
+        return min(_DEFAULT_PAIRS, _REQUESTS_FOR_PAIRS // work)
 
     def _injections(self, sites: Iterable[Site]) -> Iterator[Injection]:
         for site in sites:
-            for kind in self._kinds if site.place.device in self._devices else ():
+            if site.place.device not in self._devices:
+                continue
+            for kind in self._kinds:
                 if kind is not FaultKind.WRONG_OUTPUT or site.place.call is Call.EXECUTE:
                     yield Injection(site, kind)
 
-    def _pairs(self, following: Mapping[Injection, list[Site]]) -> tuple[list[_Pair], list[_Pair]]:
-        """Those that could fail only together, and those that are bound to fail."""
+    def _pairs(self, following: Mapping[Injection, list[Site]]) -> list[_Pair]:
+        """A pair that has a fault which fails alone would tell nothing new."""
         distinct: dict[frozenset[object], _Pair] = {}
         for first, sites in following.items():
             for second in self._injections(sites):
-                identity = frozenset((each.site.address, each.kind) for each in (first, second))
-                if second.site.address != first.site.address:
+                if second.gist not in self._failing and second.site.address != first.site.address:
+                    identity = frozenset((each.site.address, each.kind) for each in (first, second))
                     distinct.setdefault(identity, _Pair(first, second))
-        failing = {(each.site.place, each.kind) for each in following if self._alone[each]}
-        planned = {each.site.place for each in following}
-        promising: list[_Pair] = []
-        doomed: list[_Pair] = []
-        for pair in distinct.values():
-            has_failing = any((each.site.place, each.kind) in failing for each in pair)
-            (doomed if has_failing else promising).append(pair)
-        return _in_order_of_promise(promising, planned), _in_order_of_promise(doomed, planned)
+        return list(distinct.values())
 
-    def _try(self, pair: _Pair) -> list[Finding]:
+    def _try_alone(self, single: Injection) -> SimulationResult | None:
+        """The traced run if the fault does no harm. Otherwise it is noted as a finding."""
+        self._tried_alone.add(single)
+        problems, result = self._trials.run([single], trace=True)
+        if not problems:
+            return result
+        self._failing.setdefault(single.gist, _finding([single], problems))
+        return None
+
+    def _try_together(self, pair: _Pair) -> Finding | None:
         problems, _ = self._trials.run(pair)
         if not problems:
-            return []
-        if not self._alone[pair.first] and pair.second not in self._alone:
-            self._alone[pair.second], _ = self._trials.run([pair.second])
-        alone = any(self._alone.get(each) for each in pair)
-        return [Finding(pair, problems, Cause.CONTAINS_SINGLE if alone else Cause.TOGETHER)]
+            return None
+        # A fault that was harmless at the first call of a step may not be at this later one.
+        if pair.second not in self._tried_alone:
+            self._try_alone(pair.second)
+        return None if pair.second.gist in self._failing else _finding(pair, problems)
+
+
+def _finding(injections: Sequence[Injection], problems: Sequence[Problem]) -> Finding:
+    faults = [injection.fault for injection in injections]
+    return Finding(faults, [str(injection.site.place) for injection in injections], problems)
 
 
 def _in_order_of_promise(pairs: Sequence[_Pair], planned: set[Place]) -> list[_Pair]:
@@ -146,22 +171,15 @@ def _in_order_of_promise(pairs: Sequence[_Pair], planned: set[Place]) -> list[_P
     def turn(pair: _Pair) -> float:
         places = pair.first.site.place, pair.second.site.place
         turns[places] += 1
-        return turns[places] / (1 if places[1] in planned else 4)
+        return turns[places] / (1 if places[1] in planned else _EXTRA_TURNS)
 
     shuffled = sorted(pairs, key=lambda pair: derive_seed(0, *(each.kind.value for each in pair)))
     return sorted(shuffled, key=turn)
 
 
-def _as_list(names: Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
-def _check_devices(study: Study, names: list[str]) -> list[str]:
-    known = study.scenario.devices
-    for name in names:
-        if name not in known:
-            raise BadInput(f"unknown device `{name}`", hint=suggest(name, known))
-    return names or list(known)
+def _names(given: str | Iterable[str]) -> list[str]:
+    names = given.split(",") if isinstance(given, str) else given
+    return [name.strip() for name in names if name.strip()]
 
 
 def _check_size(singles: int, requests: int) -> None:
@@ -174,11 +192,12 @@ def _check_size(singles: int, requests: int) -> None:
     if singles * requests > MAX_EXPLORED_REQUESTS:
         work = f"{singles:,} runs of {requests:,} requests"
         message = f"exploring would take {work}; the limit is {MAX_EXPLORED_REQUESTS:,} in all"
-        raise BadInput(message, hint=_SHORTEN)
+        hint = "shorten the run, as with `--set duration=10s`, or name fewer kinds or devices"
+        raise BadInput(message, hint=hint)
 
 
 def _warnings(baseline: SimulationResult) -> Iterator[str]:
     yield from baseline.warnings
-    for verdict in baseline.verdicts:
+    for verdict in baseline.expectations:
         if not verdict.met:
             yield f"not met even without faults, so no fault is blamed for it: {verdict}"

@@ -4,83 +4,66 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from sim.exploration.sites import Injection
 from sim.result import versions
-from sim.wording import flow_text
-
-
-class ProblemKind(StrEnum):
-    LOST = "lost"
-    SPOILED = "spoiled"
-    EXPECTATION = "expectation"
-    STUCK = "stuck"
+from sim.wording import counted, flow_text
 
 
 class Problem(NamedTuple):
-    kind: ProblemKind
+    """One kind of harm that a finding's faults do."""
+
+    kind: Literal["lost", "wrong_output", "expectation", "stuck"]
+    """Requests were lost, outputs were wrong, an expectation broke, or the run could not finish."""
     subject: str
-    """The stream, or the expectation as "NAME.METRIC"."""
+    """The stream, or the expectation as "NAME.METRIC"; empty for a run that is stuck."""
     message: str
-
-
-class Cause(StrEnum):
-    SINGLE = "single"
-    TOGETHER = "together"
-    """A pair of faults, neither of which does harm alone."""
-    CONTAINS_SINGLE = "contains_single"
-    """A pair of which one does."""
+    """What happened, in words."""
 
 
 @dataclass(frozen=True)
 class Finding:
-    injections: tuple[Injection, ...]
+    """A fault that does harm, or two that do harm only together."""
+
+    faults: Sequence[dict[str, Any]]
+    """What reproduces it, in place of the scenario's own `faults`."""
+    places: Sequence[str]
+    """The call that each fault strikes, in words."""
     problems: Sequence[Problem]
-    cause: Cause
-
-    @property
-    def faults(self) -> list[dict[str, Any]]:
-        """The scenario's `faults` that reproduce it."""
-        return [injection.fault for injection in self.injections]
-
-    @property
-    def places(self) -> tuple[str, ...]:
-        return tuple(str(injection.site.place) for injection in self.injections)
+    """What goes wrong that does not without faults."""
 
     @property
     def yaml(self) -> str:
         """`faults` as a line for the scenario's file."""
-        return f"faults: {flow_text(self.faults)}"
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "cause": self.cause.value,
-            "places": list(self.places),
-            "problems": [problem._asdict() for problem in self.problems],
-            "faults": self.faults,
-        }
+        return f"faults: {flow_text(list(self.faults))}"
 
 
 @dataclass(frozen=True, repr=False)
 class Exploration:
+    """What `explore` gives back."""
+
     name: str
+    """That of the scenario."""
     seed: int
+    """The one seed of all its runs."""
     findings: Sequence[Finding]
+    """Those of one fault come first."""
     singles: int
-    """How many were tried, which is all."""
+    """How many single faults were tried."""
     pairs: int
-    """How many were tried."""
+    """How many pairs were tried."""
     untried_pairs: int
-    """How many the bound left out, not counting those that contain a single that fails."""
+    """How many pairs the bound left out."""
     warnings: Sequence[str]
+    """Those of the run without faults."""
 
     @property
     def passed(self) -> bool:
+        """Whether nothing was found."""
         return not self.findings
 
     def to_json(self) -> dict[str, Any]:
+        """What `nnhal explore --json` prints."""
         return {
             "format": 1,
             "seed": self.seed,
@@ -88,10 +71,18 @@ class Exploration:
             "singles": self.singles,
             "pairs": self.pairs,
             "untried_pairs": self.untried_pairs,
-            "findings": [finding.to_json() for finding in self.findings],
+            "findings": [_describe(finding) for finding in self.findings],
             "warnings": list(self.warnings),
             "versions": versions(),
         }
 
     def __repr__(self) -> str:
-        return f"<Exploration of {self.name!r}: {len(self.findings)} findings>"
+        return f"<Exploration of {self.name!r}: {counted(len(self.findings), 'finding')}>"
+
+
+def _describe(finding: Finding) -> dict[str, Any]:
+    return {
+        "faults": list(finding.faults),
+        "places": list(finding.places),
+        "problems": [problem._asdict() for problem in finding.problems],
+    }

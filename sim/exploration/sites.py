@@ -48,7 +48,8 @@ class Site(NamedTuple):
     nth: int
 
     @property
-    def address(self) -> tuple[object, ...]:
+    def address(self) -> tuple[str, Call, int, int]:
+        """All that a fault can aim at."""
         return self.place.device, self.place.call, self.at_ns, self.nth
 
 
@@ -60,9 +61,14 @@ class Injection(NamedTuple):
     def fault(self) -> dict[str, Any]:
         """As a scenario's `faults` would have it."""
         place, at_ns, nth = self.site
-        aim = {"call": place.call.value, **({"at": DURATION.format(at_ns)} if at_ns else {})}
-        details = _DETAILS.get(self.kind, {})
-        return {"device": place.device, "kind": self.kind.value, **aim, "nth": nth, **details}
+        fault = {"device": place.device, "kind": self.kind.value, "call": place.call.value}
+        start = {"at": DURATION.format(at_ns)} if at_ns else {}
+        return {**fault, **start, "nth": nth, **_DETAILS.get(self.kind, {})}
+
+    @property
+    def gist(self) -> tuple[Place, FaultKind]:
+        """What it has in common with the same fault at a later call."""
+        return self.site.place, self.kind
 
 
 def sites_of(result: SimulationResult, after: Site | None = None) -> list[Site]:

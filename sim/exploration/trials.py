@@ -9,12 +9,13 @@ import numpy as np
 
 from drivers.simulated.faults import Fault
 from hal.errors import BadInput
-from sim.exploration.findings import Problem, ProblemKind
+from sim.exploration.findings import Problem
 from sim.exploration.sites import Injection
 from sim.records import Ending, Requests
 from sim.result import SimulationResult
 from sim.simulation import run_study
 from sim.study import Study
+from sim.wording import counted
 
 
 class Trials:
@@ -42,30 +43,22 @@ class Trials:
         try:
             result = run_study(replace(self._study, scenario=scenario), trace=trace)
         except BadInput as error:
-            return [Problem(ProblemKind.STUCK, "", f"the run cannot finish: {error}")], None
+            return [Problem("stuck", "", f"the run cannot finish: {error}")], None
         return list(self._problems(result)), result
 
     def _problems(self, result: SimulationResult) -> Iterator[Problem]:
         for name, requests in result.requests.items():
             if (lost := _lost(requests) - self._lost[name]) > 0:
-                more = "more " * bool(self._lost[name])
-                yield Problem(
-                    ProblemKind.LOST, name, f"{name}: {lost:,} {more}request{_s(lost)} lost"
-                )
+                noun = "more request" if self._lost[name] else "request"
+                yield Problem("lost", name, f"{name}: {counted(lost, noun)} lost")
             spoiled = requests.by_route([bool(r.spoiled) for r in requests.routes], np.bool_)
             if wrong := int((spoiled & requests.ended(Ending.COMPLETED)).sum()):
-                yield Problem(
-                    ProblemKind.SPOILED, name, f"{name}: {wrong:,} wrong output{_s(wrong)}"
-                )
-        for before, verdict in zip(self.baseline.verdicts, result.verdicts, strict=True):
+                yield Problem("wrong_output", name, f"{name}: {counted(wrong, 'wrong output')}")
+        for before, verdict in zip(self.baseline.expectations, result.expectations, strict=True):
             if before.met and not verdict.met:
-                subject = f"{verdict.expectation.name}.{verdict.expectation.metric_name}"
-                yield Problem(ProblemKind.EXPECTATION, subject, str(verdict))
+                subject = f"{verdict.name}.{verdict.metric}"
+                yield Problem("expectation", subject, str(verdict))
 
 
 def _lost(requests: Requests) -> int:
     return int((~requests.ended(Ending.COMPLETED)).sum())
-
-
-def _s(count: int) -> str:
-    return "s" * (count > 1)

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from hal.errors import BadInput
 from hal.files import StrPath
 from sim.result import SimulationResult
 from sim.sweeps.result import SweepResult
 
 
 def write_report(result: SimulationResult | SweepResult, path: StrPath) -> None:
-    """Write one HTML page that needs no network. The same result gives the same bytes."""
+    """Write a simulation or a sweep as one HTML page that needs no network.
+
+    The same result gives the same bytes.
+    """
+    # Jinja and matplotlib take long to import.
     from sim.report import page, simulation, sweep
 
     if isinstance(result, SweepResult):
         page.write_page("sweep", sweep.page_contents(result), path)
-    else:
+    elif isinstance(result, SimulationResult):
         page.write_page("simulation", simulation.page_contents(result), path)
+    else:
+        raise BadInput(f"a report is of what `simulate` or `sweep` gave, not of {result!r:.60}")

@@ -41,7 +41,10 @@ def page_contents(result: SimulationResult) -> dict[str, Any]:
         "parts": [Key(*pair, "area") for pair in zip(LATENCY_PARTS, _PART_COLOURS, strict=True)],
         "intervals": _intervals(result) if len(result.replications) > 1 else {},
         "device_figures": {
-            name: {key: _shown(metric, device) for key, metric in DEVICE_METRICS.items()}
+            name: {
+                key.replace("_", " "): _shown(metric, device)
+                for key, metric in DEVICE_METRICS.items()
+            }
             for name, device in result.devices.items()
         },
         "activity": {n: device_charts.activity(n, result.samples[n], timeline) for n in devices},
@@ -71,7 +74,9 @@ def _intervals(result: SimulationResult) -> dict[str, dict[str, str]]:
         interval = result.interval(name, metric)
         return format_interval(interval, STREAM_METRICS[metric].unit) if interval else "-"
 
-    return {name: {m: cell(name, m) for m in _INTERVALS} for name in result.streams}
+    return {
+        name: {m.replace("_", " "): cell(name, m) for m in _INTERVALS} for name in result.streams
+    }
 
 
 def _heat(result: SimulationResult, name: str, timeline: Timeline) -> list[Chart]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from sim.report.charts import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, Axis, Chart, Key
 from sim.result import versions
 from sim.sweeps.measures import Measure
-from sim.sweeps.result import Comparison, Estimate, SweepResult
+from sim.sweeps.result import Comparison, Mean, SweepResult
 
 MOST_ROWS = 4000
 """Over all the measures."""
@@ -46,7 +47,7 @@ def page_contents(result: SweepResult) -> dict[str, Any]:
     return {"result": result, "panels": panels, "shown": shown, "versions": versions()}
 
 
-def _axis(estimates: Sequence[Estimate], measure: Measure, parts: int = 3) -> Axis:
+def _axis(estimates: Sequence[Mean], measure: Measure, parts: int = 3) -> Axis:
     ends = [0, *(end for estimate in estimates for end in estimate if end is not None)]
     if all((estimate.mean or 0) >= 0 for estimate in estimates) and min(ends) > -max(ends) / 10:
         # The small overshoot of an interval below zero is not worth a side of the axis.
@@ -62,20 +63,19 @@ def _axis(estimates: Sequence[Estimate], measure: Measure, parts: int = 3) -> Ax
 
 def _curves(result: SweepResult, measure: Measure) -> Chart | None:
     """If the last key is a quantity, the measure against it, a line for each of the rest."""
+    if not result.keys:
+        return None
     lines: dict[str, list[Comparison]] = {}
     for comparison in result.comparisons[measure]:
         lines.setdefault(comparison.alternative.label(slice(-1)), []).append(comparison)
-    steps = [text for c in next(iter(lines.values())) for text in c.alternative.shown_settings[-1:]]
+    steps = [each.alternative.shown_settings[-1] for each in next(iter(lines.values()))]
     are_quantities = all(step[:1].isdigit() for step in steps)
     even = all(len(line) == len(steps) for line in lines.values())
-    if (
-        len(steps) < _LEAST_FOR_A_CURVE
-        or len(lines) > len(_COLOURS)
-        or not (are_quantities and even)
-    ):
+    fits = len(steps) >= _LEAST_FOR_A_CURVE and len(lines) <= len(_COLOURS)
+    if not (are_quantities and even and fits):
         return None
 
-    labels = dict(list(enumerate(steps))[:: -(-len(steps) // _MOST_TICKS)])
+    labels = dict(list(enumerate(steps))[:: math.ceil(len(steps) / _MOST_TICKS)])
     x = Axis(-0.3, len(steps) - 0.7, {float(step): label for step, label in labels.items()})
     y = _axis([each.value for each in result.comparisons[measure]], measure, parts=5)
     chart = Chart(f"against {result.keys[-1]}", x, y)

@@ -6,9 +6,8 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
-
-import numpy as np
 
 from drivers.config.document import Document
 from drivers.config.fields import Seed
@@ -44,22 +43,23 @@ def build_grid(
     allow_code: bool,
 ) -> Grid:
     """The last key varies fastest."""
+    if not isinstance(vary, Mapping):
+        hint = 'write it as in `{"streams.*.fallback": ["cpu", "next"]}`'
+        raise BadInput("`vary` should map key paths to lists of values", hint=hint)
     for key, values in vary.items():
         _check_axis(key, values, overrides)
-    if seeds is not None and (seeds < 1 or "seed" in vary):
-        problem = "should be at least 1" if seeds < 1 else "is given, but `seed` is varied too"
-        raise BadInput(f"the number of seeds {problem}")
+    if seeds is not None:
+        _check_seed_count(seeds, vary)
     _check_size(math.prod(map(len, vary.values())) * (seeds or 1))
 
-    axes = {key: list(map(_as_document, values)) for key, values in vary.items()}
+    axes = {key: [Document.of(value, "vary") for value in values] for key, values in vary.items()}
     listed = axes.pop("seed", None)
     choices = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
     loading = (_variant(source, {**overrides, **each}, allow_code) for each in choices)
     # The first scenario that loads gives the seeds, and so the size, before the rest are loaded.
     variants = list(_through_first_valid(loading))
     if isinstance(first := variants[-1], BadInput):
-        assert isinstance(variants[0], BadInput)
-        raise variants[0]
+        raise next(error for error in variants if isinstance(error, BadInput))
     chosen = _listed_seeds(listed) if listed else _counted_seeds(first, seeds)
     _check_size(len(choices) * len(chosen))
     variants += loading
@@ -77,8 +77,12 @@ def _check_axis(key: str, values: object, overrides: Mapping[str, Any]) -> None:
         raise BadInput("is both set and varied", where=key)
 
 
-def _as_document(value: object) -> Document:
-    return Document.of(value.item() if isinstance(value, np.generic) else value, "vary")
+def _check_seed_count(seeds: object, vary: Mapping[str, object]) -> None:
+    if not isinstance(seeds, Integral) or seeds < 1:
+        hint = "to list the seeds, vary `seed`"
+        raise BadInput("the number of seeds should be a whole number, at least 1", hint=hint)
+    if "seed" in vary:
+        raise BadInput("the number of seeds is given, but `seed` is varied too")
 
 
 def _check_size(points: int) -> None:

@@ -38,13 +38,7 @@ class Measure(NamedTuple):
 
 def choose_measures(scenarios: Sequence[Scenario], asked: Sequence[str]) -> list[Measure]:
     """Each of `asked` is `NAME.METRIC`, or a metric of all the streams or devices that have it."""
-    known = {
-        # A flag's mean is the share of the seeds that raised it.
-        (name, key): Measure(name, key, metrics.SHARE if m.unit is metrics.FLAG else m.unit)
-        for scenario in {(*s.streams, None, *s.devices): s for s in scenarios}.values()
-        for name in (*scenario.streams, *scenario.devices)
-        for key, (_, m) in scenario.metrics_of(name).items()
-    }
+    known = _known_measures(scenarios)
     if not asked:
         return [known[pair] for pair in dict.fromkeys(_defaults(scenarios[0]))]
     chosen = []
@@ -55,6 +49,20 @@ def choose_measures(scenarios: Sequence[Scenario], asked: Sequence[str]) -> list
             raise BadInput(f"unknown metric `{text}`", hint=suggest(text, names))
         chosen += matches
     return list(dict.fromkeys(chosen))
+
+
+def _known_measures(scenarios: Sequence[Scenario]) -> dict[tuple[str, str], Measure]:
+    """By name and metric."""
+    # Thousands of alternatives mostly have the same streams and devices.
+    distinct = {(tuple(each.streams), tuple(each.devices)): each for each in scenarios}
+    known = {}
+    for scenario in distinct.values():
+        for name in (*scenario.streams, *scenario.devices):
+            for key, (_, metric) in scenario.metrics_of(name).items():
+                # A flag's mean is the share of the seeds that raised it.
+                unit = metrics.SHARE if metric.unit is metrics.FLAG else metric.unit
+                known[name, key] = Measure(name, key, unit)
+    return known
 
 
 def _defaults(scenario: Scenario) -> Iterator[tuple[str, str]]:

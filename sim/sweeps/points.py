@@ -43,8 +43,15 @@ class Variant:
         fingerprint = hashlib.sha256(json.dumps(contents.plain(), default=str).encode()).hexdigest()
         return cls(study.name, study.scenario, document, references, study.allow_code, fingerprint)
 
+    def point(self, seed: int, installed: Mapping[str, str]) -> Point:
+        return Point(
+            self.document, self.references, self.allow_code, self.fingerprint, seed, installed
+        )
+
 
 class Point(NamedTuple):
+    """All that a worker is sent."""
+
     document: Document
     references: Sequence[Reference]
     allow_code: bool
@@ -92,7 +99,7 @@ def explain(error: HalError) -> str:
 def _outcome(result: SimulationResult) -> Outcome:
     metrics_of = result.study.scenario.metrics_of
     unstable = [name for name, stream in result.streams.items() if stream["unstable"]]
-    unmet = (verdict.expectation for verdict in result.verdicts if not verdict.met)
+    unmet = (verdict for verdict in result.expectations if not verdict.met)
     return Outcome(
         figures={
             name: {
@@ -101,7 +108,7 @@ def _outcome(result: SimulationResult) -> Outcome:
             }
             for name in (*result.streams, *result.devices)
         },
-        unmet=tuple(f"{wanted.name}.{wanted.metric_name}" for wanted in unmet),
+        unmet=tuple(f"{verdict.name}.{verdict.metric}" for verdict in unmet),
         warnings=(
             *result.warnings,
             *(f"stream {name} is unstable: its backlog keeps growing" for name in unstable),

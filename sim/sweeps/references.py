@@ -14,6 +14,7 @@ from typing import NamedTuple
 from drivers.config.document import Document
 from drivers.loading import permit_code
 from drivers.models import is_zoo_source
+from hal.errors import BadInput
 from hal.files import read_bytes, write_file
 from hal.limits import MAX_MODEL_FILE_BYTES
 from hal.plugins import names_class
@@ -41,6 +42,12 @@ Parcel = Mapping[str, bytes]
 
 def references_of(study: Study) -> list[Reference]:
     """This runs none of the user's code, but refuses any that is not allowed."""
+    if study.objects:
+        raise BadInput(
+            "a sweep runs in other processes, which a Python object cannot reach",
+            where=study.document.where(study.objects[0]),
+            hint="name a file instead: one that holds the model, or `file.py:Class`",
+        )
     return [*_data(study), *filter(None, (_code(study, key) for key in _code_keys(study)))]
 
 

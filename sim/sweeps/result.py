@@ -9,23 +9,26 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from drivers.config.csv_files import write_csv
+from hal.errors import BadInput
 from hal.files import StrPath
+from hal.names import suggest
 from hal.runtime.plan import format_indices
 from sim.result import Interval, versions
 from sim.sweeps.measures import Measure
 from sim.sweeps.points import Outcome
-from sim.wording import flow_text, format_interval
+from sim.wording import counted, flow_text, format_interval
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Alternative:
-    """One combination of the varied values."""
+    """One combination of a sweep's varied values, and how it fared."""
 
     number: int
     """Counted from 1."""
     settings: Mapping[str, Any]
+    """The value of each varied key. As `overrides`, they make `simulate` run this alternative."""
     outcomes: Mapping[int, Outcome]
-    """By seed."""
+    """Internal: by seed."""
 
     @property
     def errors(self) -> dict[int, str]:
@@ -34,7 +37,7 @@ class Alternative:
 
     @property
     def unmet(self) -> dict[str, int]:
-        """The expectations that it broke, and with how many seeds."""
+        """The expectations that it broke, each as "NAME.METRIC", and with how many seeds."""
         return dict(Counter(name for each in self.outcomes.values() for name in each.unmet))
 
     @property
@@ -44,10 +47,13 @@ class Alternative:
 
     @property
     def shown_settings(self) -> list[str]:
+        """Internal: the values as text."""
         return [v if isinstance(v, str) else flow_text(v) for v in self.settings.values()]
 
     def label(self, keys: slice = slice(None)) -> str:
-        """The values in a line. One that says nothing alone comes with its key, as `cores 2`."""
+        """Internal: the values in a line. A bare number comes with its key, as `cores 2`."""
+        if not self.settings:
+            return "as written"
         pairs = list(zip(self.settings.items(), self.shown_settings, strict=True))[keys]
         return ", ".join(
             f"{key.rpartition('.')[2]} {text}" if isinstance(value, int | float) else text
@@ -56,7 +62,7 @@ class Alternative:
 
     @property
     def shortfall(self) -> str:
-        """Why it did not pass."""
+        """Internal: why it did not pass."""
         counts = self.unmet | ({"did not run": len(self.errors)} if self.errors else {})
         seeds = len(self.outcomes)
         return ", ".join(
@@ -65,15 +71,19 @@ class Alternative:
         )
 
     def values(self, name: str, metric: str) -> dict[int, float | None]:
-        """Any metric of a stream or device, for each seed that ran."""
-        return {
-            seed: outcome.figures.get(name, {}).get(metric)
-            for seed, outcome in self.outcomes.items()
-            if outcome.error is None
-        }
+        """Any metric of a stream or device, by seed, for the seeds that ran."""
+        figures = next((each.figures for each in self.outcomes.values() if each.figures), None)
+        if figures and name not in figures:
+            raise BadInput(f"unknown stream or device `{name}`", hint=suggest(name, figures))
+        if figures and metric not in figures[name]:
+            raise BadInput(f"unknown metric `{metric}`", hint=suggest(metric, figures[name]))
+        return _values(self, name, metric)
+
+    def __repr__(self) -> str:
+        return f"<Alternative {self.number} ({self.label()}): {self.shortfall or 'passed'}>"
 
 
-class Estimate(NamedTuple):
+class Mean(NamedTuple):
     """A mean over seeds. One seed gives no interval, and a seed without a value gives no mean."""
 
     mean: float | None = None
@@ -81,7 +91,7 @@ class Estimate(NamedTuple):
     high: float | None = None
 
     @classmethod
-    def of(cls, values: Sequence[float | None]) -> Estimate:
+    def of(cls, values: Sequence[float | None]) -> Mean:
         present = [value for value in values if value is not None]
         if not present or len(present) < len(values):
             return cls()
@@ -100,25 +110,33 @@ class Estimate(NamedTuple):
 
 class Comparison(NamedTuple):
     alternative: Alternative
-    value: Estimate
-    difference: Estimate
+    value: Mean
+    difference: Mean
     """From the first alternative, paired by seed."""
 
 
 @dataclass(frozen=True, repr=False)
 class SweepResult:
+    """What `sweep` gives back."""
+
     name: str
+    """That of the scenario."""
     description: str
+    """That of the scenario."""
     seeds: Sequence[int]
+    """Every alternative ran with each of these."""
     alternatives: Sequence[Alternative]
-    measures: Sequence[Measure]
-    has_expectations: bool
+    """The last key varies fastest."""
     reused: int
     """How many points came from the cache."""
+    measures: Sequence[Measure]
+    """Internal: what is compared."""
+    has_expectations: bool
+    """Internal: without any, passing says nothing."""
 
     @property
     def keys(self) -> list[str]:
-        """The varied keys."""
+        """Internal: the varied keys."""
         return list(self.alternatives[0].settings)
 
     @property
@@ -129,11 +147,18 @@ class SweepResult:
 
     @property
     def warnings(self) -> list[str]:
-        return self._grouped({a.number: _warnings_of(a) for a in self.alternatives})
+        """Those of the runs. One that only some alternatives gave starts with their numbers."""
+        holders = _holders({each.number: _warnings_of(each) for each in self.alternatives})
+        return [
+            text
+            if len(numbers) == len(self.alternatives)
+            else f"{_numbered('alternative', numbers)}: {text}"
+            for text, numbers in holders.items()
+        ]
 
     @property
     def failures(self) -> list[str]:
-        """The failed points, in words."""
+        """Internal: the failed points, in words."""
         return [
             f"alternative {alternative.number}, {_numbered('seed', seeds)}: {error}"
             for alternative in self.alternatives
@@ -142,10 +167,16 @@ class SweepResult:
 
     @cached_property
     def comparisons(self) -> dict[Measure, list[Comparison]]:
+        """Internal: the table, by measure."""
         return {m: [self._compare(each, m) for each in self.alternatives] for m in self.measures}
 
+    def is_level(self, measure: Measure) -> bool:
+        """Internal: whether there are several alternatives, and no seed tells any two apart."""
+        first, *rest = (_values(each, measure.name, measure.metric) for each in self.alternatives)
+        return bool(rest) and all(values == first for values in rest)
+
     def rows(self) -> list[dict[str, Any]]:
-        """A tidy table, with a row for each measure of each alternative. Intervals are 95%."""
+        """A tidy table, with a row for each metric of each alternative. Intervals are 95%."""
         return [
             {
                 "alternative": alternative.number,
@@ -165,6 +196,7 @@ class SweepResult:
         ]
 
     def to_json(self) -> dict[str, Any]:
+        """What `nnhal sweep --json` prints."""
         return {
             "format": 1,
             "passed": self.passed,
@@ -176,7 +208,7 @@ class SweepResult:
         }
 
     def write_csv(self, path: StrPath) -> None:
-        """Write `rows()`."""
+        """Write `rows()` as a CSV file."""
         rows = self.rows()
         cells = (
             [flow_text(cell) if isinstance(cell, list | dict) else cell for cell in row.values()]
@@ -185,19 +217,21 @@ class SweepResult:
         write_csv(path, list(rows[0]), cells)
 
     def __repr__(self) -> str:
-        size = f"{len(self.alternatives)} alternatives, {len(self.seeds)} seeds"
+        size = (
+            f"{counted(len(self.alternatives), 'alternative')}, {counted(len(self.seeds), 'seed')}"
+        )
         return f"<SweepResult of {self.name!r}: {size}>"
 
     def _compare(self, alternative: Alternative, measure: Measure) -> Comparison:
         first = self.alternatives[0]
-        own, base = (each.values(measure.name, measure.metric) for each in (alternative, first))
+        own, base = (_values(each, measure.name, measure.metric) for each in (alternative, first))
         pairs = [(own[seed], base[seed]) for seed in own if seed in base]
         differences = [None if a is None or b is None else a - b for a, b in pairs]
-        difference = Estimate() if alternative is first else Estimate.of(differences)
-        return Comparison(alternative, Estimate.of(list(own.values())), difference)
+        difference = Mean() if alternative is first else Mean.of(differences)
+        return Comparison(alternative, Mean.of(list(own.values())), difference)
 
     def _describe(self, alternative: Alternative) -> dict[str, Any]:
-        by_seed = {str(m): alternative.values(m.name, m.metric) for m in self.measures}
+        by_seed = {str(m): _values(alternative, m.name, m.metric) for m in self.measures}
         return {
             "alternative": alternative.number,
             "settings": dict(alternative.settings),
@@ -207,13 +241,14 @@ class SweepResult:
             "values": {key: [v.get(seed) for seed in self.seeds] for key, v in by_seed.items()},
         }
 
-    def _grouped(self, messages: Mapping[int, Sequence[str]]) -> list[str]:
-        return [
-            text
-            if len(numbers) == len(messages)
-            else f"{_numbered('alternative', numbers)}: {text}"
-            for text, numbers in _holders(messages).items()
-        ]
+
+def _values(alternative: Alternative, name: str, metric: str) -> dict[int, float | None]:
+    """None also where only other alternatives have the stream or device."""
+    return {
+        seed: outcome.figures.get(name, {}).get(metric)
+        for seed, outcome in alternative.outcomes.items()
+        if outcome.error is None
+    }
 
 
 def _warnings_of(alternative: Alternative) -> list[str]:

@@ -27,8 +27,9 @@ def sweep(
     vary: Mapping[str, Sequence[Any]],
     *,
     seeds: int | None = None,
+    seed: int | None = None,
     overrides: Mapping[str, Any] | None = None,
-    metrics: Sequence[str] = (),
+    metrics: str | Sequence[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
     cache: StrPath | None = None,
@@ -37,41 +38,44 @@ def sweep(
 ) -> SweepResult:
     """Run every combination of the values in `vary`, each with the same seeds.
 
-    Keys are paths, as for `overrides`, in which `*` stands for every stream or device. `seeds`
-    count up from the scenario's own; by default there are as many as its `replications`, or five.
+    Keys are paths, as for `overrides`, in which `*` stands for every stream or device. `seeds` is
+    how many, by default the scenario's `replications` or five, and they count up from `seed`.
     `metrics` are named as "p99" or "camera.p99". Points run in `workers` local processes, or on the
-    Dask cluster whose `scheduler` is given. Those already in the `cache` folder are not run again.
+    Dask cluster at the address `scheduler`. Those already in the `cache` folder are not run again.
+    The rest is as for `simulate`.
     """
-    if workers is not None and (workers < 1 or scheduler is not None):
-        problem = "should be at least 1" if workers < 1 else "is for the cluster to decide"
-        raise BadInput(f"the number of workers {problem}")
-    grid = build_grid(scenario, vary, overrides or {}, seeds, allow_code=allow_code)
+    if workers is not None and scheduler is not None:
+        raise BadInput("the number of workers is for the cluster to decide")
+    if workers is not None and workers < 1:
+        raise BadInput("the number of workers should be at least 1")
+    settings = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
+    grid = build_grid(scenario, vary, settings, seeds, allow_code=allow_code)
     valid = [variant for variant in grid.variants if isinstance(variant, Variant)]
     asked = [metrics] if isinstance(metrics, str) else metrics
     measures = choose_measures([variant.scenario for variant in valid], asked)
 
     installed = versions()
-
-    def point(v: Variant, seed: int) -> Point:
-        return Point(v.document, v.references, v.allow_code, v.fingerprint, seed, installed)
-
-    def outcome(variant: Variant | BadInput, seed: int) -> Outcome:
-        if isinstance(variant, BadInput):
-            return Outcome(error=explain(variant))
-        return outcomes[point(variant, seed).key]
-
-    points = [point(variant, seed) for variant in valid for seed in grid.seeds]
+    points = [variant.point(each, installed) for variant in valid for each in grid.seeds]
     store = None if cache is None else Cache(cache)
     outcomes, reused = _run(points, store, workers, scheduler, progress or (lambda *_: None))
-    alternatives = [
-        Alternative(number, settings, {seed: outcome(variant, seed) for seed in grid.seeds})
-        for number, (settings, variant) in enumerate(
-            zip(grid.settings, grid.variants, strict=True), 1
-        )
-    ]
-    name, description = valid[0].name, valid[0].scenario.description
-    expects = any(variant.scenario.expectations() for variant in valid)
-    result = SweepResult(name, description, grid.seeds, alternatives, measures, expects, reused)
+
+    def outcomes_of(variant: Variant | BadInput) -> dict[int, Outcome]:
+        if isinstance(variant, BadInput):
+            return dict.fromkeys(grid.seeds, Outcome(error=explain(variant)))
+        return {each: outcomes[variant.point(each, installed).key] for each in grid.seeds}
+
+    result = SweepResult(
+        name=valid[0].name,
+        description=valid[0].scenario.description,
+        seeds=grid.seeds,
+        alternatives=[
+            Alternative(index + 1, grid.settings[index], outcomes_of(variant))
+            for index, variant in enumerate(grid.variants)
+        ],
+        reused=reused,
+        measures=measures,
+        has_expectations=any(variant.scenario.expectations() for variant in valid),
+    )
     for message in (*result.warnings, *result.failures):
         warnings.warn(message, HalWarning, stacklevel=2)
     return result

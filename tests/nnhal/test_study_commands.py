@@ -24,7 +24,7 @@ def test_a_sweep_prints_writes_and_then_resumes(cli, tmp_path):
     arguments += ["--vary", "streams.s.devices=[npu, dsp],[npu, cpu]", "--seeds=2"]
 
     first = cli(*arguments, "--csv=table.csv", "--html=page.html")
-    again = cli(*arguments, "--metric=fell_back")
+    again = cli(*arguments, "--metric=p50", "--metric=mean")
 
     assert first.status == 0
     assert "1 next [npu, dsp] pass" in lines(first.stdout)
@@ -33,7 +33,8 @@ def test_a_sweep_prints_writes_and_then_resumes(cli, tmp_path):
     assert '2,next,"[npu, cpu]",s,p99,ms,2,8.0,8.0,8.0,4.0' in (tmp_path / "table.csv").read_text()
     assert "met every expectation" in (tmp_path / "page.html").read_text()
     assert "8 points from the cache" in again.stdout
-    assert "s.fell_back 1 next, [npu, dsp] 30 -" in lines(again.stdout)
+    assert "s.p50 all alike 2 ms" in lines(again.stdout)
+    assert "s.mean 1 next, [npu, dsp] 2.6 ms -" in lines(again.stdout)
 
 
 @pytest.mark.slow
@@ -56,6 +57,8 @@ def test_a_sweep_in_which_no_alternative_passes_exits_with_1(cli, tmp_path):
         (["--vary=duration=1s,{"], "not valid YAML"),
         (["--vary=duration=1s,2"], "--vary: duration"),
         (["--cache=outage.yaml"], "cannot make the cache folder"),
+        (["--vary=streams.s.devices=npu,tpu"], "unknown device `tpu`"),
+        (["--vary=duration=1s,2s", "--csv=outage.yaml"], "the scenario reads this file"),
         (["--html=missing/page.html"], "cannot write the file"),
     ],
 )
@@ -72,7 +75,14 @@ def test_explore_lists_findings_with_their_faults_and_exits_with_1(cli):
     assert outcome.status == 1
     assert "faults: [{device: npu, kind: wrong_output, call: execute, nth: 1}]" in outcome.stdout
     assert "Pairs that fail only together" in outcome.stdout
-    assert "Pairs that contain a single that fails" in outcome.stdout
+
+
+def test_explore_shows_one_finding_for_those_that_do_the_same_harm(cli):
+    arguments = ["explore", "outage.yaml", "--kinds=error,offline", "--set=duration=50ms"]
+    arguments += ["--set=streams.s.fallback=none", "--set=expect=null", "--pairs=0"]
+
+    assert cli(*arguments).stdout.count("likewise offline") == 2
+    assert cli(*arguments, "--all").stdout.count("faults: [") == 4
 
 
 def test_explore_exits_with_0_if_nothing_does_harm(cli):

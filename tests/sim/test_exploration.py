@@ -17,8 +17,8 @@ def two_devices(**keys):
     return short(stream(devices=["npu", "dsp"], fallback="next"), **keys)
 
 
-def places(exploration, cause):
-    return [finding.places for finding in exploration.findings if finding.cause == cause]
+def pair_places(exploration):
+    return [tuple(finding.places) for finding in exploration.findings if len(finding.faults) == 2]
 
 
 def test_without_a_fallback_every_kind_but_a_slowdown_does_harm_at_a_step():
@@ -30,8 +30,8 @@ def test_without_a_fallback_every_kind_but_a_slowdown_does_harm_at_a_step():
         if f.faults[0]["call"] == "execute"
     }
     losing = ("error", "hang", "busy", "offline", "crash", "absent")
-    assert harm == {"wrong_output": "spoiled", **dict.fromkeys(losing, "lost")}
-    assert found.singles == 7 + 8
+    assert harm == dict.fromkeys(losing, "lost")
+    assert found.singles == 7 + 7
 
 
 def test_each_preparation_and_step_of_each_stream_is_struck():
@@ -50,26 +50,26 @@ def test_each_preparation_and_step_of_each_stream_is_struck():
 def test_a_fault_on_the_fallback_fails_only_together_with_the_first():
     found = explore(short(stream(fallback="cpu")), kinds=["error"])
 
-    assert not places(found, "single")
+    assert len(pair_places(found)) == len(found.findings)
     assert (
         "npu executing operations 0-2 of s",
         "cpu executing operations 0-2 of s",
-    ) in places(found, "together")
+    ) in pair_places(found)
     assert found.untried_pairs == 0
 
 
 def test_a_device_is_struck_again_as_it_recovers():
     plan = two_devices(expect={"s": {"fell_back": {"max": 2}}})
 
-    found = explore(plan, kinds=["crash"], devices=["npu"])
+    found = explore(plan, kinds="crash", devices="NPU")
 
     assert (
         "npu executing operations 0-2 of s",
         "npu preparing again after its restart",
-    ) in places(found, "together")
+    ) in pair_places(found)
 
 
-def test_every_finding_is_reproduced_by_its_line_and_has_the_right_cause():
+def test_every_finding_is_reproduced_by_its_line_and_needs_all_its_faults():
     plan = two_devices(expect={"s": {"failed": {"max": 0}, "max": {"max": "15 ms"}}})
 
     def fails(faults):
@@ -77,16 +77,17 @@ def test_every_finding_is_reproduced_by_its_line_and_has_the_right_cause():
 
     found = explore(plan, kinds=["slowdown", "offline"])
 
-    assert {finding.cause for finding in found.findings} == {
-        "single",
-        "together",
-        "contains_single",
-    }
+    assert {len(finding.faults) for finding in found.findings} == {1, 2}
     with pytest.warns(HalWarning, match="never fired"):
         for finding in found.findings:
             faults = parse_yaml(finding.yaml, "line").plain()["faults"]
             assert fails(faults)
-            assert any(fails([each]) for each in faults) == (finding.cause != "together")
+            assert len(faults) == 1 or not any(fails([each]) for each in faults)
+
+
+def test_a_scenario_that_survives_every_fault_passes_unless_wrong_outputs_are_asked_for():
+    assert explore(two_devices(), pairs=0).passed
+    assert not explore(two_devices(), kinds="error, wrong_output", pairs=0).passed
 
 
 def test_a_hang_without_a_watchdog_is_a_finding():
@@ -101,7 +102,7 @@ def test_what_is_wrong_without_faults_is_not_blamed_on_them():
     with pytest.warns(HalWarning, match="not met even without faults"):
         found = explore(overloaded, kinds=["wrong_output"], pairs=0)
 
-    assert [problem.kind for f in found.findings for problem in f.problems] == ["spoiled"]
+    assert [problem.kind for f in found.findings for problem in f.problems] == ["wrong_output"]
 
 
 def test_steps_are_struck_after_the_warm_up_and_in_place_of_the_scenarios_faults():
@@ -135,7 +136,7 @@ def test_mistakes_are_refused(keys, message):
 
 
 def test_too_much_work_is_refused(monkeypatch):
-    monkeypatch.setattr("sim.exploration.exploring.MAX_EXPLORED_REQUESTS", 219)
+    monkeypatch.setattr("sim.exploration.exploring.MAX_EXPLORED_REQUESTS", 209)
 
-    with pytest.raises(BadInput, match="22 runs of 10 requests; the limit is 219"):
+    with pytest.raises(BadInput, match="21 runs of 10 requests; the limit is 209"):
         explore(two_devices())

@@ -17,6 +17,7 @@ from tests.support.networks import (
     varied_networks,
     write_layer_list,
 )
+from tests.support.scenarios import run
 from tests.support.shared import shared
 
 
@@ -125,6 +126,15 @@ def test_the_saved_device_predicts_as_the_fit_does_and_names_no_network(calibrat
     calibration.save(tmp_path / "device.yaml")
     assert read_device(tmp_path / "device.yaml").latency == calibration.latency
     assert "net1" not in (tmp_path / "device.yaml").read_text()
+
+
+def test_only_what_no_measurement_depends_on_counts_as_assumed(calibration, tmp_path):
+    (tmp_path / "base.yaml").write_text("power: {active: 1 W}\nmeasured: [power]")
+    replace(calibration, extends=tmp_path / "base.yaml").save(tmp_path / "chip.yaml")
+
+    assumed = run(npu={"extends": tmp_path / "chip.yaml"}).assumed["npu"]
+
+    assert set(assumed) == {f"latency.{term}" for term in calibration.provenance.assumed}
 
 
 def test_a_prior_device_supplies_what_was_not_measured(measurements, tmp_path):

@@ -139,7 +139,7 @@ def test_names_stay_text_and_pages_fit_a_phone_in_a_browser(page):
     hostile["expect"] = {MARKUP: {"failed": {"max": 0}}}
     vary = {"description": NAMES, "devices.dsp.cores": [1, 2, 3]}
     with warnings.catch_warnings(action="ignore"):
-        swept = sweep(hostile, vary, seeds=2, workers=1, metrics=["failed"])
+        swept = sweep(hostile, vary, seeds=2, workers=1, metrics=["failed", "p99"])
         pages = [page(simulate(hostile)), page(swept)]
     views = [(each, width) for each in pages for width in (360, 1200)]
 

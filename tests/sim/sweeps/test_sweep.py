@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from hal.errors import BadInput, HalWarning
-from sim import simulate, sweep
+from sim import Wait, simulate, sweep
 from sim.sweeps.grid import build_grid
 from tests.support.scenarios import device, fault, scenario, stream
 
@@ -46,6 +46,11 @@ def test_pairing_shows_a_difference_that_the_intervals_alone_would_hide(swept):
     assert slower["difference_low"] > 0
     assert arrivals["low"] < arrivals["high"]
     assert (arrivals["difference_low"], arrivals["difference_high"]) == (0, 0)
+
+
+def test_a_misspelt_metric_is_not_taken_for_an_empty_sample(swept):
+    with pytest.raises(BadInput, match="unknown metric `p98`"):
+        swept.alternatives[0].values("s", "p98")
 
 
 def test_the_number_of_workers_changes_nothing(swept):
@@ -105,6 +110,11 @@ def test_seeds_are_listed_counted_or_taken_from_the_scenario():
     assert grid({}).seeds == [0, 1, 2, 3, 4]
 
 
+class Idle:
+    def decide(self, step, now_ns, devices):
+        return Wait()
+
+
 @pytest.mark.parametrize(
     ("vary", "keys", "message"),
     [
@@ -119,6 +129,10 @@ def test_seeds_are_listed_counted_or_taken_from_the_scenario():
         ({"seed": [1]}, {"seeds": 2}, "varied too"),
         ({"duration": ["1 s"]}, {"overrides": {"duration": "2 s"}}, "both set and varied"),
         ({}, {"seeds": 0}, "at least 1"),
+        ({}, {"seeds": [1, 2]}, "should be a whole number"),
+        (["duration"], {}, "should map key paths"),
+        ({"seed": [1]}, {"seed": 2}, "both set and varied"),
+        ({}, {"overrides": {"scheduler": Idle()}}, "a Python object cannot reach"),
         ({}, {"workers": 0}, "at least 1"),
         ({}, {"metrics": ["p98"]}, "unknown metric `p98`"),
         ({}, {"scheduler": " "}, "address is empty"),
