@@ -97,6 +97,8 @@ class Latency(Record):
 
     def switch_ns(self, work: Work) -> float:
         """The time to bring the work's weights back on chip after another model has run."""
+        if not self.on_chip_memory:
+            return 0
         return _time_ns(min(self.weight_bytes(work), self.on_chip_memory), self.weight_bandwidth)
 
     def rate(self, precision: Precision, kind: OperationClass) -> float | None:

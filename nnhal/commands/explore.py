@@ -21,7 +21,7 @@ PairsOption = Annotated[
     int | None,
     typer.Option(
         metavar="N",
-        help="The most pairs to try: by default 500, or fewer if the scenario is large.",
+        help="The most pairs to try: by default 100, or fewer if the scenario is large.",
     ),
 ]
 

@@ -31,9 +31,7 @@ SeedsOption = Annotated[
 ]
 MetricOption = Annotated[
     list[str] | None,
-    typer.Option(
-        "--metric", metavar="METRIC", help="What to compare, as `p99` or `camera.p99`. Repeatable."
-    ),
+    typer.Option("--metric", metavar="A,B,...", help="What to compare, as `p99` or `camera.p99`."),
 ]
 CsvOption = Annotated[
     Path | None,
@@ -77,6 +75,8 @@ def sweep(
     from nnhal.study_tables import print_sweep
 
     axes, overrides = _parse_axes(vary or []), parse_overrides(settings, seed)
+    if csv and html and csv.resolve() == html.resolve():
+        raise typer.BadParameter("--csv and --html name the same file")
     if outputs := [path for path in (csv, html) if path]:
         _spare_inputs(
             scenario, overrides | {key: values[0] for key, values in axes.items()}, outputs
@@ -87,7 +87,7 @@ def sweep(
             axes,
             seeds=seeds,
             overrides=overrides,
-            metrics=metrics or (),
+            metrics=",".join(metrics) if metrics else (),
             workers=workers,
             scheduler=scheduler,
             cache=None if no_cache else cache,

@@ -26,7 +26,7 @@ MAX_EXPLORED_REQUESTS = 20_000_000
 
 # No fallback can notice a wrong output, so that kind would be a finding in every scenario.
 _DEFAULT_KINDS = frozenset(FaultKind) - {FaultKind.WRONG_OUTPUT}
-_DEFAULT_PAIRS = 500
+_DEFAULT_PAIRS = 100
 _REQUESTS_FOR_PAIRS = 600_000
 _REQUESTS_AN_OPERATION = 20
 """Planning one operation takes about as long as simulating this many requests."""
@@ -54,7 +54,7 @@ def explore(
     Each of `kinds` strikes each preparation and step on `devices`, in place of the scenario's own
     `faults`. By default these are all devices, and all kinds but `wrong_output`. After a fault that
     does no harm, a second strikes what follows, fallbacks included. `pairs` is the most that are
-    tried: by default 500, or fewer if the scenario is large. The rest is as for `simulate`.
+    tried: by default 100, or fewer if the scenario is large. The rest is as for `simulate`.
     """
     if pairs is not None and pairs < 0:
         raise BadInput("the number of pairs cannot be negative")

@@ -58,6 +58,7 @@ class Axis:
     def linear(cls, low: float, high: float, show: Callable[[float], str], parts: int = 5) -> Axis:
         high = high if high > low else low + (abs(low) or 1)
         values = MaxNLocator(parts, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+        # Adding zero turns -0 into 0.
         return cls(low, high, {value + 0: show(value + 0) for value in values})
 
     @classmethod

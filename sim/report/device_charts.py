@@ -16,13 +16,15 @@ from sim.report.timeline import Timeline
 _SHARES = Axis(0, 1, {0: "0", 0.5: "50%", 1: "100%"})
 _STEPS_A_BAR = 8
 """With fewer, the bars would show where their edges fall rather than the load."""
+_LEAST_SAMPLES_A_BAR, _MOST_SAMPLES_A_BAR = 2, 8
 
 
 def activity(name: str, samples: Sequence[Sample], timeline: Timeline) -> list[Chart]:
     times_ns = np.array([sample.time_ns for sample in samples])
     busy_ns = np.array([sample.busy_ns for sample in samples])
     samples_a_step = np.count_nonzero(np.diff(busy_ns)) / max(samples[-1].steps, 1)
-    samples_a_bar = min(max(round(_STEPS_A_BAR * samples_a_step), 2), _STEPS_A_BAR)
+    wanted = round(_STEPS_A_BAR * samples_a_step)
+    samples_a_bar = min(max(wanted, _LEAST_SAMPLES_A_BAR), _MOST_SAMPLES_A_BAR)
     edges = [*range(0, len(samples) - 1, samples_a_bar), len(samples) - 1]
     shares = np.diff(busy_ns[edges]) / np.diff(times_ns[edges])
     busy = timeline.chart("busy", _SHARES, [name])

@@ -79,6 +79,7 @@ def _percentiles(sorted_ns: Column, axis: Axis, deadline_ns: int | None) -> Char
     nines = max(math.log10(count), 1)
     labels = {n: f"p{100 - 100 / 10**n:.8g}" for n in (math.log10(2), 1, 2, 3, 4, 5, 6, 7)}
     if nines > 4.5:
+        # The long labels would collide.
         labels = {n: label for n, label in labels.items() if n in (1, 2, 3, 5, 7)}
     chart = Chart("latency by percentile", Axis(0, nines, labels), axis)
     x = np.linspace(0, 1, 300)
@@ -101,8 +102,11 @@ def _latency_axis(latency_ns: Column, deadline_ns: int | None) -> Axis:
 
 
 def _duration(time_ns: float) -> str:
-    size, unit = (1e9, "s") if time_ns >= 1e9 else (1e6, "ms") if time_ns >= 1e5 else (1e3, "µs")
-    return f"{time_ns / size:g} {unit}"
+    if time_ns >= 1e9:
+        return f"{time_ns / 1e9:g} s"
+    if time_ns >= 1e5:
+        return f"{time_ns / 1e6:g} ms"
+    return f"{time_ns / 1e3:g} µs"
 
 
 def _dots(chart: Chart, x: NDArray[np.float64], y: NDArray[np.float64], key: Key) -> None:

@@ -15,6 +15,7 @@ from sim.result import SimulationResult
 _COLUMNS = 400
 _MOST_SHADES = 6
 _WARM_UP = Key("warm-up, not counted", "#a08c5a26", "area")
+_OTHER_FAULTS = Key("other faults", "#55555530", "area")
 _FAULT_COLOURS = {
     FaultKind.SLOWDOWN: "#e6c20040",
     FaultKind.WRONG_OUTPUT: "#009e7333",
@@ -32,11 +33,11 @@ class Timeline:
         scenario = result.study.scenario
         self.axis = _time_axis(scenario.duration)
         self._warm_up = self.covered([(0, scenario.warm_up)] if scenario.warm_up else [])
-        self._faults = {
-            (device, kind): self.covered([w[:2] for w in windows if w.kind is kind])
-            for device, windows in result.faults.items()
-            for kind in sorted({window.kind for window in windows})
-        }
+        self._faults: dict[tuple[str, FaultKind], list[tuple[float, float]]] = {}
+        for device, windows in result.faults.items():
+            for kind in sorted({window.kind for window in windows}):
+                spans_ns = [(each.start_ns, each.end_ns) for each in windows if each.kind is kind]
+                self._faults[device, kind] = self.covered(spans_ns)
 
     def chart(self, title: str, y: Axis, devices: Iterable[str]) -> Chart:
         """A chart over time, shaded where those devices had faults."""
@@ -48,7 +49,7 @@ class Timeline:
             chart.bands(self._faults[device, kind], key)
         rest = sorted({span for other in shown[_MOST_SHADES:] for span in self._faults[other]})
         spans_ns = [(start * self.axis.high, end * self.axis.high) for start, end in rest]
-        chart.bands(self.covered(spans_ns), Key("other faults", "#55555530", "area"))
+        chart.bands(self.covered(spans_ns), _OTHER_FAULTS)
         return chart
 
     def covered(self, spans_ns: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:

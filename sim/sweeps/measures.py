@@ -32,6 +32,10 @@ class Measure(NamedTuple):
     def unit_name(self) -> str:
         return _UNIT_NAMES[self.unit]
 
+    def is_called(self, text: str) -> bool:
+        """By its metric alone or with its name, in any letter case."""
+        return text.strip().casefold() in (self.metric.casefold(), str(self).casefold())
+
     def __str__(self) -> str:
         return f"{self.name}.{self.metric}"
 
@@ -43,7 +47,7 @@ def choose_measures(scenarios: Sequence[Scenario], asked: Sequence[str]) -> list
         return [known[pair] for pair in dict.fromkeys(_defaults(scenarios[0]))]
     chosen = []
     for text in asked:
-        matches = [measure for measure in known.values() if text in (str(measure), measure.metric)]
+        matches = [measure for measure in known.values() if measure.is_called(text)]
         if not matches:
             names = dict.fromkeys(str(m) if "." in text else m.metric for m in known.values())
             raise BadInput(f"unknown metric `{text}`", hint=suggest(text, names))

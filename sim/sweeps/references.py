@@ -98,7 +98,9 @@ def _code(study: Study, key: tuple[str, ...]) -> Reference | None:
     if place.endswith(".py"):
         folder, script = (mention.folder / place).parent, Path(place).name
     else:
-        folder, script = (mention.folder if key[0] == "devices" else Path()), f"{place}.py"
+        # A driver's module is looked for beside its file, and a policy's in the working folder.
+        folder = mention.folder if key[0] == "devices" else Path()
+        script = f"{place}.py"
         if not (folder / script).is_file():
             return Reference(key, _digest(spec, _installed(place)))
     reference = Reference(key, "", folder, _with_neighbours(folder, script), f"{script}:{name}")
@@ -120,8 +122,10 @@ def _installed(module: str) -> Parcel:
     """The source of an installed module, found without importing it or its parents."""
     top, *below = module.split(".")
     found = importlib.util.find_spec(top) if top.isidentifier() else None
-    paths = [Path(found.origin)] if found and found.origin and not below else []
-    for place in (found and found.submodule_search_locations) or ():
+    if found is None:
+        return {}
+    paths = [Path(found.origin)] if found.origin and not below else []
+    for place in found.submodule_search_locations or ():
         inner = Path(place, *below)
         paths += [inner.with_suffix(".py"), inner / "__init__.py"]
     return {path.name: _read(path) for path in paths if path.is_file()}

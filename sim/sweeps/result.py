@@ -233,7 +233,7 @@ class SweepResult:
     def _describe(self, alternative: Alternative) -> dict[str, Any]:
         by_seed = {str(m): _values(alternative, m.name, m.metric) for m in self.measures}
         return {
-            "alternative": alternative.number,
+            "number": alternative.number,
             "settings": dict(alternative.settings),
             "passed": alternative.passed,
             "unmet": alternative.unmet,

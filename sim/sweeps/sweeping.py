@@ -51,7 +51,7 @@ def sweep(
     settings = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
     grid = build_grid(scenario, vary, settings, seeds, allow_code=allow_code)
     valid = [variant for variant in grid.variants if isinstance(variant, Variant)]
-    asked = [metrics] if isinstance(metrics, str) else metrics
+    asked = metrics.split(",") if isinstance(metrics, str) else metrics
     measures = choose_measures([variant.scenario for variant in valid], asked)
 
     installed = versions()

@@ -24,7 +24,7 @@ def test_a_sweep_prints_writes_and_then_resumes(cli, tmp_path):
     arguments += ["--vary", "streams.s.devices=[npu, dsp],[npu, cpu]", "--seeds=2"]
 
     first = cli(*arguments, "--csv=table.csv", "--html=page.html")
-    again = cli(*arguments, "--metric=p50", "--metric=mean")
+    again = cli(*arguments, "--metric=p50,mean")
 
     assert first.status == 0
     assert "1 next [npu, dsp] pass" in lines(first.stdout)
@@ -59,6 +59,7 @@ def test_a_sweep_in_which_no_alternative_passes_exits_with_1(cli, tmp_path):
         (["--cache=outage.yaml"], "cannot make the cache folder"),
         (["--vary=streams.s.devices=npu,tpu"], "unknown device `tpu`"),
         (["--vary=duration=1s,2s", "--csv=outage.yaml"], "the scenario reads this file"),
+        (["--html=out", "--csv=out"], "name the same file"),
         (["--html=missing/page.html"], "cannot write the file"),
     ],
 )

@@ -81,7 +81,7 @@ def test_values_that_do_not_go_together_fail_alone_and_empty_samples_have_no_mea
     }
 
     with pytest.warns(HalWarning) as caught:
-        result = sweep(scenario(stream(fallback="none")), vary, seeds=1, metrics="p99", workers=1)
+        result = sweep(scenario(stream(fallback="none")), vary, seeds=1, metrics="P99", workers=1)
 
     assert [row["mean"] for row in result.rows()] == [2, None, 2, None, 2, None, None, None]
     assert [row["seeds"] for row in result.rows()] == [1] * 6 + [0] * 2
