@@ -117,9 +117,10 @@ def _explain(record: type[BaseModel], details: ErrorDetails) -> tuple[KeyPath, s
     expected = details["msg"].removeprefix("Input ")
     if details["type"] in _EXPECTED:
         expected = f"should be {_EXPECTED[details['type']]}"
-    is_format = details["type"] == "literal_error" and path[-1:] == ("format",)
-    hint = "a later format needs a later release of nnhal" if is_format else None
-    return path, f"{expected}, not {shown(details['input'])}", hint
+    found = details["input"]
+    is_later_format = path[-1:] == ("format",) and isinstance(found, int) and found > 1
+    hint = "a later format needs a later release of nnhal" if is_later_format else None
+    return path, f"{expected}, not {shown(found)}", hint
 
 
 def _hint_for_key(key: str, record: type[BaseModel]) -> str:
