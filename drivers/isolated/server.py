@@ -38,7 +38,7 @@ class Greeting(NamedTuple):
 
 
 class Server:
-    """Its public methods are the requests."""
+    """A request names one of its methods, which `answer` calls."""
 
     def __init__(self) -> None:
         self._driver: Driver
@@ -98,7 +98,7 @@ class Server:
             report_time=self._reported_ns.append,
         )
 
-    def _answer(self, request: wire.Request) -> bytes:
+    def answer(self, request: wire.Request) -> bytes:
         self._clock.advance_to(request.now_ns)
         for handle in request.released:
             del self._prepared[handle]
@@ -127,7 +127,7 @@ def serve(channel_descriptor: int, stack_descriptor: int) -> None:
         # A program that the driver starts must not hold the channel open after a crash.
         channel.set_inheritable(False)
         while True:
-            wire.send(channel, server._answer(pickle.loads(wire.receive(channel))))
+            wire.send(channel, server.answer(pickle.loads(wire.receive(channel))))
 
 
 def _decoded(call: bytes) -> Any:

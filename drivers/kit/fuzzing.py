@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle, islice
 
 from drivers.kit.arguments import Names, Progress, as_list, require_driver, type_labels
 from drivers.kit.blame import operation_names, shrink
@@ -13,7 +14,7 @@ from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.graphs import random_graph_case
 from drivers.kit.generation.recipes import USUAL_CASES
-from drivers.kit.generation.single import flavours_of, testable_operations
+from drivers.kit.generation.single import testable_operations
 from drivers.kit.outcomes import Outcome, Verdict
 from drivers.kit.running import claims, run_case
 from drivers.kit.series import Series, series_of
@@ -27,8 +28,6 @@ USUAL_TYPES = (
 )
 
 MAX_OPERATIONS = 64
-
-Pools = dict[Flavour, list[Declaration]]
 
 
 @dataclass(frozen=True)
@@ -92,17 +91,19 @@ def fuzz(
         raise BadInput(f"`graphs` must be at least 1, not {graphs}")
     if not 2 <= max_operations <= MAX_OPERATIONS:
         raise BadInput(f"`max_operations` must be from 2 to {MAX_OPERATIONS}, not {max_operations}")
-    pools = list(_claimed(driver, _operations(only, skip), types).items())
+    pools = _claimed(driver, _series_by_flavour(_operations(only, skip), types))
     fuzzing = Fuzzing()
-    for number in range(graphs if pools else 0):
-        flavour, operations = pools[number % len(pools)]
+    turns: Counter[Flavour] = Counter()
+    for number, (flavour, operations) in enumerate(islice(cycle(pools), graphs)):
         if progress:
             progress(number, graphs)
+        turn = turns[flavour]
+        turns[flavour] += 1
         try:
             case = random_graph_case(
                 f"fuzz/{seed}/{number}",
                 flavour,
-                number // len(pools),
+                turn,
                 seed,
                 operations,
                 lambda model: claims(model, driver),
@@ -132,20 +133,29 @@ def _operations(only: Names, skip: Names) -> list[Declaration]:
     raise BadInput("the filters leave no operation to use")
 
 
-def _claimed(driver: Driver, operations: Sequence[Declaration], types: Names) -> Pools:
-    """The operations that the driver takes, by type."""
-    known = {flavour.label for declaration in operations for flavour in flavours_of(declaration)}
-    labels = type_labels(types, known) or USUAL_TYPES
-    pools: Pools = {}
-    for declaration in operations:
-        for series in series_of(declaration, seed=0, exact=None):
-            if series.flavour.label in labels and _takes(driver, series):
-                pools.setdefault(series.flavour, []).append(declaration)
-    for pool in pools.values():
+def _series_by_flavour(
+    operations: Sequence[Declaration], types: Names
+) -> dict[Flavour, list[Series]]:
+    every = [s for declaration in operations for s in series_of(declaration, seed=0, exact=None)]
+    labels = type_labels(types, {series.flavour.label for series in every}) or USUAL_TYPES
+    columns = defaultdict(list)
+    for series in every:
+        if series.flavour.label in labels:
+            columns[series.flavour].append(series)
+    return columns
+
+
+def _claimed(
+    driver: Driver, columns: Mapping[Flavour, Sequence[Series]]
+) -> Iterator[tuple[Flavour, list[Declaration]]]:
+    """The operations that the driver takes in each type, asked for when that type's turn comes."""
+    for flavour, column in columns.items():
+        taken = [series.declaration for series in column if _takes(driver, series)]
         # Half of each graph is the layers that drivers fuse, however many others there are.
-        common = [declaration for declaration in pool if declaration.name in COMMON_OPERATIONS]
-        pool += common * (len(pool) // max(len(common), 1) - 1)
-    return pools
+        common = [declaration for declaration in taken if declaration.name in COMMON_OPERATIONS]
+        repeats = len(taken) // max(len(common), 1) - 1
+        if taken:
+            yield flavour, taken + common * repeats
 
 
 def _takes(driver: Driver, series: Series) -> bool:

@@ -65,8 +65,11 @@ def describe_mismatch(expected: Array, actual: Array, tolerance: Tolerance) -> s
         return None
     worst = tuple(int(index) for index in np.unravel_index(np.argmax(excess), excess.shape))
     needed = Tolerance(tolerance.atol + float(excess[worst]), tolerance.rtol)
+    remedy = f"{needed} would pass" if np.isfinite(needed.atol) else "none would pass"
+    if np.isnan(expected[worst]):
+        remedy = "an expected NaN never passes"
     return (
         f"{wrong:,} of {expected.size:,} elements are wrong; the worst, at {list(worst)}, "
         f"is {float(actual[worst]):.8g} where {float(expected[worst]):.8g} is expected\n"
-        f"the tolerance is {tolerance}; {needed if np.isfinite(needed.atol) else 'none'} would pass"
+        f"the tolerance is {tolerance}; {remedy}"
     )

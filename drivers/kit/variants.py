@@ -16,9 +16,7 @@ from hal.operand import Array
 def with_other_inputs(case: Case) -> Case | None:
     """The same model on its inputs' values in another order, if that is valid."""
     rolled = [None if value is None else _rolled(value) for value in case.inputs]
-    return _valid_case(case, case.model, rolled) or _valid_case(
-        case, case.model, [*rolled[:1], *case.inputs[1:]]
-    )
+    return _with_inputs(case, case.model, rolled)
 
 
 def with_other_weights(case: Case) -> Case | None:
@@ -47,10 +45,8 @@ def with_unknown_shapes(case: Case) -> list[Case]:
     except HalError:
         return []
     shorter = [x[:-1] if x is not None and x.ndim and len(x) > 1 else x for x in case.inputs]
-    smaller = _valid_case(case, model, shorter) or _valid_case(
-        case, model, [*shorter[:1], *case.inputs[1:]]
-    )
-    return [replace(case, model=model), *([smaller] if smaller else [])]
+    unsized, smaller = replace(case, model=model), _with_inputs(case, model, shorter)
+    return [unsized, smaller] if smaller else [unsized]
 
 
 def expecting(case: Case, outputs: Sequence[Array]) -> Case:
@@ -60,7 +56,14 @@ def expecting(case: Case, outputs: Sequence[Array]) -> Case:
 
 
 def _rolled(value: Array) -> Array:
+    # An odd shift, so that rows of an even length do not just change places.
     return np.roll(value, value.size // 2 | 1)
+
+
+def _with_inputs(case: Case, model: Model, inputs: Sequence[Array | None]) -> Case | None:
+    """A case on these inputs or, if that is invalid, on the first of them and the others' own."""
+    first_only = [*inputs[:1], *case.inputs[1:]]
+    return _valid_case(case, model, inputs) or _valid_case(case, model, first_only)
 
 
 def _valid_case(case: Case, model: Model, inputs: Sequence[Array | None]) -> Case | None:

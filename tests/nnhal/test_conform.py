@@ -27,12 +27,8 @@ def test_case_files_are_counted_as_passed_failed_and_unsupported(cli, tmp_path):
 
     assert counts(cli("conform", "cpu", "--cases", "two.json", "--json")) == (1, 1, 1, 0)
     assert counts(cli("conform", "dsp", "--cases", ".", "--json")) == (1, 0, 0, 2)
-    assert counts(cli("conform", "cpu", "--cases", ".", "--skip", "wrong", "--json")) == (
-        0,
-        1,
-        0,
-        0,
-    )
+    skipping = cli("conform", "cpu", "--cases", ".", "--skip", "wrong", "--json")
+    assert counts(skipping) == (0, 1, 0, 0)
 
 
 def test_models_that_validation_refuses_do_not_make_an_idle_driver_pass(cli):
@@ -70,12 +66,8 @@ def test_the_report_shows_failures_the_matrix_and_the_blame(cli):
 def test_failed_cases_are_saved_for_replay(cli):
     cli("conform", *WRONG_EXP, "--only", "EXP/float32/[01]", "--save", "failed.jsonl.gz")
 
-    assert counts(cli("conform", *WRONG_EXP, "--cases", "failed.jsonl.gz", "--json")) == (
-        1,
-        0,
-        2,
-        0,
-    )
+    replayed = cli("conform", *WRONG_EXP, "--cases", "failed.jsonl.gz", "--json")
+    assert counts(replayed) == (1, 0, 2, 0)
     assert counts(cli("conform", "cpu", "--cases", "failed.jsonl.gz", "--json")) == (0, 2, 0, 0)
 
 
@@ -149,3 +141,18 @@ def test_list_names_the_checks_without_running_them(cli):
     result = cli("conform", *WRONG_EXP, "--only", "EXP/float16/[01]", "--list")
 
     assert (result.status, result.stdout) == (0, "EXP/float16/0\nEXP/float16/1\n")
+
+
+def test_what_a_driver_prints_does_not_spoil_the_json(cli, tmp_path):
+    (tmp_path / "chatty.py").write_text("from drivers import CpuDriver\nprint('hello')")
+
+    result = cli("conform", "chatty.py:CpuDriver", "--in-process", "--only", "EXP/*/0", "--json")
+
+    assert (result.json["ok"], result.stderr) == (True, "hello\n")
+
+
+def test_a_model_in_the_place_of_the_driver_is_named(cli):
+    result = cli("compare", "cpu", "zoo:kws_int8")
+
+    assert (result.status, result.stdout) == (2, "")
+    assert "`zoo:kws_int8` is a model, not a driver" in result.stderr

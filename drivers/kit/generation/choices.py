@@ -19,7 +19,9 @@ SMALL = 400
 
 # On both sides of the widths of vectors and tiles.
 _AWKWARD_SIZES = (8, 9, 13, 16, 17, 19, 24, 31, 32, 33, 37, 64, 65, 67, 129, 131, 259)
+_PLAIN_EVERY = 3
 _ATTEMPTS_IN_TURN = 6
+"""After this many, the options whose turn it is may not go together, so any are taken."""
 
 
 class Unsuitable(Exception):
@@ -37,7 +39,7 @@ class Choices:
         self.number = number
         self.attempt = attempt
         self.elements = elements
-        self.plain = number % 3 == 0
+        self.plain = number % _PLAIN_EVERY == 0
         self.random = random.Random(f"{series}/{number}/{attempt}")
         self.arrays = np.random.default_rng(self.random.getrandbits(64))
         self._series = series
@@ -53,7 +55,10 @@ class Choices:
 
     def unless_plain(self, usual: T, *options: T) -> T:
         """`usual` in a plain case, and otherwise one of `options`."""
-        return usual if self.plain else self._in_turn(options, self.number - self.number // 3 - 1)
+        if self.plain:
+            return usual
+        plain_cases_so_far = self.number // _PLAIN_EVERY + 1
+        return self._in_turn(options, self.number - plain_cases_so_far)
 
     def flag(self) -> bool:
         return self.pick(False, True)
@@ -69,7 +74,10 @@ class Choices:
         """An axis, which unless the case is plain may count from the end."""
         self.require(rank > 0)
         axis: int = self.pick(*range(rank))
-        return axis - rank * self.unless_plain(0, 0, 1)
+        return self.maybe_from_end(axis, rank)
+
+    def maybe_from_end(self, axis: int, rank: int) -> int:
+        return axis - rank if self.unless_plain(False, False, True) else axis
 
     def divisor(self, size: int) -> int:
         """A divisor of `size`, and if possible a proper one."""
@@ -82,9 +90,11 @@ class Choices:
 
     def sizes(self, rank: int) -> Shape:
         """A shape of small sizes, which mostly differ, and often one that is awkward."""
-        sizes = self.random.sample(range(2, 8), rank) if rank <= 3 else None
-        sizes = sizes or [self.between(1, 2), *self.random.sample((2, 3, 4, 5), 3)][:rank]
-        sizes = [self.between(1, 2) for _ in range(rank - len(sizes))] + sizes
+        if rank <= 3:
+            sizes = self.random.sample(range(2, 8), rank)
+        else:
+            last_four = [self.between(1, 2), *self.random.sample((2, 3, 4, 5), 3)]
+            sizes = [self.between(1, 2) for _ in range(rank - 4)] + last_four
         if rank > 1 and self.chance(0.3):
             sizes[self.random.randrange(rank)] = 1
         if rank and (self.large or self.chance(0.6)):
@@ -100,6 +110,7 @@ class Choices:
             raise Unsuitable
 
     def _in_turn(self, options: Sequence[T], turn: int) -> T:
+        """Each question of a case has an order of its own, shuffled again for each round."""
         count = len(options)
         self._asked[count] += 1
         if self.attempt >= _ATTEMPTS_IN_TURN:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,6 +37,15 @@ class Flavour(NamedTuple):
     @property
     def is_half(self) -> bool:
         return self.relaxed or self.type is OperandType.TENSOR_FLOAT16
+
+
+class Style(TypedDict, total=False):
+    """The keywords of `Draw.tensor`."""
+
+    like: Operand | None
+    coarse: bool
+    lopsided: bool
+    bits: int
 
 
 class Draw(Choices):
@@ -97,7 +106,7 @@ class Draw(Choices):
         height, width = (min_side + self.between(0, 7) for _ in range(2))
         if self.large:
             height, width = self.between(17, 37), self.between(17, 70)
-        room = 4 * self.elements if not self.large else self.elements
+        room = self.elements if self.large else 4 * self.elements
         room //= batches * height * width
         channels = self.awkward_size(room) if self.flag() or self.large else self.between(1, 5)
         return batches, height, width, channels
@@ -110,7 +119,7 @@ class Draw(Choices):
         self.clamped = activation is not FusedActivation.NONE
         return activation
 
-    def main(self, shape: Shape, reach: float = 2, **style: Any) -> Operand:
+    def main(self, shape: Shape, reach: float = 2, **style: Unpack[Style]) -> Operand:
         """The main tensor, for an operation that takes any values."""
         if self.given:
             self.require(self.given.dims == tuple(shape))
@@ -132,7 +141,7 @@ class Draw(Choices):
     def rarely_feed(self, operand: Operand) -> Operand:
         return operand if self.plain else self.maybe_feed(operand, 0.15)
 
-    def partner(self, shape: Shape, reach: float = 2, **style: Any) -> Operand:
+    def partner(self, shape: Shape, reach: float = 2, **style: Unpack[Style]) -> Operand:
         """A further data tensor: an input, a constant or, in a graph, one that is already there."""
         fitting = [o for o in self.others if o.type is self.type and o.dims == tuple(shape)]
         if fitting and self.chance(0.7):
@@ -207,6 +216,7 @@ class Draw(Choices):
         if like:
             scale, zero_point = like.scale, like.zero_point
         else:
+            # The share of the range that is below zero.
             negative = self.pick(0.5, 0, *self.arrays.uniform(0.1, 0.9, 3), 1)
             span = 2 * reach * self.random.uniform(0.7, 1.3)
             scale, zero_point = quantization_for(self.type, -negative * span, (1 - negative) * span)
@@ -218,7 +228,8 @@ class Draw(Choices):
 
     def _integers(self, shape: Shape, bits: int) -> Operand:
         # Beyond 24 bits, a detour through float32 shows.
-        bits = min(self.pick(3, 10, bits), bits, 8 * self.dtype.itemsize * bits // 32)
+        for_this_width = bits * self.dtype.itemsize // 4
+        bits = min(self.pick(3, 10, bits), bits, for_this_width)
         low = 0 if self.dtype.kind == "u" else -(1 << bits) + 1
         return Operand(self.type, value=self.arrays.integers(low, 1 << bits, shape))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
@@ -20,30 +20,40 @@ _FIRST_GUESSES = 4
 
 def generic_arguments(draw: Draw) -> dict[str, Any]:
     annotations = get_type_hints(draw.declaration.rule)
-    shape = draw.shape()
-    # A function that gave NaN last time may be one that is only defined near zero, or above it.
-    if draw.is_float and draw.given is None and draw.attempt % 3:
-        x = draw.main_holding(draw.arrays.uniform(0.1, 0.9 if draw.attempt % 3 > 1 else 4, shape))
-    else:
-        x = draw.main(shape, draw.pick(2, 8), bits=12)
+    x = _main_tensor(draw)
     draw.fragile = draw.attempt < 3 * _FIRST_GUESSES and draw.given is None
     if draw.attempt > _FIRST_GUESSES and draw.chance(0.3):
         draw.outputs = OutputRequest(count=draw.between(1, 3))
 
     arguments: dict[str, Any] = {}
     for parameter in draw.declaration.signature.parameters:
-        has_default = parameter.default is not NO_DEFAULT
         if parameter.codec.role is not Role.ATTRIBUTE:
             arguments[parameter.name] = _tensors(draw, parameter, x)
-        elif not (has_default and (draw.number == 0 or draw.chance(min(draw.attempt / 20, 0.7)))):
+        elif not _keeps_default(draw, parameter):
             arguments[parameter.name] = _attribute(draw, parameter, annotations[parameter.name], x)
     return arguments
 
 
-def _tensors(draw: Draw, parameter: Parameter, x: Operand) -> Any:
+def _main_tensor(draw: Draw) -> Operand:
+    shape, guess = draw.shape(), draw.attempt % 3
+    # A function that gave NaN last time may be one that is only defined above zero, or near it.
+    if draw.is_float and draw.given is None and guess > 0:
+        return draw.main_holding(draw.arrays.uniform(0.1, 4 if guess == 1 else 0.9, shape))
+    return draw.main(shape, draw.pick(2, 8), bits=12)
+
+
+def _keeps_default(draw: Draw, parameter: Parameter) -> bool:
+    """The first case does, and the more guesses have failed, the more often others do."""
+    if parameter.default is NO_DEFAULT:
+        return False
+    return draw.number == 0 or draw.chance(min(draw.attempt / 20, 0.7))
+
+
+def _tensors(draw: Draw, parameter: Parameter, x: Operand) -> Operand | list[Operand] | None:
     is_main = parameter.name == draw.declaration.typed_by
     if parameter.codec.variadic:
-        return [x] * is_main + [_beside(draw, parameter, x) for _ in range(draw.between(1, 3))]
+        others = [_beside(draw, parameter, x) for _ in range(draw.between(1, 3))]
+        return [x, *others] if is_main else others
     if is_main:
         return x
     if parameter.codec.omittable and draw.chance(0.3):
@@ -83,7 +93,7 @@ def _attribute(draw: Draw, parameter: Parameter, annotation: Any, x: Operand) ->
         return usual * draw.pick(0.5, 1.5, 0.25, 2.0)
     if annotation is int:
         return draw.axis(len(x.dims)) if "axis" in parameter.name else _small_integer(draw)
-    if PaddingCode in getattr(annotation, "__args__", ()):
+    if PaddingCode in get_args(annotation):
         return draw.pick(*PaddingCode)
     if "axes" in parameter.name and draw.chance(0.7):
         return [draw.axis(len(x.dims))]

@@ -54,8 +54,8 @@ class _Growth:
         tensors = [o for step in self.steps for o in step.inputs if o in step.fed] + self.computed
         others = [tensor for tensor in dict.fromkeys(tensors) if tensor is not given]
         series, number = f"{self._series}/{len(self.steps)}", self.choices.number
-        for attempt in range(_ATTEMPTS_AT_A_STEP):
-            attempt += self.choices.attempt * _ATTEMPTS_AT_A_STEP
+        first = self.choices.attempt * _ATTEMPTS_AT_A_STEP
+        for attempt in range(first, first + _ATTEMPTS_AT_A_STEP):
             draw = Draw(
                 declaration, self._flavour, series, number, attempt, given=given, others=others
             )
@@ -68,6 +68,14 @@ class _Growth:
                 return True
         return False
 
+    def add_chain(self, operations: Sequence[Declaration], *, fork: bool) -> bool:
+        given = None
+        for declaration in operations:
+            if not self.add(declaration, given):
+                return False
+            given = self.computed[0 if fork else -1]
+        return True
+
     def add_any(self, operations: Sequence[Declaration]) -> None:
         """Try to add one of `operations`, favouring the sequences that drivers fuse."""
         choices, computed = self.choices, self.computed
@@ -75,10 +83,11 @@ class _Growth:
         favoured = ("ADD", *_EPILOGUES) if follows_layer else ("CONV_2D", *LAYERS)
         candidates = [d for d in map(declaration_of, favoured) if d in operations]
         if candidates and choices.chance(0.6 if follows_layer or not computed else 0.25):
-            computed = computed[-1:]
+            reads_latest = True
         else:
-            candidates, computed = list(operations), computed[-1:] * choices.chance(0.4) or computed
-        given = choices.random.choice(computed) if computed else None
+            candidates, reads_latest = list(operations), choices.chance(0.4)
+        readable = computed[-1:] if reads_latest else computed
+        given = choices.random.choice(readable) if readable else None
         self.add(choices.random.choice(candidates), given)
 
     def _fits(self, step: Step, model: Model, given: Operand | None) -> bool:
@@ -102,10 +111,9 @@ class _Growth:
         model = replace(whole.model, name=name)
         case = case_expecting(name, model, whole.inputs, [output.data for output in outputs])
         case = allowing_for_propagation(case)
-        for expected in filter(None, case.outputs):
-            assert expected.value is not None
-            extent = np.ptp(expected.value.astype(np.float64))
-            if expected.tolerance.atol > _WIDEST_TOLERANCE * extent:
+        for output, expected in zip(outputs, case.outputs, strict=True):
+            extent = np.ptp(output.data.astype(np.float64))
+            if expected and expected.tolerance.atol > _WIDEST_TOLERANCE * extent:
                 return None
         return case
 
@@ -124,11 +132,7 @@ def chain_case(
     series = f"{seed}/{name.rpartition('/')[0]}"
     for attempt in range(_ATTEMPTS):
         growth = _Growth(flavour, series, number, attempt, accepts)
-        added = (
-            growth.add(declaration, growth.computed[0 if fork else -1] if growth.steps else None)
-            for declaration in operations
-        )
-        if all(added) and (case := growth.case(name)):
+        if growth.add_chain(operations, fork=fork) and (case := growth.case(name)):
             return case
     raise Unsuitable
 

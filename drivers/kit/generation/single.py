@@ -19,6 +19,8 @@ from hal.operations.type_sets import EXTENSION_TYPES, NO_TYPES
 
 _ATTEMPTS = 500
 _ATTEMPTS_FOR_A_TELLING_CASE = 10
+_SAMPLE_SIZE = 500
+_MAX_SHARE_OF_ONE_VALUE = 0.92
 _LARGE = 6_000
 _LARGE_IN_8_BITS = 80_000
 """Past what a 16-bit index reaches."""
@@ -71,8 +73,10 @@ def is_telling(step: Step) -> bool:
 
 
 def _varies(result: Array) -> bool:
-    sample = result.ravel()[:: result.size // 500 | 1]
-    return bool(np.unique(sample, return_counts=True)[1].max() <= 0.92 * sample.size)
+    # An odd step does not stay in one channel of an even number of them.
+    sample = result.ravel()[:: result.size // _SAMPLE_SIZE | 1]
+    _, counts = np.unique(sample, return_counts=True)
+    return bool(counts.max() <= _MAX_SHARE_OF_ONE_VALUE * sample.size)
 
 
 def _elements(declaration: Declaration, flavour: Flavour, number: int) -> int:

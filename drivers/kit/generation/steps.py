@@ -23,6 +23,7 @@ from hal.operations.rules import OutputRequest
 from hal.operations.table import AnyOperationType
 
 _LARGEST_HALF = 60_000
+_HUGE_SCALE = 1e9
 _NUDGES = 4
 _ATTEMPTS_NEAR_EXACT = 30
 
@@ -36,6 +37,7 @@ class Step:
     outputs: Sequence[Operand]
     fed: Sequence[Operand]
     results: Sequence[Array] = ()
+    """The oracle's outputs. Before the oracle has run, the real ones, if they were needed."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def _unfinished_step(draw: Draw) -> Step:
         if not isinstance(wanted, OutputRequest) or wanted.scale:
             raise
         # The rules leave the output's scale open. A huge one passes them all for now.
-        outputs = check_operation(declaration, inputs, replace(wanted, scale=1e9)).outputs
+        outputs = check_operation(declaration, inputs, replace(wanted, scale=_HUGE_SCALE)).outputs
         return _calibrated(draw, Step(declaration.type, inputs, outputs, fed))
     return Step(declaration.type, inputs, outputs, fed)
 

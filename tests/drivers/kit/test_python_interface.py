@@ -1,9 +1,12 @@
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 
 from drivers import CpuDriver
 from drivers.kit import compare, conform, fuzz, write_cases
 from hal import BadInput, ModelBuilder
+from nnhal.pytest_conformance import conformance_cases
 from tests.support.kit_checks import verdicts
 from tests.support.planted_drivers import GivesFloat64
 
@@ -38,3 +41,15 @@ def test_a_mistaken_argument_is_named(call, message):
 
     with pytest.raises(BadInput, match=message):
         call(b.build(b.relu(b.input([2]))))
+
+
+def test_a_driver_class_becomes_pytest_cases_and_an_instance_is_refused():
+    settings = {"only": "RELU/float32/0", "skip": (), "types": (), "cases": (), "seed": 0}
+    settings |= {"known_failures": None, "exact": None, "timeout": "10 s", "allow_code": False}
+
+    with ExitStack() as held:
+        tests = conformance_cases(held, GivesFloat64, in_process=True, **settings)
+        with pytest.raises(BadInput, match="has no name by which another process"):
+            conformance_cases(held, GivesFloat64(), in_process=True, **settings)
+
+    assert [test.id for test in tests] == ["RELU/float32/0", "passes-something"]

@@ -67,12 +67,8 @@ def region(draw: Draw) -> Arguments:
 @recipe("HEATMAP_MAX_KEYPOINT")
 def heatmap(draw: Draw) -> Arguments:
     draw.fragile = True
-    layout, count, side, points = (
-        draw.layout(),
-        draw.pick(1, 2),
-        draw.between(4, 6),
-        draw.pick(1, 3),
-    )
+    layout, count = draw.layout(), draw.pick(1, 2)
+    side, points = draw.between(4, 6), draw.pick(1, 3)
     # A smooth hill for each point, so that the quadratic is well defined.
     peaks = draw.arrays.integers(1, side - 1, (2, count, 1, 1, points)).astype(np.float64)
     peaks += draw.arrays.uniform(-0.3, 0.3, peaks.shape)

@@ -253,7 +253,7 @@ def cast(draw: Draw) -> Arguments:
         # NNAPI clamps what does not fit 8 bits; what LiteRT does there is C's choice.
         low, high = (0, 120) if draw.wide else (-100, 400)
         x = draw.main_holding(draw.arrays.uniform(low, high, shape))
-    draw.outputs = OutputRequest(target, x.scale or 1.0, x.zero_point * (target is x.type))
+    draw.outputs = OutputRequest(target, x.scale or 1.0, x.zero_point if target is x.type else 0)
     return {"x": x}
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -20,10 +19,10 @@ def _with_size(shape: Shape, axis: int, size: int) -> Shape:
     return tuple(sizes)
 
 
-def _divisible(draw: Draw, axis_of: Any) -> tuple[Operand, int, int]:
+def _divisible(draw: Draw) -> tuple[Operand, int, int]:
     """The main tensor, one of its axes, and a number of equal parts that this axis has."""
     shape = draw.shape()
-    axis = axis_of(len(shape))
+    axis = draw.axis(len(shape))
     if draw.given:
         return draw.given, axis, draw.divisor(shape[axis])
     parts = draw.pick(2, 3, 4)
@@ -51,7 +50,7 @@ def squeeze(draw: Draw) -> Arguments:
             shape = _with_size(shape, axis, 1)
     ones = [axis for axis, size in enumerate(shape) if size == 1]
     draw.require(ones)
-    one = draw.random.choice(ones) - len(shape) * draw.unless_plain(0, 0, 1)
+    one = draw.maybe_from_end(draw.random.choice(ones), len(shape))
     return {"x": draw.main(shape), "axes": draw.pick(ones, [one], None)}
 
 
@@ -71,7 +70,7 @@ def transpose(draw: Draw) -> Arguments:
 
 @recipe("CHANNEL_SHUFFLE")
 def channel_shuffle(draw: Draw) -> Arguments:
-    x, axis, groups = _divisible(draw, draw.axis)
+    x, axis, groups = _divisible(draw)
     return {"x": x, "groups": groups, "axis": axis}
 
 
@@ -116,7 +115,7 @@ def pack(draw: Draw) -> Arguments:
 
 @recipe("SPLIT")
 def split(draw: Draw) -> Arguments:
-    x, axis, parts = _divisible(draw, draw.axis)
+    x, axis, parts = _divisible(draw)
     return {"x": x, "axis": axis, "num_splits": parts}
 
 
@@ -171,7 +170,7 @@ def pad(draw: Draw) -> Arguments:
 @recipe("MIRROR_PAD", cases=9)
 def mirror_pad(draw: Draw) -> Arguments:
     x, symmetric = draw.main(draw.shape()), draw.flag()
-    most = tuple(size - (not symmetric) for size in x.dims)
+    most = x.dims if symmetric else tuple(size - 1 for size in x.dims)
     return {"x": x, "paddings": _paddings(draw, most), "mode": int(symmetric)}
 
 
@@ -205,7 +204,8 @@ def strided_slice(draw: Draw) -> Arguments:
             start, stop = stop - 1, start - 1 - size
         elif not draw.plain:
             # Bounds can count from the end, and lie beyond it.
-            start -= size * draw.chance(0.3)
+            if draw.chance(0.3):
+                start -= size
             stop += draw.random.choice((0, 5) if stop == size else (0, -size))
         if mask:
             masks[mask] |= 1 << axis

@@ -78,7 +78,8 @@ def _two_directions(draw: Draw, states: int) -> tuple[Operand, int, str | None, 
     if linking:
         aux_x = _uniform(draw, x.dims)
         arguments["aux_x"] = draw.feed(aux_x) if linking == "weighted" else aux_x
-    draw.outputs = OutputRequest(count=2 - merge + draw.unless_plain(0, 0, states))
+    results = 1 if merge else 2
+    draw.outputs = OutputRequest(count=results + draw.unless_plain(0, 0, states))
     return x, batches, linking, arguments | {"merge_outputs": merge}
 
 

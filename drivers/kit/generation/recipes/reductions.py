@@ -15,12 +15,15 @@ from hal.operations.rules import OutputRequest
 def _axes(draw: Draw, shape: Shape) -> tuple[list[int], int]:
     """Some axes, in any order and perhaps repeated, and how many elements they span."""
     rank = len(shape)
-    axes = draw.random.sample(range(rank), draw.between(1, max(rank - draw.chance(0.8), 1)))
+    most = max(rank - 1, 1) if draw.chance(0.8) else rank
+    axes = draw.random.sample(range(rank), draw.between(1, most))
     if draw.plain:
         axes = [1, 2] if rank == 4 else sorted(axes)
     count = math.prod(shape[axis] for axis in axes)
     if not draw.plain:
-        axes = [axis - rank * draw.chance(0.4) for axis in axes + axes[: draw.chance(0.3)]]
+        if draw.chance(0.3):
+            axes.append(axes[0])
+        axes = [axis - rank if draw.chance(0.4) else axis for axis in axes]
     return axes, count
 
 
@@ -104,7 +107,8 @@ def softmax(draw: Draw) -> Arguments:
         beta = 1.0
     if draw.is_float and not draw.given and draw.pick(False, False, True):
         # Rows this far from zero, and from each other, need their own maximum taken off first.
-        far = draw.arrays.choice([-120, 100], (*shape[:-1][:1], *(1,) * (len(shape) - 1)))
+        rows = shape[0] if len(shape) > 1 else 1
+        far = draw.arrays.choice([-120, 100], rows).reshape(rows, *[1] * (len(shape) - 1))
         x = draw.main_holding(draw.arrays.integers(-12, 13, shape) / 4 + far)
     else:
         x = draw.main(shape, draw.pick(2, 4), coarse=draw.half)

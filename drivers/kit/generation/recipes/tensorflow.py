@@ -54,7 +54,7 @@ def non_max_suppression(draw: Draw) -> Arguments:
         "score_threshold": draw.holding(0.1),
     }
     is_soft = draw.declaration.name.endswith("V5")
-    return arguments | {"sigma": draw.holding(0.5 * (not draw.half))} if is_soft else arguments
+    return arguments | {"sigma": draw.holding(0 if draw.half else 0.5)} if is_soft else arguments
 
 
 @recipe(*(f"litert.UNSORTED_SEGMENT_{name}" for name in ("SUM", "PROD", "MAX", "MIN")))

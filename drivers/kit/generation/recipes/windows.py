@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from drivers.kit.generation.draw import Draw, in_layout, root_mean_square
+from drivers.kit.generation.draw import Draw, Style, in_layout, root_mean_square
 from drivers.kit.generation.recipes import Arguments, recipe
 from hal.enums import FusedActivation, Layout, OperandType, PaddingCode
-from hal.operand import Operand, Shape
+from hal.operand import Array, Operand, Shape
 
 Pair = tuple[int, int]
 
@@ -24,14 +24,20 @@ _DEEP = 1500
 
 
 def _is_deep(draw: Draw) -> bool:
-    return draw.number % 12 in (6, 7) and not draw.given and not draw.large
+    """Two cases of each twelve, one of them plain, have very long sums."""
+    return draw.number % 12 in (6, 7) and not draw.given
+
+
+def _is_faint(draw: Draw) -> bool:
+    """One quantised case of each twelve has values of only a few steps."""
+    return draw.quantized and draw.number % 12 == 10 and not (draw.given or draw.wide)
 
 
 def _layer(
     draw: Draw, x_shape: Shape, weights_shape: Shape, fan_in: int, channel_axis: int = 0
 ) -> tuple[Operand, Operand, Operand | None]:
     """The input, the weights and the bias of a layer that sums `fan_in` products."""
-    if draw.quantized and draw.number % 12 == 10 and not (draw.given or draw.wide):
+    if _is_faint(draw):
         return _faint_layer(draw, x_shape, weights_shape, channel_axis)
     coarse = draw.is_float and (draw.half or fan_in > _LONGEST_INEXACT_SUM)
     if draw.quantized and fan_in >= _DEEP and _is_deep(draw):
@@ -44,10 +50,8 @@ def _layer(
         values = draw.arrays.uniform(-reach, reach, weights_shape)
     offsets = draw.arrays.uniform(-2, 2, weights_shape[channel_axis])
     if coarse and not draw.given:
-        values, offsets = (
-            np.floor(values * 8 + draw.arrays.random(weights_shape)) / 8,
-            np.rint(offsets * 8) / 8,
-        )
+        values = np.floor(values * 8 + draw.arrays.random(weights_shape)) / 8
+        offsets = np.rint(offsets * 8) / 8
     weights = _weights(draw, values, channel_axis)
     bias = None if draw.wide and draw.flag() else draw.rarely_feed(_bias(draw, offsets, x, weights))
     return x, draw.rarely_feed(weights), bias
@@ -61,14 +65,11 @@ def _faint_layer(
     x = draw.main_holding(draw.arrays.integers(-2, 3, x_shape) / 2, (0.5, middle + 3))
     values = draw.arrays.integers(-2, 3, weights_shape) / 4
     weights = draw.holding(values, quantization=(0.25, middle))
-    return (
-        x,
-        weights,
-        _bias(draw, draw.arrays.uniform(-1, 1, weights_shape[channel_axis]), x, weights),
-    )
+    offsets = draw.arrays.uniform(-1, 1, weights_shape[channel_axis])
+    return x, weights, _bias(draw, offsets, x, weights)
 
 
-def _weights(draw: Draw, values: Any, channel_axis: int) -> Operand:
+def _weights(draw: Draw, values: Array, channel_axis: int) -> Operand:
     if not draw.quantized:
         return draw.holding(values)
     is_16_bit = draw.dtype.itemsize == 2
@@ -81,7 +82,7 @@ def _weights(draw: Draw, values: Any, channel_axis: int) -> Operand:
     return draw.holding(values)
 
 
-def _bias(draw: Draw, offsets: Any, x: Operand, weights: Operand) -> Operand:
+def _bias(draw: Draw, offsets: Array, x: Operand, weights: Operand) -> Operand:
     if not draw.quantized:
         return draw.holding(offsets)
     scales = x.scale * np.asarray(weights.channel_scales or weights.scale)
@@ -101,7 +102,7 @@ def _padding(draw: Draw, extent: Pair) -> PaddingCode | tuple[int, ...]:
     return explicit if draw.unless_plain(False, False, True) or draw.chance(0.15) else implicit
 
 
-def _with_layout(draw: Draw, arguments: Arguments, layout: Layout, **later: Any) -> Arguments:
+def _with_layout(draw: Draw, arguments: Arguments, layout: Layout, **later: object) -> Arguments:
     """Add the optional operands. At their defaults they are mostly, but not always, left out."""
     if layout is Layout.NCHW or later or (not draw.plain and draw.chance(0.3)):
         return arguments | {"layout": layout} | later
@@ -120,12 +121,10 @@ def convolution(draw: Draw) -> Arguments:
     # SAME padding also allows an image that is smaller than the kernel.
     batches, height, width, channels = draw.image(max(extent) if draw.chance(0.85) else 1)
     if _is_deep(draw) and name == "CONV_2D":
-        batches, (height, width), channels = 1, np.add(extent, 2), _DEEP // math.prod(kernel) + 3
-    units = (
-        draw.awkward_size(draw.pick(40, 140))
-        if draw.pick(False, False, True)
-        else draw.between(2, 7)
-    )
+        batches, height, width = 1, extent[0] + 2, extent[1] + 2
+        channels = _DEEP // math.prod(kernel) + 3
+    has_many_units = draw.pick(False, False, True)
+    units = draw.awkward_size(draw.pick(40, 140)) if has_many_units else draw.between(2, 7)
     units = min(units, 9) if draw.large else units
 
     arguments: Arguments = {}
@@ -143,9 +142,8 @@ def convolution(draw: Draw) -> Arguments:
     arguments |= dict(zip(("x", "filter", "bias"), layer, strict=True))
     arguments |= {"padding": _padding(draw, extent), "stride": _stride(draw)}
     arguments["activation"] = draw.activation()
-    return _with_layout(
-        draw, arguments, layout, **({"dilation": dilation} if max(dilation) > 1 else {})
-    )
+    later = {} if dilation == (1, 1) else {"dilation": dilation}
+    return _with_layout(draw, arguments, layout, **later)
 
 
 @recipe("TRANSPOSE_CONV_2D", cases=24)
@@ -185,7 +183,7 @@ def batch_matmul(draw: Draw) -> Arguments:
     depth, columns = shape[-2 if adj_x else -1], draw.random.choice((1, 2, 3, 5, 9, 17))
     batches = shape[:-2] if not draw.wide or draw.flag() else ()
     other = (*batches, columns, depth) if adj_y else (*batches, depth, columns)
-    style = {"coarse": draw.half or depth > 32, "bits": 8}
+    style: Style = {"coarse": draw.half or depth > 32, "bits": 8}
     x, y = draw.main(shape, 2, **style), draw.partner(other, 0.5, **style)
     return {"x": x, "y": y, "adj_x": adj_x, "adj_y": adj_y}
 
@@ -195,7 +193,7 @@ def pool(draw: Draw) -> Arguments:
     size, layout = draw.pick(*_KERNELS[1:-2], (2, 2), (4, 4)), draw.layout()
     image = draw.image(max(size) if draw.chance(0.85) else 1)
     padding, activation = _padding(draw, size), draw.activation()
-    if draw.number % 12 in (6, 7) and not draw.given:
+    if _is_deep(draw):
         # One window over all, whose 8-bit sum needs more than 16 bits.
         size = (7, 7) if draw.half else (draw.between(23, 26), draw.between(23, 26))
         image, padding = (1, *size, draw.between(3, 9)), PaddingCode.VALID
@@ -223,13 +221,13 @@ def resize(draw: Draw) -> Arguments:
     if all(float(np.float16(factor)) == factor for factor in factors) and not draw.plain:
         size = factors
     x = draw.main(in_layout((batches, height, width, channels), layout), 1)
-    arguments = {"x": x, "size": size}
-    return _with_layout(draw, arguments, layout, **({option: True} if option else {}))
+    later = {option: True} if option else {}
+    return _with_layout(draw, {"x": x, "size": size}, layout, **later)
 
 
 def _resized(draw: Draw, side: int, option: str | None) -> int:
     """A new length, for which the rounding of the scale cannot change the result."""
-    corner = option == "align_corners"
+    corner = 1 if option == "align_corners" else 0
     is_nearest = "NEAREST" in draw.declaration.name
 
     def is_safe(length: int) -> bool:
