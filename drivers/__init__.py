@@ -7,14 +7,21 @@ from drivers.litert.driver import LiteRtDriver
 from drivers.loading import load_driver, load_platform
 from drivers.models import load_model
 from drivers.simulated.driver import SimulatedDriver
+from drivers.simulated.faults import Fault, FaultKind
+from drivers.simulated.runtime import SimulatedRuntime
+from drivers.zoo import zoo_names
 
 __all__ = [
     "CpuDriver",
+    "Fault",
+    "FaultKind",
     "IsolatedDriver",
     "LiteRtDriver",
     "SimulatedDriver",
+    "SimulatedRuntime",
     "kernel",
     "load_driver",
     "load_model",
     "load_platform",
+    "zoo_names",
 ]

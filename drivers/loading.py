@@ -23,15 +23,17 @@ from drivers.simulated.platform import (
     over_platform,
     with_devices,
 )
+from drivers.simulated.runtime import SimulatedRuntime
 from hal.driver import Driver
-from hal.errors import BadInput, HalError, HalWarning
+from hal.errors import BadInput, HalWarning
 from hal.files import errors_inside
 from hal.names import suggest
-from hal.plugins import describe_exception, load_class, names_class
+from hal.plugins import create_instance, names_class
 from hal.runtime.options import CPU
-from hal.runtime.runtime import Runtime
+from hal.runtime.selection import find_device
 
 ENTRY_POINT_GROUP = "nnhal.drivers"
+ALLOW_CODE_HINT = "if you trust the file, pass `--allow-code`, or `allow_code=True` in Python"
 
 _LITERT = "drivers.litert.driver:LiteRtDriver"
 _LITERT_DELEGATE = "litert:"
@@ -45,57 +47,67 @@ Faults = Iterable[Fault | Mapping[str, Any]]
 """Each as in a file's `faults`: `{"kind": "crash", "at": "2 s"}`."""
 
 
-def load_driver(spec: Source | Driver, *, faults: Faults = (), allow_code: bool = False) -> Driver:
+def load_driver(
+    spec: Source | Driver, *, faults: Faults = (), seed: int = 0, allow_code: bool = False
+) -> Driver:
     """A shipped device, a device file, `litert`, an entry point, `module:Class` or `file.py:Class`.
 
-    With `faults`, any driver is wrapped in a simulated one. `allow_code` lets a device file name
-    Python code.
+    `spec` may also be a driver, or a mapping with a device file's keys. `faults` are as in a
+    platform file, such as `[{"kind": "error", "call": "prepare"}]`; with any, a driver that is not
+    simulated is wrapped in a `SimulatedDriver`. `seed` is for noise and random faults.
+    `allow_code` lets a device file name Python code.
     """
-    scripted = [Document.of(fault, "faults").validate(Fault) for fault in faults]
+    scripted = [Document.of(fault, "faults").validate(Fault) for fault in _listed(faults)]
     if isinstance(spec, str) and _names_code(spec):
         spec = _create_driver(spec, Path(), {})
     if isinstance(spec, Driver):
         if not scripted:
             return spec
-        return SimulatedDriver(spec.name, Device(), compute=spec, faults=scripted)
+        _check_aim(scripted, spec.name)
+        return SimulatedDriver(spec.name, Device(), compute=spec, faults=scripted, seed=seed)
 
     document = open_document(spec, "device")
     device = document.validate(Device)
+    name = device.name or (document.file.stem if document.file else "device")
+    _check_aim(scripted, name)
     return SimulatedDriver(
-        device.name or (document.file.stem if document.file else "device"),
+        name,
         device,
         compute=_computing_driver(device, document, allow_code),
         cpu=read_device(CPU),
         faults=scripted,
+        seed=seed,
     )
 
 
 def load_platform(
-    source: Source = DEFAULT_PLATFORM,
+    platform: Source = DEFAULT_PLATFORM,
     *,
     faults: Faults = (),
     seed: int | None = None,
     allow_code: bool = False,
-) -> Runtime:
+) -> SimulatedRuntime:
     """A runtime on the devices of a shipped platform, a platform file or a scenario.
 
-    `faults` are added to the platform's own.
+    `platform` may also be a mapping with such a file's keys. `faults` are added to its own, and
+    written as there: `[{"device": "dsp", "kind": "crash", "at": "2 s"}]`. `seed` replaces its seed
+    of noise and random faults. `allow_code` lets a file name Python code.
     """
-    document = with_devices(over_platform(only_platform(open_document(source, "platform"))))
+    document = with_devices(over_platform(only_platform(open_document(platform, "platform"))))
     scripted = document.entries.get("faults", Document([]))
     if isinstance(scripted.value, list):
-        added = [*scripted.value, *(Document.of(fault) for fault in faults)]
+        added = [*scripted.value, *(Document.of(fault) for fault in _listed(faults))]
         document = document.with_value(["faults"], Document(added, scripted.place))
     if seed is not None:
         document = document.with_value(["seed"], Document(seed))
-    return Runtime(platform_drivers(document.validate(Platform), document, allow_code=allow_code))
+    settings = document.validate(Platform)
+    return SimulatedRuntime(platform_drivers(settings, document, allow_code=allow_code))
 
 
-def warn_of_unfired_faults(runtime: Runtime) -> None:
+def warn_of_unfired_faults(runtime: SimulatedRuntime) -> None:
     """Warn of each scripted fault that has had no effect, as the test then proves less."""
-    for driver in runtime.devices.values():
-        for fault in driver.unfired_faults() if isinstance(driver, SimulatedDriver) else ():
-            warnings.warn(f"a fault never fired: {fault}", HalWarning, stacklevel=2)
+    for fault in runtime.unfired_faults():
+        warnings.warn(f"a fault never fired: {fault}", HalWarning, stacklevel=2)
 
 
 def read_device(source: Source) -> Device:
@@ -126,8 +138,22 @@ def permit_code(mention: Document, allow_code: bool) -> None:
         raise BadInput(
             f"`{mention.value}` is code, which a file cannot run unasked",
             where=mention.place,
-            hint="if you trust the file, pass `--allow-code`, or `allow_code=True` in Python",
+            hint=ALLOW_CODE_HINT,
         )
+
+
+def _listed(faults: Faults) -> Faults:
+    if isinstance(faults, Mapping | Fault | str):
+        hint = 'write `faults=[{"device": "dsp", "kind": "crash"}]`'
+        raise BadInput("`faults` should be a list", hint=hint)
+    return faults
+
+
+def _check_aim(faults: Iterable[Fault], device: str) -> None:
+    """A fault on a lone driver need not name it, but must not name another."""
+    for fault in faults:
+        with errors_inside("faults"):
+            find_device([device], fault.device or device)
 
 
 def _computing_driver(device: Device, document: Document, allow_code: bool) -> Driver | None:
@@ -169,13 +195,7 @@ def _create_driver(spec: str, folder: Path, options: Mapping[str, Any]) -> Drive
             fallback = "name a shipped device, a device file, `module:Class` or `file.py:Class`"
             raise BadInput(f"unknown driver `{spec}`", hint=hint or fallback)
         spec = installed[spec]
-    factory = load_class(spec, folder)
-    try:
-        driver = factory(**options)
-    except HalError:
-        raise
-    except Exception as error:
-        raise BadInput(f"cannot be created: {describe_exception(error)}", where=spec) from error
+    driver = create_instance(spec, folder, **options)
     if not isinstance(driver, Driver):
         raise BadInput("is not a driver", where=spec, hint="derive it from `hal.Driver`")
     if not isinstance(getattr(driver, "name", None), str):

@@ -57,21 +57,26 @@ from hal.operations.rules import Rules
 from hal.operations.table import ExtensionType, declaration_of, operation
 from hal.runtime.compilation import Compilation
 from hal.runtime.execution import Execution
-from hal.runtime.failures import Fallback
-from hal.runtime.options import Options
+from hal.runtime.explain import Explanation, Opportunity
+from hal.runtime.failures import DeviceBusy, Fallback
+from hal.runtime.options import FallbackMode, Options, Recovery
 from hal.runtime.placement import PlacementPolicy, PlacementProblem
 from hal.runtime.plan import Plan, Step
-from hal.runtime.result import Result
+from hal.runtime.profiling import ProfileEvent
+from hal.runtime.result import Attempt, Result
 from hal.runtime.runtime import Runtime
+from hal.runtime.tracing import write_trace
 
 __all__ = [
     "Arithmetic",
+    "Attempt",
     "BadInput",
     "BadState",
     "Capabilities",
     "Compilation",
     "Configurable",
     "DeadObject",
+    "DeviceBusy",
     "DeviceError",
     "DeviceStatus",
     "DeviceType",
@@ -82,8 +87,10 @@ __all__ = [
     "ExecuteOptions",
     "Execution",
     "ExecutionPreference",
+    "Explanation",
     "ExtensionType",
     "Fallback",
+    "FallbackMode",
     "FeatureLevel",
     "FusedActivation",
     "FusedActivationFunc",
@@ -101,6 +108,7 @@ __all__ = [
     "OperandType",
     "Operation",
     "OperationType",
+    "Opportunity",
     "Options",
     "OutputInsufficientSize",
     "PaddingCode",
@@ -111,6 +119,8 @@ __all__ = [
     "PrepareOptions",
     "PreparedModel",
     "Priority",
+    "ProfileEvent",
+    "Recovery",
     "Result",
     "ResultCode",
     "Rules",
@@ -128,4 +138,5 @@ __all__ = [
     "random_inputs",
     "read_model",
     "write_model",
+    "write_trace",
 ]

@@ -11,7 +11,8 @@ import pytest
 from nnhal.clash import hidden_package_message
 
 if TYPE_CHECKING:
-    from hal import Driver, Runtime
+    from drivers import SimulatedRuntime
+    from hal import Driver
     from hal.files import StrPath
 
 __all__ = ["conformance_test"]
@@ -21,12 +22,12 @@ _SETTINGS = "nnhal_conformance"
 
 
 def conformance_test(
-    driver: str,
+    driver: str | Callable[[], Driver],
     *,
     only: str | Sequence[str] = (),
     skip: str | Sequence[str] = (),
     types: str | Sequence[str] = (),
-    cases: StrPath | None = None,
+    cases: StrPath | Sequence[StrPath] = (),
     known_failures: StrPath | None = None,
     exact: str | None = None,
     seed: int = 0,
@@ -36,7 +37,8 @@ def conformance_test(
 ) -> Callable[..., None]:
     """A test with a case for each check: `test_conformance = conformance_test("acme")`.
 
-    The keywords are the flags of `nnhal conform`.
+    `driver` is a DRIVER of the command line, or a class. The keywords are the flags of
+    `nnhal conform`.
     """
     settings = dict(locals())
 
@@ -48,12 +50,12 @@ def conformance_test(
 
 
 @pytest.fixture
-def nnhal_platform(request: pytest.FixtureRequest) -> Callable[..., Runtime]:
+def nnhal_platform(request: pytest.FixtureRequest) -> Callable[..., SimulatedRuntime]:
     """`drivers.load_platform`, for one test, which fails if a scripted fault never fires."""
     _refuse_clash()
     from drivers import load_platform
 
-    def load(*arguments: Any, **keywords: Any) -> Runtime:
+    def load(*arguments: Any, **keywords: Any) -> SimulatedRuntime:
         with _plain_errors():
             runtime = load_platform(*arguments, **keywords)
         for driver in runtime.devices.values():

@@ -9,7 +9,8 @@ from hal.graph import Operation
 from hal.runtime.explain import Explanation
 from hal.runtime.failures import Fallback
 from hal.runtime.plan import Plan, Step, format_indices
-from hal.runtime.result import Result
+from hal.runtime.profiling import attributes_of
+from hal.runtime.result import Result, step_times_ns
 from nnhal.output import print_line, print_table
 
 _MAX_TYPES_NAMED = 2
@@ -34,15 +35,14 @@ def print_explanation(explanation: Explanation) -> None:
         print_line()
     for opportunity in explanation.opportunities[:_MAX_OPPORTUNITIES]:
         print_line(
-            f"If {opportunity.device} took {opportunity.operation_type} "
+            f"If {opportunity.device} took {opportunity.type} "
             f"({_count(opportunity.operations, 'operation')}), "
             f"the model would be {_with_unit(opportunity.gain_ns)} quicker."
         )
 
 
 def print_result(result: Result, fallbacks: Sequence[Fallback]) -> None:
-    took_ns = {attempt.step: attempt.execute_ns for attempt in result.attempts}
-    _print_steps(result.steps, [took_ns[step] for step in result.steps])
+    _print_steps(result.steps, step_times_ns(result))
     print_line(f"\nSimulated latency: {_with_unit(result.latency_ns)}")
     print_line(f"Wall time here:    {_with_unit(result.wall_ns)}")
     if fallbacks:
@@ -72,7 +72,7 @@ def print_profile(result: Result) -> None:
                 _us(event.simulated_ns),
                 _us(event.wall_ns),
                 _us(constructed_ns.get(event.workload)),
-                " ".join(f"{k}={v}".replace(" ", "") for k, v in event.attributes.items()),
+                " ".join(f"{k}={v}".replace(" ", "") for k, v in attributes_of(event).items()),
             ]
             for event in result.profile
             if event.phase == "execute"

@@ -12,6 +12,8 @@ from hal.operand import DTYPES
 
 _PROBE_SIDE, _PROBE_CHANNELS, _PROBE_LAYERS = 56, 64, 8
 _PROBE_TYPE_BY_BYTES = {1: OperandType.TENSOR_QUANT8_ASYMM, 2: OperandType.TENSOR_FLOAT16}
+_PROBE_SCALE = 0.5
+# As for a driver that declares nothing: better than the CPU, so that the device is used.
 _WHEN_NEITHER_HAS_COSTS = 0.5
 
 
@@ -47,16 +49,17 @@ def derived_capabilities(device: Device, cpu: Device) -> Capabilities:
 
 @functools.cache
 def _probe(operand_type: OperandType) -> Work:
+    """A few convolutions in this type."""
     quantized = operand_type is OperandType.TENSOR_QUANT8_ASYMM
-    scale = {"scale": 0.5} if quantized else {}
+    scale = _PROBE_SCALE if quantized else 0.0
     builder = ModelBuilder()
-    x = builder.input((1, _PROBE_SIDE, _PROBE_SIDE, _PROBE_CHANNELS), operand_type, **scale)
+    x = builder.input((1, _PROBE_SIDE, _PROBE_SIDE, _PROBE_CHANNELS), operand_type, scale=scale)
     zeros = np.zeros((_PROBE_CHANNELS, 3, 3, _PROBE_CHANNELS))
     for _ in range(_PROBE_LAYERS):
-        weights = builder.constant(zeros, operand_type, **scale)
+        weights = builder.constant(zeros, operand_type, scale=scale)
         if quantized:
             bias = builder.bias(np.zeros(_PROBE_CHANNELS), x, weights)
         else:
             bias = builder.constant(np.zeros(_PROBE_CHANNELS), operand_type)
-        x = builder.conv_2d(x, weights, bias, PaddingCode.SAME, out_scale=scale.get("scale"))
+        x = builder.conv_2d(x, weights, bias, PaddingCode.SAME, out_scale=scale or None)
     return Work.of(builder.build(x))

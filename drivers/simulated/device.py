@@ -9,18 +9,29 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from drivers.config.fields import Factor, Format, OneOrMore, Positive, Text
-from drivers.config.units import Bytes, Duration, Fraction, Power, Temperature, ThermalResistance
+from drivers.config.units import (
+    Bytes,
+    Duration,
+    Fraction,
+    Power,
+    Temperature,
+    TemperatureDifference,
+    ThermalResistance,
+)
 from drivers.simulated.cost import Latency
 from drivers.simulated.support import Supports
 from hal.enums import Arithmetic, DeviceStatus, DeviceType, FeatureLevel, Layout, OperandType
+from hal.errors import BadInput
 from hal.formats.documents import FieldError, Record, named, parsed_by
-from hal.names import parse_enum
+from hal.names import parse_enum, suggest
 from hal.runtime.options import CPU
+from hal.runtime.runtime_names import RUNTIMES, runtime_named
 
 MAX_CORES = 1024
 
 
 def _feature_level(value: object) -> FeatureLevel:
+    """A level is written as its number (4), its code (30) or its name."""
     is_ordinal = isinstance(value, int) and value <= len(FeatureLevel)
     return parse_enum(FeatureLevel, f"FEATURE_LEVEL_{value}" if is_ordinal else value)
 
@@ -28,6 +39,17 @@ def _feature_level(value: object) -> FeatureLevel:
 _Level = Annotated[
     FeatureLevel,
     parsed_by(_feature_level, lambda level: level.name, {"type": ["integer", "string"]}),
+]
+
+
+def _runtime_name(value: object) -> str:
+    if runtime := runtime_named(str(value)):
+        return runtime
+    raise BadInput(f"unknown runtime `{value}`", hint=suggest(str(value), RUNTIMES))
+
+
+_RuntimeName = Annotated[
+    str, parsed_by(_runtime_name, str, {"type": "string", "examples": list(RUNTIMES)})
 ]
 
 
@@ -133,7 +155,7 @@ class Thermal(Record):
     time_constant: Annotated[Duration, Positive]
     ambient: Temperature = 25
     throttle: OneOrMore[Throttle] = ()
-    hysteresis: Temperature = 2
+    hysteresis: TemperatureDifference = 2
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -157,7 +179,7 @@ class Device(Record):
     description: Text = ""
     type: Annotated[DeviceType, named(DeviceType)] | None = None
     version: Text | None = None
-    runtime: str | None = None
+    runtime: _RuntimeName | None = None
     feature_level: _Level | None = None
     layout: Annotated[Layout, named(Layout)] | None = None
 

@@ -29,26 +29,23 @@ from hal.driver import (
     Unsupported,
     Work,
 )
-from hal.enums import DeviceStatus, DeviceType, ErrorStatus
-from hal.errors import DeadObject, DeviceError
+from hal.enums import DeviceStatus, ErrorStatus
+from hal.errors import BadInput, DeadObject, DeviceError
 from hal.graph import Operation
 from hal.model import Model
 from hal.operand import Array
 from hal.runtime.options import CPU
+from hal.runtime.runtime_names import runtime_of, type_by_name
 
-_RUNTIMES = ("CPU", "GPU", "DSP", "NPU")
-_TYPES = {"CPU": DeviceType.CPU, "GPU": DeviceType.GPU}
 _CACHE_HEADER = b"nnhal simulated 1\n"
 
 
 class SimulatedDriver(Driver):
-    """The device that a device file describes.
-
-    `compute` makes the tensors; by default the reference driver does. Capabilities that the file
-    does not declare come from comparing its costs with those of `cpu`.
-    """
+    """The device that a device file describes. Made by `load_driver` and `load_platform`."""
 
     clock: Clock
+    compute: Driver
+    """The driver that makes the tensors."""
 
     def __init__(
         self,
@@ -60,12 +57,18 @@ class SimulatedDriver(Driver):
         faults: Sequence[Fault] = (),
         seed: int = 0,
     ) -> None:
+        """`compute` makes the tensors; by default the reference driver does.
+
+        Capabilities that the file does not declare come from comparing its costs with `cpu`'s.
+        """
         self.name = name
         self.device = device
+        """Internal: the file's settings."""
         self.compute = compute or CpuDriver(
             arithmetic=device.compute.arithmetic, float16=device.compute.float16
         )
         self.hardware = Hardware(name, device, faults, seed)
+        """Internal: the state that the simulator shares."""
         self.clock = VirtualClock()
         self._cpu = cpu or Device()
         self._costs_are_own = compute is None or "latency" in device.model_fields_set
@@ -116,8 +119,11 @@ class SimulatedDriver(Driver):
     def close(self) -> None:
         self.compute.close()
 
-    def crash(self, down_ns: int = FOREVER_NS) -> None:
-        """Lose the prepared models and go down, until `restore` or for `down_ns`."""
+    def crash(self, *, duration_ns: float | None = None) -> None:
+        """Lose the prepared models and go down, until `restore` or for `duration_ns`."""
+        down_ns = FOREVER_NS if duration_ns is None else round(duration_ns)
+        if down_ns < 0:
+            raise BadInput("`duration_ns` cannot be negative")
         with self._lock:
             self.hardware.timeline.begin(FaultKind.CRASH, self.clock.now_ns, down_ns)
 
@@ -127,9 +133,12 @@ class SimulatedDriver(Driver):
             self.hardware.timeline.restore(self.clock.now_ns)
 
     def unfired_faults(self) -> list[Fault]:
-        """The scripted faults that have had no effect so far."""
+        """The scripted faults that have had no effect so far, other than those left to chance."""
         with self._lock:
             return self.hardware.timeline.unfired(self.clock.now_ns)
+
+    def __repr__(self) -> str:
+        return f"<SimulatedDriver {self.name!r}>"
 
     @cached_property
     def _capabilities(self) -> Capabilities:
@@ -140,14 +149,13 @@ class SimulatedDriver(Driver):
         return derived_capabilities(self.device, self._cpu)
 
     def _take_identity(self, compute: Driver | None) -> None:
-        runtime = self.name.upper() if self.name.upper() in _RUNTIMES else None
-        self.type = _TYPES.get(runtime or "", DeviceType.ACCELERATOR)
+        """What the file says outranks what its computing driver does, and that its name."""
+        self.type = type_by_name(self.name)
         for source in filter(None, (compute, self.device)):
             for key in ("type", "version", "runtime", "feature_level", "layout"):
                 if (value := getattr(source, key)) is not None:
                     setattr(self, key, value)
-        by_type = next((name for name, each in _TYPES.items() if each == self.type), None)
-        self.runtime = (self.runtime or "").upper() or runtime or by_type
+        self.runtime = runtime_of(self)
 
     def _support(self, op: Operation, computable: Support, *, relaxed: bool) -> Support:
         reason = self.device.supports.refusal(op, relaxed=relaxed)

@@ -16,7 +16,7 @@ FOREVER_NS = 1 << 62
 
 
 class FaultKind(StrEnum):
-    """From the mildest to the severest."""
+    """What goes wrong, from the mildest to the severest."""
 
     SLOWDOWN = "slowdown"
     WRONG_OUTPUT = "wrong_output"
@@ -42,35 +42,34 @@ class Call(StrEnum):
 
 
 class Fault(Record):
-    """Something that goes wrong on one device.
+    """Something that goes wrong on one device, with the keys of an entry in a file's `faults`.
 
     An outage (`busy`, `offline`, `crash`, `absent`) starts `at` a time, or on a call if `call`,
     `nth` or `probability` is given, and lasts for `duration`. The other kinds strike the calls
-    that start in the `duration` after `at`.
+    that start in the `duration` after `at`. Keys that make no sense raise a `ValueError`.
     """
 
     kind: Annotated[FaultKind, named(FaultKind)]
     device: Text | None = None
+    """Its name, which only a platform's faults need."""
     at: Duration = 0
+    """Given with its unit, as `"2 s"`, and held in nanoseconds, as the other times are."""
     duration: Duration | None = None
+    """By default for ever, but a crash lasts for the device's restart."""
     every: Annotated[Duration, Positive] | None = None
     """Repeats the window with this period."""
     call: Annotated[Call, named(Call)] | None = None
+    """`execute`, which is the default, `prepare` or `supports`."""
     nth: OneOrMore[Count] = ()
     """Which of the calls that it could strike it does strike, counted from 1."""
     probability: Fraction | None = None
+    """The share of those calls that it strikes."""
     times: Count | None = None
     """The most times that it fires."""
     factor: Factor | None = None
     """How many times longer a call takes under a `slowdown`."""
     status: Annotated[ErrorStatus, named(ErrorStatus)] | None = None
     """What an `error` reports: GENERAL_FAILURE by default."""
-
-    @property
-    def strikes_calls(self) -> bool:
-        """Whether calls set it off, rather than the clock alone."""
-        aimed = self.call is not None or bool(self.nth) or self.probability is not None
-        return aimed or self.kind not in OUTAGES
 
     def __str__(self) -> str:
         given = self.model_dump(mode="json", exclude_defaults=True, exclude={"kind", "device"})
@@ -94,8 +93,14 @@ class Fault(Record):
         return self
 
     def _check_repetition(self, every_ns: int) -> None:
-        if self.kind in OUTAGES and self.strikes_calls:
+        if self.kind in OUTAGES and strikes_calls(self):
             raise FieldError("an outage that calls set off cannot repeat", below=("every",))
         endless = self.duration is None and self.kind is not FaultKind.CRASH
         if endless or (self.duration or 0) >= every_ns:
             raise FieldError("needs a `duration` shorter than itself", below=("every",))
+
+
+def strikes_calls(fault: Fault) -> bool:
+    """Whether calls set it off, rather than the clock alone."""
+    aimed = fault.call is not None or bool(fault.nth) or fault.probability is not None
+    return aimed or fault.kind not in OUTAGES

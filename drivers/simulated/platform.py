@@ -18,6 +18,7 @@ from hal.files import StrPath
 from hal.formats.documents import FieldError, KeyPath, Record
 from hal.names import suggest
 from hal.runtime.options import CPU
+from hal.runtime.selection import find_device
 
 DEFAULT_PLATFORM = "phone"
 
@@ -37,14 +38,31 @@ class Platform(Record):
     seed: Seed = 0
 
     def faults_of(self, device: str) -> list[Fault]:
-        return [fault for fault in self.faults if fault.device == device]
+        return [
+            f for f in self.faults if f.device and find_device(self.devices, f.device) == device
+        ]
+
+    @model_validator(mode="after")
+    def _check_device_names(self) -> Self:
+        """Names are matched in any letter case, so they must differ in more."""
+        seen: dict[str, str] = {}
+        # Shipped names are in lower case. They come first, so that the user's entry is blamed.
+        for name in sorted(self.devices, key=lambda name: not name.islower()):
+            if (other := seen.setdefault(name.casefold(), name)) != name:
+                hint = f"to change that device, write `{other}`"
+                raise FieldError(f"differs from `{other}` only in case", hint, ("devices", name))
+        return self
 
     @model_validator(mode="after")
     def _check_faults(self) -> Self:
         for position, fault in enumerate(self.faults):
             if fault.device is None:
                 raise FieldError("the key `device` is missing", below=("faults", position))
-            check_name("device", fault.device, self.devices, ("faults", position, "device"))
+            try:
+                find_device(self.devices, fault.device)
+            except BadInput as error:
+                path = ("faults", position, "device")
+                raise FieldError(error.message, error.hint, path) from None
         return self
 
 

@@ -17,6 +17,7 @@ from hal.graph import Operation
 from hal.operand import Operand
 from hal.operations.parameters import Role
 from hal.operations.table import TWIN_VENDOR, OperationKind, declaration_of
+from hal.runtime.device import with_inner_operations
 
 
 def _operation_name(value: object) -> str:
@@ -65,10 +66,8 @@ class Supports(Record):
         """Why the device declines `op`, if it does."""
         if op.kind is OperationKind.INTERNAL:
             return None
-        subgraphs = [operand.subgraph for operand in op.inputs if operand.subgraph]
-        graphs = {graph: None for top in subgraphs for graph in (top, *top.referenced)}
-        for each in (op, *(inner for graph in graphs for inner in graph.operations)):
-            for reason in self._refusals(each, relaxed):
+        for each in with_inner_operations(op):
+            if reason := next(self._refusals(each, relaxed), None):
                 return reason
         return None
 
@@ -83,12 +82,12 @@ class Supports(Record):
         for operand in (*op.inputs, *op.outputs):
             if operand.is_tensor and operand.is_variable:
                 yield from self._tensor_refusals(operand, relaxed)
-        for what, limit, sizes in (
-            ("kernel", self.max_kernel, _kernel(op)),
-            ("stride", self.max_stride, getattr(op.args, "stride", None)),
-            ("dilation", self.max_dilation, getattr(op.args, "dilation", None)),
+        for what, limit in (
+            ("kernel", self.max_kernel),
+            ("stride", self.max_stride),
+            ("dilation", self.max_dilation),
         ):
-            if limit and (largest := _largest(sizes)) > limit:
+            if limit and (largest := _largest(_window_sizes(op, what))) > limit:
                 yield f"a {what} of {largest} is over the limit of {limit}"
         if not self.variable_weights and _has_variable_weights(op):
             yield "weights must be constants"
@@ -108,7 +107,10 @@ class Supports(Record):
             yield f"a tensor of {size} is over the limit of {limit}"
 
 
-def _kernel(op: Operation) -> object:
+def _window_sizes(op: Operation, what: str) -> object:
+    """The kernel, stride or dilation of an operation that has one."""
+    if what != "kernel":
+        return getattr(op.args, what, None)
     weights = getattr(op.args, "filter", None)
     if isinstance(weights, Operand):
         return weights.nominal_shape[1:3]

@@ -8,7 +8,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from drivers.simulated.device import Availability
-from drivers.simulated.faults import FOREVER_NS, OUTAGES, SEVERITY, Call, Fault, FaultKind
+from drivers.simulated.faults import (
+    FOREVER_NS,
+    OUTAGES,
+    SEVERITY,
+    Call,
+    Fault,
+    FaultKind,
+    strikes_calls,
+)
 from drivers.simulated.randomness import KeyedDraws, generator_for, in_blocks
 from hal.enums import DeviceStatus
 
@@ -91,23 +99,25 @@ class FaultTimeline:
         self, device: str, availability: Availability, faults: Sequence[Fault], seed: int
     ) -> None:
         self.scripts = [Script(fault, device, seed) for fault in faults]
-        self.call_scripts = [script for script in self.scripts if script.fault.strikes_calls]
+        self.call_scripts = [script for script in self.scripts if strikes_calls(script.fault)]
         self.history: list[Window] = []
         """The outages that have started."""
         self.next_start_ns = FOREVER_NS
+        """When the next outage starts."""
         self.down_until_ns = 0
         self._restart_ns = availability.restart
         self._restarts = 0
         self._outage: FaultKind | None = None
         self._order = itertools.count()
         self._upcoming: list[tuple[Window, int, Iterator[Window], Script | None]] = []
+        """A heap of each source's next outage, with a tie-breaker, its later ones and its fault."""
 
         if availability.status in _KIND_OF_STATUS:
             self.begin(_KIND_OF_STATUS[availability.status], 0, FOREVER_NS)
         if availability.mean_uptime:
             self._expect(self._random_crashes(device, availability.mean_uptime, seed), None)
         for script in self.scripts:
-            if not script.fault.strikes_calls:
+            if not strikes_calls(script.fault):
                 is_crash = script.fault.kind is FaultKind.CRASH
                 windows = script.windows(self._restart_ns if is_crash else FOREVER_NS)
                 self._expect(itertools.islice(windows, script.fault.times), script)

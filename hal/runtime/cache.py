@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-import warnings
 from pathlib import Path
 
 from hal import limits
 from hal.driver import Driver
-from hal.errors import BadInput, HalWarning
+from hal.errors import BadInput
 from hal.files import read_bytes, write_file
 from hal.runtime.options import Options
 from hal.runtime.plan import Step
+from hal.runtime.warning import warn
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -46,7 +46,7 @@ class CacheEntry:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             write_file(self._path, self._checksum(payload) + payload)
         except (OSError, BadInput) as error:
-            warnings.warn(f"the compilation was not cached: {error}", HalWarning, stacklevel=2)
+            warn(f"the compilation was not cached: {error}")
 
     def _checksum(self, payload: bytes) -> bytes:
         # With the key in it, an entry copied to another's name is refused too.

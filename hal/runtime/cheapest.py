@@ -9,12 +9,15 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 
 from hal.driver import Estimate, Work
+from hal.graph import Graph
 from hal.operand import Operand
 from hal.runtime.placement import ByCapabilities, InOrder, PlacementProblem
 from hal.runtime.steps import is_image, permute_operation
+from hal.runtime.warning import warn
 
 Measure = Callable[[Estimate], float | None]
 
@@ -26,6 +29,8 @@ _EXHAUSTIVE_BUDGET_NODES = 100_000
 
 
 class Cheapest:
+    """Minimises a `measure` of the steps' estimates, which a warning calls `quantity`."""
+
     def __init__(self, measure: Measure, quantity: str) -> None:
         self._measure = measure
         self._quantity = quantity
@@ -33,14 +38,15 @@ class Cheapest:
     def place(self, problem: PlacementProblem) -> Sequence[str]:
         prices = _Prices(problem, self._measure)
         if unknown := prices.unpriced_devices():
-            problem.warn(
+            warn(
                 f"no {self._quantity} estimate for {', '.join(unknown)}: "
                 "used only for what no other device supports"
             )
+        in_order = InOrder().place(problem)
         starts = [
-            InOrder().place(problem),
+            in_order,
             ByCapabilities().place(problem),
-            *(_moved(problem, InOrder().place(problem), None, d) for d in prices.devices),
+            *(_moved(problem, in_order, range(len(in_order)), device) for device in prices.devices),
             _best_along_order(problem, prices),
         ]
         best = _improved(problem, prices, min(starts, key=prices.total))
@@ -49,12 +55,10 @@ class Cheapest:
         return best
 
 
-def _time(estimate: Estimate) -> float:
-    return estimate.dispatch_ns + sum(estimate.operations_ns) + estimate.transfer_ns
-
-
 def _energy(estimate: Estimate) -> float | None:
-    return None if estimate.power_w is None else estimate.power_w * _time(estimate)
+    """In nanojoules, from the time before it is rounded, so that the parts add up to the whole."""
+    time_ns = estimate.dispatch_ns + sum(estimate.operations_ns) + estimate.transfer_ns
+    return None if estimate.power_w is None else estimate.power_w * time_ns
 
 
 FASTEST = Cheapest(lambda estimate: estimate.latency_ns, "latency")
@@ -70,11 +74,15 @@ class _Prices:
         self.devices = [d for d in problem.drivers if any(d in c for c in problem.choices)]
         self._empty = {device: self._probe(device, Work()) for device in self.devices}
         self.dispatch = {device: cost or 0.0 for device, cost in self._empty.items()}
+        """What an empty step costs on each device."""
         self.operation = [
             {device: self._marginal(device, Work([op]), _UNKNOWN_COST) for device in choices}
             for op, choices in zip(problem.model.operations, problem.choices, strict=True)
         ]
+        """What each operation adds to a step, on each device that it may go to."""
+        self.pairs = list(itertools.permutations(self.devices, 2))
         self._tensor_costs: dict[tuple[object, ...], float] = {}
+        self._crossings: dict[tuple[object, ...], list[float]] = {}
 
     def unpriced_devices(self) -> list[str]:
         return [device for device, cost in self._empty.items() if cost is None]
@@ -98,6 +106,16 @@ class _Prices:
             )
         return cost
 
+    def crossings(self, tensor: Operand) -> list[float]:
+        """For each of `pairs`, the cost of moving the tensor from one device to the other."""
+        key = (tensor.type, tensor.shape)
+        if key not in self._crossings:
+            self._crossings[key] = [
+                self.sending(tensor, source) + self.receiving(tensor, source, device)
+                for source, device in self.pairs
+            ]
+        return self._crossings[key]
+
     def _for_tensor(
         self, kind: str, tensor: Operand, device: str, work: Callable[[], Work]
     ) -> float:
@@ -119,30 +137,22 @@ class _Prices:
 def _best_along_order(problem: PlacementProblem, prices: _Prices) -> list[str]:
     """The best placement if every tensor alive at a change of device had to move."""
     graph = problem.model.main
-    dying: list[list[Operand]] = [[] for _ in graph.operations]
-    for index, producer in graph.producers.items():
-        dying[max(graph.consumers[index], default=producer)].append(graph.operands[index])
-    pairs = list(itertools.permutations(prices.devices, 2))
-    change = {(source, device): prices.dispatch[device] for source, device in pairs}
     model_inputs, model_outputs = set(graph.inputs), set(graph.outputs)
-
+    # The least cost so far, by the device of the latest operation.
     best: dict[str, float] = {}
     came_from: list[dict[str, str]] = []
-    for op, own_costs in zip(graph.operations, prices.operation, strict=True):
-        reached: dict[str, float] = {}
-        came_from.append({})
-        for device, own in own_costs.items():
-            arrivals = {s: cost + change.get((s, device), 0.0) for s, cost in best.items()}
+    for op, change in zip(graph.operations, _costs_of_changing(graph, prices), strict=True):
+        fed, returned = model_inputs.intersection(op.inputs), model_outputs.intersection(op.outputs)
+        reached, sources = {}, {}
+        for device, own in prices.operation[op.index].items():
+            own += sum(prices.receiving(tensor, None, device) for tensor in fed)
+            own += sum(prices.sending(tensor, device) for tensor in returned)
+            arrivals = {last: cost + change.get((last, device), 0.0) for last, cost in best.items()}
             arrivals = arrivals or {device: prices.dispatch[device]}
-            source = came_from[-1][device] = min(arrivals, key=arrivals.__getitem__)
-            own += sum(prices.receiving(o, None, device) for o in model_inputs & {*op.inputs})
-            own += sum(prices.sending(o, device) for o in model_outputs & {*op.outputs})
-            reached[device] = arrivals[source] + own
+            sources[device] = min(arrivals, key=arrivals.__getitem__)
+            reached[device] = arrivals[sources[device]] + own
         best = reached
-        for sign, tensors in ((1, op.outputs), (-1, dying[op.index])):
-            for tensor, (source, device) in itertools.product(tensors, pairs):
-                moving = prices.sending(tensor, source) + prices.receiving(tensor, source, device)
-                change[source, device] += sign * moving
+        came_from.append(sources)
 
     placement = [min(best, key=best.__getitem__)]
     for sources in reversed(came_from[1:]):
@@ -150,21 +160,36 @@ def _best_along_order(problem: PlacementProblem, prices: _Prices) -> list[str]:
     return placement[::-1]
 
 
+def _costs_of_changing(graph: Graph, prices: _Prices) -> Iterator[dict[tuple[str, str], float]]:
+    """Before each operation: a new step, and moving all that is alive, for each pair of devices."""
+    dying: list[list[Operand]] = [[] for _ in graph.operations]
+    for index, producer in graph.producers.items():
+        dying[max(graph.consumers[index], default=producer)].append(graph.operands[index])
+    costs = [prices.dispatch[device] for _, device in prices.pairs]
+    for op in graph.operations:
+        yield dict(zip(prices.pairs, costs, strict=True))
+        for tensor in op.outputs:
+            costs = list(map(operator.add, costs, prices.crossings(tensor)))
+        for tensor in dying[op.index]:
+            costs = list(map(operator.sub, costs, prices.crossings(tensor)))
+
+
 def _moved(
     problem: PlacementProblem,
     placement: Sequence[str],
-    operations: Sequence[int] | None,
+    operations: Sequence[int],
     device: str,
 ) -> list[str]:
-    """`placement` with these operations, or all, on `device` as far as it supports them."""
+    """`placement` with these operations on `device`, as far as it supports them."""
     moved = list(placement)
-    for index in range(len(moved)) if operations is None else operations:
+    for index in operations:
         if device in problem.choices[index]:
             moved[index] = device
     return moved
 
 
 def _improved(problem: PlacementProblem, prices: _Prices, start: Sequence[str]) -> Sequence[str]:
+    """Take the first neighbour that is cheaper, again and again, while the budget lasts."""
     best, best_cost = start, prices.total(start)
     trials_left = _IMPROVEMENT_BUDGET_OPERATIONS // len(start)
     improving = True
@@ -199,6 +224,7 @@ class _Exhaustive:
         self._nodes_left = _EXHAUSTIVE_BUDGET_NODES
         cheapest = [min(costs.values(), default=math.inf) for costs in prices.operation]
         self._rest = [sum(cheapest[index:]) for index in range(len(cheapest) + 1)]
+        """The least that the operations from each index on can cost."""
         self._extend([], {})
 
     def _extend(self, placed: list[str], charges: dict[object, float]) -> None:
@@ -213,6 +239,7 @@ class _Exhaustive:
             self.best, self._best_cost = placed, cost
 
     def _charges(self, placed: list[str], device: str) -> dict[object, float]:
+        """What the next operation costs on `device`, keyed so that a repeat replaces itself."""
         prices, op = self._prices, self._graph.operations[len(placed)]
         charges: dict[object, float] = {
             op: prices.operation[op.index][device],
@@ -223,8 +250,8 @@ class _Exhaustive:
             source = None if producer is None else placed[producer]
             if source != device:
                 charges[tensor, device] = prices.receiving(tensor, source, device)
-            if source not in (None, device):
-                charges[tensor] = prices.sending(tensor, str(source))
+            if source is not None and source != device:
+                charges[tensor] = prices.sending(tensor, source)
         for tensor in set(op.outputs).intersection(self._graph.outputs):
             charges[tensor] = prices.sending(tensor, device)
         return charges

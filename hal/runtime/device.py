@@ -68,6 +68,7 @@ class Device:
 
     @property
     def restarts(self) -> int:
+        """A driver that cannot tell has had none; its next call will fail if it has."""
         try:
             with _blaming_driver():
                 return self.driver.restarts()
@@ -76,6 +77,7 @@ class Device:
 
     @cached_property
     def capabilities(self) -> Capabilities:
+        """A driver that gives no proper answer has declared nothing, and so costs the most."""
         try:
             answer = reconnecting(self.driver.capabilities)
         except HalError:
@@ -97,12 +99,16 @@ class Device:
 
     def estimate(self, work: Work) -> Estimate | None:
         try:
-            return self.driver.estimate(work)
+            answer = self.driver.estimate(work)
         except HalError:
             raise
         except Exception as error:
             message = f"`estimate` raised {describe_exception(error)}"
             raise DeviceError(message, where=self.name) from error
+        if answer is not None and not isinstance(answer, Estimate):
+            message = f"`estimate` returned {type(answer).__name__}, not an Estimate or None"
+            raise DeviceError(message, where=self.name)
+        return answer
 
     def prepare(self, model: Model, options: PrepareOptions) -> PreparedModel:
         with _blaming_driver():
@@ -151,10 +157,24 @@ class Device:
         ]
 
 
+def describe_status(status: DeviceStatus) -> str:
+    """To follow "the device is", which would mislead before "UNKNOWN"."""
+    return "absent or not answering" if status is DeviceStatus.UNKNOWN else status.name
+
+
+def with_inner_operations(op: Operation) -> list[Operation]:
+    """The operation and, if it is an IF or a WHILE, all those of its subgraphs."""
+    operations = [op]
+    for operand in op.inputs:
+        if operand.subgraph:
+            for graph in (operand.subgraph, *operand.subgraph.referenced):
+                operations += graph.operations
+    return operations
+
+
 def too_new(op: Operation, level: FeatureLevel) -> str | None:
     """Why a driver of this feature level must not be shown the operation."""
-    inner = [g for o in op.inputs if o.subgraph for g in (o.subgraph, *o.subgraph.referenced)]
-    needed = max([op.level, *(other.level for graph in inner for other in graph.operations)])
+    needed = max(each.level for each in with_inner_operations(op))
     if needed > level:
         return f"needs feature level {needed.value}; the device has {int(level)}"
     if level < FeatureLevel.FEATURE_LEVEL_3 and not all(o.is_sized for o in op.outputs):

@@ -20,25 +20,30 @@ class Opportunity(NamedTuple):
     """The plan would be `gain_ns` quicker if `device` took these operations, which it declines."""
 
     device: str
-    operation_type: str
+    type: str
+    """The name of the operations' type."""
     operations: tuple[int, ...]
     gain_ns: int
 
 
 @dataclass(frozen=True)
 class Explanation:
+    """A plan, and what to compare it with. Made by `Runtime.explain`."""
+
     plan: Plan
     cpu_only_ns: int | None
+    """The predicted latency of the whole model on the CPU."""
     opportunities: tuple[Opportunity, ...]
     """The greatest gain first."""
 
     def to_json(self) -> dict[str, Any]:
+        """What `nnhal plan --json` prints."""
         return self.plan.to_json() | {
             "cpu_only_ms": milliseconds(self.cpu_only_ns),
             "opportunities": [
                 {
                     "device": opportunity.device,
-                    "type": opportunity.operation_type,
+                    "type": opportunity.type,
                     "operations": list(opportunity.operations),
                     "gain_ms": milliseconds(opportunity.gain_ns),
                 }

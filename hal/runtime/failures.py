@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from hal.enums import ResultCode
-from hal.errors import DeviceError, HalError, Hung, LoopTimeout
+from hal.errors import DeviceError, DeviceUnavailable, HalError, Hung, LoopTimeout
 from hal.model import Model
 from hal.operations.table import TWIN_VENDOR, OperationKind
+from hal.runtime.plan import format_indices
 
 FallbackKind = Literal["compile", "partial", "full", "next"]
 
 _TRANSIENT = (ResultCode.MISSED_DEADLINE_TRANSIENT, ResultCode.RESOURCE_EXHAUSTED_TRANSIENT)
 
 
-class DeviceBusy(DeviceError):
-    code = ResultCode.UNAVAILABLE_DEVICE
+class DeviceBusy(DeviceUnavailable):
+    """The device is busy for now, so the step may be retried."""
 
 
 class EmptyTensor(DeviceError):
@@ -29,10 +30,13 @@ class Fallback:
     source: str
     target: str
     operations: tuple[int, ...]
+    """Indices into the model's operations."""
     kind: FallbackKind
+    """`compile`, `partial` (one step to the CPU), `full` (the whole model) or `next`."""
     cause: HalError
 
     def to_json(self) -> dict[str, Any]:
+        """The event as `nnhal run --json` shows it."""
         return {
             "source": self.source,
             "target": self.target,
@@ -41,6 +45,10 @@ class Fallback:
             "code": self.cause.code.name,
             "reason": self.cause.message,
         }
+
+    def __repr__(self) -> str:
+        moved = f"{format_indices(self.operations)} from {self.source} to {self.target}"
+        return f"<Fallback ({self.kind}) of {moved}: {self.cause}>"
 
 
 def is_transient(error: HalError) -> bool:
@@ -79,6 +87,9 @@ def final_error(causes: Sequence[tuple[str, HalError]]) -> HalError:
     last = causes[-1][1]
     lines = [f"{device}: {error} ({error.code.name})" for device, error in causes]
     message = lines[0] if len(lines) == 1 else "no device is left; " + "; ".join(lines)
-    error = type(last)(message, hint=last.hint, code=last.code)
+    # A driver's own kind of error may take other arguments, so its constructor is not called.
+    error = type(last).__new__(type(last))
+    vars(error).update(vars(last))
+    HalError.__init__(error, message, hint=last.hint, code=last.code)
     error.__cause__ = last
     return error

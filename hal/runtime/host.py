@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +18,11 @@ from hal.model import Fragment, Model
 from hal.operand import Array
 from hal.runtime.cache import CacheEntry
 from hal.runtime.device import Device
-from hal.runtime.options import CPU, Options
+from hal.runtime.options import CPU
 from hal.runtime.plan import Step
-from hal.runtime.result import Attempt, ProfileEvent
+from hal.runtime.planner import Planner
+from hal.runtime.profiling import ProfileEvent
+from hal.runtime.result import Attempt
 
 _StepKey = tuple[str, tuple[int, ...]]
 
@@ -30,6 +33,11 @@ class Tensors:
     def __init__(self, model: Model, inputs: Sequence[Array | None]) -> None:
         self.values = {o.index: value for o, value in zip(model.main.inputs, inputs, strict=True)}
         self.permuted: dict[tuple[int, str], Array] = {}
+        self._model = model
+
+    def outputs(self) -> list[Array]:
+        """The model's outputs and next state, once every step has run."""
+        return [np.asarray(self.values[operand.index]) for operand in self._model.main.outputs]
 
     def read_by(self, device: str, index: int) -> Array | None:
         value = self.permuted.get((index, device), self.values[index])
@@ -44,18 +52,17 @@ class Tensors:
 class DriverHost:
     """The prepared models of one compilation."""
 
-    def __init__(
-        self, model: Model, devices: Mapping[str, Device], options: Options, clock: VirtualClock
-    ) -> None:
-        self._model = model
-        self._devices = devices
-        self._options = options
+    def __init__(self, planner: Planner, clock: VirtualClock) -> None:
+        self._model = planner.model
+        self._devices = planner.platform
+        self._options = planner.options
+        self._listed = planner.selection.listed
         self._clock = clock
         self._fragments: dict[tuple[int, ...], Fragment] = {}
         self._prepared: dict[_StepKey, PreparedModel] = {}
         self.constructed: dict[_StepKey, list[ProfileEvent]] = {}
         self.compile_ns = 0
-        self.time_left_ns: int | None = options.compile_timeout_ns or None
+        self.time_left_ns: int | None = self._options.compile_timeout_ns or None
         """What remains of the compilation's deadline."""
 
     def device_state(self, device: str) -> Device:
@@ -63,8 +70,7 @@ class DriverHost:
 
     def prepare(self, step: Step) -> Callable[[], bool]:
         # A deadline is for the listed device, not for the CPU that stands in for it.
-        listed = self._options.devices or (step.device,)
-        timeout_ns = self.time_left_ns if step.device in listed else None
+        timeout_ns = self.time_left_ns if step.device in self._listed else None
         spent_ns: list[int] = []
         try:
             self._prepare(step, spent_ns, timeout_ns, awaited=False)
@@ -80,13 +86,16 @@ class DriverHost:
         step: Step,
         tensors: Tensors,
         options: ExecuteOptions,
+        *,
+        backoff_ns: int,
         on_prepared: Callable[[], None] | None,
     ) -> Attempt:
         """Run a step, preparing it first if `on_prepared` is given, and advance the clock."""
+        self._clock.advance(backoff_ns)
         start_ns, wall_start_ns = self._clock.now_ns, time.perf_counter_ns()
         preparing_ns: list[int] = []
         executing_ns: list[int] = []
-        operations_wall_ns: dict[object, int] = {}
+        operations_wall_ns: dict[int | Operation, int] = {}
         error = None
         try:
             if on_prepared:
@@ -96,11 +105,19 @@ class DriverHost:
             self._execute(step, tensors, options, executing_ns, operations_wall_ns)
         except HalError as raised:
             error = raised
-        execute_ns = sum(executing_ns) if executing_ns else None if error else step.latency_ns
+        # A driver that reports no time is taken at its estimate, unless it failed.
+        estimated_ns = None if error else step.latency_ns
+        execute_ns = sum(executing_ns) if executing_ns else estimated_ns
         self._clock.advance_to(start_ns + sum(preparing_ns) + (execute_ns or 0))
-        wall_ns = time.perf_counter_ns() - wall_start_ns
         return Attempt(
-            step, start_ns, sum(preparing_ns), execute_ns, wall_ns, error, operations_wall_ns
+            step=step,
+            backoff_ns=backoff_ns,
+            start_ns=start_ns,
+            prepare_ns=sum(preparing_ns),
+            execute_ns=execute_ns,
+            wall_ns=time.perf_counter_ns() - wall_start_ns,
+            error=error,
+            operations_wall_ns=operations_wall_ns,
         )
 
     def _fragment(self, step: Step) -> Fragment:
@@ -115,9 +132,9 @@ class DriverHost:
         device, model = self._devices[step.device], self._fragment(step).model
         wall_ns: dict[int, int] = {}
         options = PrepareOptions(
-            self._options.preference,
-            self._options.priority,
-            timeout_ns,
+            preference=self._options.preference,
+            priority=self._options.priority,
+            timeout_ns=timeout_ns,
             awaited=awaited,
             observer=lambda op, took_ns, _: wall_ns.update({op.origin: took_ns}),
             report_time=spent_ns.append,
@@ -143,7 +160,7 @@ class DriverHost:
         tensors: Tensors,
         options: ExecuteOptions,
         spent_ns: list[int],
-        wall_ns: dict[object, int],
+        wall_ns: dict[int | Operation, int],
     ) -> None:
         _check_time_left(options.timeout_ns)
         device, fragment = self._devices[step.device], self._fragment(step)
@@ -161,7 +178,7 @@ class DriverHost:
             fragment.model,
             [tensors.read_by(step.device, operand.index) for operand in fragment.inputs],
             replace(
-                options, permute_ns=step.permute_ns, observer=observe, report_time=spent_ns.append
+                options, permute_ns=_permute_ns(step), observer=observe, report_time=spent_ns.append
             ),
         )
         tensors.values |= {o.index: v for o, v in zip(fragment.outputs, outputs, strict=True)}
@@ -171,14 +188,18 @@ def _prepare_through_cache(
     device: Device, model: Model, options: PrepareOptions, entry: CacheEntry
 ) -> PreparedModel:
     if (cached := entry.load()) is not None:
-        try:
+        # As on Android, a failed load is followed by an ordinary compilation.
+        with suppress(HalError):
             return device.prepare(model, replace(options, cached=cached))
-        except HalError:
-            pass  # As on Android, a failed load is followed by an ordinary compilation.
     prepared = device.prepare(model, options)
     if (payload := device.to_cache(prepared)) is not None:
         entry.store(payload)
     return prepared
+
+
+def _permute_ns(step: Step) -> int:
+    """The part of a step's predicted time that its permutes take."""
+    return round(sum(step.estimate.operations_ns[: len(step.permutes)])) if step.estimate else 0
 
 
 def _check_time_left(timeout_ns: int | None) -> None:

@@ -1,6 +1,6 @@
 """Pinning operations to devices, in the manner of onert's `OP_BACKEND_*` variables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from hal.errors import BadInput
@@ -8,8 +8,8 @@ from hal.files import errors_inside
 from hal.model import Model
 from hal.names import canonical
 from hal.operations.table import Declaration, OperationKind, declaration_of, declarations
-from hal.runtime.device import Device
-from hal.runtime.selection import Warn, find_device
+from hal.runtime.selection import find_device
+from hal.runtime.warning import warn
 
 PREFIX = "OP_BACKEND_"
 _ALL = "ALLOPS"
@@ -39,7 +39,7 @@ def pin_variable(declaration: Declaration) -> str | None:
 
 
 def resolve_pins(
-    model: Model, devices: Mapping[str, Device], settings: Mapping[Any, str], warn: Warn
+    model: Model, devices: Collection[str], settings: Mapping[Any, str]
 ) -> dict[int, Pin]:
     """The pinned operations by index. `ALLOPS` outranks an index, which outranks a type."""
     pins: dict[str | int | Declaration, Pin] = {}
@@ -69,6 +69,7 @@ def resolve_pins(
 def _entries(
     settings: Mapping[Any, str],
 ) -> Iterator[tuple[str | int | Declaration, str, str]]:
+    """What each setting pins, to which device, and how the user wrote it."""
     by_variable = {pin_variable(d): d for d in declarations()} if settings else {}
     for key, value in settings.items():
         written = getattr(key, "name", str(key))
@@ -84,7 +85,7 @@ def _entries(
             yield by_variable[PREFIX + name], device, setting
         else:
             with errors_inside(setting):
-                declaration_of(name)
+                declaration_of(name)  # For an unknown name, this raises with a suggestion.
                 raise BadInput("an internal operation cannot be pinned")
 
 

@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from hal.driver import Driver, Estimate, Work
 from hal.enums import ExecutionPreference, OperationType
 from hal.graph import Graph, Operation
 from hal.interpreter import CONTROL_FLOW
+from hal.model import Model
 from hal.runtime.options import CPU
 from hal.runtime.plan import Step
 from hal.runtime.steps import StepMaker
 
 
 class PlacementProblem:
-    """What a policy decides on."""
+    """What a `PlacementPolicy` decides on. The runtime makes it."""
+
+    model: Model
+    choices: Sequence[Sequence[str]]
+    """For each operation, the devices that it may go to, in order of preference."""
+    preference: ExecutionPreference
+    drivers: Mapping[str, Driver]
+    """The devices that take part, by name."""
 
     def __init__(
-        self,
-        maker: StepMaker,
-        choices: Sequence[Sequence[str]],
-        preference: ExecutionPreference,
-        warn: Callable[[str], None],
+        self, maker: StepMaker, choices: Sequence[Sequence[str]], preference: ExecutionPreference
     ) -> None:
         self.model = maker.model
         self.choices = choices
-        """For each operation, the devices that it may go to, in order of preference."""
         self.preference = preference
-        self.drivers: Mapping[str, Driver] = {n: d.driver for n, d in maker.devices.items()}
-        self.warn = warn
+        self.drivers = {name: device.driver for name, device in maker.devices.items()}
         self._maker = maker
 
     def steps(self, placement: Sequence[str]) -> list[Step]:
@@ -37,6 +39,7 @@ class PlacementProblem:
         return self._maker.steps(dict(enumerate(placement)))
 
     def estimate(self, device: str, work: Work) -> Estimate | None:
+        """What a device expects any work to cost, if it knows."""
         return self._maker.devices[device].estimate(work)
 
     def declared_cost(self, device: str, op: Operation) -> float:
@@ -50,6 +53,7 @@ class PlacementProblem:
         low_power = self.preference is ExecutionPreference.LOW_POWER
         own = performance.power_usage if low_power else performance.exec_time
         inner = sum(self._graph_cost(device, o.subgraph) for o in op.inputs if o.subgraph)
+        # Only one of an IF's two branches runs.
         return own + (inner / 2 if op.base_type is OperationType.IF else inner)
 
     def _graph_cost(self, device: str, graph: Graph) -> float:
@@ -57,6 +61,8 @@ class PlacementProblem:
 
 
 class PlacementPolicy(Protocol):
+    """Chooses a device for each operation. Pass one as `placement=`."""
+
     def place(self, problem: PlacementProblem) -> Sequence[str]:
         """One of `problem.choices[i]` for each operation `i`."""
 

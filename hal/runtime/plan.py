@@ -12,28 +12,30 @@ from hal.graph import Operation
 from hal.model import Model
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Step:
     """Operations that one device runs in one call."""
 
     device: str
     operations: tuple[int, ...]
+    """Indices into the model's operations."""
     permutes: tuple[Operation, ...]
     """The changes of layout that its inputs need first."""
     work: Work
     """The permutes, the operations, and the tensors that enter and leave the step."""
     estimate: Estimate | None
+    """What the device expects the work to cost, if it knows."""
 
     @cached_property
     def latency_ns(self) -> int | None:
+        """The predicted time. `Result.attempts` has the time that an execution took."""
         return None if self.estimate is None else self.estimate.latency_ns
 
-    @property
-    def permute_ns(self) -> int:
-        """The part of the latency that the permutes take."""
-        return round(sum(self.estimate.operations_ns[: len(self.permutes)])) if self.estimate else 0
+    def __repr__(self) -> str:
+        return f"<Step on {self.device}: {format_indices(self.operations)}>"
 
     def to_json(self) -> dict[str, Any]:
+        """The step as `nnhal plan --json` shows it."""
         estimate = self.estimate
         return {
             "device": self.device,
@@ -46,13 +48,15 @@ class Step:
         }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Plan:
-    """Steps, in the order in which they run."""
+    """Where a model's operations are to run. Made by `Runtime.plan`."""
 
     model: Model
     steps: tuple[Step, ...]
+    """In the order in which they run."""
     placement: str
+    """The name of the policy that made it."""
     refusals: Mapping[str, Mapping[int, str]]
     """Each candidate device's reasons for declining operations, by operation index."""
     pins: Mapping[int, str]
@@ -65,15 +69,17 @@ class Plan:
 
     @property
     def latency_ms(self) -> float | None:
+        """`latency_ns` in milliseconds."""
         return milliseconds(self.latency_ns)
 
     @property
     def energy_j(self) -> float | None:
+        """The predicted energy, if every device gives its power."""
         energies = [step.estimate.energy_j if step.estimate else None for step in self.steps]
         return None if None in energies else sum(filter(None, energies))
 
     @cached_property
-    def dependencies(self) -> tuple[tuple[int, ...], ...]:
+    def depends_on(self) -> tuple[tuple[int, ...], ...]:
         """For each step, the earlier steps whose results it reads."""
         writers = {o.index: i for i, step in enumerate(self.steps) for o in step.work.outputs}
         return tuple(
@@ -82,7 +88,8 @@ class Plan:
         )
 
     def to_json(self) -> dict[str, Any]:
-        steps = zip(self.steps, self.dependencies, strict=True)
+        """The plan as `nnhal plan --json` shows it."""
+        steps = zip(self.steps, self.depends_on, strict=True)
         return {
             "format": 1,
             "model": self.model.name,
@@ -90,12 +97,16 @@ class Plan:
             "steps": [step.to_json() | {"depends_on": list(needs)} for step, needs in steps],
             "latency_ms": self.latency_ms,
             "energy_mj": None if self.energy_j is None else self.energy_j * 1e3,
+            "pins": [{"operation": i, "setting": setting} for i, setting in self.pins.items()],
             "refusals": [
                 {"device": device, "operation": index, "reason": reason}
                 for device, reasons in self.refusals.items()
                 for index, reason in reasons.items()
             ],
         }
+
+    def __repr__(self) -> str:
+        return f"<Plan of {self.model.name!r} by {self.placement}: {list(self.steps)}>"
 
 
 def milliseconds(duration_ns: float | None) -> float | None:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from hal.driver import Support, Supported, Unsupported, Work
-from hal.errors import BadInput, HalError, HalWarning, UnsupportedOperation
+from hal.errors import BadInput, HalError, UnsupportedOperation
 from hal.graph import Operation
 from hal.model import Model
 from hal.names import suggest
 from hal.operations.declared.opaque import UNKNOWN_OPERATION
-from hal.plugins import describe_exception, load_class, names_class
+from hal.plugins import create_instance, describe_exception, names_class
 from hal.runtime.cheapest import FASTEST, LEAST_ENERGY
 from hal.runtime.device import Device
 from hal.runtime.options import CPU, Options
@@ -21,8 +20,11 @@ from hal.runtime.placement import ByCapabilities, InOrder, PlacementPolicy, Plac
 from hal.runtime.plan import Plan, Step
 from hal.runtime.selection import select
 from hal.runtime.steps import StepMaker
+from hal.runtime.warning import warn
 
-POLICIES: Mapping[str, PlacementPolicy] = {
+ADD_CPU_HINT = "to run such operations on the CPU, list it or allow a fallback"
+
+_POLICIES: Mapping[str, PlacementPolicy] = {
     "nnapi": ByCapabilities(),
     "order": InOrder(),
     "fastest": FASTEST,
@@ -33,12 +35,20 @@ POLICIES: Mapping[str, PlacementPolicy] = {
 class Planner:
     """Plans one model, and plans parts of it again when devices drop out."""
 
-    def __init__(self, model: Model, devices: Mapping[str, Device], options: Options) -> None:
+    def __init__(
+        self,
+        model: Model,
+        devices: Mapping[str, Device],
+        options: Options,
+        *,
+        predicts: bool = True,
+    ) -> None:
+        """If it `predicts`, times are what the user asks for, so doubtful ones get a warning."""
         self.model = replace(model, relaxed=True) if options.relaxed else model
         self.platform = devices
         self.options = options
-        self.selection = select(devices, options, _warn)
-        self._pins = resolve_pins(model, devices, options.pins, _warn)
+        self.selection = select(devices, options)
+        self._pins = resolve_pins(model, devices, options.pins)
 
         # A pinned device outside the list takes part, for its pins only.
         pinned = {pin.device for pin in self._pins.values()}.difference(self.selection.candidates)
@@ -47,10 +57,11 @@ class Planner:
         self._support = {name: _support(devices[name], self.model) for name in names}
         self.choices = [self._choices(op) for op in self.model.operations]
 
-        default = "order" if self.selection.explicit else "nnapi"
+        default = "order" if self.selection.listed else "nnapi"
         self._policy_name, self._policy = _policy(options.placement or default)
         self.plan = self.plan_of(self.maker.steps(dict(enumerate(self.place(self.choices)))))
-        self._warn_of_guesses()
+        if predicts:
+            self._warn_of_guesses()
 
     def plan_of(self, steps: Iterable[Step]) -> Plan:
         refusals = {
@@ -62,7 +73,7 @@ class Planner:
 
     def place(self, choices: Sequence[Sequence[str]]) -> Sequence[str]:
         """The policy's answer, checked."""
-        problem = PlacementProblem(self.maker, choices, self.options.preference, _warn)
+        problem = PlacementProblem(self.maker, choices, self.options.preference)
         where = f"placement {self._policy_name}"
         try:
             placement = list(self._policy.place(problem))
@@ -92,7 +103,7 @@ class Planner:
         }
         if not all(remaining.values()):
             return []
-        if self.selection.explicit:
+        if self.selection.listed:
             return self.maker.steps({index: devices[0] for index, devices in remaining.items()})
         settled = {i: [step.device] for step in self.plan.steps for i in step.operations}
         placement = self.place([choices for _, choices in sorted((settled | remaining).items())])
@@ -118,18 +129,20 @@ class Planner:
         )
 
     def _hint_to_add_cpu(self) -> str:
+        if CPU not in self.platform:
+            return "to run such operations on the CPU, give the runtime a `drivers.CpuDriver()`"
         if self.options.custom is not None:
             return "to run such operations on the CPU, add `CPUFallback:true`"
-        return "to run such operations on the CPU, list it or allow a fallback"
+        return ADD_CPU_HINT
 
     def _warn_of_guesses(self) -> None:
         if unknown := unknown_operations(self.model):
-            _warn(f"nnhal cannot compute {', '.join(unknown)}: placed on the CPU, cost is a guess")
+            warn(f"nnhal cannot compute {', '.join(unknown)}: placed on the CPU, cost is a guess")
         # Devices are calibrated on whole models, so it is the whole that is compared with those.
         for name in dict.fromkeys(step.device for step in self.plan.steps):
             estimate = self.maker.devices[name].estimate(Work.of(self.model))
             for message in estimate.warnings if estimate else ():
-                _warn(f"{self.model.name or 'the model'} on {name}: {message}")
+                warn(f"{self.model.name or 'the model'} on {name}: {message}")
 
 
 def unknown_operations(model: Model) -> list[str]:
@@ -148,19 +161,28 @@ def _support(device: Device, model: Model) -> list[Support]:
     return answers
 
 
+def check_placement(name: str) -> None:
+    """Refuse what names neither a built-in policy nor a class. No code is run."""
+    if name.strip().lower() not in _POLICIES and not names_class(name):
+        hint = "write `file.py:Class`" if name.endswith(".py") else suggest(name, _POLICIES)
+        raise BadInput(f"unknown placement `{name}`", hint=hint)
+
+
 def _policy(choice: str | PlacementPolicy) -> tuple[str, PlacementPolicy]:
+    """A policy's name, and the policy."""
+    if isinstance(choice, type):
+        hint = f"pass `{choice.__name__}()`"
+        raise BadInput("`placement` should be a policy, not its class", hint=hint)
     if not isinstance(choice, str):
-        return type(choice).__name__, choice
-    if (name := choice.strip().lower()) in POLICIES:
-        return name, POLICIES[name]
-    if not names_class(choice):
-        raise BadInput(f"unknown placement `{choice}`", hint=suggest(choice, POLICIES))
-    policy_class = load_class(choice)
-    try:
-        return choice, policy_class()
-    except Exception as error:
-        raise BadInput(f"raised {describe_exception(error)}", where=choice) from error
+        return _checked_policy(type(choice).__name__, choice)
+    check_placement(choice)
+    if (name := choice.strip().lower()) in _POLICIES:
+        return name, _POLICIES[name]
+    return _checked_policy(choice, create_instance(choice))
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, HalWarning, stacklevel=2)
+def _checked_policy(name: str, policy: PlacementPolicy) -> tuple[str, PlacementPolicy]:
+    if not callable(getattr(policy, "place", None)):
+        hint = "give it a method `place(self, problem)`"
+        raise BadInput("is not a placement policy", where=name, hint=hint)
+    return name, policy

@@ -7,11 +7,13 @@ from typing import NamedTuple, Protocol
 
 from hal.enums import DeviceStatus
 from hal.errors import DeadObject, DeviceUnavailable, HalError
+from hal.runtime.device import describe_status
 from hal.runtime.failures import DeviceBusy, FallbackKind, as_reported
 from hal.runtime.options import CPU, FallbackMode, Recovery
 from hal.runtime.plan import Step
 from hal.runtime.planner import Planner
 
+# Values of `Preparation.restarts` that no device's count can equal.
 NEVER_PREPARED = -1
 LOST = -2
 
@@ -68,6 +70,8 @@ class Leg:
         self.kind = kind
         """The fallback that leads here; None on the plan itself."""
         self.tried = tried
+        """The devices that have failed on the way here."""
+        # `Routes` fills these in when they are first asked for.
         self.detour: Detour | None = None
         self.moves: dict[str, Leg] | None = None
 
@@ -136,7 +140,7 @@ class Routes:
             return DeadObject("the driver died after the model was compiled", hint="compile again")
         if status is not DeviceStatus.AVAILABLE:
             kind = DeviceBusy if status is DeviceStatus.BUSY else DeviceUnavailable
-            return kind(f"the device is {status.name}")
+            return kind(f"the device is {describe_status(status)}")
         if lost and self.detour(leg).first is not None:
             try:
                 preparation.finished = self._host.prepare(leg.step)

@@ -51,8 +51,8 @@ class Router:
         self.routes = Routes(planner, host, self.plan.steps)
         self._everything = self.routes.everything
         if missing := planner.selection.missing:
-            source = str(missing.where)
-            self.fallbacks = (Fallback(source, CPU, self._everything, "compile", missing),)
+            event = Fallback(missing.name, CPU, self._everything, "compile", missing.cause)
+            self.fallbacks = (event,)
 
     def compile(self) -> None:
         """Prepare the plan ahead of any request. Without this, requests prepare what they need."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -12,43 +12,49 @@ from numpy.typing import ArrayLike
 from hal.clock import VirtualClock
 from hal.driver import Driver
 from hal.enums import DeviceStatus, DeviceType
-from hal.errors import BadInput, HalWarning
+from hal.errors import BadInput, InvalidModel
 from hal.inputs import checked_inputs
 from hal.model import Model
-from hal.names import suggest
 from hal.runtime.compilation import Compilation
-from hal.runtime.device import Device
+from hal.runtime.device import Device, describe_status
 from hal.runtime.explain import Explanation, explain
-from hal.runtime.options import CPU, Options
+from hal.runtime.options import CPU, options_from
 from hal.runtime.plan import Plan
-from hal.runtime.planner import Planner
+from hal.runtime.planner import Planner, unknown_operations
 from hal.runtime.result import Result
 from hal.runtime.selection import find_device
+from hal.runtime.warning import warn
 
 
 class Runtime:
     """Runs models across `drivers`, of which the one named `cpu` is the fallback.
 
-    The keyword arguments of `plan`, `compile` and `run` are the fields of `Options`.
+    The keywords of `plan`, `explain`, `compile` and `run` are the fields of `Options`. As a context
+    manager, it closes its drivers at the end.
     """
 
-    def __init__(self, drivers: Sequence[Driver], *, clock: VirtualClock | None = None) -> None:
+    clock: VirtualClock
+    """Virtual time. Executions advance it, and so can a test."""
+
+    def __init__(self, drivers: Iterable[Driver], *, clock: VirtualClock | None = None) -> None:
         # Android lists devices in the order of discovery, and its CPU last.
         devices = sorted(map(Device, drivers), key=lambda device: device.name == CPU)
         self._devices = {device.name: device for device in devices}
-        if not devices or len(self._devices) != len(devices):
+        if not devices:
+            raise BadInput("a runtime needs at least one driver")
+        if len({name.casefold() for name in self._devices}) != len(devices):
             names = ", ".join(device.name for device in devices)
             raise BadInput(f"a runtime needs drivers with different names, not [{names}]")
 
-        simulated = [driver for driver in drivers if driver.clock is not None]
+        simulated = [device.driver for device in devices if device.driver.clock is not None]
         own_clocks = (d.clock for d in simulated if isinstance(d.clock, VirtualClock))
         self.clock = clock or next(own_clocks, None) or VirtualClock()
-        """Virtual time. Executions advance it, and so can a test."""
         for driver in simulated:
             driver.clock = self.clock
 
     @property
     def devices(self) -> Mapping[str, Driver]:
+        """The drivers by name, with the CPU last."""
         return {name: device.driver for name, device in self._devices.items()}
 
     def device_type(self, name: str) -> DeviceType:
@@ -57,31 +63,34 @@ class Runtime:
 
     def plan(self, model: Model, **options: Any) -> Plan:
         """Where each operation would run, without preparing anything."""
-        return self._planner(model, options).plan
+        return self._plan_ahead(model, options).plan
 
     def explain(self, model: Model, **options: Any) -> Explanation:
         """The plan, beside the CPU alone and beside what more support would gain."""
-        return explain(self._planner(model, options))
+        return explain(self._plan_ahead(model, options))
 
     def compile(self, model: Model, **options: Any) -> Compilation:
-        return Compilation(model, self._devices, options_from(options), self.clock)
+        """Plan the model and prepare it on its devices, to execute any number of times.
+
+        Unknown sizes, such as a dynamic batch, stay unknown, and most accelerators decline them.
+        To fix them, compile `model.with_input_shapes()`.
+        """
+        if unknown := unknown_operations(_checked(model)):
+            message = f"nnhal cannot compute {', '.join(unknown)}"
+            raise InvalidModel(message, where=model.name or None)
+        planner = Planner(model, self._devices, options_from(options), predicts=False)
+        _warn_of_idle_devices(planner)
+        return Compilation(planner, self.clock)
 
     def run(self, model: Model, *inputs: ArrayLike | None, **options: Any) -> Result:
         """Compile the model for these inputs and execute it once."""
-        return self.compile(sized_for(model, inputs), **options).execute(*inputs)
+        return self.compile(sized_for(_checked(model), inputs), **options).execute(*inputs)
 
     def close(self) -> None:
-        for device in self._devices.values():
-            device.driver.close()
-
-    def _planner(self, model: Model, options: Mapping[str, Any]) -> Planner:
-        planner = Planner(model, self._devices, options_from(options))
-        # A plan is what is preferred, which a reader could mistake for what would happen now.
-        for name in dict.fromkeys(step.device for step in planner.plan.steps):
-            if (status := self._devices[name].status) is not DeviceStatus.AVAILABLE:
-                message = f"{name} is {status.name}: its steps cannot run there until it is back"
-                warnings.warn(message, HalWarning, stacklevel=3)
-        return planner
+        """Close every driver, even if one of them raises."""
+        with ExitStack() as closing:
+            for device in self._devices.values():
+                closing.callback(device.driver.close)
 
     def __enter__(self) -> Self:
         return self
@@ -89,21 +98,48 @@ class Runtime:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} on {', '.join(self._devices)}>"
+
+    def _plan_ahead(self, model: Model, options: Mapping[str, Any]) -> Planner:
+        planner = Planner(_checked(model), self._devices, options_from(options))
+        # A plan is what is preferred, which a reader could mistake for what would happen now.
+        for name in dict.fromkeys(step.device for step in planner.plan.steps):
+            if (status := self._devices[name].status) is not DeviceStatus.AVAILABLE:
+                state = describe_status(status)
+                warn(f"{name} is {state}: its steps cannot run there until it is back")
+        return planner
+
 
 def devices_of(runtime: Runtime) -> Mapping[str, Device]:
     """The devices in the form that a `Planner` takes."""
     return runtime._devices
 
 
-def options_from(keywords: Mapping[str, Any]) -> Options:
-    known = [field.name for field in fields(Options)]
-    for name in keywords:
-        if name not in known:
-            raise BadInput(f"unknown option `{name}`", hint=suggest(name, known))
-    return Options(**keywords)
-
-
 def sized_for(model: Model, inputs: Sequence[ArrayLike | None]) -> Model:
     """The model with its inputs' unknown sizes set, so that its costs are for the real shapes."""
     values = checked_inputs(model, inputs)
     return model.with_input_shapes([None if value is None else value.shape for value in values])
+
+
+def _checked(model: Model) -> Model:
+    if not isinstance(model, Model):
+        hint = "`drivers.load_model` reads one from a file or the zoo"
+        raise BadInput(f"the model should be a `hal.Model`, not {type(model).__name__}", hint=hint)
+    return model
+
+
+def _warn_of_idle_devices(planner: Planner) -> None:
+    """Declining is no fallback, so nothing in a result says why a device got no work."""
+    plan, expected = planner.plan, planner.selection.listed
+    is_sized = all(operand.is_sized for operand in plan.model.inputs)
+    if not expected and not is_sized and all(step.device == CPU for step in plan.steps):
+        expected = planner.selection.candidates
+    by_reason = defaultdict(list)
+    for name in expected:
+        if len(plan.refusals[name]) == len(plan.model.operations):
+            by_reason[plan.refusals[name][0]].append(name)
+    if by_reason:
+        idle = " or ".join(f"{', '.join(names)} ({reason})" for reason, names in by_reason.items())
+        advice = "; to fix its unknown sizes, compile `model.with_input_shapes()`"
+        warn(f"none of the model runs on {idle}{'' if is_sized else advice}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from hal.driver import Work
 from hal.enums import Layout, OperandLifeTime
@@ -28,7 +28,6 @@ class StepMaker:
         self.model = model
         self.devices = devices
         self.mixes_layouts = len({device.driver.layout for device in devices.values()}) > 1
-        self._queue_of = {name: position for position, name in enumerate(devices)}
         self._steps: dict[tuple[str, tuple[int, ...], tuple[Operand, ...]], Step] = {}
         self._followers = [
             [reader for o in op.outputs for reader in model.main.consumers[o.index]]
@@ -50,6 +49,7 @@ class StepMaker:
     def step(
         self, device: str, operations: tuple[int, ...], permuted: tuple[Operand, ...] = ()
     ) -> Step:
+        """One step, which first brings the `permuted` images into the device's layout."""
         key = (device, operations, permuted)
         if key not in self._steps:
             layout = self.devices[device].driver.layout
@@ -61,37 +61,48 @@ class StepMaker:
         return self._steps[key]
 
     def _groups(self, placement: Mapping[int, str]) -> list[tuple[str, tuple[int, ...]]]:
+        """Each device has a queue of ready operations. The last that has any becomes a step."""
         if len(used := set(placement.values())) == 1:
             return [(used.pop(), tuple(sorted(placement)))]
 
-        # The last queue is for control flow that the runtime interprets, one operation a step.
-        queues: list[deque[int]] = [deque() for _ in range(len(self.devices) + 1)]
+        queues: dict[str, deque[int]] = {device: deque() for device in self.devices}
+        # Control flow that the runtime interprets goes first, one operation a step.
+        interpreted: deque[int] = deque()
 
         def enqueue(index: int) -> None:
-            interpreted = index in self._control_flow and placement[index] == CPU
-            queues[-1 if interpreted else self._queue_of[placement[index]]].append(index)
+            is_interpreted = index in self._control_flow and placement[index] == CPU
+            (interpreted if is_interpreted else queues[placement[index]]).append(index)
 
-        waiting_for = dict.fromkeys(sorted(placement), 0)
-        for index in placement:
-            for follower in self._followers[index]:
-                if follower in waiting_for:
-                    waiting_for[follower] += 1
+        waiting_for = self._count_inputs(placement)
         for index, count in waiting_for.items():
             if not count:
                 enqueue(index)
 
         groups = []
-        while queue := next(filter(None, reversed(queues)), None):
-            drained: list[int] = []
-            while queue and not (drained and queue is queues[-1]):
-                drained.append(queue.popleft())
-                for follower in self._followers[drained[-1]]:
+        by_precedence = [interpreted, *reversed(queues.values())]
+        while queue := next(filter(None, by_precedence), None):
+            drained = []
+            while queue:
+                index = queue.popleft()
+                drained.append(index)
+                for follower in self._followers[index]:
                     if follower in waiting_for:
                         waiting_for[follower] -= 1
                         if not waiting_for[follower]:
                             enqueue(follower)
+                if queue is interpreted:
+                    break
             groups.append((placement[drained[0]], tuple(sorted(drained))))
         return groups
+
+    def _count_inputs(self, operations: Collection[int]) -> dict[int, int]:
+        """For each of these operations in order, how many of its inputs the others make."""
+        counts = dict.fromkeys(sorted(operations), 0)
+        for index in operations:
+            for follower in self._followers[index]:
+                if follower in counts:
+                    counts[follower] += 1
+        return counts
 
 
 class Layouts:

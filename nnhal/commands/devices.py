@@ -1,5 +1,7 @@
 """`nnhal devices`."""
 
+from typing import Any
+
 import typer
 
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_table
@@ -14,10 +16,11 @@ def devices(
 ) -> None:
     """List a platform's devices."""
     from drivers.loading import load_platform
+    from hal.enums import FeatureLevel
     from hal.runtime.runtime import devices_of
 
     with load_platform(platform, allow_code=allow_code) as runtime:
-        rows = [
+        rows: list[dict[str, Any]] = [
             {
                 "name": name,
                 "type": device.type.name,
@@ -31,6 +34,11 @@ def devices(
         ]
     if as_json:
         print_json({"format": 1, "devices": rows})
-    else:
-        headers = [key.replace("_", " ") for key in rows[0]]
-        print_table(headers, ([value or "-" for value in row.values()] for row in rows))
+        return
+    # A device file gives the level's number, and the NDK its code.
+    numbers = {level.value: number for number, level in enumerate(FeatureLevel, start=1)}
+    for row in rows:
+        code = row["feature_level"]
+        row["feature_level"] = f"{numbers.get(code, '?')} ({code})"
+    headers = [key.replace("_", " ") for key in rows[0]]
+    print_table(headers, ([value or "-" for value in row.values()] for row in rows))

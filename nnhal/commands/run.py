@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
@@ -10,16 +11,17 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from nnhal import placement_flags as flags
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, progress
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, progress, writable
 
 if TYPE_CHECKING:
-    from hal import Fallback, Model, Result
+    from hal import Fallback, Model, Result, VirtualClock
     from hal.operand import Array
 
 app = typer.Typer()
 
-_FAILURES = "When a device fails"
 _MAX_REPEAT = 1_000_000
+
+_failure_flag = partial(typer.Option, rich_help_panel="When a device fails")
 
 
 class _Executions(NamedTuple):
@@ -29,38 +31,57 @@ class _Executions(NamedTuple):
     fell_back: int
 
 
-def _failure_flag(help: str, **settings: Any) -> Any:
-    return typer.Option(help=help, rich_help_panel=_FAILURES, **settings)
+def _failure_options(
+    retries: Annotated[int, _failure_flag(help="Tries again after a transient error.")] = 0,
+    backoff: Annotated[str, _failure_flag(help="The wait before the first retry.")] = "0 ms",
+    watchdog: Annotated[str | None, _failure_flag(help="Fail a step that takes this long.")] = None,
+    recovery: Annotated[str, _failure_flag(help="auto, or never as on Android.")] = "auto",
+) -> dict[str, Any]:
+    return {
+        "retries": retries,
+        "backoff_ns": _duration_ns("--backoff", backoff),
+        "watchdog_ns": None if watchdog is None else _duration_ns("--watchdog", watchdog),
+        "recovery": recovery,
+    }
 
 
 @app.command()
+@flags.flag_group("options", flags.placement_options)
+@flags.flag_group("failure_options", _failure_options)
 def run(
     model: flags.ModelArgument,
+    *,
     input_files: Annotated[
         list[Path] | None,
         typer.Option(
-            "--input", help="A .npy file for each input, in order.", show_default="random"
+            "--input",
+            help="A .npy file for each input, in order, or one .npz.",
+            show_default="random",
         ),
     ] = None,
-    output: Annotated[Path | None, typer.Option(help="Save the outputs in this .npz file.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Save the outputs in this .npz file.", callback=writable)
+    ] = None,
     repeat: Annotated[
         int, typer.Option(min=1, max=_MAX_REPEAT, help="Execute one compilation this many times.")
     ] = 1,
-    seed: Annotated[int, typer.Option(min=0, help="The seed of the random inputs.")] = 0,
+    interval: Annotated[
+        str, typer.Option(help="Start an execution at most this often, in virtual time.")
+    ] = "0 ms",
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="The seed of random inputs, noise and faults.")
+    ] = None,
     platform: flags.PlatformFlag = "phone",
-    devices: flags.DevicesFlag = None,
-    placement: flags.PlacementFlag = None,
-    fallback: flags.FallbackFlag = None,
-    custom: flags.CustomFlag = None,
-    relaxed: flags.RelaxedFlag = False,
-    preference: flags.PreferenceFlag = flags.DEFAULT_PREFERENCE,
-    retries: Annotated[int, _failure_flag("Tries again after a transient error.")] = 0,
-    backoff: Annotated[str, _failure_flag("The wait before the first retry.")] = "0 ms",
-    watchdog: Annotated[str | None, _failure_flag("Fail a step that takes this long.")] = None,
-    loop_timeout: Annotated[str, _failure_flag("Fail a WHILE after this; at most 15 s.")] = "2 s",
-    recovery: Annotated[str, _failure_flag("auto, or never as on Android.")] = "auto",
+    options: dict[str, Any],
+    failure_options: dict[str, Any],
+    loop_timeout: Annotated[
+        str, _failure_flag(help="Fail a WHILE after this; at most 15 s.")
+    ] = "2 s",
     profile: Annotated[bool, typer.Option("--profile", help="Time each operation.")] = False,
-    trace: Annotated[Path | None, typer.Option(help="Write a trace for Perfetto.")] = None,
+    trace: Annotated[
+        Path | None,
+        typer.Option(help="Write a trace for Perfetto, even of a failure.", callback=writable),
+    ] = None,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -70,25 +91,17 @@ def run(
     from hal.formats.tensor_files import write_tensors
     from hal.runtime.runtime import sized_for
 
-    options = flags.placement_options(
-        devices=devices,
-        placement=placement,
-        fallback=fallback,
-        custom=custom,
-        relaxed=relaxed,
-        preference=preference,
-        retries=retries,
-        backoff_ns=_duration_ns("--backoff", backoff),
-        watchdog_ns=watchdog and _duration_ns("--watchdog", watchdog),
-        recovery=recovery,
-    )
+    interval_ns = _duration_ns("--interval", interval)
     loop_timeout_ns = _duration_ns("--loop-timeout", loop_timeout)
-    with load_platform(platform, allow_code=allow_code) as runtime:
+    # The platform comes first, because its drivers may declare operations that the model uses.
+    with load_platform(platform, seed=seed, allow_code=allow_code) as runtime:
         loaded = load_model(model)
-        inputs = _inputs(loaded, input_files, seed)
-        compilation = runtime.compile(sized_for(loaded, inputs), **options)
-        execute = partial(compilation.execute, *inputs, loop_timeout_ns=loop_timeout_ns)
-        executions = _repeat(execute, repeat, compilation.fallbacks, trace)
+        inputs = _inputs(loaded, input_files, seed or 0)
+        with _tracing(trace) as add_to_trace:
+            compilation = runtime.compile(sized_for(loaded, inputs), **options, **failure_options)
+            execute = partial(compilation.execute, *inputs, loop_timeout_ns=loop_timeout_ns)
+            results = _repeated(execute, repeat, interval_ns, runtime.clock)
+            executions = _gathered(results, compilation.fallbacks, add_to_trace)
         warn_of_unfired_faults(runtime)
     if output:
         write_tensors(output, executions.last.outputs)
@@ -104,41 +117,71 @@ def _duration_ns(flag: str, text: str) -> int:
 
 
 def _inputs(model: Model, files: list[Path] | None, seed: int) -> list[Array]:
-    from hal.files import errors_inside
-    from hal.formats.tensor_files import read_tensor
-    from hal.inputs import checked_input, random_inputs
+    from hal.formats.tensor_files import read_inputs
+    from hal.inputs import random_inputs
 
-    if not files:
-        return random_inputs(model, seed)
-    tensors = [read_tensor(file) for file in files]
-    for position, (file, operand) in enumerate(zip(files, model.inputs, strict=False)):
-        with errors_inside(file):
-            checked_input(position, operand, tensors[position])
-    return tensors
+    if files:
+        return read_inputs(files, model)
+    flags.warn_of_unknown_sizes(model)
+    return random_inputs(model, seed=seed)
 
 
-def _repeat(
-    execute: Callable[[], Result],
-    repeat: int,
-    at_compilation: Sequence[Fallback],
-    trace_file: Path | None,
-) -> _Executions:
+@contextmanager
+def _tracing(path: Path | None) -> Iterator[Callable[[Result], None]]:
+    """Yield a function that draws a result. The trace is also written if the work fails."""
+    from hal.errors import BadInput, HalError
+    from hal.runtime.tracing import add_to_trace
     from hal.trace import Trace
 
+    if path is None:
+        yield lambda result: None
+        return
     trace = Trace()
-    fallbacks = list(at_compilation)
-    fell_back = 0
+    try:
+        yield partial(add_to_trace, trace)
+    except BadInput:
+        raise
+    except HalError as error:
+        add_to_trace(trace, error)
+        trace.write(path)
+        raise
+    trace.write(path)
+
+
+def _repeated(
+    execute: Callable[[], Result], count: int, interval_ns: int, clock: VirtualClock
+) -> Iterator[Result]:
+    from hal.errors import HalError
+
+    due_ns = 0
     with progress("Executing") as advance:
-        for done in range(repeat):
-            result = execute()
-            fallbacks += result.fallbacks[len(at_compilation) :]
-            fell_back += bool(result.fallbacks)
-            if trace_file:
-                result.add_to_trace(trace)
-            advance(done + 1, repeat)
-    if trace_file:
-        trace.write(trace_file)
-    return _Executions(result, fallbacks, repeat, fell_back)
+        for number in range(1, count + 1):
+            clock.advance_to(due_ns)
+            due_ns = clock.now_ns + interval_ns
+            try:
+                result = execute()
+            except HalError as error:
+                if count > 1:
+                    error.inside(f"execution {number} of {count}")
+                raise
+            advance(number, count)
+            yield result
+
+
+def _gathered(
+    results: Iterator[Result],
+    at_compilation: Sequence[Fallback],
+    add_to_trace: Callable[[Result], None],
+) -> _Executions:
+    fallbacks = list(at_compilation)
+    total = fell_back = 0
+    for result in results:
+        add_to_trace(result)
+        # Every result repeats the fallbacks at compilation, which happened only once.
+        fallbacks += result.fallbacks[len(at_compilation) :]
+        fell_back += bool(result.fallbacks)
+        total += 1
+    return _Executions(result, fallbacks, total, fell_back)
 
 
 def _report(executions: _Executions, *, profile: bool, as_json: bool) -> None:
@@ -146,7 +189,9 @@ def _report(executions: _Executions, *, profile: bool, as_json: bool) -> None:
 
     result, fallbacks, total, fell_back = executions
     if as_json:
-        document = result.to_json() | {"fallbacks": [event.to_json() for event in fallbacks]}
+        document = result.to_json()
+        document["fallbacks"] = [event.to_json() for event in fallbacks]
+        document["fell_back"] = fell_back
         if profile:
             document["profile"] = [event.to_json() for event in result.profile]
         print_json(document)

@@ -20,7 +20,8 @@ from hal.names import canonical, parse_enum
 from hal.operand import Operand
 from hal.runtime.compilation import Compilation
 from hal.runtime.failures import Fallback
-from hal.runtime.options import FallbackMode, Options, Recovery
+from hal.runtime.options import FallbackMode, Options, Recovery, require_one_device
+from hal.runtime.planner import Planner
 from hal.runtime.result import Result
 from hal.runtime.runtime import devices_of
 from nnhal.ndk.abi import PriorityCode, item_at
@@ -35,27 +36,31 @@ from nnhal.ndk.session import Session, current_session
 PREFERRED_ALIGNMENT_BYTES = 64
 
 
-class ObservedCompilation(Compilation):
-    """Its executions are traced and paced, and its fallbacks are reported."""
+class ObservedCompilation:
+    """A compilation whose executions are traced and paced, and whose fallbacks are reported."""
 
     def __init__(self, session: Session, model: Model, options: Options) -> None:
+        runtime = session.runtime
         with session.working():
-            super().__init__(model, devices_of(session.runtime), options, session.runtime.clock)
+            planner = Planner(model, devices_of(runtime), options, predicts=False)
+            self._compilation = Compilation(planner, runtime.clock)
+        self.model = model
+        self.options = options
         self._session = session
         self._reported: set[tuple[object, ...]] = set()
-        self._report(self.fallbacks)
+        self._report(self._compilation.fallbacks)
 
     def execute(self, *inputs: ArrayLike | None, **options: Any) -> Result:
-        session = self._session
-        start_ns, wall_start_ns = self._clock.now_ns, time.perf_counter_ns()
+        session, clock = self._session, self._session.runtime.clock
+        start_ns, wall_start_ns = clock.now_ns, time.perf_counter_ns()
         with session.working():
             # An output's buffer may be an input's too, and outputs can be views of inputs.
             copies = [None if x is None else snapshot(np.asarray(x)) for x in inputs]
             try:
-                result = super().execute(*copies, **options)
+                result = self._compilation.execute(*copies, **options)
             except HalError as error:
                 session.trace_failure(start_ns, error)
-                session.pace(self._clock.now_ns - start_ns, wall_start_ns)
+                session.pace(clock.now_ns - start_ns, wall_start_ns)
                 raise
             session.trace_result(result)
             self._report(result.fallbacks)
@@ -99,7 +104,7 @@ class CompilationBuilder(Builder[ObservedCompilation]):
 
     def set_timeout(self, timeout_ns: int) -> None:
         self._require_open()
-        self._options.require_one_device("a timeout")
+        require_one_device(self._options, "a timeout")
         self._options = replace(self._options, compile_timeout_ns=timeout_ns)
 
     def set_caching(self, folder: bytes, token: Sequence[int]) -> None:

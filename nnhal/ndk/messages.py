@@ -4,16 +4,20 @@ import os
 import sys
 from contextlib import suppress
 
+from drivers.loading import ALLOW_CODE_HINT
 from hal.errors import BadInput, HalError
+from hal.runtime.execution import TIMING_HINT
+from hal.runtime.lifecycle import REUSE_HINT
+from hal.runtime.planner import ADD_CPU_HINT
 from nnhal.ndk.settings import is_on
 from nnhal.output import plain
 
-# Hints that name a flag or a Python method, by a part of their text, and what C has for it.
-_HINTS_FOR_C = {
-    "--allow-code": "if you trust the file, set NNHAL_ALLOW_CODE=1",
-    "set_reusable": "call ANeuralNetworksExecution_setReusable first",
-    "set_measure_timing": "call ANeuralNetworksExecution_setMeasureTiming first",
-    "allow a fallback": "to run such operations on the CPU, list it too",
+# The hints that name a flag or a Python method, and what C has in its place.
+_HINTS_FOR_C: dict[str | None, str] = {
+    ALLOW_CODE_HINT: "if you trust the file, set NNHAL_ALLOW_CODE=1",
+    REUSE_HINT: "call ANeuralNetworksExecution_setReusable first",
+    TIMING_HINT: "call ANeuralNetworksExecution_setMeasureTiming first",
+    ADD_CPU_HINT: "to run such operations on the CPU, list it too",
 }
 
 
@@ -28,6 +32,5 @@ def report(text: object) -> None:
 
 
 def report_error(place: str, error: HalError) -> None:
-    hint = error.hint or ""
-    hint = next((for_c for part, for_c in _HINTS_FOR_C.items() if part in hint), hint)
+    hint = _HINTS_FOR_C.get(error.hint, error.hint)
     report(f"{place}: {error.code.name}: {error}" + (f" (hint: {hint})" if hint else ""))

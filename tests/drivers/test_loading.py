@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from drivers import CpuDriver, Fault
 from drivers.config.yaml_files import shipped
 from drivers.loading import load_driver, load_platform
+from hal import ModelBuilder, Runtime
 from hal.enums import DeviceType
 from hal.errors import BadInput, DeviceError
 from tests.support.scenarios import chain_model
@@ -56,6 +58,42 @@ def test_a_scenario_serves_as_a_platform_with_its_faults_and_further_ones():
     runtime.clock.advance(5 * 10**9)
 
     assert [runtime.devices[name].status().name for name in ("npu", "dsp")] == ["OFFLINE", "BUSY"]
+
+
+def test_a_failed_prepare_falls_back_to_the_cpu():
+    npu = load_driver("npu", faults=[Fault(kind="error", call="prepare")])
+    b = ModelBuilder()
+    model = b.build(b.relu(b.input([2])), relaxed=True)
+
+    result = Runtime([npu, CpuDriver()]).run(model, np.array([-2, 5], np.float32))
+
+    assert result.outputs[0].tolist() == [0, 5]
+    assert [(f.source, f.target) for f in result.fallbacks] == [("npu", "cpu")]
+
+
+def test_a_fault_may_name_its_device_in_any_letter_case():
+    runtime = load_platform(faults=[{"device": "DSP", "kind": "offline", "at": "1 s"}])
+    assert len(runtime.unfired_faults()) == 1
+
+    runtime.clock.advance(10**9)
+
+    assert (runtime.devices["dsp"].status().name, runtime.unfired_faults()) == ("OFFLINE", [])
+
+
+@pytest.mark.parametrize(
+    ("platform", "faults", "message", "hint"),
+    [
+        ({"devices": {"CPU": {}}}, [], "devices.CPU: differs from `cpu` only in case", "`cpu`"),
+        ({"platform": "phone", "devices": {"DSP": {}}}, [], "devices.DSP: differs", "`dsp`"),
+        ({"devices": {"a": {"runtime": "DPS"}}}, [], "unknown runtime `DPS`", "`DSP`"),
+        ({}, {"device": "dsp", "kind": "crash"}, "should be a list", "faults=["),
+    ],
+)
+def test_a_platform_that_would_mislead_is_refused(platform, faults, message, hint):
+    with pytest.raises(BadInput, match=message) as refusal:
+        load_platform(platform, faults=faults)
+
+    assert hint in refusal.value.hint
 
 
 def test_a_real_driver_can_be_given_faults_and_keeps_its_identity(folder):

@@ -13,6 +13,7 @@ devices:
   dsp: {latency: {per_invoke: 2 ms}, supports: {operations: [RELU, TANH]}}
   cpu: {latency: {per_invoke: 5 ms}}
 """
+ON_THE_DSP = ("run", "chain.json", "--platform", "two.yaml", "--devices", "dsp")
 
 
 @pytest.fixture(autouse=True)
@@ -62,9 +63,10 @@ def test_a_plan_shows_steps_refusals_the_baseline_and_what_would_help(cli):
 
 def test_the_environment_pins_operations(cli, monkeypatch):
     monkeypatch.setenv("OP_BACKEND_MAP", "0=cpu")
-    for command in ("plan", "run"):
+    for command in ("run", "plan"):
         outcome = cli(command, "chain.json", "--platform", "two.yaml", "--devices", "dsp", "--json")
         assert steps(outcome) == [("cpu", [0]), ("dsp", [1]), ("cpu", [2])]
+    assert outcome.json["pins"] == [{"operation": 0, "setting": "OP_BACKEND_MAP 0=cpu"}]
 
 
 def test_repeat_reports_the_last_steps_and_every_fallback(cli, folder):
@@ -85,6 +87,51 @@ def test_repeat_reports_the_last_steps_and_every_fallback(cli, folder):
     np.testing.assert_allclose(np.load("y.npz")["arr_0"], CHAIN_ANSWER, rtol=1e-6)
     events = json.loads((folder / "t.json").read_text())["traceEvents"]
     assert max(e["ts"] + e["dur"] for e in events if e["ph"] == "X") == 34_000
+
+
+def test_an_interval_lets_a_restart_pass_between_executions(cli, folder):
+    fault = "faults: [{device: dsp, kind: offline, at: 1 s, duration: 2 s}]"
+    (folder / "two.yaml").write_text(TWO_DEVICES + fault)
+
+    outcome = cli(*ON_THE_DSP, "--repeat", 5, "--interval", "1 s", "--json")
+
+    assert (steps(outcome)[0][0], outcome.json["fell_back"]) == ("dsp", 2)
+
+
+def test_the_seed_also_decides_random_faults(cli, folder):
+    fault = "faults: [{device: dsp, kind: error, probability: 50%}]"
+    (folder / "two.yaml").write_text(TWO_DEVICES + fault)
+
+    runs = [cli(*ON_THE_DSP, "--repeat", 20, "--seed", seed, "--json") for seed in range(3)]
+
+    assert len({outcome.json["fell_back"] for outcome in runs}) > 1
+
+
+def test_a_failure_names_its_execution_and_still_writes_the_trace(cli, folder):
+    (folder / "two.yaml").write_text(TWO_DEVICES + "faults: [{device: dsp, kind: error, nth: 2}]")
+
+    outcome = cli(
+        *("run", "chain.json", "--platform", "two.yaml", "--devices", "dsp,cpu"),
+        *("--fallback", "none", "--repeat", 3, "--trace", "t.json", "--output", "y.npz"),
+    )
+
+    assert (outcome.status, outcome.stdout, (folder / "y.npz").exists()) == (1, "", False)
+    assert outcome.stderr.startswith("error: execution 2 of 3: dsp: execute failed")
+    events = json.loads((folder / "t.json").read_text())["traceEvents"]
+    assert [(e["name"], e["ts"]) for e in events if "fail" in e["name"] or e["name"] == "step"] == [
+        ("step", 0),
+        ("step", 2000),
+        ("failed step", 7000),
+        ("failed", 9000),
+    ]
+
+
+def test_a_failed_compilation_leaves_its_error_in_the_trace(cli, folder):
+    outcome = cli(*ON_THE_DSP, "--fallback", "none", "--trace", "t.json")
+
+    (*_, event) = json.loads((folder / "t.json").read_text())["traceEvents"]
+    assert (outcome.status, event["name"]) == (1, "failed")
+    assert "LOGISTIC is not implemented" in event["args"]["reason"]
 
 
 def test_no_dsp_behaves_as_it_states(cli):
@@ -139,6 +186,18 @@ def test_a_dynamic_batch_takes_the_size_of_the_input(cli):
     assert outcome.json["outputs"] == [{"dtype": "float32", "shape": [3, 4]}]
 
 
+@pytest.mark.parametrize("command", ["plan", "run"])
+def test_an_unknown_length_is_taken_as_1_with_a_warning_unless_an_input_gives_it(cli, command):
+    write_model(chain((1, None)), "length.json")
+    arguments = [command, "length.json", "--platform", "two.yaml", "--devices", "cpu", "--json"]
+
+    guessed, told = cli(*arguments), cli(*arguments, "--input", "x.npy")
+
+    assert [outcome.json["steps"][0]["input_bytes"] for outcome in (guessed, told)] == [4, 16]
+    assert "[1, ?], which is taken as [1, 1]; to choose another, pass `--input`" in guessed.stderr
+    assert not told.stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -148,8 +207,8 @@ def test_a_dynamic_batch_takes_the_size_of_the_input(cli):
         ("zoo:mobilnet_v2", "did you mean"),
         ("chain.json --input wide.npy", "wide.npy: input 0: has shape [5], but the model takes"),
         ("chain.json --input x.npy --input x.npy", "takes 1 input, not 2"),
-        ("chain.json --input chain.json", "chain.json: not a whole .npy file"),
-        ("chain.json --input objects.npy", "objects.npy: not a whole .npy file"),
+        ("chain.json --input chain.json", "chain.json: not a whole .npy or .npz file"),
+        ("chain.json --input objects.npy", "objects.npy: the file holds pickled Python objects"),
         ("chain.json --output nowhere/y.npz", "cannot write the file"),
         ("chain.json --platform typo.yaml", "typo.yaml:2"),
         ("chain.json --devices dps", "did you mean `dsp`?"),

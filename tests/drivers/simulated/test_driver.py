@@ -74,6 +74,41 @@ def test_a_test_can_crash_and_restore_a_device_by_hand():
     assert timed_call(npu.prepare(chain_model())) == (0, None)
 
 
+def test_a_crash_by_hand_can_end_by_itself():
+    npu = load_driver({})
+    npu.crash(duration_ns=2e6)
+    seen = []
+    for _ in range(3):
+        seen.append(npu.status().name)
+        npu.clock.advance(MS)
+
+    assert seen == ["OFFLINE", "OFFLINE", "AVAILABLE"]
+
+
+def test_the_seed_decides_which_calls_a_flaky_device_fails():
+    def errors(seed):
+        npu = load_driver({}, faults=[{"kind": "error", "probability": "50%"}], seed=seed)
+        prepared = npu.prepare(chain_model())
+        return [timed_call(prepared)[1] for _ in range(20)]
+
+    assert errors(1) == errors(1) != errors(2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "runtime", "device_type"),
+    [
+        ({"name": "gpu"}, "GPU", "GPU"),
+        ({"name": "adreno", "type": "gpu"}, "GPU", "GPU"),
+        ({"name": "hta", "runtime": "aip"}, "NPU", "ACCELERATOR"),
+        ({"name": "tpu"}, None, "ACCELERATOR"),
+    ],
+)
+def test_the_runtime_and_the_type_follow_from_what_is_given(settings, runtime, device_type):
+    driver = load_driver(settings)
+
+    assert (driver.runtime, driver.type.name) == (runtime, device_type)
+
+
 def test_the_severest_of_overlapping_outages_holds_until_all_have_ended():
     offline = {"kind": "offline", "at": "2 ms", "duration": "1 ms"}
     npu = load_driver({}, faults=[{"kind": "busy", "at": "1 ms", "duration": "4 ms"}, offline])
@@ -181,11 +216,12 @@ def test_a_float16_device_takes_and_rounds_only_relaxed_models():
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ({"kind": "ofline"}, "unknown FaultKind `ofline`"),
+        ({"kind": "ofline"}, "unknown fault kind `ofline`"),
         ({"kind": "slowdown"}, "needs a `factor`"),
         ({"kind": "crash", "status": "general_failure"}, "only a fault of kind `error`"),
         ({"kind": "busy", "every": "1 s"}, "needs a `duration` shorter"),
         ({"kind": "wrong_output", "call": "prepare"}, "only `execute` has an output"),
+        ({"kind": "crash", "device": "gpu"}, "unknown device `gpu`"),
     ],
 )
 def test_a_fault_that_makes_no_sense_is_refused(fault, message):

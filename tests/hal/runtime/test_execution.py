@@ -16,8 +16,8 @@ from hal import (
     Priority,
     ResultCode,
     Runtime,
+    write_trace,
 )
-from hal.trace import Trace
 from tests.support.devices import CHAIN_ANSWER, MS, Scripted, X, chain, cpu
 
 ALONE = {"devices": "npu", "fallback": "none"}
@@ -104,6 +104,7 @@ def test_computing_while_running_is_bad_state():
         lambda e: e.set_input(0, X[:, :2]),
         lambda e: e.set_input(0, X.astype(np.uint8)),
         lambda e: e.set_output(0, np.zeros(3, np.float32)),
+        lambda e: e.set_output(0, [0.0] * 4),
         lambda e: e.set_timeout(1),
         lambda e: e.set_measure_timing(),
     ],
@@ -158,10 +159,11 @@ def test_a_dead_driver_is_op_failed_through_start_compute(compute, code):
     assert caught.value.code == code
 
 
-def test_priority_and_deadlines_reach_the_driver_but_not_the_fallback():
+@pytest.mark.parametrize("choice", [{"devices": "NPU"}, {"custom": "Runtime:NPU,CPUFallback:true"}])
+def test_priority_and_deadlines_reach_the_driver_but_not_the_fallback(choice):
     npu, oracle = Scripted("npu", execute_errors=[DeviceError("x")]), cpu()
     compilation = Runtime([npu, oracle]).compile(
-        chain(), devices="npu", priority="high", compile_timeout_ns=9
+        chain(), priority="high", compile_timeout_ns=9, **choice
     )
     compilation.execute(X, timeout_ns=5 * MS, loop_timeout_ns=10**12)
     assert (npu.prepared[0].priority, npu.prepared[0].timeout_ns) == (Priority.HIGH, 9)
@@ -237,9 +239,7 @@ def test_workloads_keep_their_ids_and_their_two_kinds_of_time_apart(tmp_path):
     assert [e.simulated_ns for e in result.profile[3:]] == [2 * MS, 3 * MS, 0]
     assert all(event.wall_ns > 0 for event in result.profile[3:])
 
-    trace = Trace()
-    result.add_to_trace(trace)
-    trace.write(tmp_path / "trace.json")
+    write_trace([result], tmp_path / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert [(e["name"], e["ts"], e["dur"]) for e in events if e["ph"] == "X"] == [
         ("step", 0, 6000),

@@ -5,6 +5,7 @@ import pytest
 
 from hal import (
     DeadObject,
+    DeviceBusy,
     DeviceError,
     DeviceStatus,
     DeviceUnavailable,
@@ -160,6 +161,36 @@ class TestNext:
         )
 
 
+def test_a_failed_execution_tells_what_ran_until_then():
+    npu, dsp = Scripted("npu", ["RELU"]), Scripted("dsp", execute_errors=[failure()])
+    oracle = cpu(execute_errors=[failure()])
+
+    result = error_of(npu, dsp, oracle, devices="npu,dsp", fallback="next").result
+
+    assert (result.outputs, placed(result)) == ([], [("npu", [0])])
+    assert moves(result) == [("dsp", "cpu", "next")]
+    assert [(attempt.step.device, bool(attempt.error)) for attempt in result.attempts] == [
+        ("npu", False),
+        ("dsp", True),
+        ("cpu", True),
+    ]
+
+
+def test_a_drivers_own_kind_of_error_reaches_the_caller():
+    class Overheated(DeviceError):
+        def __init__(self, degrees):
+            super().__init__(f"at {degrees} C")
+            self.degrees = degrees
+
+    error = error_of(Scripted("npu", execute_errors=[Overheated(95)]), fallback="none")
+    assert (type(error), error.degrees, str(error)) == (Overheated, 95, "npu: at 95 C (OP_FAILED)")
+
+
+def test_a_busy_device_is_unavailable():
+    error = error_of(Scripted("npu", state=DeviceStatus.BUSY), fallback="none")
+    assert isinstance(error, DeviceBusy) and isinstance(error, DeviceUnavailable)
+
+
 class TestRecovery:
     def compile(self, **options):
         self.npu = Scripted("npu", invoke_ns=MS, compile_ns=10 * MS)
@@ -205,10 +236,11 @@ class TestRecovery:
             compilation.execute(X)
 
     def test_transient_errors_are_retried_with_doubling_back_off(self):
-        compilation = self.compile(retries=2, backoff_ns=3 * MS)
+        compilation = self.compile(retries=2, backoff_ns=3e6)
         self.npu.execute_errors = [failure(ErrorStatus.RESOURCE_EXHAUSTED_TRANSIENT)] * 2
         result = compilation.execute(X)
         assert (result.fallbacks, result.latency_ns) == ((), (3 + 6 + 1) * MS)
+        assert [attempt.backoff_ns for attempt in result.attempts] == [0, 3 * MS, 6 * MS]
 
     @pytest.mark.parametrize(
         ("retries", "status"),

@@ -7,6 +7,7 @@ from hal import (
     DeviceError,
     DeviceType,
     FeatureLevel,
+    HalWarning,
     Layout,
     ModelBuilder,
     OperandType,
@@ -110,7 +111,7 @@ def test_the_last_queue_is_drained_first_with_what_becomes_ready():
     drivers = Scripted("a", ["RELU", "ADD"]), Scripted("b", ["TANH"]), cpu()
     result = Runtime(drivers).plan(diamond())
     assert placed(result) == [("b", [2, 3]), ("a", [0, 1, 4])]
-    assert result.dependencies == ((), (0,))
+    assert result.depends_on == ((), (0,))
     # With the order reversed, ADD is not ready when its device's turn comes.
     assert plan(*drivers, model=diamond(), devices=["b", "a"]) == [
         ("a", [0, 1]),
@@ -152,12 +153,18 @@ def test_without_a_fallback_the_cpu_takes_part_only_if_listed_or_there_is_no_lis
         ({"devices": []}, "empty"),
         ({"devices": "dsp,DSP"}, "twice"),
         ({"devices": "dps"}, "unknown device `dps`"),
-        ({"preference": 7}, "unknown ExecutionPreference"),
-        ({"priority": 100}, "unknown Priority"),
+        ({"preference": 7}, "unknown execution preference"),
+        ({"priority": 100}, "unknown priority"),
         ({"placement": "quickest"}, "unknown placement"),
-        ({"fallback": "gpu"}, "unknown FallbackMode"),
+        ({"fallback": "gpu"}, "unknown fallback mode"),
         ({"falback": "cpu"}, "unknown option"),
         ({"retries": -1}, "negative"),
+        ({"watchdog_ns": 0.5}, "whole number, not 0.5"),
+        ({"backoff_ns": "2 ms"}, "whole number"),
+        ({"devices": [cpu()]}, "list of names"),
+        ({"placement": dict}, "not its class"),
+        ({"placement": 3}, "not a placement policy"),
+        ({"cache_dir": ".", "cache_token": "x" * 32}, "32 bytes"),
         ({"compile_timeout_ns": 5}, "exactly one device"),
         ({"custom": "Runtime:DSP", "devices": "dsp"}, "cannot be combined"),
         ({"custom": "Runtime:DSP", "fallback": "cpu"}, "cannot be combined"),
@@ -167,6 +174,37 @@ def test_bad_options_are_bad_data(options, message):
     with pytest.raises(BadInput, match=message) as caught:
         plan(Scripted("dsp"), cpu(), **options)
     assert caught.value.code is ResultCode.BAD_DATA
+
+
+def test_a_path_is_no_model():
+    with pytest.raises(BadInput, match="not str") as caught:
+        Runtime([cpu()]).run("model.tflite", X)
+    assert "load_model" in caught.value.hint
+
+
+def test_names_must_differ_in_more_than_case():
+    with pytest.raises(BadInput, match="different names"):
+        Runtime([Scripted("npu"), Scripted("NPU")])
+
+
+def test_a_listed_device_that_gets_no_work_is_a_warning_at_the_callers_line():
+    runtime = Runtime([Scripted("dsp", ["ADD"]), cpu()])
+    with pytest.warns(HalWarning, match=r"none of the model runs on dsp \(RELU is") as caught:
+        runtime.run(chain(), X, devices="dsp")
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error")
+def test_unknown_sizes_do_not_send_a_model_to_the_cpu_in_silence():
+    runtime = Runtime([Scripted("old", feature_level=FeatureLevel.FEATURE_LEVEL_2), cpu()])
+    with pytest.warns(HalWarning, match="with_input_shapes"):
+        runtime.compile(chain((None, 4)))
+    assert placed(runtime.compile(chain((None, 4)).with_input_shapes()).plan) == [("old", WHOLE)]
+
+
+def test_an_estimate_of_the_wrong_type_names_the_driver():
+    with pytest.raises(DeviceError, match="npu: `estimate` returned float"):
+        plan(Scripted("npu", estimate=lambda work: 1.5), cpu())
 
 
 def test_device_types_read_as_in_the_ndk():
