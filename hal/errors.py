@@ -1,6 +1,13 @@
 """Exceptions that carry their NNAPI result code."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from hal.enums import ErrorStatus, ResultCode
+
+if TYPE_CHECKING:
+    from hal.runtime.result import Result
 
 
 class HalError(Exception):
@@ -10,6 +17,13 @@ class HalError(Exception):
     """
 
     code: ResultCode = ResultCode.OP_FAILED
+    message: str
+    where: str | None
+    hint: str | None
+    result: Result | None = None
+    """For a failed execution, what ran until then."""
+    part: tuple[str | int, ...] = ()
+    """Internal: the part of a graph at fault, such as `("operations", 3)`, to find its line."""
 
     def __init__(
         self,
@@ -71,6 +85,10 @@ class DeviceUnavailable(DeviceError):
     """The device is absent, offline or busy. Its prepared models survive."""
 
     code = ResultCode.UNAVAILABLE_DEVICE
+
+
+class DeviceBusy(DeviceUnavailable):
+    """The device is there, but takes no work for now."""
 
 
 class DeadObject(DeviceError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -102,8 +103,10 @@ class Graph:
     ) -> None:
         _check_counts(len(operands), len(nodes), len(outputs))
         table = [operand.evolved(index=index) for index, operand in enumerate(operands)]
-        _mark_boundary(table, inputs, OperandLifeTime.SUBGRAPH_INPUT)
-        _mark_boundary(table, outputs, OperandLifeTime.SUBGRAPH_OUTPUT)
+        with _blaming("inputs"):
+            _mark_boundary(table, inputs, OperandLifeTime.SUBGRAPH_INPUT)
+        with _blaming("outputs"):
+            _mark_boundary(table, outputs, OperandLifeTime.SUBGRAPH_OUTPUT)
 
         written = set(inputs)
         operations = []
@@ -113,10 +116,10 @@ class Graph:
                 operations.append(_validated(node, index, origin, table, written, allow_internal))
             except HalError as error:
                 error.inside(describe_operation(origin, node.type, node.source))
+                error.part = ("operations", index)
                 raise
-        for index in outputs:
-            if index not in written:
-                raise InvalidModel(f"no operation writes the output operand {index}")
+        with _blaming("outputs"):
+            _check_written(outputs, written)
 
         self._operands = tuple(table)
         self._operations = tuple(operations)
@@ -195,6 +198,24 @@ def _rebuilt(
     return Graph(operands, nodes, inputs, outputs, allow_internal=True)
 
 
+@contextmanager
+def _blaming(part: str) -> Iterator[None]:
+    try:
+        yield
+    except HalError as error:
+        error.part = (part,)
+        raise
+
+
+def _check_written(outputs: Sequence[int], written: set[int]) -> None:
+    for index in outputs:
+        if index not in written:
+            raise InvalidModel(
+                f"no operation writes the output operand {index}",
+                hint="each of the graph's outputs is an output of an operation",
+            )
+
+
 def _check_counts(operands: int, operations: int, outputs: int) -> None:
     if operands > limits.MAX_OPERANDS:
         raise InvalidModel(f"{operands:,} operands are over the limit of {limits.MAX_OPERANDS:,}")
@@ -208,7 +229,10 @@ def _check_counts(operands: int, operations: int, outputs: int) -> None:
 
 def _operand_at(table: Sequence[Operand], index: int) -> Operand:
     if not 0 <= index < len(table):
-        raise InvalidModel(f"there is no operand {index}; the graph has {len(table)}")
+        raise InvalidModel(
+            f"there is no operand {index}; the graph has {len(table)}",
+            hint="operands are numbered from 0, in the order in which they are listed",
+        )
     return table[index]
 
 
@@ -253,11 +277,15 @@ def _validated(
         if operand.is_variable and operand.index not in written:
             raise InvalidModel(
                 f"reads operand {operand.index} before anything writes it",
-                hint="operations are listed in execution order, and cannot form a cycle",
+                hint="give it a value or list it among the graph's inputs; if an operation writes "
+                "it, note that operations are listed in execution order, and cannot form a cycle",
             )
     for operand in outputs:
         if not operand.is_variable or operand.index in written:
-            raise InvalidModel(f"writes operand {operand.index}, which already has a value")
+            raise InvalidModel(
+                f"writes operand {operand.index}, which already has a value",
+                hint="give each output an operand of its own",
+            )
         written.add(operand.index)
 
     checked = check_operation(declaration, inputs, outputs)

@@ -239,7 +239,8 @@ class Operand:
             if value.size != math.prod(sizes):
                 raise InvalidModel(
                     f"shape {format_shape(shape)} needs {math.prod(sizes)} values, "
-                    f"but there are {value.size}"
+                    f"but there are {value.size}",
+                    hint="list every element, or correct the shape",
                 )
             self.evolved(shape=shape).check_size()
             value = value.reshape(sizes)
@@ -256,7 +257,10 @@ class Operand:
             raise InvalidModel(f"{name} cannot have channel scales")
         elif self.is_quantized:
             if not 0 < self.scale < math.inf:
-                raise InvalidModel(f"{name} needs a positive scale, not {self.scale}")
+                raise InvalidModel(
+                    f"{name} needs a positive scale, not {self.scale}",
+                    hint=None if self.scale else "give it a `scale`",
+                )
         elif self.scale and not (self.type in _OPTIONALLY_SCALED_TYPES and self.scale > 0):
             raise InvalidModel(f"{name} cannot have a scale of {self.scale}")
 

@@ -196,7 +196,7 @@ class _Reader:
         try:
             return Graph(operands, nodes, record.inputs, record.outputs)
         except InvalidModel as error:
-            self._blame(error, (*path, *getattr(error, "part", ())))
+            self._blame(error, (*path, *error.part))
             raise
 
     def _operand(self, record: OperandRecord, graph_path: KeyPath, index: int) -> Operand:

@@ -103,6 +103,13 @@ def refusal(tmp_path, text):
         ('"INT32", "value"', '"SUBGRAPH", "subgraph"', "8: operand 2: there is no ref", "from 0"),
         ('"TANH"', '"TAHN"', "14: operation 1: unknown operation `TAHN`", "`TANH`"),
         ('"TANH"', "true", "14: main.operations[1].type: should be a name", ""),
+        ('"TANH"', '"PERMUTE"', "14: operation 1 (PERMUTE): only the runtime can insert", ""),
+        ("[0, 1, 2]", "[0, 1, 5]", "13: operation 0 (ADD): there is no operand 5", "from 0"),
+        ("[0, 1, 2]", "[0, 1]", "13: operation 0 (ADD): takes 3 inputs, not 2", "activation"),
+        ('"inputs": [0],', "", "13: operation 0 (ADD): reads operand 0", "graph's inputs"),
+        ("[4]}", "[3]}", "14: operation 1 (TANH): writes operand 3", "of its own"),
+        ('"inputs": [0],', '"inputs": [9],', "16: there is no operand 9", "from 0"),
+        ("[4]\n", "[5]\n", "17: there is no operand 5", "from 0"),
         ('"format": 1', '"state": [[1]]', "3: state: shape [2] needs 2 values", ""),
     ],
 )
