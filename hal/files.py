@@ -1,8 +1,12 @@
 """Reading and writing users' files, with errors that name the file."""
 
+import difflib
+import gzip
+import io
 import os
 import tempfile
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,7 +36,8 @@ def read_bytes(path: StrPath, limit: int) -> bytes:
             # A pipe reports no size, so the read is bounded too.
             contents = file.read(size or limit + 1)
     except OSError as error:
-        raise BadInput(f"cannot read the file: {error.strerror}", where=path) from error
+        hint = _nearest_file(Path(path)) if isinstance(error, FileNotFoundError) else None
+        raise BadInput(f"cannot read the file: {error.strerror}", where=path, hint=hint) from error
     except ValueError as error:
         raise BadInput(f"no file can have this name: {error}", where=path) from error
     if len(contents) > limit:
@@ -41,14 +46,33 @@ def read_bytes(path: StrPath, limit: int) -> bytes:
 
 
 def read_text(path: StrPath, limit: int) -> str:
-    """The contents of a UTF-8 file, without its byte-order mark."""
+    """The contents of a UTF-8 file, without its byte-order mark. A `.gz` file is unpacked."""
+    contents = read_bytes(path, limit)
+    if Path(path).suffix.lower() == ".gz":
+        contents = _unpacked(contents, limit, path)
     try:
-        return read_bytes(path, limit).decode("utf-8-sig")
+        return contents.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput(
             "the file is not UTF-8 text", where=f"{path}:{line}", hint="save it as UTF-8"
         ) from error
+
+
+def _unpacked(packed: bytes, limit: int, path: StrPath) -> bytes:
+    try:
+        contents = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadInput(f"cannot unpack the file with gzip: {error}", where=path) from error
+    if len(contents) > limit:
+        raise BadInput(f"the file unpacks to over the limit of {limit:,} bytes", where=path)
+    return contents
+
+
+def _nearest_file(missing: Path) -> str | None:
+    neighbours = [file.name for file in missing.parent.glob("*")]
+    nearest = difflib.get_close_matches(missing.name, neighbours, n=1, cutoff=0.8)
+    return f"did you mean `{missing.with_name(nearest[0])}`?" if nearest else None
 
 
 def require_writable(path: StrPath) -> None:

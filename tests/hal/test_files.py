@@ -1,9 +1,10 @@
+import gzip
 import os
 
 import pytest
 
 from hal import BadInput
-from hal.files import read_bytes, replacing, write_file
+from hal.files import read_bytes, read_text, replacing, write_file
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_scratch(tmp_path):
@@ -37,3 +38,17 @@ def test_a_pipe_past_the_limit_is_refused_and_not_cut_short():
         writer.write(b"x" * 11)
         with pytest.raises(BadInput, match="over the limit of 10 bytes"):
             read_bytes(f"/dev/fd/{reading}", 10)
+
+
+def test_a_missing_file_is_told_its_nearest_neighbour(tmp_path):
+    (tmp_path / "chain.json").touch()
+    with pytest.raises(BadInput) as raised:
+        read_bytes(tmp_path / "chian.json", 10)
+    assert raised.value.hint == f"did you mean `{tmp_path}/chain.json`?"
+
+
+def test_the_limit_of_a_packed_file_counts_after_unpacking(tmp_path):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"\xef\xbb\xbf" + b"x" * 97))
+    assert read_text(tmp_path / "a.gz", 100) == "x" * 97
+    with pytest.raises(BadInput, match="unpacks to over the limit of 99 bytes"):
+        read_text(tmp_path / "a.gz", 99)
