@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import inspect
 import keyword
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
@@ -170,7 +170,17 @@ class ModelBuilder:
         methods = _method_names()
         if name not in methods:
             raise AttributeError(f"there is no operation `{name}`", name=name, obj=self)
-        return functools.partial(self.apply, methods[name])
+        declaration = declaration_of(methods[name])
+
+        def method(*args: Any, **kwargs: Any) -> Any:
+            return self.apply(declaration.type, *args, **kwargs)
+
+        # For `help(b.conv_2d)`.
+        method.__name__, method.__doc__ = name, declaration.rule.__doc__
+        parameters = declaration.signature.python.parameters.values()
+        unannotated = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+        vars(method)["__signature__"] = inspect.Signature(unannotated)
+        return method
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *_method_names()]

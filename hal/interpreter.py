@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import time
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from hal.driver import ExecuteOptions, Observer, PreparedModel
 from hal.enums import Arithmetic, ErrorStatus, OperandLifeTime, OperationType
-from hal.errors import DeviceError, LoopTimeout
+from hal.errors import DeviceError, HalError, LoopTimeout
 from hal.graph import Graph, Operation
 from hal.model import Model
 from hal.operand import Array, Operand, format_shape
@@ -208,7 +209,26 @@ class _Workload:
         else:
             run = self._kernel
         getters = [_argument_getter(op, parameter) for parameter in parameters]
-        return lambda values: _as_outputs(op, run(*[get(values) for get in getters]))
+
+        def compute(values: Values) -> list[Array]:
+            try:
+                return _as_outputs(op, run(*[get(values) for get in getters]))
+            except HalError:
+                raise
+            except Exception as error:
+                if _failed_at_the_call(error):
+                    names = ", ".join(parameter.name for parameter in parameters)
+                    message = f"the kernel must be a function of ({names}), by position: {error}"
+                    raise DeviceError(message, where=op) from error
+                error.add_note(f"in {op}")
+                raise
+
+        return compute
+
+
+def _failed_at_the_call(error: Exception) -> bool:
+    """Whether the arguments were refused, so that no frame of the kernel's own was entered."""
+    return isinstance(error, TypeError) and len(traceback.extract_tb(error.__traceback__)) == 1
 
 
 def _argument_getter(op: Operation, parameter: Parameter) -> Callable[[Values], Any]:

@@ -3,14 +3,21 @@
 import hashlib
 import importlib
 import importlib.util
+import pkgutil
 import sys
+import sysconfig
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from hal.errors import BadInput, HalError
 from hal.names import suggest
+
+_OUR_PACKAGES = ("hal", "drivers", "sim", "nnhal")
 
 
 def names_class(spec: str) -> bool:
@@ -32,12 +39,14 @@ def create_instance(spec: str, relative_to: Path = Path(), /, **arguments: objec
 
 def load_class(spec: str, relative_to: Path = Path()) -> Any:
     if not names_class(spec):
-        raise BadInput(f"`{spec}` names no class", hint="write `file.py:Class` or `module:Class`")
+        defined = _classes_of(load_module(spec, relative_to)) if spec.endswith(".py") else []
+        forms = [f"{spec}:{name}" for name in defined] or ["file.py:Class", "module:Class"]
+        raise BadInput(f"`{spec}` names no class", hint=f"write `{'` or `'.join(forms)}`")
     place, _, name = spec.rpartition(":")
     module = load_module(place, relative_to)
     if not hasattr(module, name):
-        classes = [key for key, value in vars(module).items() if isinstance(value, type)]
-        raise BadInput(f"has no class `{name}`", where=place, hint=suggest(name, classes))
+        hint = suggest(name, _classes_of(module))
+        raise BadInput(f"has no class `{name}`", where=place, hint=hint)
     return getattr(module, name)
 
 
@@ -54,14 +63,39 @@ def load_module(place: str, relative_to: Path = Path()) -> ModuleType:
         raise BadInput(f"cannot be imported: {describe_exception(error)}", where=place) from error
 
 
+def import_submodules(package_name: str) -> None:
+    """Import each module of one of our packages, for what its decorators register."""
+    for module in pkgutil.iter_modules(importlib.import_module(package_name).__path__):
+        importlib.import_module(f"{package_name}.{module.name}")
+
+
 def describe_exception(error: BaseException) -> str:
-    """An exception from a user's code in one line, with the place that raised it."""
-    text = f"{type(error).__name__}: {error}"
-    frames = traceback.extract_tb(error.__traceback__)
-    # A syntax error is raised by the importer, in `<frozen ...>`, and names its own place.
-    if not frames or frames[-1].filename.startswith("<") or frames[-1].filename == __file__:
-        return text
-    return f"{text} ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
+    """An exception from a user's code in one line, with the place in that code."""
+    frames = [(frame.f_code.co_filename, n) for frame, n in traceback.walk_tb(error.__traceback__)]
+    notes = "".join(f", {note}" for note in getattr(error, "__notes__", ()))
+    return f"{type(error).__name__}: {error}{users_place(reversed(frames))}{notes}"
+
+
+def users_place(frames: Iterable[tuple[str, int]]) -> str:
+    """As in " (acme.py, line 12)": the first of these files and lines that is a user's own."""
+    return next(
+        (f" ({Path(file).name}, line {line})" for file, line in frames if _is_users(Path(file))), ""
+    )
+
+
+def _is_users(file: Path) -> bool:
+    """Whether a source file is none of Python's, NumPy's and ours."""
+    home = Path(__file__).parents[1]
+    libraries = [home / name for name in _OUR_PACKAGES] + [Path(np.__file__).parent]
+    if file.name.startswith("<") or any(map(file.is_relative_to, libraries)):
+        return False
+    return "site-packages" in file.parts or not file.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def _classes_of(module: ModuleType) -> list[str]:
+    classes = [value for value in vars(module).values() if isinstance(value, type)]
+    own = [each for each in classes if each.__module__ == module.__name__]
+    return [each.__name__ for each in own or classes]
 
 
 def _search_last(folder: Path) -> None:

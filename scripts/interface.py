@@ -59,7 +59,9 @@ def _entry(name: str, value: Any) -> Entry:
         summary = f"{_summary(value.__doc__)} A kind of `{value.__bases__[0].__name__}`."
         return Entry(name, summary, members=tuple(_members(value)))
     is_abstract = inspect.isabstract(value) or getattr(value, "_is_protocol", False)
-    signature = None if is_abstract or name in MADE_BY_NNHAL else _signature(value)
+    has_internal_field = any(doc.startswith("Internal") for doc in _fields(value).values())
+    is_made_by_users = not (is_abstract or has_internal_field or name in MADE_BY_NNHAL)
+    signature = _signature(value) if is_made_by_users else None
     return Entry(name, _summary(value.__doc__), signature, tuple(_members(value)))
 
 

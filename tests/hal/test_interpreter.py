@@ -74,3 +74,21 @@ def test_a_loop_runs_while_its_condition_holds(start, step, end):
 def test_an_endless_loop_times_out():
     with pytest.raises(LoopTimeout):
         counting_loop().execute_with([np.int32([0])] * 2, ExecuteOptions(loop_timeout_ns=1000))
+
+
+def test_kernels_can_be_listed_by_name():
+    prepared = interpret(chain(), dict.fromkeys(["relu", "TANH", "Logistic"], np.negative))
+    assert prepared.execute([X])[0].tolist() == (-X).tolist()
+
+
+def test_a_kernel_with_other_parameters_is_told_the_operations():
+    b = ModelBuilder()
+    prepared = interpret(b.build(b.add(b.input(X.shape), X)), {"ADD": lambda x, y: x + y})
+    with pytest.raises(DeviceError, match=r"\(ADD\): .* function of \(x, y, activation\)"):
+        prepared.execute([X])
+
+
+def test_a_kernels_own_exception_is_kept_and_names_the_operation():
+    prepared = interpret(chain(), dict.fromkeys(ACTIVATIONS, lambda x: x + None))
+    with pytest.raises(TypeError, match=r"in operation 0 \(RELU\)"):
+        prepared.execute([X])
