@@ -14,6 +14,7 @@ from hal.errors import BadInput, BadState, HalError
 from hal.files import errors_inside
 from hal.runtime.result import Result
 from hal.runtime.runtime import devices_of
+from hal.runtime.tracing import add_to_trace
 from hal.trace import Trace
 from nnhal.ndk.devices import ListedDevice
 from nnhal.ndk.messages import report, report_error
@@ -72,7 +73,7 @@ class Session:
     def trace_result(self, result: Result) -> None:
         with self._changed:
             if self._has_room_for(sum(len(a.step.operations) for a in result.attempts)):
-                result.add_to_trace(self._trace)
+                add_to_trace(self._trace, result)
 
     def trace_failure(self, start_ns: int, error: HalError) -> None:
         details = {"code": error.code.name, "reason": str(error)}
