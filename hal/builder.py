@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import keyword
 from collections.abc import Callable, Mapping, Sequence
+from types import MethodType
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -167,20 +169,10 @@ class ModelBuilder:
         )
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        methods = _method_names()
-        if name not in methods:
-            raise AttributeError(f"there is no operation `{name}`", name=name, obj=self)
-        declaration = declaration_of(methods[name])
-
-        def method(*args: Any, **kwargs: Any) -> Any:
-            return self.apply(declaration.type, *args, **kwargs)
-
-        # For `help(b.conv_2d)`.
-        method.__name__, method.__doc__ = name, declaration.rule.__doc__
-        parameters = declaration.signature.python.parameters.values()
-        unannotated = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
-        vars(method)["__signature__"] = inspect.Signature(unannotated)
-        return method
+        try:
+            return MethodType(_method(name), self)
+        except KeyError:
+            raise AttributeError(f"there is no operation `{name}`", name=name, obj=self) from None
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *_method_names()]
@@ -234,6 +226,23 @@ def _main_type(declaration: Declaration, arguments: Mapping[str, Any]) -> Operan
     if isinstance(main, list | tuple) and main:
         main = main[0]
     return main.type if isinstance(main, Operand) else None
+
+
+@functools.cache
+def _method(name: str) -> Callable[..., Any]:
+    """The builder's method for an operation, which `help` describes as the declaration does."""
+    declaration = declaration_of(_method_names()[name])
+
+    def method(self: ModelBuilder, /, *args: Any, **kwargs: Any) -> Any:
+        return self.apply(declaration.type, *args, **kwargs)
+
+    declared = inspect.signature(declaration.rule).parameters.values()
+    method.__name__, method.__doc__ = name, declaration.rule.__doc__
+    # The rule's first parameter stands for `self`.
+    vars(method)["__signature__"] = inspect.Signature(
+        [parameter.replace(annotation=parameter.empty) for parameter in declared]
+    )
+    return method
 
 
 def _method_names() -> dict[str, AnyOperationType]:
