@@ -23,6 +23,7 @@ benchmarks: $(VENV)/.installed-dev
 # Rewrite the parts of the manual that come from the code.
 generated: $(VENV)/.installed
 	$(BIN)/python -m hal.operations.reference > docs/operations.md
+	$(BIN)/python -m scripts.interface > docs/api.md
 	for kind in device platform scenario model; do \
 		$(BIN)/nnhal schema $$kind > docs/schemas/$$kind.json || exit; \
 	done

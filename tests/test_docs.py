@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from hal.operations.reference import reference_page
+from hal.operations import reference
+from scripts import interface
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
@@ -51,15 +52,38 @@ def test_the_examples_run(page, tmp_path):
     run("python page_examples.py", tmp_path)
 
 
+def prose(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    file, _, anchor = link.partition("#")
+    target = page.parent / file if file else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
 def test_links_lead_somewhere():
     broken = [
-        f"{page.name}: {target}"
+        f"{page.name}: {link}"
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)#\s]+)", BLOCK.sub("", page.read_text()))
-        if not (page.parent / target).exists()
+        for link in re.findall(r"\]\((?!https?:)([^)\s]+)", prose(page))
+        if not leads_somewhere(page, link)
     ]
     assert not broken
 
 
-def test_the_operation_reference_is_current():
-    assert (ROOT / "docs/operations.md").read_text() == reference_page(), "run `make generated`"
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)\)", prose(ROOT / "README.md")))
+    assert linked == {page.name for page in PAGES} - {"README.md"}
+
+
+@pytest.mark.parametrize(
+    ("name", "generator"), [("operations.md", reference), ("api.md", interface)], ids=["ops", "api"]
+)
+def test_a_generated_page_is_current(name, generator):
+    assert (ROOT / "docs" / name).read_text() == generator.reference_page(), "run `make generated`"
