@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivers.cpu.fixed_point import quantize
 from hal.errors import BadInput
 from hal.graph import Operation
-from hal.operand import Array, Operand
+from hal.operand import Array
 
 DROPPED = np.float32(-np.inf)
 """The score of a box that is out of the running."""
@@ -47,7 +46,10 @@ def suppress(
     counts = [0] * len(scores)
     classes: list[int] = []
     positions, kept_scores = [], []
-    while len(classes) != limit and best[chosen := int(best.argmax())] > DROPPED:
+    while len(classes) != limit:
+        chosen = int(best.argmax())
+        if not best[chosen] > DROPPED:
+            break
         rivals = scores[chosen]
         position = rivals.argmax()
         classes.append(chosen)
@@ -80,7 +82,3 @@ def check_corners(op: Operation, name: str, boxes: Array) -> None:
     if not ordered.all():
         box = boxes[~ordered][0].tolist()
         raise BadInput(f"`{name}` holds {box}, but needs x1 <= x2 and y1 <= y2", where=op)
-
-
-def stored_as(real: Array, output: Operand) -> Array:
-    return quantize(real, output) if output.is_quantized else real

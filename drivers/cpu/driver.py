@@ -17,33 +17,34 @@ from hal.enums import Arithmetic, DeviceType
 from hal.graph import Operation
 from hal.interpreter import CONTROL_FLOW, interpret
 from hal.model import Model
+from hal.names import parse_enum
+from hal.runtime.device import with_inner_operations
 
 
 class CpuDriver(Driver):
     """Computes every operation in NumPy. Other drivers are judged against its answers.
 
-    `arithmetic` replaces the model's own rounding rules. With `float16`, a relaxed model's float32
-    tensors are stored as float16, as a GPU would.
+    `arithmetic`, an `Arithmetic` or its name, replaces the model's own rounding rules. With
+    `float16`, a relaxed model's float32 tensors are stored as float16, as a GPU would.
     """
 
     name = "cpu"
     type = DeviceType.CPU
     runtime = "CPU"
 
-    def __init__(self, *, arithmetic: Arithmetic | None = None, float16: bool = False) -> None:
-        self._arithmetic = arithmetic
+    def __init__(
+        self, *, arithmetic: Arithmetic | str | None = None, float16: bool = False
+    ) -> None:
+        self._arithmetic = None if arithmetic is None else parse_enum(Arithmetic, arithmetic)
         self._float16 = float16
 
     def capabilities(self) -> Capabilities:
         return Capabilities.uniform(exec_time=1.0, power_usage=1.0)
 
     def supports(self, op: Operation) -> Support:
-        if op.type not in reference_kernels() and op.base_type not in CONTROL_FLOW:
-            return Unsupported(f"{op.type.name} has no reference kernel")
-        for subgraph in (operand.subgraph for operand in op.inputs):
-            for inner in subgraph.operations if subgraph else ():
-                if not (support := self.supports(inner)):
-                    return support
+        for each in with_inner_operations(op):
+            if each.type not in reference_kernels() and each.base_type not in CONTROL_FLOW:
+                return Unsupported(f"{each.type.name} has no reference kernel")
         return Supported()
 
     def prepare(self, model: Model) -> PreparedModel:

@@ -1,15 +1,14 @@
-"""What kernels share for computing on each element: steps, rescaling and float precision."""
+"""What kernels share for computing on each element: rescaling and float precision."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drivers.cpu.fixed_point import multiply_by_quantized_multiplier, quantize_multiplier, saturate
-from drivers.cpu.fixed_point_functions import saturating_shift_left
+from drivers.cpu.fixed_point import multiply_by_quantized_multiplier, quantize_multiplier
 from hal.enums import Arithmetic
 from hal.graph import Operation
-from hal.operand import Array, Operand
+from hal.operand import Array
 from hal.operations.table import OperationKind
 
 Unary = Callable[[Array], Array]
@@ -21,34 +20,20 @@ def follows_nnapi(op: Operation, arithmetic: Arithmetic) -> bool:
     return arithmetic is Arithmetic.NNAPI and op.kind is OperationKind.NNAPI
 
 
-def centered(stored: Array, operand: Operand) -> Array:
-    """How many steps each element is from zero."""
-    return np.subtract(stored, operand.zero_point, dtype=np.int64)
-
-
-def as_stored(steps: ArrayLike, operand: Operand) -> Array:
-    """The reverse of `centered`, clamped to the operand's type."""
-    return saturate(np.add(steps, operand.zero_point), operand)
-
-
-def rescaler(factor: float | np.floating) -> Unary:
+def rescaler(factor: float | np.floating | Array) -> Unary:
     """Multiplication by a non-negative `factor`, in fixed point."""
-    multiplier, shift = quantize_multiplier(min(float(factor), 2.0**31))
-    return fixed_rescaler(int(multiplier), int(shift))
+    return fixed_rescaler(*multiplier_and_shift(factor))
 
 
 def fixed_rescaler(multiplier: int, shift: int) -> Unary:
-    """Multiplication by `multiplier * 2**(shift - 31)`, which saturates where C would overflow."""
-    if shift <= 0:
-        return lambda x: multiply_by_quantized_multiplier(x, multiplier, shift)
-    return lambda x: multiply_by_quantized_multiplier(
-        saturating_shift_left(x, shift), multiplier, 0
-    )
+    """Multiplication by `multiplier * 2**(shift - 31)`."""
+    return lambda x: multiply_by_quantized_multiplier(x, multiplier, shift)
 
 
-def scale_of(operand: Operand) -> np.float32:
-    """The scale, such that arithmetic on it rounds to float32 where a C kernel does."""
-    return np.float32(operand.scale)
+def multiplier_and_shift(factor: float | np.floating | Array) -> tuple[int, int]:
+    """`quantize_multiplier` of one number. From 2**31 on, all saturate alike."""
+    multiplier, shift = quantize_multiplier(min(float(factor), 2.0**31))
+    return int(multiplier), int(shift)
 
 
 def in_float32(function: Unary) -> Unary:

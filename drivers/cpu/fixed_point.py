@@ -4,23 +4,13 @@ Q31 numbers are int32 values that stand for `value / 2**31`. They are held in in
 that products are exact. Every function broadcasts.
 """
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hal.enums import FusedActivation
-from hal.operand import Array, Operand
+from hal.operand import Array
 
 INT32_MIN = -(1 << 31)
 INT32_MAX = (1 << 31) - 1
-
-_ACTIVATION_BOUNDS = {
-    FusedActivation.NONE: (-math.inf, math.inf),
-    FusedActivation.RELU: (0.0, math.inf),
-    FusedActivation.RELU1: (-1.0, 1.0),
-    FusedActivation.RELU6: (0.0, 6.0),
-}
 
 
 def round_half_away(x: ArrayLike) -> Array:
@@ -54,6 +44,18 @@ def rounding_shift_right(x: ArrayLike, shift: ArrayLike) -> Array:
     return np.asarray((x + half - ((x < 0) & (shift > 0))) >> shift)
 
 
+def shift_right_ties_up(x: Array, shift: Array | int) -> Array:
+    """`x / 2**shift`, with ties toward positive infinity."""
+    return np.asarray((x + ((1 << shift) >> 1)) >> shift)
+
+
+def saturating_shift_left(x: ArrayLike, shift: ArrayLike, bits: int = 32) -> Array:
+    """`x * 2**shift`, clamped to a signed integer of `bits` bits."""
+    raised = np.asarray(x, np.int64) << np.minimum(shift, bits - 1)
+    highest = (1 << (bits - 1)) - 1
+    return np.asarray(np.minimum(np.maximum(raised, -highest - 1), highest))
+
+
 def multiply_by_quantized_multiplier(
     x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike
 ) -> Array:
@@ -61,7 +63,7 @@ def multiply_by_quantized_multiplier(
     shift = np.asarray(shift, np.int64)
     if shift.max(initial=0) > 0:
         # C++ leaves an overflow here undefined. Saturating gives the nearest answer.
-        x = np.clip(np.asarray(x, np.int64) << shift.clip(0, 31), INT32_MIN, INT32_MAX)
+        x = saturating_shift_left(x, np.maximum(shift, 0))
     return rounding_shift_right(doubling_high_mul(x, multiplier), np.maximum(-shift, 0))
 
 
@@ -69,49 +71,10 @@ def multiply_wide_by_quantized_multiplier(
     x: ArrayLike, multiplier: ArrayLike, shift: ArrayLike
 ) -> Array:
     """The same for LiteRT's 64-bit accumulators: 15 bits of the multiplier, and ties go up."""
-    reduced = np.minimum((np.asarray(multiplier, np.int64) + (1 << 15)) >> 16, 0x7FFF)
     right = np.maximum(15 - np.asarray(shift, np.int64), 0)
-    return np.asarray((np.asarray(x, np.int64) * reduced + ((1 << right) >> 1)) >> right)
+    return shift_right_ties_up(np.asarray(x, np.int64) * as_q15(multiplier), right)
 
 
-def activation_range(activation: FusedActivation, output: Operand) -> tuple[float, float]:
-    """What to clamp the stored values of `output` to: integers, unless it is a float tensor."""
-    bounds = _ACTIVATION_BOUNDS[activation]
-    if output.dtype.kind == "f":
-        return bounds
-    if output.is_quantized:
-        low, high = quantize(np.array(bounds, np.float32), output).tolist()
-        return low, high
-    limits = np.iinfo(output.dtype)
-    return int(max(bounds[0], limits.min)), int(min(bounds[1], limits.max))
-
-
-def saturate(values: ArrayLike, operand: Operand) -> Array:
-    """Whole numbers clamped to the range of `operand`'s type, as that type."""
-    limits = np.iinfo(operand.dtype)
-    return np.asarray(np.clip(values, limits.min, limits.max)).astype(operand.dtype)
-
-
-def quantize(real: ArrayLike, operand: Operand) -> Array:
-    """The nearest stored values, with ties away from zero. It divides in `real`'s precision."""
-    real = np.asarray(real)
-    if real.dtype == np.float16:
-        real = real.astype(np.float32)
-    steps = round_half_away(real / _scale_of(operand))
-    return saturate(np.where(np.isnan(steps), 0, steps) + operand.zero_point, operand)
-
-
-def dequantize(stored: Array, operand: Operand) -> Array:
-    """The float32 numbers that a tensor stands for. Float tensors pass through."""
-    real = stored.astype(np.float32, copy=False)
-    if not operand.is_quantized:
-        return real
-    return np.asarray((real - np.float32(operand.zero_point)) * _scale_of(operand))
-
-
-def _scale_of(operand: Operand) -> Array:
-    """The scale, shaped to broadcast against the operand."""
-    if not operand.channel_scales:
-        return np.asarray(operand.scale, np.float32)
-    trailing_axes = len(operand.dims) - 1 - operand.channel_dim
-    return np.array(operand.channel_scales, np.float32).reshape(-1, *[1] * trailing_axes)
+def as_q15(multiplier: ArrayLike) -> Array:
+    """A Q31 multiplier, rounded to 16 bits."""
+    return np.asarray(np.minimum(shift_right_ties_up(np.asarray(multiplier, np.int64), 16), 0x7FFF))

@@ -10,16 +10,15 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drivers.cpu.fixed_point import INT32_MAX, rounding_shift_right
+from drivers.cpu.fixed_point import (
+    INT32_MAX,
+    rounding_shift_right,
+    saturating_shift_left,
+    shift_right_ties_up,
+)
 from hal.operand import Array
 
 Raw = TypeVar("Raw", int, Array)
-
-
-def saturating_shift_left(x: ArrayLike, shift: ArrayLike, bits: int = 32) -> Array:
-    """`x * 2**shift`, clamped to a signed integer of `bits` bits."""
-    raised = np.asarray(x, np.int64) << np.minimum(shift, bits - 1)
-    return np.asarray(np.minimum(np.maximum(raised, -_one(bits) - 1), _one(bits)))
 
 
 def multiply(a: Raw, b: Raw | int, bits: int = 32) -> Raw:
@@ -124,8 +123,8 @@ def log(x: ArrayLike, integer_bits: int, result_integer_bits: int) -> Array:
 def _log_ratio(r: Array) -> tuple[Array, Array]:
     """Two Q0 factors of the rational approximation of `log(r * 2**0.25)`."""
     root = 2**0.25
-    centre = _constant(1 / root)
-    p, q = (r + centre + 1) >> 1, 2 * (r - centre)
+    center = _constant(1 / root)
+    p, q = (r + center + 1) >> 1, 2 * (r - center)
     q_squared = multiply(q, q)
     numerator = multiply(q, r) + multiply(multiply(q, q_squared), _constant(root * 11 / 240))
     series = _constant(2 / root - root) + q + multiply(q_squared, _constant(root / 20))
@@ -150,8 +149,8 @@ def _exp_of_last_quarter(a: Array, bits: int) -> Array:
     x3, x4 = multiply(x2, x, bits), multiply(x2, x2, bits)
     higher = multiply(rounding_shift_right(x4, 2) + x3, _constant(1 / 3, bits), bits)
     series = x + rounding_shift_right(higher + x2, 1)
-    centre = _constant(math.exp(-1 / 8), bits)
-    return np.asarray(np.minimum(centre + multiply(series, centre, bits), _one(bits)))
+    center = _constant(math.exp(-1 / 8), bits)
+    return np.asarray(np.minimum(center + multiply(series, center, bits), _one(bits)))
 
 
 def _two_over_one_plus(x: Raw, bits: int) -> Raw:
@@ -192,7 +191,7 @@ def _interpolated_sigmoid(x: Array, fraction_bits: int, beyond: int) -> Array:
 
 
 def _in_table_steps(x: ArrayLike, multiplier: int, shift: int) -> Array:
-    return np.asarray((np.asarray(x, np.int64) * multiplier + ((1 << shift) >> 1)) >> shift)
+    return shift_right_ties_up(np.asarray(x, np.int64) * multiplier, shift)
 
 
 def table_logistic(x: ArrayLike, multiplier: int = 3, shift: int = 0) -> Array:

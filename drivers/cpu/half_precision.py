@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hal.enums import Arithmetic, OperandType
 from hal.graph import Operation
 from hal.interpreter import Configurable, Run
-from hal.operand import Operand
+from hal.operand import Array, Operand
 
 
 def in_half_precision(kernel: Configurable) -> Configurable:
@@ -47,5 +48,5 @@ def _rounded_inputs(tensors: Any) -> Any:
     return _rounded(tensors) if tensors is not None and tensors.dtype == np.float32 else tensors
 
 
-def _rounded(values: Any) -> Any:
+def _rounded(values: ArrayLike) -> Array:
     return np.asarray(values).astype(np.float16).astype(np.float32)

@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from drivers.cpu.fixed_point import activation_range
 from drivers.cpu.hybrid import quantize_dynamically
+from drivers.cpu.quantization import activation_range, scale_of
 from drivers.cpu.requantize import Requantization, Rounding, Store, along_row
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
@@ -122,7 +122,8 @@ def output_scale(x: Operand, weights: Operand, output: Operand, arithmetic: Arit
 
 
 def _scales(weights: Operand) -> Array:
-    return np.array(weights.channel_scales or [weights.scale])
+    """One for each output channel, or one for all, in float64."""
+    return scale_of(weights).ravel().astype(np.float64)
 
 
 def _summing_exactly(weights: Array, lowest: int, highest: int) -> Array:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from drivers.cpu.elementwise import Unary, centered, scale_of
-from drivers.cpu.fixed_point import dequantize
+from drivers.cpu.elementwise import Unary
 from drivers.cpu.hybrid import quantize_dynamically
+from drivers.cpu.quantization import centered, dequantize, scale_of
 from hal.graph import Operation
 from hal.operand import Array, Operand
 from hal.operations.recurrent_rules import RecurrentActivation
@@ -95,7 +95,9 @@ class Recurrence(NamedTuple):
         """The output at each time, followed by the last states."""
         fed = self.feed(x, aux_x)
         outputs = np.empty((*x.shape[:2], states[0].shape[1]), states[0].dtype)
-        times = range(x.shape[0 if time_major else 1] if outputs.size else 0)
+        if not outputs.size:
+            return [outputs, *states]
+        times = range(x.shape[0 if time_major else 1])
         for time in reversed(times) if backward else times:
             now = time if time_major else np.s_[:, time]
             states = self.step(fed[now], states)

@@ -14,6 +14,7 @@ from drivers.cpu.fixed_point import (
     multiply_wide_by_quantized_multiplier,
     quantize_multiplier,
     round_half_away,
+    shift_right_ties_up,
 )
 from hal.operand import Array
 
@@ -68,13 +69,13 @@ class Requantization:
         return store
 
     @cached_property
-    def multiplier_and_shift(self) -> tuple[Array, Array]:
+    def multipliers_and_shifts(self) -> tuple[Array, Array]:
         return quantize_multiplier(self.scale)
 
     @cached_property
     def scale_and_nudge(self) -> tuple[Array, Array]:
         """The scale that the Q31 multiplier stands for, and what its first rounding can add."""
-        multiplier, shift = self.multiplier_and_shift
+        multiplier, shift = self.multipliers_and_shifts
         return np.ldexp(multiplier, shift - 31), np.where(shift < 0, np.ldexp(0.5, shift), 0)
 
     def _rescale(self, sums: Array) -> Array:
@@ -82,14 +83,14 @@ class Requantization:
             return round_half_away(sums * self.scale)
         if self.rounding is Rounding.FLOAT32:
             return np.asarray(np.rint(sums.astype(np.float32) * self.scale.astype(np.float32)))
-        multiplier, shift = self.multiplier_and_shift
+        multiplier, shift = self.multipliers_and_shifts
         if self.rounding is Rounding.WIDE:
             return multiply_wide_by_quantized_multiplier(sums, multiplier, shift)
         if self.rounding is Rounding.GEMMLOWP:
             return multiply_by_quantized_multiplier(sums, multiplier, shift)
         right = np.maximum(-shift, 0)
         product = multiply_by_quantized_multiplier(sums, multiplier, shift + right)
-        return np.asarray((product + ((1 << right) >> 1)) >> right)
+        return shift_right_ties_up(product, right)
 
 
 class _Float64Store:
@@ -140,7 +141,7 @@ def _is_exact_in_float64(plain: Requantization) -> bool:
     Its terms are multiples of one power of two, and none is rounded while they stay under 2**53
     of that. Other channels are tried on both sides of every step, as both functions only rise.
     """
-    _, shift = plain.multiplier_and_shift
+    _, shift = plain.multipliers_and_shifts
     scale, _ = plain.scale_and_nudge
     exact_up_to = np.ldexp(1.0, _FLOAT64_BITS + np.minimum(shift - 31, -1))
     doubtful = np.flatnonzero(np.abs(plain.bias * scale) + _UNCLAMPED_STEPS > exact_up_to)

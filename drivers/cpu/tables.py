@@ -2,8 +2,17 @@
 
 import numpy as np
 
-from drivers.cpu.elementwise import Binary, Unary, as_stored, centered, in_float32, scale_of
-from drivers.cpu.fixed_point import dequantize, quantize, round_half_away, saturate
+from drivers.cpu.elementwise import Binary, Unary, in_float32
+from drivers.cpu.fixed_point import round_half_away
+from drivers.cpu.quantization import (
+    as_stored,
+    centered,
+    dequantize,
+    needs_rescaling,
+    quantize,
+    saturate,
+    scale_of,
+)
 from hal.graph import Operation
 from hal.operand import Array, Operand
 from hal.operations.table import OperationKind
@@ -56,7 +65,7 @@ def sampled(function: Unary, x: Operand, output: Operand) -> Unary:
 
 
 def interpolated(
-    function: Unary, scale: np.floating, zero_point: int, output_scale: np.floating
+    function: Unary, scale: np.floating | Array, zero_point: int, output_scale: np.floating | Array
 ) -> Unary:
     """LiteRT's piecewise linear form of a function from int16 to int16.
 
@@ -85,11 +94,10 @@ def interpolated(
     return interpolate
 
 
-def requantizer(op: Operation, x: Operand) -> Unary:
+def to_output_scale(op: Operation, x: Operand) -> Unary:
     """Brings `x` to the output's scale, for operations that pick elements. LiteRT's do not."""
     output = op.output
-    differs = (x.scale, x.zero_point) != (output.scale, output.zero_point)
-    if not (x.is_quantized and differs and op.kind is OperationKind.NNAPI):
+    if op.kind is not OperationKind.NNAPI or not needs_rescaling(x, output):
         return np.asarray
 
     def requantize(stored: Array) -> Array:

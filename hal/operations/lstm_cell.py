@@ -8,12 +8,13 @@ from typing import Annotated, Any, NamedTuple
 from hal.enums import OperandType
 from hal.operand import TENSOR_TYPES, Operand
 from hal.operations.parameters import Codec, Role, as_tensor
-from hal.operations.recurrent_rules import check_tensor, may_be_omitted
+from hal.operations.requirements import check_tensor, may_be_omitted
 from hal.operations.rules import Rules
 from hal.operations.type_sets import Types
 from hal.unknown import UNKNOWN
 
 GATE_NAMES = ("input", "forget", "cell", "output")
+_ALL_OMITTED = (None,) * len(GATE_NAMES)
 
 Group = tuple[Operand | None, ...] | None
 
@@ -74,13 +75,15 @@ class Cell(NamedTuple):
         layer_norm_weights: Group = None,
         aux_weights: Group = None,
     ) -> Cell:
+        # The cell gate has no peephole.
         peepholes = peephole_weights and (*peephole_weights[:2], None, peephole_weights[2])
-        groups = (input_weights, recurrent_weights, peepholes, biases)
-        filled = [group or (None,) * 4 for group in (*groups, layer_norm_weights, aux_weights)]
+        groups = input_weights, recurrent_weights, peepholes, biases
+        filled = [group or _ALL_OMITTED for group in (*groups, layer_norm_weights, aux_weights)]
         return cls(tuple(map(Gate, *filled)), projection_weights, projection_bias)
 
     @classmethod
     def of_direction(cls, weights: Group, layer_norm_weights: Group, aux_weights: Group) -> Cell:
+        """The cell of one direction of BIDIRECTIONAL_SEQUENCE_LSTM."""
         flat = weights or (None,) * 17
         groups = flat[0:4], flat[4:8], flat[8:11], flat[11:15]
         return cls.of(*groups, flat[15], flat[16], layer_norm_weights, aux_weights)
@@ -158,7 +161,12 @@ def _check_presence(rules: Rules, cell: Cell) -> None:
         rules.require(len(decided) < 2, f"{what} must be given or omitted together")
 
     first, forget, _, output = cell.gates
-    together("the input gate's weights and bias", *first[:2], first.bias)
+    together(
+        "the input gate's weights and bias",
+        first.input_weights,
+        first.recurrent_weights,
+        first.bias,
+    )
     has_input_gate = not (cell.is_coupled or may_be_omitted(first.input_weights))
     gates = cell.gates if has_input_gate else cell.gates[1:]
     peeping = (first, forget, output) if has_input_gate else (forget, output)
@@ -169,8 +177,3 @@ def _check_presence(rules: Rules, cell: Cell) -> None:
         together("the input gate's tensors", None, first.layer_norm_weights, first.aux_weights)
     if cell.projection_weights is None:
         together("`projection_bias` and its weights", None, cell.projection_bias)
-
-
-def check_clips(rules: Rules, cell_clip: float, projection_clip: float) -> None:
-    rules.require(cell_clip >= 0, "`cell_clip` cannot be negative")
-    rules.require(projection_clip >= 0, "`projection_clip` cannot be negative")

@@ -2,10 +2,11 @@
 
 from enum import IntEnum
 
-from hal.enums import OperandLifeTime, OperandType
+from hal.enums import OperandType
 from hal.operand import Operand, Shape
+from hal.operations.requirements import check_tensor, may_be_omitted
 from hal.operations.rules import Rules
-from hal.operations.type_sets import INT8_WEIGHTS, V1_3, Types, TypeSet
+from hal.operations.type_sets import INT8_WEIGHTS, V1_3, TypeSet
 from hal.unknown import UNKNOWN, NotYetKnown
 
 
@@ -20,14 +21,6 @@ class RecurrentActivation(IntEnum):
     SIGMOID = 6
 
 
-def may_be_omitted(operand: Operand | None) -> bool:
-    """Whether the request decides if an optional operand is there, whatever shape it declares.
-
-    Rules on such weights can be passed over, as they run again when the request supplies them.
-    """
-    return operand is not None and operand.lifetime is OperandLifeTime.SUBGRAPH_INPUT
-
-
 def weight_types(rules: Rules, x: Operand, asymmetric_quantize_inputs: bool) -> TypeSet:
     """The types of the matrices that multiply the float `x`. Only a twin's can be 8-bit."""
     rules.nnapi(asymmetric_quantize_inputs == 0, "NNAPI has no `asymmetric_quantize_inputs`")
@@ -37,21 +30,6 @@ def weight_types(rules: Rules, x: Operand, asymmetric_quantize_inputs: bool) -> 
         rules.nnapi(is_float, f"must be {x.type.name}, not {operand.type.name}", operand)
     hybrid = rules.widened and x.type is OperandType.TENSOR_FLOAT32
     return INT8_WEIGHTS | {x.type} if hybrid else frozenset({x.type})
-
-
-def check_tensor(
-    rules: Rules,
-    operand: Operand | None,
-    types: Types,
-    shape: Shape,
-    *,
-    optional: bool = False,
-) -> None:
-    if operand is None:
-        return
-    rules.type(operand, types)
-    if not (optional and may_be_omitted(operand)):
-        rules.shape(operand, shape)
 
 
 def sequence_outputs(rules: Rules, x: Operand, sequences: int, states: int) -> int:

@@ -1,10 +1,15 @@
-"""Requirements on ranks, lengths and lists of numbers that many declarations share."""
+"""Requirements on operands and numbers that many declarations share."""
 
+import math
 from collections.abc import Sequence, Sized
 
 from hal import limits
-from hal.operand import Operand, format_shape
+from hal.enums import OperandLifeTime
+from hal.operand import Operand, Shape, format_shape
 from hal.operations.rules import Rules
+from hal.operations.type_sets import Types
+
+_EXPONENT_TOLERANCE = 1e-3
 
 
 def nnapi_max_rank(rules: Rules, operand: Operand, highest: int = 4) -> None:
@@ -36,7 +41,7 @@ def require_entries(rules: Rules, name: str, entries: Sized, axes: int) -> None:
     rules.require(len(entries) == axes, message)
 
 
-def require_at_least(rules: Rules, name: str, values: Sequence[int], lowest: int) -> None:
+def require_at_least(rules: Rules, name: str, values: Sequence[float], lowest: int) -> None:
     for value in values:
         rules.require(value >= lowest, f"`{name}` must be {lowest} or more, not {value}")
 
@@ -53,3 +58,43 @@ def require_pairs(rules: Rules, name: str, pairs: Sequence[Sequence[int]], axes:
     for pair in pairs:
         rules.require(len(pair) == 2, f"`{name}` must have 2 columns, not {len(pair)}")
         require_at_least(rules, name, pair, 0)
+
+
+def may_be_omitted(operand: Operand | None) -> bool:
+    """Whether the request decides if an optional operand is there, whatever shape it declares.
+
+    Rules on such weights can be passed over, as they run again when the request supplies them.
+    """
+    return operand is not None and operand.lifetime is OperandLifeTime.SUBGRAPH_INPUT
+
+
+def check_tensor(
+    rules: Rules,
+    operand: Operand | None,
+    types: Types,
+    shape: Shape,
+    *,
+    optional: bool = False,
+) -> None:
+    """Check the type and shape of an operand, if it is there."""
+    if operand is None:
+        return
+    rules.type(operand, types)
+    if not (optional and may_be_omitted(operand)):
+        rules.shape(operand, shape)
+
+
+def require_not_empty(rules: Rules, operand: Operand) -> None:
+    for size in operand.dims:
+        rules.require(size > 0, "cannot be empty", operand)
+
+
+def require_not_negative(rules: Rules, **numbers: float) -> None:
+    for name, number in numbers.items():
+        require_at_least(rules, name, [number], 0)
+
+
+def whole_exponent(scale: float) -> int | None:
+    """The `n` for which `scale` is `2**n`, as nearly as LiteRT and Android ask; else None."""
+    exponent = math.log2(scale)
+    return round(exponent) if abs(exponent - round(exponent)) < _EXPONENT_TOLERANCE else None

@@ -1,4 +1,4 @@
-"""The type rules of layers that multiply by weights and add a bias."""
+"""The rules of layers that multiply by weights and add a bias."""
 
 import math
 
@@ -31,18 +31,29 @@ def check_weights_and_bias(
         return
     rules.type(bias, INT32 | INT64 if x.type is OperandType.TENSOR_QUANT16_SYMM else INT32)
     if weights.type not in PER_CHANNEL and not rules.widened:
-        product = x.scale * weights.scale
-        rules.require(
-            math.isclose(bias.scale, product, rel_tol=_BIAS_SCALE_TOLERANCE),
-            f"must have the input's scale times the weights', {product:.9g}, not {bias.scale:.9g}",
-            bias,
-            hint="a builder's `bias(values, x, weights)` has that scale",
-        )
+        check_bias_scale(rules, x, weights, bias)
+
+
+def check_bias_scale(rules: Rules, x: Operand, weights: Operand, bias: Operand) -> None:
+    product = x.scale * weights.scale
+    rules.require(
+        math.isclose(bias.scale, product, rel_tol=_BIAS_SCALE_TOLERANCE),
+        f"must have the input's scale times the weights', {product:.9g}, not {bias.scale:.9g}",
+        bias,
+        hint="a builder's `bias(values, x, weights)` has that scale",
+    )
 
 
 def check_bias_length(rules: Rules, bias: Operand | None, channels: int) -> None:
     if bias is not None:
         rules.shape(bias, (channels,))
+
+
+def check_input_channels(
+    rules: Rules, channels: int, expected: int, *, hint: str | None = None
+) -> None:
+    message = f"the input has {channels} channels but the filter expects {expected}"
+    rules.require(channels == expected, message, hint=hint)
 
 
 def _weight_types(rules: Rules, x: Operand) -> TypeSet:

@@ -59,7 +59,7 @@ class Slide(NamedTuple):
     def padded_same(self) -> "Slide":
         """With the padding that gives a position for every stride; an odd one out goes after."""
         shortfall = (self.length - 1) // self.stride * self.stride + self.extent - self.length
-        total = shortfall * (shortfall > 0)
+        total = shortfall * (shortfall > 0)  # Unlike `max`, this leaves an unknown size unknown.
         return self._replace(before=total // 2, after=total - total // 2)
 
 

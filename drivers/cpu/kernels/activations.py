@@ -8,24 +8,36 @@ import numpy as np
 from drivers.cpu import fixed_point_functions as fixed
 from drivers.cpu.elementwise import (
     Unary,
-    as_stored,
-    centered,
     correctly_rounded,
     follows_nnapi,
     in_float32,
+    multiplier_and_shift,
     rescaler,
-    scale_of,
     truncating_divide,
 )
-from drivers.cpu.fixed_point import quantize, quantize_multiplier, rounding_shift_right
+from drivers.cpu.fixed_point import (
+    as_q15,
+    rounding_shift_right,
+    saturating_shift_left,
+)
+from drivers.cpu.quantization import (
+    ACTIVATION_BOUNDS,
+    as_stored,
+    centered,
+    needs_rescaling,
+    scale_of,
+    stored_range,
+)
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import sampled, tabulated
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
 from hal.operand import Array, Operand
+from hal.operations.requirements import whole_exponent
 
-_BOUNDS = {"RELU": (0, math.inf), "RELU1": (-1, 1), "RELU6": (0, 6), "litert.RELU_0_TO_1": (0, 1)}
+_BOUNDS = {fused.name: bounds for fused, bounds in ACTIVATION_BOUNDS.items()}
+_BOUNDS["litert.RELU_0_TO_1"] = (0.0, 1.0)
 
 _exp = correctly_rounded(np.exp)
 _expm1 = correctly_rounded(np.expm1)
@@ -35,9 +47,8 @@ _tanh = correctly_rounded(np.tanh)
 @kernel(OperationType.RELU, OperationType.RELU1, OperationType.RELU6, "litert.RELU_0_TO_1")
 def clamp(op: Operation, arithmetic: Arithmetic) -> Run:
     x, output = op.args.x, op.output
-    bounds = np.array(_BOUNDS[op.base_type.name], np.float32)
-    low, high = (quantize(bounds, output) if x.is_quantized else bounds).tolist()
-    if (x.scale, x.zero_point) == (output.scale, output.zero_point):
+    low, high = stored_range(*_BOUNDS[op.base_type.name], output)
+    if not needs_rescaling(x, output):
         return lambda values: values.clip(low, high)
     rescale = rescaler(x.scale / output.scale)
     return tabulated(
@@ -82,9 +93,10 @@ def _from_sigmoid_table(
     function: Callable[[Array, int, int], Array], x: Operand, exact_powers: tuple[int, ...]
 ) -> Unary:
     """A 16-bit function. LiteRT takes a scale near one of `2**exact_powers` to be just that."""
-    power = math.log2(x.scale)
-    is_exact = round(power) in exact_powers and abs(power - round(power)) < 1e-3
-    factor = 3 * 2**12 * (2.0 ** round(power) if is_exact else x.scale)
+    power = whole_exponent(x.scale)
+    scale = 2.0**power if power is not None and power in exact_powers else x.scale
+    # The table wants thrice the Q3.12 input. The multiplier takes as many of 15 bits as it can.
+    factor = 3 * 2**12 * scale
     shift = 0
     while factor * 2**shift <= 32767 / 2 and shift <= 30:
         shift += 1
@@ -142,7 +154,7 @@ def hard_swish(op: Operation, arithmetic: Arithmetic) -> Run:
     def gate(fine: Array) -> Array:
         """`relu6(x + 3) / 6` in Q0, by way of x / 3 saturated to [-1, 1]."""
         # The last bit of a left shift comes after the product, so that only it can saturate.
-        raised = fixed.saturating_shift_left(fine, max(gate_shift - 1, 0), 16)
+        raised = saturating_shift_left(fine, max(gate_shift - 1, 0), 16)
         third = _shift_16_bits(fixed.multiply(raised, gate_multiplier, 16), min(gate_shift, 1))
         return np.asarray((third + (1 << 15)) >> 1)
 
@@ -154,10 +166,10 @@ def hard_swish(op: Operation, arithmetic: Arithmetic) -> Run:
     return tabulated(run, x)
 
 
-def _multiplier_of_16_bits(factor: np.float32) -> tuple[int, int]:
-    multiplier, shift = quantize_multiplier(min(float(factor), 2.0**31))
-    return min((int(multiplier) + (1 << 15)) >> 16, 32767), int(shift)
+def _multiplier_of_16_bits(factor: Array) -> tuple[int, int]:
+    multiplier, shift = multiplier_and_shift(factor)
+    return int(as_q15(multiplier)), shift
 
 
 def _shift_16_bits(x: Array, left: int) -> Array:
-    return fixed.saturating_shift_left(x, left, 16) if left > 0 else rounding_shift_right(x, -left)
+    return saturating_shift_left(x, left, 16) if left > 0 else rounding_shift_right(x, -left)

@@ -5,21 +5,23 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drivers.cpu.elementwise import Binary, centered, follows_nnapi, rescaler, truncating_divide
-from drivers.cpu.fixed_point import (
-    activation_range,
-    doubling_high_mul,
-    quantize_multiplier,
-    rounding_shift_right,
+from drivers.cpu import xnnpack
+from drivers.cpu.elementwise import (
+    Binary,
+    follows_nnapi,
+    multiplier_and_shift,
+    rescaler,
+    truncating_divide,
 )
-from drivers.cpu.fixed_point_functions import (
-    leading_zeros,
-    multiply,
-    reciprocal,
+from drivers.cpu.fixed_point import (
+    doubling_high_mul,
+    rounding_shift_right,
     saturating_shift_left,
 )
+from drivers.cpu.fixed_point_functions import leading_zeros, multiply, reciprocal
+from drivers.cpu.quantization import activation_range, centered, scale_of
 from drivers.cpu.registry import kernel
-from drivers.cpu.tables import requantizer, tabulated_pairs
+from drivers.cpu.tables import tabulated_pairs, to_output_scale
 from hal.enums import Arithmetic, FusedActivation, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
@@ -67,24 +69,27 @@ def _on_common_scale(op: Operation, combine: Binary, extra_bits: int) -> tuple[B
     return combined, common_scale / 2**extra_bits
 
 
-def _sum_of_steps(combine: Binary, op: Operation) -> Binary:
-    is_16_bit = op.output.dtype.itemsize == 2
+def _sum_of_steps(combine: Binary, arithmetic: Arithmetic, op: Operation) -> Binary:
+    x, y, output = op.args.x, op.args.y, op.output
+    if xnnpack.applies(op, arithmetic) and (formula := xnnpack.weighted_sum(combine, x, y, output)):
+        return formula
+    is_16_bit = output.dtype.itemsize == 2
     may_shift = is_16_bit and op.base_type in (OperationType.ADD, OperationType.SUB)
-    if may_shift and (shifts := aligning_shifts(op.args.x, op.args.y, op.output)):
-        return lambda x, y: combine(*map(rounding_shift_right, (x, y), shifts))
+    if may_shift and (shifts := aligning_shifts(x, y, output)):
+        return lambda *steps: combine(*map(rounding_shift_right, steps, shifts))
     combined, scale = _on_common_scale(op, combine, extra_bits=15 if is_16_bit else 20)
-    rescale = rescaler(scale / op.output.scale)
-    return lambda x, y: rescale(combined(x, y))
+    rescale = rescaler(scale / output.scale)
+    return lambda first, second: rescale(combined(first, second))
 
 
 @kernel(OperationType.ADD, "litert.UNSHIFTED_ADD")
 def add(op: Operation, arithmetic: Arithmetic) -> Run:
-    return _binary(op, np.add, functools.partial(_sum_of_steps, np.add))
+    return _binary(op, np.add, functools.partial(_sum_of_steps, np.add, arithmetic))
 
 
 @kernel(OperationType.SUB, "litert.UNSHIFTED_SUB")
 def sub(op: Operation, arithmetic: Arithmetic) -> Run:
-    return _binary(op, np.subtract, functools.partial(_sum_of_steps, np.subtract))
+    return _binary(op, np.subtract, functools.partial(_sum_of_steps, np.subtract, arithmetic))
 
 
 def _in_precision_of(arithmetic: Arithmetic, op: Operation, factor: float) -> float:
@@ -102,7 +107,15 @@ def _product_of_steps(arithmetic: Arithmetic, op: Operation) -> Binary:
 def mul(op: Operation, arithmetic: Arithmetic) -> Run:
     if op.output.dtype.itemsize < op.args.x.dtype.itemsize:
         return _binary(op, np.multiply, lambda _: _narrowed_product)
+    if xnnpack.applies(op, arithmetic):
+        return _binary(op, np.multiply, _product_in_float32)
     return _binary(op, np.multiply, functools.partial(_product_of_steps, arithmetic))
+
+
+def _product_in_float32(op: Operation) -> Binary:
+    factor = scale_of(op.args.x) * scale_of(op.args.y) / scale_of(op.output)
+    rescale = xnnpack.float_rescaler(factor)
+    return lambda x, y: rescale(x * y)
 
 
 def _narrowed_product(x: Array, y: Array) -> Array:
@@ -112,7 +125,7 @@ def _narrowed_product(x: Array, y: Array) -> Array:
 
 def _quotient_of_steps(op: Operation) -> Binary:
     factor = op.args.x.scale / (op.args.y.scale * op.output.scale)
-    multiplier, shift = quantize_multiplier(min(factor, 2.0**31))
+    multiplier, shift = multiplier_and_shift(factor)
 
     def divide(x: Array, y: Array) -> Array:
         # A zero divisor gives zero, and LiteRT's shifts past 31 bits are taken at their word.
@@ -129,10 +142,10 @@ def _quotient_of_steps(op: Operation) -> Binary:
 
 @kernel(OperationType.DIV)
 def div(op: Operation, arithmetic: Arithmetic) -> Run:
-    if op.output.dtype.kind == "f":
-        return _binary(op, np.divide, _quotient_of_steps)
-    rounds_down = op.kind is OperationKind.NNAPI
-    return _binary(op, np.floor_divide if rounds_down else truncating_divide, _quotient_of_steps)
+    divide: Binary = np.divide
+    if op.output.dtype.kind != "f":
+        divide = np.floor_divide if op.kind is OperationKind.NNAPI else truncating_divide
+    return _binary(op, divide, _quotient_of_steps)
 
 
 def _squared_difference_of_steps(op: Operation) -> Binary:
@@ -170,7 +183,7 @@ def power(op: Operation, arithmetic: Arithmetic) -> Run:
 @kernel(OperationType.MAXIMUM, OperationType.MINIMUM)
 def extremum(op: Operation, arithmetic: Arithmetic) -> Run:
     pick = np.maximum if op.base_type is OperationType.MAXIMUM else np.minimum
-    requantize_x, requantize_y = requantizer(op, op.args.x), requantizer(op, op.args.y)
+    requantize_x, requantize_y = to_output_scale(op, op.args.x), to_output_scale(op, op.args.y)
     return lambda x, y: pick(requantize_x(x), requantize_y(y))
 
 

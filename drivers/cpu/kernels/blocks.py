@@ -1,5 +1,8 @@
 """Moving blocks of an image's pixels to and from its channels or its batch."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import numpy as np
 
 from drivers.cpu.images import in_layout
@@ -8,6 +11,8 @@ from hal.enums import Arithmetic, Layout, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
 from hal.operand import Array
+
+Entry = TypeVar("Entry")
 
 
 @kernel(OperationType.DEPTH_TO_SPACE)
@@ -36,8 +41,8 @@ def space_to_depth(op: Operation, arithmetic: Arithmetic) -> Run:
 
 @kernel(OperationType.SPACE_TO_BATCH_ND)
 def space_to_batch_nd(op: Operation, arithmetic: Arithmetic) -> Run:
-    tall, wide = (*op.args.block_shape, 1)[:2]
-    paddings = (*op.args.paddings, (0, 0))[:2]
+    tall, wide = _for_both_axes(op.args.block_shape, 1)
+    paddings = _for_both_axes(op.args.paddings, (0, 0))
 
     def run(x: Array) -> Array:
         padded = np.pad(x, [(0, 0), *paddings, (0, 0)], constant_values=op.output.zero_point)
@@ -51,8 +56,8 @@ def space_to_batch_nd(op: Operation, arithmetic: Arithmetic) -> Run:
 
 @kernel(OperationType.BATCH_TO_SPACE_ND, "litert.BATCH_TO_SPACE_ND")
 def batch_to_space_nd(op: Operation, arithmetic: Arithmetic) -> Run:
-    tall, wide = (*op.args.block_shape, 1)[:2]
-    (top, bottom), (left, right) = (*getattr(op.args, "crops", ()), (0, 0), (0, 0))[:2]
+    tall, wide = _for_both_axes(op.args.block_shape, 1)
+    (top, bottom), (left, right) = _for_both_axes(getattr(op.args, "crops", ()), (0, 0))
 
     def run(x: Array) -> Array:
         _, rows, columns, channels = x.shape
@@ -62,6 +67,11 @@ def batch_to_space_nd(op: Operation, arithmetic: Arithmetic) -> Run:
         return image[:, top : height - bottom, left : width - right]
 
     return _on_nhwc(op, run)
+
+
+def _for_both_axes(given: Sequence[Entry], default: Entry) -> list[Entry]:
+    """Entries for the height and the width. A tensor of rank 3 has none for the width."""
+    return [*given, default, default][:2]
 
 
 def _on_nhwc(op: Operation, run: Run) -> Run:

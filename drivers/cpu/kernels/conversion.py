@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from drivers.cpu import fixed_point
-from drivers.cpu.elementwise import as_stored, centered, follows_nnapi, rescaler
-from drivers.cpu.fixed_point import round_half_away, saturate
+from drivers.cpu import quantization, xnnpack
+from drivers.cpu.elementwise import follows_nnapi, rescaler
+from drivers.cpu.fixed_point import round_half_away
+from drivers.cpu.quantization import as_stored, centered, saturate
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import tabulated
 from hal.enums import Arithmetic, OperationType
@@ -20,8 +21,9 @@ from hal.operations.table import OperationKind
 def quantize(op: Operation, arithmetic: Arithmetic) -> Run:
     x, output = op.args.x, op.output
     if not x.is_quantized:
-        return lambda real: fixed_point.quantize(real, output)
-    rescale = rescaler(x.scale / output.scale)
+        return lambda real: quantization.quantize(real, output)
+    coarse = xnnpack.requantizer(x, output) if xnnpack.applies(op, arithmetic) else None
+    rescale = coarse or rescaler(x.scale / output.scale)
     return tabulated(lambda stored: as_stored(rescale(centered(stored, x)), output), x)
 
 
@@ -39,7 +41,7 @@ def requantize(op: Operation, arithmetic: Arithmetic) -> Run:
 
 @kernel(OperationType.DEQUANTIZE)
 def dequantize(op: Operation, arithmetic: Arithmetic) -> Run:
-    return lambda stored: fixed_point.dequantize(stored, op.args.x)
+    return lambda stored: quantization.dequantize(stored, op.args.x)
 
 
 @kernel(OperationType.CAST)
@@ -80,13 +82,13 @@ def cast_ex(op: Operation, arithmetic: Arithmetic) -> Run:
     source, output = op.args.x, op.output
 
     def run(x: Array) -> Array:
-        real = fixed_point.dequantize(x, source) if source.is_quantized else x
+        real = quantization.dequantize(x, source) if source.is_quantized else x
         if output.dtype.kind in "fb":
             return real.astype(output.dtype)
         # float64 holds every int32, and so the limits to saturate at.
         exact = np.nan_to_num(real.astype(np.float64))
         if output.is_quantized:
-            return fixed_point.quantize(exact, output)
+            return quantization.quantize(exact, output)
         return saturate(np.trunc(exact), output)
 
     return run

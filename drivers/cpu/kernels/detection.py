@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drivers.cpu.boxes import drop_unless, suppress
-from drivers.cpu.fixed_point import dequantize
+from drivers.cpu.quantization import dequantize
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
@@ -101,13 +101,13 @@ def _decoder(op: Operation) -> Callable[[Array], Array]:
     args = op.args
     # One row for each coordinate, so that NumPy's loops run along the anchors.
     anchors = dequantize(args.anchors.data, args.anchors).T.astype(np.float64, order="C")
-    anchor_centres, anchor_sizes = anchors[:2], anchors[2:]
+    anchor_centers, anchor_sizes = anchors[:2], anchors[2:]
     scales = np.array([[args.y_scale], [args.x_scale], [args.h_scale], [args.w_scale]])
 
     def decode(deltas: Array) -> Array:
         offsets = dequantize(deltas[:, :4].T.copy(), args.deltas) / scales
-        centres = (offsets[:2] * anchor_sizes + anchor_centres).astype(np.float32)
+        centers = (offsets[:2] * anchor_sizes + anchor_centers).astype(np.float32)
         halves = (0.5 * np.exp(offsets[2:]) * anchor_sizes).astype(np.float32)
-        return np.concatenate([centres - halves, centres + halves]).T
+        return np.concatenate([centers - halves, centers + halves]).T
 
     return decode

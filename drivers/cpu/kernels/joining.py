@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from drivers.cpu.fixed_point import round_half_away, saturate
+from drivers.cpu.elementwise import Unary
+from drivers.cpu.fixed_point import round_half_away
+from drivers.cpu.quantization import as_stored, needs_rescaling, scale_of
 from drivers.cpu.registry import kernel
+from drivers.cpu.tables import tabulated
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
@@ -14,29 +17,29 @@ from hal.operand import Array, Operand
 
 @kernel(OperationType.CONCATENATION)
 def concatenation(op: Operation, arithmetic: Arithmetic) -> Run:
-    tables = [_rescaling_table(tensor, op.output) for tensor in op.args.tensors]
+    converters = [_joined_values(tensor, op.output) for tensor in op.args.tensors]
 
     def run(tensors: Sequence[Array]) -> Array:
-        pairs = zip(tensors, tables, strict=True)
-        rescaled = [x if table is None else table[x] for x, table in pairs]
-        return np.concatenate(rescaled, op.args.axis)
+        parts = [convert(x) for convert, x in zip(converters, tensors, strict=True)]
+        return np.concatenate(parts, op.args.axis)
 
     return run
 
 
-def _rescaling_table(source: Operand, output: Operand) -> Array | None:
-    """The output's value for each stored value of `source`, or None if they are the same."""
-    same = (source.scale, source.zero_point) == (output.scale, output.zero_point)
-    if same or not source.is_quantized:
-        return None
-    # Negative values come last, which is where NumPy looks for a negative index.
-    stored = np.arange(256**source.dtype.itemsize).astype(source.dtype)
+def _joined_values(x: Operand, output: Operand) -> Unary:
+    """From the stored values of `x` to the output's, in float32 as both sources compute them."""
+    if not needs_rescaling(x, output):
+        return np.asarray
     # Android rescales signed bytes as unsigned ones, and float32 rounding can tell.
-    shift = 128 if source.dtype == np.int8 else 0
-    scale = np.float32(source.scale) * (1 / np.float32(output.scale))
-    bias = np.float32(-source.zero_point - shift) * scale
-    steps = round_half_away((stored.astype(np.float32) + shift) * scale + bias)
-    return saturate(steps + output.zero_point, output)
+    shift = 128 if x.dtype == np.int8 else 0
+    scale = scale_of(x) * (1 / scale_of(output))
+    bias = np.float32(-x.zero_point - shift) * scale
+
+    def rescale(stored: Array) -> Array:
+        steps = round_half_away((stored.astype(np.float32) + shift) * scale + bias)
+        return as_stored(steps, output)
+
+    return tabulated(rescale, x)
 
 
 @kernel(OperationType.PACK)

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from drivers.cpu.elementwise import Binary, Unary, centered, follows_nnapi, rescaler
-from drivers.cpu.fixed_point import dequantize
+from drivers.cpu.elementwise import Binary, Unary, follows_nnapi, rescaler
+from drivers.cpu.quantization import centered, dequantize
 from drivers.cpu.registry import kernel
-from drivers.cpu.tables import requantizer, tabulated
+from drivers.cpu.tables import tabulated, to_output_scale
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
 from hal.interpreter import Run
@@ -55,7 +55,7 @@ def logical_not(op: Operation, arithmetic: Arithmetic) -> Run:
 @kernel(OperationType.SELECT)
 def select(op: Operation, arithmetic: Arithmetic) -> Run:
     args = op.args
-    requantize_x, requantize_y = requantizer(op, args.x), requantizer(op, args.y)
+    requantize_x, requantize_y = to_output_scale(op, args.x), to_output_scale(op, args.y)
     # A condition of lower rank lines up with the leading axes.
     shape = args.condition.dims + (1,) * (args.x.rank - args.condition.rank)
     return lambda condition, x, y: np.where(

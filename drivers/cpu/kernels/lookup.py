@@ -3,6 +3,7 @@
 import numpy as np
 
 from drivers.cpu.indices import check_indices, coordinates_of
+from drivers.cpu.quantization import scale_of
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType
 from hal.errors import BadInput
@@ -16,12 +17,15 @@ def gather(op: Operation, arithmetic: Arithmetic) -> Run:
     dims, shape = op.args.x.dims, op.output.dims
     axis = op.args.axis % len(dims)
     shared = getattr(op.args, "batch_dims", 0)
-    shared += op.args.indices.rank if shared < 0 else 0
+    if shared < 0:
+        shared += op.args.indices.rank
 
     def run(x: Array, indices: Array) -> Array:
         check_indices(op, indices, dims[axis])
         result = np.empty(shape, x.dtype)
-        for item in np.ndindex(dims[:shared]) if result.size else ():
+        if not result.size:
+            return result
+        for item in np.ndindex(dims[:shared]):
             result[item] = x[item].take(indices[item], axis - shared)
         return result
 
@@ -37,8 +41,7 @@ def gather_nd(op: Operation, arithmetic: Arithmetic) -> Run:
 def embedding_lookup(op: Operation, arithmetic: Arithmetic) -> Run:
     table = op.args.x
     hybrid = table.type is not op.output.type
-    scales = np.asarray(table.channel_scales or table.scale, np.float32)
-    row_scales = np.broadcast_to(scales, table.dims[:1])
+    row_scales = np.broadcast_to(scale_of(table).ravel(), table.dims[:1])
 
     def run(indices: Array, x: Array) -> Array:
         check_indices(op, indices, len(x))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from drivers.cpu.fixed_point import activation_range
 from drivers.cpu.hybrid import quantize_dynamically
 from drivers.cpu.layers import Layer, output_scale, weighted_layer, without_zero_point
+from drivers.cpu.quantization import activation_range
 from drivers.cpu.registry import kernel
 from drivers.cpu.requantize import Requantization, Rounding
 from hal.enums import Arithmetic, FusedActivation, OperationType

@@ -4,13 +4,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from drivers.cpu import fixed_point_functions as fixed
-from drivers.cpu.elementwise import Unary, as_stored, centered, in_float32, rescaler
+from drivers.cpu.elementwise import Unary, in_float32, multiplier_and_shift, rescaler
 from drivers.cpu.fixed_point import (
+    INT32_MAX,
     multiply_by_quantized_multiplier,
-    quantize_multiplier,
     rounding_shift_right,
-    saturate,
+    shift_right_ties_up,
 )
+from drivers.cpu.quantization import as_stored, centered, saturate
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import interpolated
 from hal.enums import Arithmetic, Layout, OperationType
@@ -60,7 +61,7 @@ def _steps_below_maximum(stored: Array, axis: int) -> Array:
 
 def _exponent_factor(op: Operation) -> float:
     """What turns steps of the input into fixed-point exponents."""
-    return float(min(op.args.beta * op.args.x.scale * 2 ** (31 - _EXPONENT_BITS), 2**31 - 1))
+    return float(min(op.args.beta * op.args.x.scale * 2 ** (31 - _EXPONENT_BITS), INT32_MAX))
 
 
 def _exponential_tables(op: Operation) -> tuple[Array, Array, Array]:
@@ -96,13 +97,13 @@ def _log_softmax_8(op: Operation) -> Unary:
     axis, output = op.args.axis, op.output
     exponents, _, summands = _exponential_tables(op)
     # LiteRT gives the lowest value to whatever might not fit its exponents.
-    _, shift = quantize_multiplier(_exponent_factor(op))
-    farthest = (2**_EXPONENT_BITS - 1) * 2.0 ** (31 - _EXPONENT_BITS - int(shift))
+    _, shift = multiplier_and_shift(_exponent_factor(op))
+    farthest = (2**_EXPONENT_BITS - 1) * 2.0 ** (31 - _EXPONENT_BITS - shift)
 
     def run(stored: Array) -> Array:
         distances = _steps_below_maximum(stored, axis)
         total = summands.take(distances).sum(axis, keepdims=True)
-        log_total = fixed.log(np.minimum(total, 2**31 - 1), _SUM_BITS, _EXPONENT_BITS)
+        log_total = fixed.log(np.minimum(total, INT32_MAX), _SUM_BITS, _EXPONENT_BITS)
         sixteenths = rounding_shift_right(
             exponents.take(distances) - log_total, 31 - _EXPONENT_BITS - 4
         )
@@ -125,7 +126,7 @@ def _softmax_16(op: Operation) -> Unary:
         length = 32 - fixed.leading_zeros(total)
         mantissa = ((total << 18 >> length) + 1) >> 1
         inverse = one_over_one_plus(np.minimum(mantissa - (3 << 15), 32767))
-        return saturate((exps * inverse + (1 << (length - 2))) >> (length - 1), output)
+        return saturate(shift_right_ties_up(exps * inverse, length - 1), output)
 
     return run
 
@@ -167,11 +168,11 @@ def local_response_normalization(op: Operation, arithmetic: Arithmetic) -> Run:
 @kernel(OperationType.INSTANCE_NORMALIZATION)
 def instance_normalization(op: Operation, arithmetic: Arithmetic) -> Run:
     args = op.args
-    image = (2, 3) if args.layout == Layout.NCHW else (1, 2)
+    spatial_axes = (2, 3) if args.layout == Layout.NCHW else (1, 2)
 
     def run(x: Array) -> Array:
-        deviation = x - x.mean(image, np.float64, keepdims=True)
-        variance = np.square(deviation).mean(image, keepdims=True)
+        deviation = x - x.mean(spatial_axes, np.float64, keepdims=True)
+        variance = np.square(deviation).mean(spatial_axes, keepdims=True)
         return np.asarray(deviation * args.gamma / np.sqrt(variance + args.epsilon) + args.beta)
 
     return _unless_empty(op, run)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from drivers.cpu.fixed_point import activation_range, round_half_away
+from drivers.cpu.fixed_point import round_half_away
 from drivers.cpu.images import Patches, in_layout
+from drivers.cpu.quantization import activation_range
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation

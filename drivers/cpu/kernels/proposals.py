@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from drivers.cpu.boxes import Rescore, check_corners, drop_unless, stored_as, suppress
-from drivers.cpu.fixed_point import dequantize
+from drivers.cpu.boxes import Rescore, check_corners, drop_unless, suppress
 from drivers.cpu.images import channels_last
 from drivers.cpu.indices import check_indices
+from drivers.cpu.quantization import dequantize, quantize
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
@@ -29,7 +29,7 @@ def axis_aligned_bbox_transform(op: Operation, arithmetic: Arithmetic) -> Run:
             dequantize(deltas, args.deltas).reshape(count, columns // 4, 4),
             dequantize(image_sizes, args.image_sizes)[batch_indices, None],
         )
-        return stored_as(moved.reshape(count, columns), op.output)
+        return quantize(moved.reshape(count, columns), op.output)
 
     return run
 
@@ -57,7 +57,7 @@ def box_with_nms_limit(op: Operation, arithmetic: Arithmetic) -> Run:
         chosen = [choose(rows, scores, boxes) for rows in images]
         rows, classes, scores = map(np.concatenate, zip(*chosen, strict=True))
         kept_boxes = stored_boxes[rows, classes]
-        return [stored_as(scores, op.output), kept_boxes, classes, batch_indices[rows]]
+        return [quantize(scores, op.output), kept_boxes, classes, batch_indices[rows]]
 
     return run
 
@@ -105,8 +105,8 @@ def generate_proposals(op: Operation, arithmetic: Arithmetic) -> Run:
             kept_boxes.append(boxes)
             batch_indices += [image] * len(best)
         return [
-            stored_as(np.concatenate(kept_scores), op.outputs[0]),
-            stored_as(np.concatenate(kept_boxes), op.outputs[1]),
+            quantize(np.concatenate(kept_scores), op.outputs[0]),
+            quantize(np.concatenate(kept_boxes), op.outputs[1]),
             np.array(batch_indices, np.int32),
         ]
 
@@ -126,7 +126,7 @@ def _anchors_at_each_position(op: Operation) -> Array:
 def _moved(boxes: Array, deltas: Array, image_sizes: Array) -> Array:
     """Boxes moved by (dx, dy) of their size, grown by exp (dw, dh), and clipped to their image."""
     sizes = boxes[..., 2:] - boxes[..., :2]
-    centres = (boxes[..., :2] + boxes[..., 2:]) / 2 + deltas[..., :2] * sizes
+    centers = (boxes[..., :2] + boxes[..., 2:]) / 2 + deltas[..., :2] * sizes
     halves = np.exp(deltas[..., 2:]) * sizes / 2
-    corners = np.concatenate([centres - halves, centres + halves], axis=-1)
+    corners = np.concatenate([centers - halves, centers + halves], axis=-1)
     return np.asarray(np.clip(corners, 0, image_sizes[..., [1, 0, 1, 0]]))

@@ -8,26 +8,18 @@ import numpy as np
 
 from drivers.cpu.elementwise import (
     Unary,
-    as_stored,
-    centered,
     fixed_rescaler,
+    multiplier_and_shift,
     rescaler,
-    scale_of,
     truncating_divide,
 )
 from drivers.cpu.fixed_point import (
     multiply_by_quantized_multiplier,
-    quantize_multiplier,
     rounding_shift_right,
-    saturate,
-)
-from drivers.cpu.fixed_point_functions import (
-    inverse_sqrt_multiplier,
-    logistic,
-    multiply,
     saturating_shift_left,
-    tanh,
 )
+from drivers.cpu.fixed_point_functions import inverse_sqrt_multiplier, logistic, multiply, tanh
+from drivers.cpu.quantization import as_stored, centered, saturate, scale_of
 from drivers.cpu.recurrence import Feed, Recurrence, States, feed_all, integer_product
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType
@@ -42,7 +34,7 @@ _ONE = (1 << 15) - 1
 
 
 @functools.cache
-def _tabulated(function: Callable[[Array, int, int], Array], integer_bits: int = 3) -> Unary:
+def _looked_up(function: Callable[[Array, int, int], Array], integer_bits: int = 3) -> Unary:
     """A 16-bit fixed-point function, looked up in a table of all its results."""
     table = function(np.arange(1 << 16).astype(np.int16), integer_bits, 16).astype(np.int32)
     # Negative arguments count from the end, which is where their results are.
@@ -62,7 +54,7 @@ def quantized_16bit_lstm(op: Operation, arithmetic: Arithmetic) -> Run:
     product = integer_product(args.input_weights[0].evolved(value=joined, shape=joined.shape))
     bias = np.concatenate([gate_bias.data for gate_bias in args.biases])
     rescale = rescaler(args.biases[0].scale / GATE_SCALE)
-    logistic16, tanh16 = _tabulated(logistic), _tabulated(tanh)
+    logistic16, tanh16 = _looked_up(logistic), _looked_up(tanh)
 
     def run(x: Array, memory: Array, output: Array) -> list[Array]:
         steps = centered(np.concatenate([x, output], axis=1), args.x)
@@ -112,7 +104,7 @@ def _layer(op: Operation) -> Recurrence:
     *input_gate, forget_gate, cell_gate, output_gate = (
         _gate(args.output_state, exponent, *scaled) for scaled in scaled_gates
     )
-    logistic16, tanh16 = _tabulated(logistic), _tabulated(tanh)
+    logistic16, tanh16 = _looked_up(logistic), _looked_up(tanh)
     cell_tanh = _cell_tanh(15 + exponent)
     clip, project = _clipper(args.cell_clip, args.cell_state), _projection(op, cell)
 
@@ -134,8 +126,8 @@ def _layer(op: Operation) -> Recurrence:
 def _cell_tanh(integer_bits: int) -> Unary:
     """Converters give a small cell state more than 15 fractional bits, which tanh cannot use."""
     if integer_bits >= 0:
-        return _tabulated(tanh, integer_bits)
-    return lambda memory: _tabulated(tanh, 0)(rounding_shift_right(memory, -integer_bits))
+        return _looked_up(tanh, integer_bits)
+    return lambda memory: _looked_up(tanh, 0)(rounding_shift_right(memory, -integer_bits))
 
 
 def _feed(x: Operand, gate: Gate, scale: float) -> Feed:
@@ -172,8 +164,8 @@ def _peephole(weights: Operand, cell_exponent: int, scale: float) -> Unary:
 
 def _layer_norm(weights: Operand, bias: Operand) -> Unary:
     """Normalisation with 10 extra bits of precision, then weights and bias, giving Q3.12."""
-    multiplier, shift = quantize_multiplier(weights.scale)
-    rescale = fixed_rescaler(int(multiplier), int(shift) + 12)
+    multiplier, shift = multiplier_and_shift(weights.scale)
+    rescale = fixed_rescaler(multiplier, shift + 12)
     variance_if_none = int(np.clip(10000 * scale_of(weights), 1, 2**30))
     units = weights.size
 

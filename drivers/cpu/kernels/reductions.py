@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
+from drivers.cpu import xnnpack
 from drivers.cpu.elementwise import (
     Unary,
-    as_stored,
-    centered,
     fixed_rescaler,
     follows_nnapi,
     in_float32,
+    multiplier_and_shift,
     rescaler,
     truncating_divide,
 )
@@ -20,6 +20,7 @@ from drivers.cpu.fixed_point import (
     multiply_wide_by_quantized_multiplier,
     quantize_multiplier,
 )
+from drivers.cpu.quantization import as_stored, centered, finite_range, scale_of
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
@@ -56,9 +57,12 @@ def mean(op: Operation, arithmetic: Arithmetic) -> Run:
         return _shaped(op, lambda real: real.sum(axes, np.float64) / count)
     if count == 0 or not x.is_quantized or follows_nnapi(op, arithmetic):
         return _shaped(op, lambda stored: truncating_divide(stored.sum(axes, np.int64), count))
+    if xnnpack.applies(op, arithmetic):
+        factor = scale_of(x) * np.float32(1 / count) / scale_of(op.output)
+        return _shaped(op, _scaled_sum(op, xnnpack.float_rescaler(factor)))
 
     # LiteRT divides the fixed-point multiplier by the count, and rounds that down.
-    multiplier, shift = map(int, quantize_multiplier(x.scale / op.output.scale))
+    multiplier, shift = multiplier_and_shift(x.scale / op.output.scale)
     extra_bits = min(count.bit_length() - 1, 31 + shift)
     multiplier = (multiplier << extra_bits) // count
     return _shaped(op, _scaled_sum(op, fixed_rescaler(multiplier, shift - extra_bits)))
@@ -88,9 +92,8 @@ def _quantized_product(op: Operation) -> Unary:
     """Each factor is followed by an equal share of the rescaling, to stay within 32 bits."""
     x, output, axes, count = op.args.x, op.output, _axes(op), _count(op)
     if not x.size:
-        return lambda stored: as_stored(
-            np.full(output.dims, round(1 / output.scale), float), output
-        )
+        ones = np.full(output.dims, round(1 / output.scale), float)
+        return lambda stored: as_stored(ones, output)
     share = quantize_multiplier(min(x.scale / output.scale ** (1 / count), 2.0**13))
 
     def rescale(product: Array) -> Array:
@@ -112,19 +115,21 @@ def reduce_extremum(op: Operation, arithmetic: Arithmetic) -> Run:
     pick = np.max if op.base_type is OperationType.REDUCE_MAX else np.min
     if _count(op):
         return _shaped(op, lambda x: pick(x, axes))
-    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    return lambda x: np.full(op.output.dims, limits.min if pick is np.max else limits.max, dtype)
+    lowest, highest = finite_range(op.output)
+    return lambda x: np.full(op.output.dims, lowest if pick is np.max else highest, dtype)
 
 
 @kernel(OperationType.REDUCE_ANY, OperationType.REDUCE_ALL)
 def reduce_logical(op: Operation, arithmetic: Arithmetic) -> Run:
-    axes, combine = _axes(op), np.any if op.base_type is OperationType.REDUCE_ANY else np.all
+    axes = _axes(op)
+    combine = np.any if op.base_type is OperationType.REDUCE_ANY else np.all
     return _shaped(op, lambda x: np.asarray(combine(x, axes)))
 
 
 @kernel(OperationType.ARGMAX, OperationType.ARGMIN)
 def position(op: Operation, arithmetic: Arithmetic) -> Run:
-    axis, find = op.args.axis, np.argmax if op.base_type is OperationType.ARGMAX else np.argmin
+    axis = op.args.axis
+    find = np.argmax if op.base_type is OperationType.ARGMAX else np.argmin
     return _shaped(op, lambda x: find(x, axis))
 
 

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drivers.cpu.boxes import check_corners, stored_as
-from drivers.cpu.elementwise import as_stored, centered, rescaler, scale_of
-from drivers.cpu.fixed_point import dequantize, round_half_away
+from drivers.cpu.boxes import check_corners
+from drivers.cpu.elementwise import rescaler
+from drivers.cpu.fixed_point import round_half_away
 from drivers.cpu.images import channels_last
 from drivers.cpu.indices import check_indices
+from drivers.cpu.quantization import as_stored, centered, dequantize, quantize, scale_of
 from drivers.cpu.registry import kernel
 from hal import limits
 from hal.enums import Arithmetic, Layout, OperandType, OperationType
@@ -36,8 +37,8 @@ def roi_align(op: Operation, arithmetic: Arithmetic) -> Run:
         down = args.samples.height or math.ceil(bin_height)
         across = args.samples.width or math.ceil(bin_width)
         _check_sample_count(op, args.size.height * down * args.size.width * across * image.shape[2])
-        rows = _neighbours(box[1], bin_height, args.size.height, down, image.shape[0])
-        columns = _neighbours(box[0], bin_width, args.size.width, across, image.shape[1])
+        rows = _sample_neighbors(box[1], bin_height, args.size.height, down, image.shape[0])
+        columns = _sample_neighbors(box[0], bin_width, args.size.width, across, image.shape[1])
 
         total: Array = np.zeros(())
         for (row, row_weight), (column, column_weight) in itertools.product(rows, columns):
@@ -61,7 +62,7 @@ def _check_sample_count(op: Operation, count: int) -> None:
         raise BadInput(f"a box needs {count:,} samples, over the limit of {most:,}", where=op)
 
 
-def _neighbours(
+def _sample_neighbors(
     start: float, bin_size: float, bins: int, samples: int, length: int
 ) -> list[tuple[Array, Array]]:
     """Along one axis, the index and weight of the element on each side of each bin's samples."""
@@ -139,20 +140,20 @@ def heatmap_max_keypoint(op: Operation, arithmetic: Arithmetic) -> Run:
         relative = (np.stack([column, row], axis=-1).astype(np.float32) + offsets + 0.5) / size
         start, end = boxes[:, None, :2], boxes[:, None, 2:]
         points = relative * (end - start) + start
-        return [stored_as(scores, op.outputs[0]), stored_as(points, op.outputs[1])]
+        return [quantize(scores, op.outputs[0]), quantize(points, op.outputs[1])]
 
     return run
 
 
 def _fitted_peak(grid: Array, tolerance: float) -> tuple[Array, Array]:
     """One Newton step from the centre of 3 by 3 values: the value there, and the (x, y) offset."""
-    centre = grid[1, 1]
+    center = grid[1, 1]
     dx, dy = (grid[1, 2] - grid[1, 0]) / 2, (grid[2, 1] - grid[0, 1]) / 2
-    dxx, dyy = grid[1, 0] - 2 * centre + grid[1, 2], grid[0, 1] - 2 * centre + grid[2, 1]
+    dxx, dyy = grid[1, 0] - 2 * center + grid[1, 2], grid[0, 1] - 2 * center + grid[2, 1]
     dxy = (grid[2, 2] - grid[2, 0] - grid[0, 2] + grid[0, 0]) / 4
     determinant = dxx * dyy - dxy * dxy
     flat = abs(determinant) < tolerance + tolerance * dxx * dyy
     step = np.where(flat, 0, np.array([dxy * dy - dyy * dx, dxy * dx - dxx * dy]) / determinant)
     x, y = step * np.minimum(1, _MAX_PEAK_OFFSET / abs(step).max(axis=0))
-    value = centre + dx * x + dy * y + ((dxx * x + dxy * y) * x + (dxy * x + dyy * y) * y) / 2
+    value = center + dx * x + dy * y + ((dxx * x + dxy * y) * x + (dxy * x + dyy * y) * y) / 2
     return value, np.stack([x, y], axis=-1)

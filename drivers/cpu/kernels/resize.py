@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivers.cpu.fixed_point import round_half_away, rounding_shift_right, saturate
+from drivers.cpu import xnnpack
+from drivers.cpu.elementwise import Unary
+from drivers.cpu.fixed_point import round_half_away, rounding_shift_right, shift_right_ties_up
 from drivers.cpu.images import in_layout
+from drivers.cpu.quantization import saturate
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic, OperationType
 from hal.graph import Operation
@@ -16,6 +19,7 @@ from hal.operations.windows import Image
 
 _FRACTION_BITS = 10
 _ONE = 1 << _FRACTION_BITS
+_XNNPACK_FRACTION_BITS = 11
 
 
 class _Axis(NamedTuple):
@@ -49,9 +53,8 @@ def resize_nearest_neighbor(op: Operation, arithmetic: Arithmetic) -> Run:
 @kernel(OperationType.RESIZE_BILINEAR)
 def resize_bilinear(op: Operation, arithmetic: Arithmetic) -> Run:
     output = op.output
-    is_signed = output.dtype.kind == "i"
-    in_fixed_point = is_signed and arithmetic is not Arithmetic.NNAPI
-    rows, columns = map(_fixed_neighbors if in_fixed_point else _float_neighbors, _axes(op))
+    neighbors, round_blend = _number_format(op, arithmetic)
+    rows, columns = map(neighbors, _axes(op))
     channels = Image.of(output.dims, op.args.layout).channels
     column_weights = [weights.repeat(channels).reshape(-1, channels) for _, weights in columns]
     # Dropping unread columns first keeps every temporary near the input's or the output's size.
@@ -68,14 +71,22 @@ def resize_bilinear(op: Operation, arithmetic: Arithmetic) -> Run:
                 term = image.take(column, axis=2)
                 term *= weights
                 blend += term
-        if in_fixed_point:
-            return saturate(rounding_shift_right(blend, 2 * _FRACTION_BITS), output)
-        if output.is_quantized:
-            blend += 0.5
-            return saturate(np.floor(blend, out=blend), output)
-        return blend
+        return saturate(round_blend(blend), output) if output.is_quantized else blend
 
     return in_layout(op.args.layout, run)
+
+
+def _number_format(
+    op: Operation, arithmetic: Arithmetic
+) -> tuple[Callable[[_Axis], _Neighbors], Unary]:
+    """How the weights are found, and how a quantised tensor's weighted sums are rounded."""
+    if xnnpack.applies(op, arithmetic):
+        return _xnnpack_neighbors, lambda sums: shift_right_ties_up(
+            sums, 2 * _XNNPACK_FRACTION_BITS
+        )
+    if op.output.dtype.kind == "i" and arithmetic is not Arithmetic.NNAPI:
+        return _fixed_neighbors, lambda sums: rounding_shift_right(sums, 2 * _FRACTION_BITS)
+    return _float_neighbors, lambda sums: np.floor(sums + 0.5)
 
 
 def _axes(op: Operation) -> list[_Axis]:
@@ -95,6 +106,17 @@ def _float_neighbors(axis: _Axis) -> _Neighbors:
     after = np.clip(np.ceil(position), 0, axis.length - 1)
     fraction = position - before
     return (before.astype(np.intp), 1 - fraction), (after.astype(np.intp), fraction)
+
+
+def _xnnpack_neighbors(axis: _Axis) -> _Neighbors:
+    step = np.float32(axis.span) / np.float32(axis.steps)
+    offset = (step - 1) / 2 if axis.half_pixel_centers else 0
+    position = np.arange(axis.new_length, dtype=np.float32) * step + offset
+    fraction, whole = np.modf(position.clip(0, axis.length - 1))
+    before = whole.astype(np.intp)
+    one = 1 << _XNNPACK_FRACTION_BITS
+    weight = np.rint(fraction * one).astype(np.int64)
+    return (before, one - weight), (np.minimum(before + 1, axis.length - 1), weight)
 
 
 def _fixed_neighbors(axis: _Axis) -> _Neighbors:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from drivers.cpu.elementwise import Unary, as_stored, centered, rescaler, scale_of
+from drivers.cpu.elementwise import Unary, rescaler
+from drivers.cpu.quantization import as_stored, centered, scale_of
 from drivers.cpu.recurrence import (
     ACTIVATIONS,
     Recurrence,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from drivers.cpu.indices import check_indices, coordinates_of
+from drivers.cpu.quantization import finite_range
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic
 from hal.graph import Operation
@@ -67,8 +68,8 @@ def segment_sum(op: Operation, arithmetic: Arithmetic) -> Run:
 @kernel(*_SEGMENT_REDUCTIONS)
 def unsorted_segments(op: Operation, arithmetic: Arithmetic) -> Run:
     combine, dtype = _SEGMENT_REDUCTIONS[op.type.name], op.output.dtype
-    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    extremes: dict[np.ufunc, object] = {np.maximum: limits.min, np.minimum: limits.max}
+    lowest, highest = finite_range(op.output)
+    extremes: dict[np.ufunc, object] = {np.maximum: lowest, np.minimum: highest}
     if_empty = extremes.get(combine, combine.identity)
 
     def run(x: Array, segment_ids: Array) -> Array:

@@ -4,18 +4,10 @@ import math
 
 import numpy as np
 
-from drivers.cpu.elementwise import (
-    Unary,
-    as_stored,
-    centered,
-    correctly_rounded,
-    follows_nnapi,
-    in_float32,
-    rescaler,
-    scale_of,
-)
-from drivers.cpu.fixed_point import dequantize, multiply_by_quantized_multiplier
+from drivers.cpu.elementwise import Unary, correctly_rounded, follows_nnapi, in_float32, rescaler
+from drivers.cpu.fixed_point import multiply_by_quantized_multiplier
 from drivers.cpu.fixed_point_functions import inverse_sqrt_multiplier
+from drivers.cpu.quantization import as_stored, centered, dequantize, scale_of
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import sampled, tabulated, through_float
 from hal.enums import Arithmetic, OperationType

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from drivers.cpu.fixed_point import activation_range
 from drivers.cpu.images import taps_of
+from drivers.cpu.quantization import activation_range
 from drivers.cpu.registry import kernel
 from hal.enums import Arithmetic
 from hal.graph import Operation
@@ -17,7 +17,7 @@ from hal.operations.declared.volumes import volume_slides
 @kernel("litert.CONV_3D", "litert.CONV_3D_TRANSPOSE")
 def conv_3d(op: Operation, arithmetic: Arithmetic) -> Run:
     args = op.args
-    is_transposed = op.type.name.endswith("TRANSPOSE")
+    is_transposed = op.type.name == "litert.CONV_3D_TRANSPOSE"
     taps = _taps(op, op.output.dims if is_transposed else args.x.dims)
     if is_transposed:
         taps = [(weights.T, positions, elements) for weights, elements, positions in taps]

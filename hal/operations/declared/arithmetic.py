@@ -1,13 +1,11 @@
 """Arithmetic on two tensors, with broadcasting."""
 
-import math
-
 import numpy as np
 
 from hal.enums import FusedActivation, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.parameters import Tensors
-from hal.operations.requirements import nnapi_max_rank
+from hal.operations.requirements import nnapi_max_rank, whole_exponent
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
@@ -72,10 +70,10 @@ def sub(
 
 def aligning_shifts(x: Operand, y: Operand, output: Operand) -> list[int]:
     """The right shifts that bring 16-bit operands to the output's scale, if LiteRT uses shifts."""
-    powers = [math.log2(operand.scale) for operand in (x, y, output)]
-    if any(abs(power - round(power)) >= 1e-3 for power in powers):
+    of_x, of_y, of_output = (whole_exponent(operand.scale) for operand in (x, y, output))
+    if of_x is None or of_y is None or of_output is None:
         return []
-    shifts = [min(round(powers[2]) - round(power), 31) for power in powers[:2]]
+    shifts = [min(of_output - exponent, 31) for exponent in (of_x, of_y)]
     return shifts if min(shifts) == 0 else []
 
 
@@ -204,6 +202,7 @@ def add_n(rules: Rules, tensors: Tensors) -> Shape:
     rules.output(first.type)
     for tensor in tensors:
         rules.type(tensor, first.type)
+    # Apart from the types, as an unknown rank postpones what follows.
     for tensor in tensors:
         rules.shape(tensor, first.dims)
     return first.dims

@@ -20,11 +20,11 @@ from hal.operations.parameters import (
     Weights,
     int_scalars,
 )
-from hal.operations.requirements import require_at_least
+from hal.operations.requirements import require_at_least, require_not_empty
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import QUANT16_SYMM, V1_0, V1_2, float_and_quant8_since
-from hal.operations.weighted import check_bias_length, check_weights_and_bias
+from hal.operations.weighted import check_bias_length, check_input_channels, check_weights_and_bias
 from hal.operations.windows import (
     ONE_BY_ONE,
     Image,
@@ -52,7 +52,7 @@ def conv_2d(
 ) -> Shape:
     """Convolve an image with a filter of shape [output channels, height, width, input channels]."""
     image = _check_operands(rules, x, filter, bias, layout)
-    _check_input_channels(rules, image, filter.dims[3], layout)
+    _check_image_channels(rules, image, filter.dims[3], layout)
     return _output_shape(rules, image, filter.dims[0], filter, padding, stride, dilation, layout)
 
 
@@ -111,7 +111,7 @@ def grouped_conv_2d(
     rules.positive(groups=groups)
     message = f"has {channels} output channels, which do not divide into {groups} groups"
     rules.require(channels % groups == 0, message, filter)
-    _check_input_channels(rules, image, group_depth * groups, layout)
+    _check_image_channels(rules, image, group_depth * groups, layout)
     return _output_shape(rules, image, channels, filter, padding, stride, dilation, layout)
 
 
@@ -174,7 +174,7 @@ def transpose_conv_2d(
     output.
     """
     image = _check_operands(rules, x, filter, bias, layout)
-    _check_input_channels(rules, image, filter.dims[3], layout)
+    _check_image_channels(rules, image, filter.dims[3], layout)
     require_at_least(rules, "stride", stride, 1)
     window = transposed_window(image, filter_size(filter), padding, stride, layout)
     for axis, length, slide in zip(("height", "width"), image[1:3], window, strict=True):
@@ -222,20 +222,16 @@ def _check_operands(
     check_weights_and_bias(rules, x, filter, bias, channel_axis)
     rules.rank(filter, 4)
     image = checked_image(rules, x, layout)
-    for size in filter.dims:
-        rules.require(size > 0, "cannot be empty", filter)
+    require_not_empty(rules, filter)
     check_bias_length(rules, bias, filter.dims[channel_axis])
     return image
 
 
-def _check_input_channels(rules: Rules, image: Image, expected: int, layout: Layout) -> None:
-    rules.require(
-        image.channels == expected,
-        f"the input has {image.channels} channels but the filter expects {expected}",
-        hint="if the input is channels-first, pass `layout=Layout.NCHW`"
-        if layout == Layout.NHWC
-        else None,
-    )
+def _check_image_channels(rules: Rules, image: Image, expected: int, layout: Layout) -> None:
+    hint = None
+    if layout == Layout.NHWC:
+        hint = "if the input is channels-first, pass `layout=Layout.NCHW`"
+    check_input_channels(rules, image.channels, expected, hint=hint)
 
 
 def _output_shape(

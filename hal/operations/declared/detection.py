@@ -3,6 +3,7 @@
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.parameters import Float32, Weights
+from hal.operations.requirements import require_not_negative
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import FLOAT, FLOAT32, QUANT8, QUANT8_SIGNED, V1_2
@@ -40,8 +41,7 @@ def detection_postprocessing(
     rules.type(anchors, scores.type)
     rules.positive(y_scale=y_scale, x_scale=x_scale, h_scale=h_scale, w_scale=w_scale)
     rules.positive(max_detections=max_detections)
-    rules.require(score_threshold >= 0, "`score_threshold` cannot be negative")
-    rules.require(iou_threshold >= 0, "`iou_threshold` cannot be negative")
+    require_not_negative(rules, score_threshold=score_threshold, iou_threshold=iou_threshold)
     batches, columns = _check_predictions(rules, deltas, scores, anchors)
     rules.require(columns >= 2, "needs a column for the background and one for a class", scores)
     if regular_nms:

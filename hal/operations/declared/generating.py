@@ -62,7 +62,8 @@ def range_(rules: Rules, start: Weights, limit: Weights, delta: Weights) -> Shap
     message = f"cannot count from {first} to {last} in steps of {step}"
     rules.require(step != 0 and (last - first) * step >= 0, message)
     if start.type in INT_TENSOR:
-        return (-((first - last) // step),)
+        steps_back = (first - last) // step  # Rounding this down rounds its negation up.
+        return (-steps_back,)
     # The rounding of float32 decides whether a last step fits.
     with np.errstate(all="ignore"):
         steps = ((limit.data - start.data) / delta.data).item()

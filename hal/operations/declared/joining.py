@@ -24,7 +24,7 @@ from hal.unknown import UNKNOWN
 @declare(OperationType.CONCATENATION, since=float_and_quant8_since(V1_0), wider=MOVABLE)
 def concatenation(rules: Rules, tensors: Tensors, axis: int) -> Shape:
     """Join tensors along an axis. Quantised ones are rescaled to the output's scale."""
-    rules.require(bool(tensors), "needs at least one tensor")
+    rules.require(len(tensors) > 0, "needs at least one tensor")
     first = tensors[0]
     output = rules.output(first.type, default=(first.scale, first.zero_point))
     for tensor in tensors:
@@ -41,7 +41,7 @@ def concatenation(rules: Rules, tensors: Tensors, axis: int) -> Shape:
 @declare(OperationType.PACK, since={COMMON_TYPES: LEVEL_6}, wider=MOVABLE)
 def pack(rules: Rules, axis: int, tensors: Tensors) -> Shape:
     """Stack tensors of one shape along a new axis."""
-    rules.require(bool(tensors), "needs at least one tensor")
+    rules.require(len(tensors) > 0, "needs at least one tensor")
     first = tensors[0]
     rules.output_like(first)
     for tensor in tensors:

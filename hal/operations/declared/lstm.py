@@ -9,7 +9,6 @@ from hal.operations.lstm_cell import (
     Peepholes,
     PerGate,
     check_cell,
-    check_clips,
 )
 from hal.operations.parameters import Weights
 from hal.operations.recurrent_rules import (
@@ -17,10 +16,10 @@ from hal.operations.recurrent_rules import (
     backward_and_aux_sizes,
     batch_size,
     bidirectional_shapes,
-    may_be_omitted,
     sequence_outputs,
     weight_types,
 )
+from hal.operations.requirements import may_be_omitted, require_not_negative
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
@@ -60,13 +59,13 @@ def lstm(
     for _ in range(4):
         rules.output(x.type)
     types = _types(rules, x, asymmetric_quantize_inputs)
-    check_clips(rules, cell_clip, projection_clip)
+    require_not_negative(rules, cell_clip=cell_clip, projection_clip=projection_clip)
     rules.rank(x, 2)
     batches, depth = x.dims
     gates = (input_weights, recurrent_weights, peephole_weights, biases)
     cell = Cell.of(*gates, projection_weights, projection_bias, layer_norm_weights)
     outputs, units = check_cell(rules, cell, types, (output_state, cell_state), batches, depth)
-    gate_count = UNKNOWN if may_be_omitted(cell.gates[0].input_weights) else 4 - cell.is_coupled
+    gate_count = UNKNOWN if may_be_omitted(cell.gates[0].input_weights) else len(cell.active_gates)
     return [(batches, size) for size in (gate_count * units, outputs, units, outputs)]
 
 
@@ -96,7 +95,7 @@ def unidirectional_sequence_lstm(
     """
     count = sequence_outputs(rules, x, sequences=1, states=2)
     types = _types(rules, x, asymmetric_quantize_inputs)
-    check_clips(rules, cell_clip, projection_clip)
+    require_not_negative(rules, cell_clip=cell_clip, projection_clip=projection_clip)
     batches = batch_size(rules, x, time_major)
     gates = (input_weights, recurrent_weights, peephole_weights, biases)
     cell = Cell.of(*gates, projection_weights, projection_bias, layer_norm_weights)
@@ -135,7 +134,7 @@ def bidirectional_sequence_lstm(
     """
     count = sequence_outputs(rules, x, sequences=2 - merge_outputs, states=4)
     types = _types(rules, x, asymmetric_quantize_inputs)
-    check_clips(rules, cell_clip, projection_clip)
+    require_not_negative(rules, cell_clip=cell_clip, projection_clip=projection_clip)
     batches = batch_size(rules, x, time_major)
     forward = Cell.of_direction(forward_weights, forward_layer_norm_weights, forward_aux_weights)
     backward = Cell.of_direction(

@@ -6,7 +6,7 @@ from hal.enums import FusedActivation, OperationType
 from hal.errors import InvalidModel
 from hal.operand import Operand, Shape, format_shape
 from hal.operations.parameters import Weights
-from hal.operations.requirements import nnapi_max_rank, require_min_rank
+from hal.operations.requirements import nnapi_max_rank, require_min_rank, require_not_empty
 from hal.operations.rules import Rules, broadcast_shapes
 from hal.operations.table import declare
 from hal.operations.type_sets import (
@@ -54,7 +54,7 @@ def fully_connected(
         rules.rank(x, 2, 3, 4)
 
     units, depth = weights.dims
-    rules.require(units * depth > 0, "cannot be empty", weights)
+    require_not_empty(rules, weights)
     check_bias_length(rules, bias, units)
     misfit = f"has shape {format_shape(x.shape)}, which does not make rows of length {depth}"
     if keep_num_dims:

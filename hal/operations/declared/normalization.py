@@ -5,7 +5,7 @@ import math
 from hal.enums import Layout, OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.declared.activations import minus_one_to_one, zero_to_one
-from hal.operations.requirements import nnapi_max_rank
+from hal.operations.requirements import nnapi_max_rank, require_not_negative
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
@@ -20,11 +20,12 @@ from hal.operations.type_sets import (
     V1_2,
     float_and_quant8_since,
 )
+from hal.unknown import UNKNOWN
 
 
 def _along_axis(rules: Rules, x: Operand, axis: int) -> Shape:
-    if x.rank is not None and isinstance(axis, int):
-        rules.axis(axis, x.rank)
+    if axis is not UNKNOWN:
+        rules.axis(axis, len(x.dims))
     return x.dims
 
 
@@ -40,7 +41,8 @@ def softmax(rules: Rules, x: Operand, beta: float = 1.0, *, axis: int = -1) -> S
     rules.nnapi_output(types, zero_to_one(x))
     nnapi_max_rank(rules, x)
     rules.since(V1_2, when=x.rank not in (None, 2, 4))
-    rules.require((beta > 0) & (beta < math.inf), f"`beta` must be positive, not {beta}")
+    rules.positive(beta=beta)
+    rules.require(beta < math.inf, "`beta` must be finite")
     return _along_axis(rules, x, axis)
 
 
@@ -77,7 +79,7 @@ def local_response_normalization(
     rules.output(x.type)
     nnapi_max_rank(rules, x)
     rules.since(V1_2, when=x.rank != 4)
-    rules.require(radius >= 0, f"`radius` cannot be negative, but is {radius}")
+    require_not_negative(rules, radius=radius)
     return _along_axis(rules, x, axis)
 
 

@@ -1,7 +1,5 @@
 """Long short-term memory, in integers."""
 
-import math
-
 from hal.enums import OperationType
 from hal.operand import Operand, Shape
 from hal.operations.lstm_cell import (
@@ -11,10 +9,9 @@ from hal.operations.lstm_cell import (
     Peepholes,
     PerGate,
     check_cell,
-    check_clips,
 )
 from hal.operations.parameters import Float32, Weights
-from hal.operations.recurrent_rules import may_be_omitted
+from hal.operations.requirements import may_be_omitted, require_not_negative, whole_exponent
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
@@ -28,6 +25,7 @@ from hal.operations.type_sets import (
     V1_2,
     V1_3,
 )
+from hal.operations.weighted import check_bias_scale
 
 GATE_SCALE = 2.0**-12
 """The scale of what a gate's activation function is applied to."""
@@ -62,14 +60,13 @@ def quantized_16bit_lstm(
 
     for operand in (x, output_state):
         rules.quantization(operand, 1 / 128, 128)
-    rules.require(_cell_exponent(rules, cell_state) == -11, "must have scale 2**-11", cell_state)
+    rules.require(whole_exponent(cell_state.scale) == -11, "must have scale 2**-11", cell_state)
     first = cell.gates[0].input_weights
     for gate in cell.gates:
         for weights in filter(None, (gate.input_weights, gate.recurrent_weights)):
             rules.quantization(weights, first.scale, first.zero_point)
         if gate.bias is not None:
-            fits = math.isclose(gate.bias.scale, first.scale / 128, rel_tol=1e-6)
-            rules.require(fits, "must have 1/128 of the weights' scale", gate.bias)
+            check_bias_scale(rules, x, first, gate.bias)
     return [(batches, units)] * 2
 
 
@@ -108,7 +105,7 @@ def quantized_lstm(
     cell = Cell.of(*gates, projection_weights, projection_bias, layer_norm_weights)
     states = (output_state, cell_state)
     outputs, units = check_cell(rules, cell, _INT8_TYPES, states, batches, depth)
-    check_clips(rules, cell_clip, projection_clip)
+    require_not_negative(rules, cell_clip=cell_clip, projection_clip=projection_clip)
     gate_scales = (input_gate_scale, forget_gate_scale, cell_gate_scale, output_gate_scale)
     _check_scales(rules, cell, cell_state, gate_scales, hidden_zero_point, hidden_scale)
     return [(batches, outputs), (batches, units), (batches, outputs)]
@@ -151,7 +148,7 @@ def quantized_sequence_lstm(
     cell = Cell.of(*gates, projection_weights, projection_bias, layer_norm_weights)
     types = _INT8_TYPES._replace(matrix=INT8_WEIGHTS)
     outputs, units = check_cell(rules, cell, types, (output_state, cell_state), batches, depth)
-    check_clips(rules, cell_clip, projection_clip)
+    require_not_negative(rules, cell_clip=cell_clip, projection_clip=projection_clip)
     gate_scales = (input_gate_scale, forget_gate_scale, cell_gate_scale, output_gate_scale)
     _check_scales(rules, cell, cell_state, gate_scales, hidden_zero_point, hidden_scale)
     return [(*leading, outputs), (batches, outputs), (batches, units)]
@@ -165,8 +162,11 @@ def _check_scales(
     hidden_zero_point: int,
     hidden_scale: float,
 ) -> None:
-    exponent = _cell_exponent(rules, cell_state)
-    rules.require(-30 <= exponent <= -9, "must have a scale from 2**-30 to 2**-9", cell_state)
+    rules.require(
+        whole_exponent(cell_state.scale) in range(-30, -8),
+        "must have a power of two from 2**-30 to 2**-9 as its scale",
+        cell_state,
+    )
     rules.require(
         (hidden_zero_point >= -128) & (hidden_zero_point <= 127),
         f"`hidden_zero_point` must be from -128 to 127, not {hidden_zero_point}",
@@ -175,10 +175,3 @@ def _check_scales(
     for name, gate, scale in zip(GATE_NAMES, cell.gates, gate_scales, strict=True):
         if gate.layer_norm_weights is not None and not may_be_omitted(gate.layer_norm_weights):
             rules.positive(**{f"{name}_gate_scale": scale})
-
-
-def _cell_exponent(rules: Rules, cell_state: Operand) -> int:
-    exponent = math.log2(cell_state.scale)
-    is_whole = abs(exponent - round(exponent)) < 1e-3
-    rules.require(is_whole, "must have a power of two as its scale", cell_state)
-    return round(exponent)

@@ -8,10 +8,10 @@ from hal.operations.recurrent_rules import (
     backward_and_aux_sizes,
     batch_size,
     bidirectional_shapes,
-    check_tensor,
     sequence_outputs,
     weight_types,
 )
+from hal.operations.requirements import check_tensor
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (

@@ -5,8 +5,7 @@ from enum import IntEnum
 from hal.enums import OperandType, OperationType
 from hal.operand import Operand, Shape
 from hal.operations.parameters import Weights
-from hal.operations.recurrent_rules import check_tensor
-from hal.operations.requirements import require_min_rank
+from hal.operations.requirements import check_tensor, require_min_rank, require_not_negative
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
@@ -62,7 +61,7 @@ def random_multinomial(rules: Rules, logits: Operand, samples: int, seeds: Opera
     """
     rules.output(OperandType.TENSOR_INT32)
     check_tensor(rules, seeds, OperandType.TENSOR_INT32, (2,))
-    rules.require(samples >= 0, "`samples` cannot be negative")
+    require_not_negative(rules, samples=samples)
     rules.rank(logits, 2)
     batches, classes = logits.dims
     rules.require(classes > 0, "needs at least one class", logits)

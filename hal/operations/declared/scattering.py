@@ -10,6 +10,7 @@ from hal.operations.requirements import (
     require_at_least,
     require_entries,
     require_min_rank,
+    require_not_negative,
     require_one_element,
 )
 from hal.operations.rules import Rules
@@ -38,6 +39,7 @@ def sparse_to_dense(
     rules.rank(indices, 0, 1, 2)
     require_one_element(rules, default_value)
     require_at_least(rules, "shape", shape, 0)
+    # A vector holds one coordinate for each place, and a scalar one place.
     places, coordinates = (*indices.dims, 1, 1)[:2]
     rules.require(len(shape) > 0, "`shape` cannot be empty")
     require_entries(rules, "shape", shape, int(coordinates))
@@ -61,7 +63,7 @@ def one_hot(
     rules.type(off_value, on_value.type)
     require_one_element(rules, on_value)
     require_one_element(rules, off_value)
-    require_at_least(rules, "depth", [depth], 0)
+    require_not_negative(rules, depth=depth)
     return inserted(indices.dims, rules.axis(axis, len(indices.dims) + 1), depth)
 
 
@@ -82,7 +84,7 @@ def _declare_unsorted_segments(name: str, doc: str) -> None:
     def segments(rules: Rules, x: Operand, segment_ids: Operand, num_segments: OneInt) -> Shape:
         rules.output_like(x)
         rules.type(segment_ids, INT32)
-        require_at_least(rules, "num_segments", [num_segments], 0)
+        require_not_negative(rules, num_segments=num_segments)
         indexed_axes = len(segment_ids.dims)
         rules.shape(segment_ids, x.dims[:indexed_axes])
         return (num_segments, *x.dims[indexed_axes:])

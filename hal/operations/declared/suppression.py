@@ -2,7 +2,7 @@
 
 from hal.operand import Operand, Shape
 from hal.operations.movement import OneInt
-from hal.operations.requirements import require_at_least, require_one_element
+from hal.operations.requirements import require_not_negative, require_one_element
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import FLOAT32, INT32
@@ -55,7 +55,7 @@ def _check_operands(
     for number in numbers:
         rules.type(number, FLOAT32)
         require_one_element(rules, number)
-    require_at_least(rules, "max_detections", [max_detections], 0)
+    require_not_negative(rules, max_detections=max_detections)
     rules.type(scores, FLOAT32)
     rules.rank(scores, 1)
     rules.shape(boxes, (*scores.dims, 4))

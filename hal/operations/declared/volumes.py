@@ -6,11 +6,11 @@ from typing import Annotated, NamedTuple
 from hal.enums import FusedActivation, PaddingCode
 from hal.operand import Operand, Shape
 from hal.operations.parameters import INT_CODEC, Ints, PerAxisCodec, Weights
-from hal.operations.requirements import require_at_least, require_entries
+from hal.operations.requirements import require_at_least, require_entries, require_not_empty
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import FLOAT32
-from hal.operations.weighted import check_bias_length
+from hal.operations.weighted import check_bias_length, check_input_channels
 from hal.operations.windows import Slide
 
 
@@ -39,7 +39,7 @@ def conv_3d(
     """Convolve a volume with a filter of shape [depth, height, width, inputs, outputs]."""
     _check_operands(rules, x, filter, bias, stride, dilation)
     *_, inputs, outputs = filter.dims
-    _check_channels(rules, x, inputs)
+    check_input_channels(rules, x.dims[4], inputs)
     check_bias_length(rules, bias, outputs)
     slides = volume_slides(x.dims, filter, padding, stride, dilation)
     for slide in slides:
@@ -62,7 +62,7 @@ def conv_3d_transpose(
     """The gradient of the `litert.CONV_3D` that would turn a volume of `shape` into `x`."""
     _check_operands(rules, x, filter, bias, stride, dilation)
     *_, outputs, inputs = filter.dims
-    _check_channels(rules, x, inputs)
+    check_input_channels(rules, x.dims[4], inputs)
     check_bias_length(rules, bias, outputs)
     require_entries(rules, "shape", shape, 5)
     require_at_least(rules, "shape", shape, 0)
@@ -93,17 +93,11 @@ def _check_operands(
     dilation: Sequence[int],
 ) -> None:
     rules.output(x.type)
-    for operand in (filter, bias or filter):
-        rules.type(operand, x.type)
+    rules.type(filter, x.type)
+    if bias is not None:
+        rules.type(bias, x.type)
     rules.rank(x, 5)
     rules.rank(filter, 5)
     require_at_least(rules, "stride", stride, 1)
     require_at_least(rules, "dilation", dilation, 1)
-    for size in filter.dims:
-        rules.require(size > 0, "cannot be empty", filter)
-
-
-def _check_channels(rules: Rules, x: Operand, expected: int) -> None:
-    channels = x.dims[4]
-    message = f"the input has {channels} channels but the filter expects {expected}"
-    rules.require(channels == expected, message)
+    require_not_empty(rules, filter)

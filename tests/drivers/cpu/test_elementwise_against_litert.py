@@ -76,6 +76,20 @@ def test_arithmetic_with_fused_activations(rng, name, dtype, x_shape, y_shape):
         assert_agrees_on(name, [x, y], [output], fused_activation_function=activation)
 
 
+@pytest.mark.parametrize("dtype", BYTES)
+@pytest.mark.parametrize("name", ["ADD", "SUB", "MUL", "QUANTIZE", "MEAN"])
+def test_xnnpacks_own_rounding(rng, name, dtype):
+    for _ in range(4 * DRAWS):
+        x = drawn(rng, (4, 7, 7, 200), dtype)
+        inputs, shape, options = [x], x.shape, {}
+        if name == "MEAN":
+            inputs, shape, options = [x, [1, 2]], (4, 200), {"keep_dims": False}
+        elif name != "QUANTIZE":
+            inputs = [x, drawn(rng, x.shape, dtype)]
+        output = result(rng, shape, dtype)
+        assert_agrees_on(name, inputs, [output], kernels="xnnpack", **options)
+
+
 @pytest.mark.parametrize("name", ["ADD", "SUB"])
 def test_16_bit_sums_whose_scales_are_powers_of_two(rng, name):
     """With the option as converters write it for 16-bit tensors."""

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivers.cpu import fixed_point
+from drivers.cpu import fixed_point, quantization
 from drivers.cpu.fixed_point import INT32_MAX, INT32_MIN
 from hal import FusedActivation, Operand, OperandType
 
@@ -56,14 +56,27 @@ def test_rounding_is_right_just_below_a_tie():
     [("NONE", (0, 255)), ("RELU", (10, 255)), ("RELU1", (8, 12)), ("RELU6", (10, 22))],
 )
 def test_an_activation_is_a_range_of_stored_values(activation, expected):
-    assert fixed_point.activation_range(FusedActivation[activation], UINT8) == expected
+    assert quantization.activation_range(FusedActivation[activation], UINT8) == expected
 
 
 def test_quantising_saturates_and_takes_nan_as_zero():
     real = np.float32([-np.inf, -0.25, 0.25, 1e30, np.nan])
-    assert fixed_point.quantize(real, UINT8).tolist() == [0, 9, 11, 255, 10]
+    assert quantization.quantize(real, UINT8).tolist() == [0, 9, 11, 255, 10]
 
 
 def test_dequantising_follows_the_channel_axis():
     operand = Operand(OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL, (2, 2), channel_scales=(1, 10))
-    assert fixed_point.dequantize(np.int8([[1, 2], [3, 4]]), operand).tolist() == [[1, 2], [30, 40]]
+    assert quantization.dequantize(np.int8([[1, 2], [3, 4]]), operand).tolist() == [
+        [1, 2],
+        [30, 40],
+    ]
+
+
+def test_left_shifts_saturate():
+    assert fixed_point.saturating_shift_left([-9, 0, 1, 9], 12, 16).tolist() == [
+        -32768,
+        0,
+        4096,
+        32767,
+    ]
+    assert fixed_point.saturating_shift_left([-1, 0, 1], 100).tolist() == [-(2**31), 0, 2**31 - 1]

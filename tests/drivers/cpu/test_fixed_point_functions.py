@@ -57,8 +57,3 @@ def test_inverse_square_root_is_close():
     x = np.geomspace(1, 2**31 - 1, 500).astype(np.int64)
     multiplier, shift = fixed.inverse_sqrt_multiplier(x)
     assert multiplier * 2.0 ** (shift - 31) == pytest.approx(x**-0.5, rel=1e-5)
-
-
-def test_left_shifts_saturate():
-    assert fixed.saturating_shift_left([-9, 0, 1, 9], 12, 16).tolist() == [-32768, 0, 4096, 32767]
-    assert fixed.saturating_shift_left([-1, 0, 1], 100).tolist() == [-(2**31), 0, 2**31 - 1]

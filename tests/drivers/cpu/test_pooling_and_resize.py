@@ -37,14 +37,17 @@ def test_pool_agrees_with_litert(name, dtype, padding):
 
 
 @pytest.mark.parametrize("name", ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("dtype", "kernels"),
+    [*((dtype, "reference") for dtype in DTYPES), ("uint8", "xnnpack"), ("int8", "xnnpack")],
+)
 @pytest.mark.parametrize("options", [{}, {"align_corners": True}, {"half_pixel_centers": True}])
-def test_resize_agrees_with_litert(name, dtype, options):
+def test_resize_agrees_with_litert(name, dtype, kernels, options):
     for seed in range(12):
         rng = np.random.default_rng(seed)
         image, size = rng.integers(1, 12, 2), rng.integers(1, 30, 2, np.int32)
         x = random_image(rng, (2, *image, 3), dtype)
-        assert_agrees_on(name, [x, size], [x.like((2, *size, 3))], **options)
+        assert_agrees_on(name, [x, size], [x.like((2, *size, 3))], kernels=kernels, **options)
 
 
 @pytest.mark.parametrize("name", ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])

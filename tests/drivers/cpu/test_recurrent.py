@@ -74,7 +74,7 @@ def test_a_request_cannot_omit_part_of_the_input_gate():
             {"input_weights": [ONE, ONE, np.ones((1, 2)), ONE]},
             r"`input_weights` \(input 3\) must have shape \[1, 1\], not \[1, 2\]",
         ),
-        ({"cell_clip": -1}, "`cell_clip` cannot be negative"),
+        ({"cell_clip": -1}, "`cell_clip` must be 0 or more"),
         ({"activation": 5}, "`activation`"),
     ],
 )
@@ -182,7 +182,7 @@ def test_a_cell_state_may_have_more_than_15_fractional_bits():
     assert output.item() == round(128 * sigmoid(-0.25 + 0.25 * 0.5) * math.tanh(0.5))
 
 
-@pytest.mark.parametrize(("scale", "message"), [(0.0003, "power of two"), (0.5, "a scale from")])
-def test_a_quantised_cell_state_needs_a_small_power_of_two_as_its_scale(scale, message):
-    with pytest.raises(InvalidModel, match=message):
+@pytest.mark.parametrize("scale", [0.0003, 0.5])
+def test_a_quantised_cell_state_needs_a_small_power_of_two_as_its_scale(scale):
+    with pytest.raises(InvalidModel, match="power of two from"):
         quantized_lstm(ModelBuilder(), scale)
