@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drivers import CpuDriver
-from drivers.cpu.fixed_point import dequantize, quantize
+from drivers.cpu.quantization import dequantize, quantize
 from drivers.models import load_model
 from drivers.zoo import zoo_model, zoo_names
 from hal import BadInput, ExecuteOptions, OperandType, OperationType, random_inputs, write_model
