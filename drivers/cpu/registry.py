@@ -1,8 +1,6 @@
 """The reference driver's kernels, by operation type."""
 
 import functools
-import importlib
-import pkgutil
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
@@ -10,6 +8,7 @@ from hal.enums import Arithmetic
 from hal.graph import Operation
 from hal.interpreter import Configurable, Run
 from hal.operations.table import AnyOperationType, declaration_of, is_redefinition, twin_of
+from hal.plugins import import_submodules
 
 Configure = TypeVar("Configure", bound=Callable[[Operation, Arithmetic], Run])
 
@@ -42,7 +41,5 @@ def kernel(*operation_types: AnyOperationType | str) -> Callable[[Configure], Co
 @functools.cache
 def reference_kernels() -> Mapping[AnyOperationType, Configurable]:
     """A live view of the registry, with the built-in kernels loaded."""
-    package = importlib.import_module("drivers.cpu.kernels")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
+    import_submodules("drivers.cpu.kernels")
     return _KERNELS

@@ -5,9 +5,7 @@ party's with `@operation`.
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
-import pkgutil
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -21,6 +19,7 @@ from hal.names import canonical, suggest
 from hal.operations.parameters import Role
 from hal.operations.signature import Signature
 from hal.operations.type_sets import ANY_TENSOR, V1_2, Types, TypeSet, as_type_set
+from hal.plugins import import_submodules
 
 TWIN_VENDOR = "litert"
 ENTRY_POINT_GROUP = "nnhal.operations"
@@ -246,9 +245,7 @@ def _kind_of(operation_type: AnyOperationType) -> OperationKind:
 
 @functools.cache
 def _load_built_ins() -> None:
-    package = importlib.import_module("hal.operations.declared")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
+    import_submodules("hal.operations.declared")
 
 
 @functools.cache
