@@ -36,6 +36,7 @@ from hal.errors import (
     BadInput,
     BadState,
     DeadObject,
+    DeviceBusy,
     DeviceError,
     DeviceUnavailable,
     HalError,
@@ -48,17 +49,25 @@ from hal.errors import (
     UnsupportedOperation,
 )
 from hal.formats.model_files import read_model, write_model
-from hal.graph import Operation
+from hal.graph import Graph, Operation
 from hal.inputs import random_inputs
 from hal.interpreter import Configurable, interpret
 from hal.model import Model
 from hal.operand import Operand
+from hal.operations.checking import Arguments
+from hal.operations.parameters import Weights
 from hal.operations.rules import Rules
-from hal.operations.table import ExtensionType, declaration_of, operation
+from hal.operations.table import (
+    Declaration,
+    ExtensionType,
+    OperationKind,
+    declaration_of,
+    operation,
+)
 from hal.runtime.compilation import Compilation
 from hal.runtime.execution import Execution
 from hal.runtime.explain import Explanation, Opportunity
-from hal.runtime.failures import DeviceBusy, Fallback
+from hal.runtime.failures import Fallback
 from hal.runtime.options import FallbackMode, Options, Recovery
 from hal.runtime.placement import PlacementPolicy, PlacementProblem
 from hal.runtime.plan import Plan, Step
@@ -68,6 +77,7 @@ from hal.runtime.runtime import Runtime
 from hal.runtime.tracing import write_trace
 
 __all__ = [
+    "Arguments",
     "Arithmetic",
     "Attempt",
     "BadInput",
@@ -76,6 +86,7 @@ __all__ = [
     "Compilation",
     "Configurable",
     "DeadObject",
+    "Declaration",
     "DeviceBusy",
     "DeviceError",
     "DeviceStatus",
@@ -94,6 +105,7 @@ __all__ = [
     "FeatureLevel",
     "FusedActivation",
     "FusedActivationFunc",
+    "Graph",
     "HalError",
     "HalWarning",
     "Hung",
@@ -107,6 +119,7 @@ __all__ = [
     "OperandLifeTime",
     "OperandType",
     "Operation",
+    "OperationKind",
     "OperationType",
     "Opportunity",
     "Options",
@@ -131,6 +144,7 @@ __all__ = [
     "Unsupported",
     "UnsupportedOperation",
     "VirtualClock",
+    "Weights",
     "Work",
     "declaration_of",
     "interpret",

@@ -188,6 +188,16 @@ class Graph:
         return _rebuilt, fields
 
 
+def with_inner_operations(op: Operation) -> list[Operation]:
+    """The operation and, if it is an IF or a WHILE, all those of its subgraphs."""
+    operations = [op]
+    for operand in op.inputs:
+        if operand.subgraph:
+            for graph in (operand.subgraph, *operand.subgraph.referenced):
+                operations += graph.operations
+    return operations
+
+
 def indices_of(operands: Sequence[Operand]) -> list[int]:
     return [operand.index for operand in operands]
 

@@ -14,8 +14,7 @@ from drivers.simulated.memory import Memory, Program
 from drivers.simulated.timeline import FaultTimeline
 from hal.driver import Work
 from hal.enums import ErrorStatus
-from hal.errors import DeadObject, DeviceError, DeviceUnavailable, Hung, MissedDeadline
-from hal.runtime.failures import DeviceBusy
+from hal.errors import DeadObject, DeviceBusy, DeviceError, DeviceUnavailable, Hung, MissedDeadline
 
 
 @dataclass(slots=True)

@@ -13,11 +13,10 @@ from drivers.config.units import BYTES, Bytes
 from hal.enums import OperandType
 from hal.errors import BadInput
 from hal.formats.documents import Record, named, parsed_by
-from hal.graph import Operation
+from hal.graph import Operation, with_inner_operations
 from hal.operand import Operand
 from hal.operations.parameters import Role
 from hal.operations.table import TWIN_VENDOR, OperationKind, declaration_of
-from hal.runtime.device import with_inner_operations
 
 
 def _operation_name(value: object) -> str:

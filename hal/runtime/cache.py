@@ -23,6 +23,8 @@ class CacheEntry:
         fields = [
             options.cache_token.hex(),
             step.operations,
+            # `Runtime.run` sizes one model for its inputs, under one token.
+            [operand.shape for operand in step.work.inputs],
             step.work.relaxed,
             driver.name,
             str(driver.version),

@@ -156,7 +156,11 @@ class Compilation:
         )
         if request.error:
             request.error.result = result
-            raise request.error
+            try:
+                raise request.error
+            finally:
+                # Left in this frame, the error would keep the compilation alive through a cycle.
+                request.error = None
         return result
 
     def _attempt(
@@ -191,10 +195,14 @@ class Compilation:
 def _check_room(result: Result, outputs: Sequence[Array], room: Sequence[int | None]) -> None:
     for position, (output, size) in enumerate(zip(outputs, room, strict=True)):
         if size is not None and output.nbytes > size:
-            error = OutputInsufficientSize(
-                f"needs {output.nbytes} bytes, but its buffer has {size}",
-                where=f"output {position}",
-            )
-            error.shapes = tuple(output.shape for output in outputs)
-            error.result = replace(result, outputs=[])
-            raise error
+            raise _too_small(result, outputs, position, size)
+
+
+def _too_small(
+    result: Result, outputs: Sequence[Array], position: int, size: int
+) -> OutputInsufficientSize:
+    message = f"needs {outputs[position].nbytes} bytes, but its buffer has {size}"
+    error = OutputInsufficientSize(message, where=f"output {position}")
+    error.shapes = tuple(output.shape for output in outputs)
+    error.result = replace(result, outputs=[])
+    return error

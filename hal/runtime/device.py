@@ -25,7 +25,7 @@ from hal.driver import (
 )
 from hal.enums import DeviceStatus, DeviceType, FeatureLevel
 from hal.errors import BadInput, DeadObject, DeviceError, HalError, Hung
-from hal.graph import Operation
+from hal.graph import Operation, with_inner_operations
 from hal.model import Model
 from hal.operand import Array, format_shape
 from hal.plugins import describe_exception
@@ -160,16 +160,6 @@ class Device:
 def describe_status(status: DeviceStatus) -> str:
     """To follow "the device is", which would mislead before "UNKNOWN"."""
     return "absent or not answering" if status is DeviceStatus.UNKNOWN else status.name
-
-
-def with_inner_operations(op: Operation) -> list[Operation]:
-    """The operation and, if it is an IF or a WHILE, all those of its subgraphs."""
-    operations = [op]
-    for operand in op.inputs:
-        if operand.subgraph:
-            for graph in (operand.subgraph, *operand.subgraph.referenced):
-                operations += graph.operations
-    return operations
 
 
 def too_new(op: Operation, level: FeatureLevel) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from hal.enums import ResultCode
-from hal.errors import DeviceError, DeviceUnavailable, HalError, Hung, LoopTimeout
+from hal.errors import DeviceBusy, DeviceError, HalError, Hung, LoopTimeout
 from hal.model import Model
 from hal.operations.table import TWIN_VENDOR, OperationKind
 from hal.runtime.plan import format_indices
@@ -13,10 +13,6 @@ from hal.runtime.plan import format_indices
 FallbackKind = Literal["compile", "partial", "full", "next"]
 
 _TRANSIENT = (ResultCode.MISSED_DEADLINE_TRANSIENT, ResultCode.RESOURCE_EXHAUSTED_TRANSIENT)
-
-
-class DeviceBusy(DeviceUnavailable):
-    """The device is busy for now, so the step may be retried."""
 
 
 class EmptyTensor(DeviceError):
@@ -62,7 +58,10 @@ def loses_prepared_models(error: HalError) -> bool:
 
 
 def as_reported(error: HalError) -> HalError:
-    """Only the runtime sees the caller's buffers, so a driver cannot find them too small."""
+    """A device's error in the form that results keep."""
+    # Its frames would keep tensors and prepared models alive, and so a device's memory in use.
+    error.__traceback__ = error.__context__ = None
+    # Only the runtime sees the caller's buffers, so a driver cannot find them too small.
     if error.code in (ResultCode.OUTPUT_INSUFFICIENT_SIZE, ResultCode.NO_ERROR):
         return DeviceError(f"the driver failed with {error.code.name}, which it cannot: {error}")
     return error

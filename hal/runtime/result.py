@@ -93,12 +93,6 @@ class Result:
             "outputs": [{"dtype": o.dtype.name, "shape": list(o.shape)} for o in self.outputs],
         }
 
-    def add_to_trace(self, trace: Any) -> None:
-        """Internal."""
-        from hal.runtime.tracing import add_to_trace
-
-        add_to_trace(trace, self)
-
 
 def step_times_ns(result: Result) -> list[int | None]:
     """The simulated time that each of the result's steps took, in its last attempt."""

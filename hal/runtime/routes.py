@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from hal.enums import DeviceStatus
-from hal.errors import DeadObject, DeviceUnavailable, HalError
+from hal.errors import DeadObject, DeviceBusy, DeviceUnavailable, HalError
 from hal.runtime.device import describe_status
-from hal.runtime.failures import DeviceBusy, FallbackKind, as_reported
+from hal.runtime.failures import FallbackKind, as_reported
 from hal.runtime.options import CPU, FallbackMode, Recovery
 from hal.runtime.plan import Step
 from hal.runtime.planner import Planner

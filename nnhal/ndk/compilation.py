@@ -59,10 +59,10 @@ class ObservedCompilation:
             try:
                 result = self._compilation.execute(*copies, **options)
             except HalError as error:
-                session.trace_failure(start_ns, error)
+                session.trace(error)
                 session.pace(clock.now_ns - start_ns, wall_start_ns)
                 raise
-            session.trace_result(result)
+            session.trace(result)
             self._report(result.fallbacks)
             session.pace(result.latency_ns or 0, wall_start_ns)
         return result

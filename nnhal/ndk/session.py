@@ -70,16 +70,13 @@ class Session:
         if self.settings.pace:
             self._exiting.wait((wall_start_ns + simulated_ns - time.perf_counter_ns()) / 1e9)
 
-    def trace_result(self, result: Result) -> None:
+    def trace(self, execution: Result | HalError) -> None:
+        result = execution if isinstance(execution, Result) else execution.result
+        operations = sum(len(a.step.operations) for a in result.attempts) if result else 0
         with self._changed:
-            if self._has_room_for(sum(len(a.step.operations) for a in result.attempts)):
-                add_to_trace(self._trace, result)
-
-    def trace_failure(self, start_ns: int, error: HalError) -> None:
-        details = {"code": error.code.name, "reason": str(error)}
-        with self._changed:
-            if self._has_room_for(1):
-                self._trace.instant("simulated time", "errors", "failed", start_ns, details)
+            # A failure takes room even if nothing ran.
+            if self._has_room_for(max(operations, 1)):
+                add_to_trace(self._trace, execution)
 
     def close(self) -> None:
         # A forked child has neither the parent's threads nor a right to its trace.

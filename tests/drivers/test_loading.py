@@ -131,7 +131,7 @@ def test_an_installed_driver_is_found_by_its_entry_point(folder, monkeypatch):
     [
         ("nppu", "unknown driver `nppu`", "`npu`"),
         ("gone.yaml", "cannot read the file", ""),
-        ("acme.py", "names no class", "file.py:Class"),
+        ("acme.py", "names no class", "`acme.py:Acme`"),
         ("acme.py:Nothing", "is not a driver", "hal.Driver"),
         ("hal:Driver", "cannot be created: TypeError", ""),
     ],

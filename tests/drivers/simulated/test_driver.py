@@ -1,3 +1,6 @@
+import gc
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -157,6 +160,24 @@ def test_memory_is_held_until_the_prepared_model_is_released():
 
     assert full.value.code is ResultCode.RESOURCE_EXHAUSTED_TRANSIENT
     assert npu.prepare(dense_model("b", 100)).execute([np.ones((1, 250), "f")])[0][0, 0] == 250
+
+
+@pytest.mark.parametrize("fallback", ["cpu", "none"])
+def test_a_failure_does_not_keep_its_compilation_in_the_devices_memory(fallback):
+    faults = [{"device": "npu", "kind": "error", "nth": 1}]
+    runtime = load_platform({"devices": {"npu": {"memory_limit": "150 kB"}}}, faults=faults)
+    model, x = dense_model("a", 100), np.ones((1, 250), "f")
+    kept = []
+
+    gc.disable()
+    try:
+        for _ in range(2):
+            with suppress(DeviceError):
+                kept.append(runtime.run(model, x, devices="npu", fallback=fallback))
+    finally:
+        gc.enable()
+
+    assert [[step.device for step in result.steps] for result in kept][-1:] == [["npu"]]
 
 
 def test_a_model_of_unknown_size_is_costed_at_the_size_it_is_given():

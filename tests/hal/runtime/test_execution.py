@@ -206,6 +206,13 @@ class TestCache:
         assert self.cached(tmp_path, preference="sustained_speed") == [None]
         assert self.cached(tmp_path, priority="low") == [None]
 
+    def test_one_model_run_at_two_sizes_has_two_entries(self, tmp_path):
+        npu = Scripted("npu")
+        for rows in (1, 2, 1):
+            x = np.tile(X, (rows, 1))
+            Runtime([npu]).run(chain((None, 4)), x, cache_dir=tmp_path, cache_token=TOKEN)
+        assert [options.cached for options in npu.prepared] == [None, None, b"compiled"]
+
     @pytest.mark.parametrize("damage", [lambda b: b[:-3], lambda b: b"", lambda b: b[:-1] + b"!"])
     def test_a_damaged_entry_is_ignored_and_rebuilt(self, tmp_path, damage):
         self.cached(tmp_path)
