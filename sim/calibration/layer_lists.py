@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gzip
 import io
 import json
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +17,7 @@ from hal.builder import ModelBuilder
 from hal.driver import Work
 from hal.enums import OperandType
 from hal.errors import BadInput, HalError
-from hal.files import StrPath, errors_inside, read_bytes
+from hal.files import StrPath, errors_inside, read_text
 from hal.formats.documents import Record, named, validate_record
 from hal.formats.json_files import parse_json
 from hal.graph import Operation
@@ -141,17 +139,5 @@ def _parse(line: str, place: str) -> _Network:
 
 
 def _lines(path: StrPath) -> Iterator[tuple[int, str]]:
-    contents = read_bytes(path, MAX_LAYER_LIST_BYTES)
-    if str(path).lower().endswith(".gz"):
-        try:
-            contents = gzip.GzipFile(fileobj=io.BytesIO(contents)).read(MAX_LAYER_LIST_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise BadInput(f"cannot decompress the file: {error}", where=path) from None
-        if len(contents) > MAX_LAYER_LIST_BYTES:
-            message = f"the file decompresses to over the limit of {MAX_LAYER_LIST_BYTES:,} bytes"
-            raise BadInput(message, where=path)
-    try:
-        lines = enumerate(io.StringIO(contents.decode("utf-8-sig"), newline=None), start=1)
-    except UnicodeDecodeError:
-        raise BadInput("the file is not UTF-8 text", where=path, hint="save it as UTF-8") from None
+    lines = enumerate(io.StringIO(read_text(path, MAX_LAYER_LIST_BYTES), newline=None), start=1)
     return ((number, line) for number, line in lines if line.strip())

@@ -86,5 +86,5 @@ def test_gzip_is_read_up_to_a_limit(tmp_path, monkeypatch):
     path.write_bytes(gzip.compress(text.encode()))
     assert list(read_layer_list(path)) == ["a"]
     monkeypatch.setattr(layer_lists, "MAX_LAYER_LIST_BYTES", 1000)
-    with pytest.raises(BadInput, match="decompresses to over the limit"):
+    with pytest.raises(BadInput, match="unpacks to over the limit"):
         read_layer_list(path)
