@@ -14,11 +14,10 @@ from hal.driver import (
     Unsupported,
 )
 from hal.enums import Arithmetic, DeviceType
-from hal.graph import Operation
+from hal.graph import Operation, with_inner_operations
 from hal.interpreter import CONTROL_FLOW, interpret
 from hal.model import Model
 from hal.names import parse_enum
-from hal.runtime.device import with_inner_operations
 
 
 class CpuDriver(Driver):
