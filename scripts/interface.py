@@ -18,8 +18,14 @@ PACKAGES = ("hal", "drivers", "drivers.kit", "sim", "sim.calibration", "nnhal.py
 
 # Users receive these and never make them, so their constructors are no promise.
 MADE_BY_NNHAL = {
+    "Arguments",
     "Compilation",
     "Execution",
+}
+
+# An alias cannot carry a docstring.
+ALIASES = {
+    "Weights": "Annotates a tensor parameter that a kernel reads once, as `op.args.NAME.data`.",
 }
 
 MAX_LISTED_ENUM_MEMBERS = 12
@@ -49,6 +55,8 @@ def entries(package: str) -> list[Entry]:
 def _entry(name: str, value: Any) -> Entry:
     if isinstance(value, types.UnionType):
         return Entry(name, " or ".join(f"`{option.__name__}`" for option in value.__args__) + ".")
+    if name in ALIASES:
+        return Entry(name, ALIASES[name])
     if not isinstance(value, type):
         return Entry(name, _summary(value.__doc__), _signature(value))
     if value.__name__ != name:
