@@ -36,7 +36,7 @@ def test_each_misuse_gets_androids_code_and_a_message(run):
     assert (done.returncode, done.stdout) == (0, "")
     assert (
         "nnhal: ANeuralNetworksModel_addOperation: BAD_DATA: "
-        "operation 0 (ADD): takes 3 inputs, not 2\n"
+        "operation 0 (ADD): takes 3 inputs, not 2 (hint: in order: x, y, activation)\n"
     ) in done.stderr
     assert "(hint: call ANeuralNetworksExecution_setReusable first)" in done.stderr
     assert "Traceback" not in done.stderr
