@@ -41,7 +41,9 @@ def _numbers_ns(table: Table, column: str) -> NDArray[np.float64]:
     times, unit_ns = np.array(table.numbers(column)), _TIME_COLUMNS[column]
     if times.min() < 0:
         where = table.where(table.rows[times.argmin()])
-        raise BadInput("a time cannot be negative", where=where, hint="count from the first")
+        raise BadInput(
+            "a time cannot be negative", where=where, hint="count the times from the first arrival"
+        )
     # No scenario lasts that long, so these are a clock's readings, such as Unix time.
     if times.min() > DURATION.largest / unit_ns:
         times -= times.min()
@@ -68,5 +70,5 @@ def _date(text: str, where: str) -> datetime:
     raise BadInput(
         f"`{text[:40]}` is not a date and time, as in 2024-05-01T12:00:00.250",
         where=where,
-        hint="if the column holds numbers, name their unit, as in `time_ms`",
+        hint="write dates in that form, or give numbers a column with their unit, as in `time_ms`",
     )

@@ -13,7 +13,7 @@ from ruamel.yaml.events import ScalarEvent
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from drivers.config.document import Document
-from hal.errors import BadInput
+from hal.errors import BadInput, HalWarning
 
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 100_000
@@ -25,6 +25,7 @@ _ALLOWED_TAGS = {"map", "seq", "null", "str", "timestamp", "value", "merge", *_S
 _SPACE_AFTER_COLON = "put a space after the colon of each key"
 _SYNTAX_HINTS = {
     "'\\t'": "indent with spaces, not tabs",
+    "'`'": "remove the backticks",
     "mapping values are not allowed": (
         f"line up the keys, {_SPACE_AFTER_COLON}, and quote any text that holds `: `"
     ),
@@ -38,7 +39,8 @@ _SYNTAX_HINTS = {
 
 def parse_document(text: str, name: str, file: Path | None = None) -> Document:
     """The value in `text`. Messages call it `name`, and give lines if it is that of a `file`."""
-    return _Parser(name, file).parse(text)
+    # Text copied from a web page has no-break spaces, which YAML would take for letters.
+    return _Parser(name, file).parse(text.replace("\xa0", " "))
 
 
 class _PastLimit(MarkedYAMLError):
@@ -139,8 +141,8 @@ class _Parser:
             if not isinstance(key.value, str):
                 raise BadInput("a key should be a name", where=place)
             item = self._convert(value, place, depth + 1)
-            if node.flow_style and item.value is None and value.value == "":
-                raise _lone_key(key.value, place)
+            if item.value is None and value.value == "":
+                _report_empty(key.value, place, in_braces=bool(node.flow_style))
             if key.tag == f"{_TAG}merge":
                 inherited = _merged(item) | inherited
             elif key.value in own:
@@ -172,12 +174,17 @@ def _merged(item: Document) -> dict[str, Document]:
     return entries
 
 
-def _lone_key(key: str, place: str) -> BadInput:
-    """To YAML, `{factor: 2,5}` is a factor of 2 and a null key `5`, which would pass unseen."""
+def _report_empty(key: str, place: str, *, in_braces: bool) -> None:
+    """YAML reads a missing value as null, which counts as left out and so would pass unseen."""
+    if not in_braces:
+        message = f"{place}: `{key}` has no value, so it is left out; write `null` if that is meant"
+        warnings.warn(message, HalWarning, stacklevel=1)
+        return
+    # `{factor: 2,5}` is a factor of 2 and a key `5`.
     if ":" in key:
         hint = _SPACE_AFTER_COLON
     elif key[:1].isdigit():
         hint = "between braces a comma ends a value: write numbers without one, as in `2.5`"
     else:
         hint = "give it one, or put the items of a list between `[` and `]`"
-    return BadInput(f"`{key}` is read as a key with no value", where=place, hint=hint)
+    raise BadInput(f"`{key}` is read as a key with no value", where=place, hint=hint)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Callable
+from heapq import heappop, heappush
 
 from drivers.simulated.device import Scheduling
 from drivers.simulated.faults import FOREVER_NS
@@ -17,43 +17,53 @@ _RANKS: dict[Scheduling, Callable[[Job], int]] = {
 
 
 class Backlog:
-    """Jobs by rank, the lowest first, and then by `order`. Nothing here scans them all."""
+    """Jobs by rank, the lowest first, and then by `Job.order`. Nothing here scans them all."""
 
     def __init__(self, scheduling: Scheduling) -> None:
         self.rank = _RANKS[scheduling]
-        self.length = 0
         self.believed_ns = 0
         """How long they are all thought to take."""
-        self._heap: list[tuple[int, int, Job]] = []
+        self.heap: list[tuple[int, int, Job]] = []
+        """A removed job stays here until it comes to the top. It is empty if no job waits."""
+        self._removed = 0
 
-    def push(self, job: Job, order: int) -> None:
+    def __len__(self) -> int:
+        return len(self.heap) - self._removed
+
+    def push(self, job: Job) -> None:
         job.is_queued = True
-        self.length += 1
         self.believed_ns += job.trail.task.believed_ns
-        heapq.heappush(self._heap, (self.rank(job), order, job))
+        heappush(self.heap, (self.rank(job), job.order, job))
 
-    def pop(self) -> tuple[Job, int]:
-        """The first job, and the order that it was pushed with."""
-        while True:
-            _, order, job = heapq.heappop(self._heap)
-            if self.remove(job):
-                return job, order
+    def pop(self) -> Job:
+        job = heappop(self.heap)[2]
+        job.is_queued = False
+        self.believed_ns -= job.trail.task.believed_ns
+        if self._removed:
+            self._clear_top()
+        return job
 
     def remove(self, job: Job) -> bool:
-        """Take out `job`, if it waits. It keeps its entry in the heap, so it must not return."""
+        """Take out `job` for good, if it waits."""
         if not job.is_queued:
             return False
         job.is_queued = False
-        self.length -= 1
         self.believed_ns -= job.trail.task.believed_ns
+        self._removed += 1
+        self._clear_top()
         return True
 
     def pop_all(self) -> list[Job]:
-        return [self.pop()[0] for _ in range(self.length)]
+        return [self.pop() for _ in range(len(self))]
 
     def rank_at(self, position: int) -> int:
         """The rank of the job that has `position` others before it."""
         first = [self.pop() for _ in range(position + 1)]
-        for job, order in first:
-            self.push(job, order)
-        return self.rank(first[-1][0])
+        for job in first:
+            self.push(job)
+        return self.rank(first[-1])
+
+    def _clear_top(self) -> None:
+        while self.heap and not self.heap[0][2].is_queued:
+            heappop(self.heap)
+            self._removed -= 1

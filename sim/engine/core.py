@@ -25,8 +25,6 @@ class Core:
 
     def __init__(self, station: Station, number: int) -> None:
         self.start_ns = self.end_ns = 0
-        self.order = 0
-        """The job's place in the queue, which it keeps if it is pre-empted."""
         self._station = station
         self._number = number
         self._alarm = Alarm(station.env, COMPLETION, self._ring)
@@ -94,7 +92,10 @@ class Core:
         worked_ns = now_ns - self.start_ns
         station.busy_ns += worked_ns
         station.steps += 1
-        station.release(self, now_ns)
+        if station.backlog.heap:
+            station.release(self, now_ns)
+        else:
+            station.idle.append(self)  # As `release` would, without the cost of a call.
         job.flow.step_succeeded(job, worked_ns, now_ns)
 
     def _prepare(self, now_ns: int) -> None:
@@ -145,7 +146,7 @@ class Core:
             station.make_way(now_ns)
         elif yielding:
             job.paused = Paused(outcome, worked_ns)
-            station.backlog.push(job, self.order)
+            station.backlog.push(job)
             station.release(self, now_ns)
         else:
             log.overhead_ns[job.index] += min(outcome.overhead_ns, worked_ns)

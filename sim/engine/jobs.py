@@ -85,6 +85,7 @@ class Job:
         "is_queued",
         "key",
         "on_end",
+        "order",
         "paused",
         "request",
         "service_ns",
@@ -96,6 +97,8 @@ class Job:
     request: Request
     trail: Trail
     """`done`, and the step in hand."""
+    order: int
+    """Counts up as steps are sent to a device. A step that is pre-empted keeps its own."""
 
     def __init__(
         self,

@@ -38,9 +38,9 @@ class Timetable:
         now_ns = self._now_ns
         for _ in self._burst:
             self._arrive(now_ns)
-        self._now_ns = next(self._times, -1)
-        if self._now_ns >= 0:
-            self._alarm.set(self._now_ns - now_ns)
+        self._now_ns = next_ns = next(self._times, -1)
+        if next_ns >= 0:
+            self._alarm.set(next_ns - now_ns)
 
 
 def _whole_times(blocks: Iterable[TimeBlock], start_ns: int, end_ns: int) -> Iterator[int]:

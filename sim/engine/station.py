@@ -43,7 +43,7 @@ class Station:
 
         device = driver.device
         self._cores = [Core(self, number) for number in range(device.cores)]
-        self._idle = self._cores[::-1]
+        self.idle = self._cores[::-1]
         self._submitted = 0
         self._queue_limit = device.queue_limit
         self._preempts = device.preemption
@@ -52,40 +52,38 @@ class Station:
         self.follow_faults(0)
 
     def submit(self, job: Job, now_ns: int) -> None:
-        self._submitted += 1
+        job.order = self._submitted = self._submitted + 1
         if self.status is not _AVAILABLE:
             kind = self.hardware.timeline.outage(now_ns) or FaultKind.OFFLINE
             job.flow.step_failed(job, outage_error(kind), now_ns)
         elif job.flow.drops_late and job.flow.drop_if_late(job, now_ns):
             return
-        elif self._idle:
-            core = self._idle.pop()
-            core.order = self._submitted
-            core.start(job, now_ns)
-        elif self._queue_limit is not None and self.backlog.length >= self._queue_limit:
+        elif self.idle:
+            self.idle.pop().start(job, now_ns)
+        elif self._queue_limit is not None and len(self.backlog) >= self._queue_limit:
             job.flow.drop(job, f"the queue of {self.name} was full", now_ns)
         else:
-            self.backlog.push(job, self._submitted)
+            self.backlog.push(job)
             if self._preempts:
                 self.make_way(now_ns)
 
     def release(self, core: Core, now_ns: int) -> None:
         """Give a core that has stopped its next job."""
-        while self.backlog.length and self.status is _AVAILABLE:
-            job, core.order = self.backlog.pop()
+        while self.backlog.heap and self.status is _AVAILABLE:
+            job = self.backlog.pop()
             if not (job.flow.drops_late and job.flow.drop_if_late(job, now_ns)):
                 core.start(job, now_ns)
                 return
-        self._idle.append(core)
+        self.idle.append(core)
 
     def make_way(self, now_ns: int) -> None:
         """Have one more core stop after its present operation, if a waiting job outranks it."""
-        if not (self._preempts and self.backlog.length):
+        if not (self._preempts and self.backlog.heap):
             return
         running = [core for core in self._working() if not core.is_yielding]
         # The cores that are already stopping will take the first jobs in the queue.
         served = len(self._cores) - len(running)
-        if served >= self.backlog.length:
+        if served >= len(self.backlog):
             return
         rank, waiting_rank = self.backlog.rank, self.backlog.rank_at(served)
         outranked = [core for core in running if rank(core.job) > waiting_rank]
@@ -114,11 +112,11 @@ class Station:
 
     def view(self, now_ns: int) -> DeviceView:
         wait_ns = 0
-        if not self._idle:
+        if not self.idle:
             left_ns = [core.believed_left_ns(now_ns) for core in self._cores]
             wait_ns = min(left_ns) + self.backlog.believed_ns // len(left_ns)
         temperature_c, speed = self._warmth(now_ns)
-        idle, queued = len(self._idle), self.backlog.length
+        idle, queued = len(self.idle), len(self.backlog)
         return DeviceView(self.status, idle, queued, round(wait_ns / speed), temperature_c, speed)
 
     def sample(self, now_ns: int) -> Sample:
@@ -133,7 +131,7 @@ class Station:
             busy_ns / len(self._cores),
             self.steps,
             self.failed_steps,
-            self.backlog.length,
+            len(self.backlog),
             heat.energy_j + heat.step_power_w * steady_ns * 1e-9 if heat else None,
             temperature_c,
             speed,
@@ -147,17 +145,18 @@ class Station:
         return heat.temperature_c if self.driver.device.thermal else None, heat.speed
 
     def _working(self) -> list[Core]:
-        idle = set(self._idle)
+        idle = set(self.idle)
         return [core for core in self._cores if core not in idle]
 
     def _evacuate(self, kind: FaultKind, now_ns: int) -> None:
         """Fail the steps in flight, which a busy device still finishes, then those queued."""
         error = outage_error(kind)
-        stopped = [] if kind is FaultKind.BUSY else sorted(self._working(), key=lambda c: c.order)
+        stopped = [] if kind is FaultKind.BUSY else self._working()
+        stopped.sort(key=lambda core: core.job.order)
         jobs = [core.job for core in stopped] + self.backlog.pop_all()
         for core in stopped:
             core.abort(error, now_ns)
-            self._idle.append(core)
+            self.idle.append(core)
         for job in jobs:
             job.flow.step_failed(job, error, now_ns)
         self.on_change()

@@ -5,7 +5,7 @@ import pytest
 
 from drivers.config.yaml_files import read_yaml, shipped
 from drivers.loading import read_device
-from hal.errors import BadInput
+from hal.errors import BadInput, HalWarning
 from sim.study import load_study
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))
@@ -82,6 +82,15 @@ def test_a_key_that_starts_with_x_can_hold_anchors(write):
     assert read_device(write("x-usual: &usual {spread: 5%}\nnoise: *usual")).noise.spread == 0.05
 
 
+def test_no_break_spaces_are_spaces(write):
+    assert read_device(write("noise:\n\xa0\xa0spread:\xa05%")).noise.spread == 0.05
+
+
+def test_a_value_that_was_never_filled_in_is_a_warning(write):
+    with pytest.warns(HalWarning, match="f.yaml:2: `per_invoke` has no value"):
+        read_device(write("latency:\n  per_invoke:\n"))
+
+
 def test_parsing_stops_at_the_value_that_passes_the_limit(write, monkeypatch):
     monkeypatch.setattr("drivers.config.yaml_parser.MAX_YAML_VALUES", 5)
 
@@ -93,7 +102,7 @@ def test_extends_merges_mappings_and_replaces_lists_from_the_files_own_folder(wr
     write("supports: {operations: [RELU, ADD], max_rank: 3}\ncores: 2\n", "chips/base.yaml")
     write("extends: base.yaml\nsupports: {operations: [tanh]}\n", "chips/next.yaml")
 
-    device = read_device(write("extends: chips/next.yaml\ncores:\n"))
+    device = read_device(write("extends: chips/next.yaml\ncores: null\n"))
 
     assert (device.supports.operations, device.supports.max_rank) == (("TANH",), 3)
     assert device.cores == 1
@@ -113,6 +122,7 @@ def test_a_cycle_of_extends_is_spelt_out(write):
         read_device(write("extends: g.yaml\n"))
 
 
+@pytest.mark.filterwarnings("ignore::hal.HalWarning")
 def test_a_mutated_scenario_loads_or_is_refused_cleanly(write):
     original, generator = shipped("scenario")["camera"].read_text(), random.Random(1)
     original = original.replace("platform: phone", "").replace("mobilenet_v2", "kws")
