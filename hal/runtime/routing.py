@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hal.enums import DeviceStatus
-from hal.errors import HalError, LoopTimeout
+from hal.errors import DeviceUnavailable, HalError, LoopTimeout
 from hal.runtime.device import reconnecting
 from hal.runtime.failures import (
     EmptyTensor,
@@ -80,8 +80,19 @@ class Router:
                 if self.options.recovery is Recovery.AUTO:
                     leg.preparation.restarts = LOST
             elif error := self._prepare_now(leg):
-                return leg.step, error
+                if not self._waits_for_recovery(leg, error):
+                    return leg.step, error
+                leg.preparation.restarts = LOST
         return None
+
+    def _waits_for_recovery(self, leg: Leg, error: HalError) -> bool:
+        """Whether the step keeps its device, which was down and had nothing against the model."""
+        return (
+            self.fallback is FallbackMode.NEXT
+            and self.options.recovery is Recovery.AUTO
+            and (isinstance(error, DeviceUnavailable) or loses_prepared_models(error))
+            and self.routes.detour(leg).first is not None
+        )
 
     def _prepare_standby(self) -> None:
         """Make the first detours ready too, so that taking one does not wait for a compiler."""

@@ -62,6 +62,28 @@ class TestCompiling:
         result = run(*drivers, devices="npu,dsp", fallback="next")
         assert moves(result) == [("npu", "dsp", "compile")]
 
+    @pytest.mark.parametrize(
+        ("cause", "recovery", "later"),
+        [
+            (DeadObject("x"), "auto", "npu"),
+            (DeviceBusy("x"), "auto", "npu"),
+            (DeadObject("x"), "never", "dsp"),
+            (failure(), "auto", "dsp"),
+        ],
+        ids=["crash", "busy", "never", "refusal"],
+    )
+    def test_next_returns_to_a_device_that_was_only_down(self, cause, recovery, later):
+        runtime = Runtime([Scripted("npu", prepare_errors=[cause] * 3), Scripted("dsp"), cpu()])
+        options = {"devices": "npu,dsp", "fallback": "next", "recovery": recovery}
+        compilation = runtime.compile(chain(), **options)
+
+        first, *_, last = (compilation.execute(X) for _ in range(4))
+
+        assert [(event.target, event.cause.code) for event in first.fallbacks] == [
+            ("dsp", cause.code)
+        ]
+        assert last.steps[0].device == later
+
     def test_none_fails(self):
         error = error_of(Scripted("npu", prepare_errors=[failure()]), cpu(), fallback="none")
         assert str(error) == "npu: scripted (OP_FAILED)"
