@@ -10,7 +10,7 @@ import typer
 
 import nnhal.commands
 from nnhal.clash import hidden_package_message
-from nnhal.output import print_error, print_warning
+from nnhal.output import print_error, print_json, print_warning
 
 _WORK_FAILED = 1
 _BAD_INPUT = 2
@@ -49,15 +49,16 @@ def main(arguments: list[str] | None = None) -> None:
     if message := hidden_package_message():
         print(f"error: {message}", file=sys.stderr)
         sys.exit(_BAD_INPUT)
+    arguments = sys.argv[1:] if arguments is None else arguments
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print_warning(str(message))
         try:
             build_app()(arguments, prog_name="nnhal")
         except Exception as error:
-            sys.exit(_report(error))
+            sys.exit(_report(error, as_json="--json" in arguments))
 
 
-def _report(error: Exception) -> int:
+def _report(error: Exception, *, as_json: bool) -> int:
     """Tell of an error and give the exit status. A fault of nnhal's own keeps its traceback."""
     from hal.errors import BadInput, HalError
 
@@ -66,4 +67,10 @@ def _report(error: Exception) -> int:
     if not isinstance(error, HalError):
         raise error
     print_error(error)
-    return _BAD_INPUT if isinstance(error, BadInput) else _WORK_FAILED
+    if isinstance(error, BadInput):
+        return _BAD_INPUT
+    if as_json:
+        until_then = error.result.to_json() if error.result else {}
+        cause = {"code": error.code.name, "message": str(error), "hint": error.hint}
+        print_json({"format": 1, "error": cause} | until_then)
+    return _WORK_FAILED

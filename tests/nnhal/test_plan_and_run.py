@@ -126,6 +126,18 @@ def test_a_failure_names_its_execution_and_still_writes_the_trace(cli, folder):
     ]
 
 
+def test_the_json_of_a_failure_has_its_cause_and_what_ran_until_then(cli, folder):
+    (folder / "two.yaml").write_text(TWO_DEVICES + "faults: [{device: cpu, kind: error}]")
+
+    outcome = cli(
+        *("run", "chain.json", "--platform", "two.yaml", "--devices", "dsp,cpu"),
+        *("--fallback", "none", "--json"),
+    )
+
+    assert (outcome.status, outcome.json["error"]["code"]) == (1, "OP_FAILED")
+    assert [step["device"] for step in outcome.json["steps"]] == ["dsp"]
+
+
 def test_a_failed_compilation_leaves_its_error_in_the_trace(cli, folder):
     outcome = cli(*ON_THE_DSP, "--fallback", "none", "--trace", "t.json")
 
@@ -138,7 +150,7 @@ def test_no_dsp_behaves_as_it_states(cli):
     arguments = ["run", shared("acceptance/chain.json"), "--platform"]
     arguments += [shared("acceptance/no-dsp.yaml"), "--json", "--custom"]
     refused = cli(*arguments, "Runtime:DSP")
-    assert (refused.status, refused.stdout) == (1, "")
+    assert (refused.status, refused.json["error"]["code"]) == (1, "UNAVAILABLE_DEVICE")
     assert "runtime DSP is not available" in refused.stderr
     assert steps(cli(*arguments, "runtime:aip")) == [("npu", [0, 1, 2])]
 
