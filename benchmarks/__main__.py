@@ -3,9 +3,10 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-for script in sorted(Path(__file__).parent.glob("[a-z]*.py")):
-    print(f"\n## {script.stem}\n", flush=True)
+BENCHMARKS = ("oracle", "conformance", "planning", "simulator", "latency", "ndk_memory")
+
+for name in BENCHMARKS:
+    print(f"## {name}\n", flush=True)
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    subprocess.run([sys.executable, "-m", f"benchmarks.{script.stem}"], env=one_thread, check=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], env=one_thread, check=True)

@@ -2,6 +2,7 @@
 
 import time
 
+from benchmarks.tables import print_table
 from drivers import load_driver
 from drivers.kit import Verdict, conform
 from drivers.kit.suite import generated_checks
@@ -21,17 +22,22 @@ def bugs_caught(seed: int) -> int:
     return sum(is_caught(operation, make()) for operation, make in KERNEL_BUGS.values())
 
 
+def device_row(device: str) -> list[str]:
+    started = time.process_time()
+    report = conform(load_driver(device))
+    verdicts = (Verdict.PASSED, Verdict.FAILED, Verdict.UNSUPPORTED)
+    counts = (f"{len(report.with_verdict(verdict)):,}" for verdict in verdicts)
+    return [f"`{device}`", *counts, f"{time.process_time() - started:.0f}"]
+
+
 def main() -> None:
-    print("| Seed | Planted kernel bugs caught |\n|---:|---:|")
-    for seed in SEEDS:
-        print(f"| {seed} | {bugs_caught(seed)} of {len(KERNEL_BUGS)} |", flush=True)
-    print("\n| Device | Passed | Failed | Unsupported | CPU time (s) |\n|---|---:|---:|---:|---:|")
-    for device in DEVICES:
-        started = time.process_time()
-        report = conform(load_driver(device))
-        verdicts = (Verdict.PASSED, Verdict.FAILED, Verdict.UNSUPPORTED)
-        counts = " | ".join(f"{len(report.with_verdict(verdict)):,}" for verdict in verdicts)
-        print(f"| {device} | {counts} | {time.process_time() - started:.0f} |", flush=True)
+    print_table(
+        ["Device", "Passed", "Failed", "Unsupported", "CPU time (s)"], map(device_row, DEVICES)
+    )
+    print_table(
+        ["Seed", "Planted kernel bugs caught"],
+        ((seed, f"{bugs_caught(seed)} of {len(KERNEL_BUGS)}") for seed in SEEDS),
+    )
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.tables import print_table
 from drivers.litert.session import Session
 from drivers.loading import load_driver
 from drivers.simulated.cost import Latency
@@ -89,11 +90,11 @@ def measured(table: Path) -> list[Measurement]:
     return read_measurements(table, table.with_name("networks.jsonl.gz"))
 
 
-def print_table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    for row in (headers, ["---"] * len(headers), *rows):
-        cells = (f"{cell:.1f}%" if isinstance(cell, float) else str(cell) for cell in row)
-        print("| " + " | ".join(cells) + " |")
-    print()
+def print_errors(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Print a table whose floats are percentages."""
+    print_table(
+        headers, ([f"{c:.1f}%" if isinstance(c, float) else c for c in row] for row in rows)
+    )
 
 
 def published_sets() -> None:
@@ -122,8 +123,8 @@ def published_sets() -> None:
         ("AI Hub 8-bit, mean of the three", statistics.mean(of("aihub-quant")), 15.0),
     ]
     verdicts = [(*row, "met" if row[1] <= row[2] else "missed") for row in summary]
-    print_table(["Data", "Error", "Target", ""], verdicts)
-    print_table(["Device", "Networks", "Error", f"Fitted on {FEW}", "FLOPs only"], rows)
+    print_errors(["Data", "Error", "Target", ""], verdicts)
+    print_errors(["Device", "Networks", "Error", f"Fitted on {FEW}", "FLOPs only"], rows)
 
 
 def profiles() -> None:
@@ -131,7 +132,7 @@ def profiles() -> None:
     for name, model in PROFILES.items():
         result = calibrate(read_profile(DATA / "profiles" / f"{name}.txt", model))
         rows.append((name, result.error_percent, result.flops_only_error_percent))
-    print_table(["Profile", "Error by operator", "FLOPs only"], rows)
+    print_errors(["Profile", "Error by operator", "FLOPs only"], rows)
 
 
 def xnnpack() -> None:
@@ -139,7 +140,7 @@ def xnnpack() -> None:
     quickest: list[dict[str, Measurement]] = [{}, {}]
     for _ in range(TIMING_ROUNDS):
         for best, models in zip(quickest, (None, SHARED / "models"), strict=True):
-            for timed in time_driver(WholeModelXnnpack(), models, cpu_time=True):
+            for timed in time_driver(WholeModelXnnpack(), models=models, cpu_time=True):
                 best[timed.name] = min(
                     best.get(timed.name, timed), timed, key=lambda m: m.latency_ns
                 )
@@ -151,7 +152,7 @@ def xnnpack() -> None:
         (f"Mean of the {len(delegated)} that XNNPACK runs", "", statistics.mean(delegated)),
         (f"Mean of all {len(errors)}", "", statistics.mean(map(abs, errors.values()))),
     ]
-    print_table(["XNNPACK on this CPU", "Measured (ms)", "Error"], rows)
+    print_errors(["XNNPACK on this CPU", "Measured (ms)", "Error"], rows)
 
 
 def command_time() -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.tables import print_table
 from drivers import load_platform
 from hal import ModelBuilder, OperationType
 from nnhal.ndk.build import build_library
@@ -18,15 +19,12 @@ SIZES = (16, 224 * 224 * 3)
 ROUNDS = 1_000
 
 
-def print_cycles(program: Path) -> None:
-    print("| Cycles in a C program | Growth of resident memory | CPU time, with start-up |")
-    print("|---:|---:|---:|")
-    for cycles in CYCLES:
-        before_s = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-        done = run_program(program, cycles, timeout_s=3600)
-        done.check_returncode()
-        spent_s = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before_s
-        print(f"| {cycles:,} | {int(done.stdout):,} KiB | {spent_s:.1f} s |")
+def cycles_row(program: Path, cycles: int) -> list[str]:
+    before_s = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    done = run_program(program, cycles, timeout_s=3600)
+    done.check_returncode()
+    spent_s = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before_s
+    return [f"{cycles:,}", f"{int(done.stdout):,} KiB", f"{spent_s:.1f} s"]
 
 
 def execution_times_s(nn: Library, size: int) -> tuple[float, float]:
@@ -50,18 +48,26 @@ def execution_times_s(nn: Library, size: int) -> tuple[float, float]:
     return through_c_s / ROUNDS, direct_s / ROUNDS
 
 
+def overhead_row(nn: Library, size: int) -> list[str]:
+    through_c_s, direct_s = execution_times_s(nn, size)
+    times = (f"{time_s * 1e3:.2f} ms" for time_s in (through_c_s, direct_s))
+    return [f"{size:,}", *times, f"{through_c_s / direct_s:.1f}"]
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         library = build_library(folder)
-        print_cycles(compile_program("cycles.c", library, folder))
+        program = compile_program("cycles.c", library, folder)
+        print_table(
+            ["Cycles in a C program", "Growth of resident memory", "CPU time, with start-up"],
+            (cycles_row(program, cycles) for cycles in CYCLES),
+        )
         nn = Library(library)
-    print("\n| Elements | Through the C library | `Compilation.execute` | Ratio |")
-    print("|---:|---:|---:|---:|")
-    for size in SIZES:
-        through_c_s, direct_s = execution_times_s(nn, size)
-        cells = f"{through_c_s * 1e3:.2f} ms | {direct_s * 1e3:.2f} ms"
-        print(f"| {size:,} | {cells} | {through_c_s / direct_s:.1f}x |")
+    print_table(
+        ["Elements in a RELU", "Through the C library", "`Compilation.execute`", "Ratio"],
+        (overhead_row(nn, size) for size in SIZES),
+    )
 
 
 if __name__ == "__main__":

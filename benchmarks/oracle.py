@@ -9,9 +9,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from drivers.cpu.driver import CpuDriver
-from drivers.models import load_model
-from hal.inputs import random_inputs
+from benchmarks.tables import print_table
+from drivers import CpuDriver, load_model
+from hal import random_inputs
 from tests.support.litert import litert_interpreter
 from tests.support.shared import SHARED
 
@@ -32,22 +32,23 @@ Result = TypeVar("Result")
 
 
 def main() -> None:
-    print(
-        "| Model | Oracle (ms) | ÷ LiteRT reference | Target | ÷ LiteRT optimised | ÷ XNNPACK |\n"
-        "|---|---:|---:|---:|---:|---:|"
+    print_table(
+        ["Model", "Oracle (ms)", "÷ reference", "Target", "÷ optimised", "÷ XNNPACK"],
+        (_speed_row(name, target) for name, target in TARGETS.items()),
     )
-    for name, target in TARGETS.items():
-        oracle_s, *peers_s = _in_fresh_process(_execution_times_s, name)
-        reference, optimized, xnnpack = (oracle_s / peer_s for peer_s in peers_s)
-        print(
-            f"| {name} | {oracle_s * 1e3:.2f} | {reference:.2f} | {target} "
-            f"| {optimized:.2f} | {xnnpack:.2f} |"
-        )
+    print_table(
+        ["Model", "Peak memory added by loading and running (MB)", "Target"],
+        (
+            (name, round(_in_fresh_process(_added_memory_mb, name)), target_mb)
+            for name, target_mb in MEMORY_TARGETS_MB.items()
+        ),
+    )
 
-    print("\n| Model | Peak memory added by loading and running (MB) | Target |\n|---|---:|---:|")
-    for name, target_mb in MEMORY_TARGETS_MB.items():
-        added_mb = _in_fresh_process(_added_memory_mb, name)
-        print(f"| {name} | {added_mb:.0f} | {target_mb} |")
+
+def _speed_row(name: str, target: float) -> list[object]:
+    oracle_s, *peers_s = _in_fresh_process(_execution_times_s, name)
+    reference, optimized, xnnpack = (f"{oracle_s / peer_s:.2f}" for peer_s in peers_s)
+    return [name, f"{oracle_s * 1e3:.2f}", reference, target, optimized, xnnpack]
 
 
 def _in_fresh_process(measure: Callable[[Path], Result], model_name: str) -> Result:

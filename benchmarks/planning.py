@@ -4,8 +4,9 @@ import random
 import time
 import warnings
 
+from benchmarks.tables import print_table
 from drivers import load_platform
-from hal import Model, ModelBuilder, OperandType
+from hal import Model, ModelBuilder, OperandType, Runtime
 
 SIZES = (1_000, 3_000, 10_000)
 PLACEMENTS = ("nnapi", "order", "fastest", "energy")
@@ -24,20 +25,24 @@ def branching_model(count: int) -> Model:
     return b.build(tensors[-1])
 
 
+def timed_row(runtime: Runtime, placement: str, models: list[Model]) -> list[str]:
+    seconds = []
+    for model in models:
+        started = time.process_time()
+        runtime.plan(model, placement=placement)
+        seconds.append(time.process_time() - started)
+    growth = seconds[-1] / seconds[0]
+    return [f"`{placement}`", *(f"{value:.2f} s" for value in seconds), f"{growth:.1f}x"]
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     runtime = load_platform("phone")
     models = [branching_model(count) for count in SIZES]
-    print("| Placement | " + " | ".join(f"{n:,} operations" for n in SIZES) + " | Growth for 10x |")
-    print("|---|" + "---:|" * (len(SIZES) + 1))
-    for placement in PLACEMENTS:
-        seconds = []
-        for model in models:
-            started = time.process_time()
-            runtime.plan(model, placement=placement)
-            seconds.append(time.process_time() - started)
-        cells = " | ".join(f"{value:.2f} s" for value in seconds)
-        print(f"| `{placement}` | {cells} | {seconds[-1] / seconds[0]:.1f}x |")
+    print_table(
+        ["Placement", *(f"{count:,} operations" for count in SIZES), "Growth for 10x"],
+        (timed_row(runtime, placement, models) for placement in PLACEMENTS),
+    )
 
 
 if __name__ == "__main__":

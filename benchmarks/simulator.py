@@ -1,5 +1,6 @@
 """The simulator's speed beside a textbook SimPy model, and how its time and memory scale."""
 
+import itertools
 import random
 import tempfile
 import time
@@ -11,14 +12,15 @@ from typing import Any
 
 import simpy
 
-from hal.builder import ModelBuilder
-from hal.formats.model_files import write_model
-from sim.simulation import simulate
+from benchmarks.tables import print_table
+from hal import ModelBuilder, write_model
+from sim import simulate
 
-RATE_HZ = 800
+RATE_HZ, CAPACITY_HZ, OVERLOAD_HZ = 800, 1000, 1500
 STAGES = {"dsp": ("RELU", 500_000), "npu": ("TANH", 1_000_000), "gpu": ("LOGISTIC", 750_000)}
 ROUNDS = 5
 SPEED_REQUESTS = 50_000
+SIZES = (100_000, 1_000_000)
 
 
 def tandem(
@@ -104,36 +106,35 @@ def print_speed(folder: Path) -> None:
     }
     rounds = [{name: timed(run) for name, run in runs.items()} for _ in range(ROUNDS)]
     best = {name: max(each[name][0] for each in rounds) for name in runs}
-    print("| Three devices in tandem | Requests per CPU second | Ratio | Mean latency (ms) |")
-    print("|---|--:|--:|--:|")
+    rows = []
     for name, rate in best.items():
-        mean_ms = rounds[0][name][1]["latency_ms"]["mean"]
-        print(f"| {name} | {rate:,.0f} | {rate / best['textbook SimPy']:.2f} | {mean_ms:.2f} |")
+        ratio, mean_ms = rate / best["textbook SimPy"], rounds[0][name][1]["latency_ms"]["mean"]
+        rows.append([name, f"{rate:,.0f}", f"{ratio:.2f}", f"{mean_ms:.2f}"])
+    print_table(["Model", "Requests per CPU second", "Ratio", "Mean latency (ms)"], rows)
 
 
 def print_scaling(folder: Path) -> None:
-    print("| Load | Requests | CPU microseconds a request | Unstable |")
-    print("|---|--:|--:|---|")
-    for rate_hz in (RATE_HZ, 1500):
-        for requests in (100_000, 1_000_000):
-            rate, stream = timed(partial(simulated, tandem(folder, requests, rate_hz=rate_hz)))
-            print(
-                f"| {rate_hz / 1000:.0%} | {requests:,} | {1e6 / rate:.1f} | {stream['unstable']} |"
-            )
+    rows = []
+    for rate_hz, requests in itertools.product((RATE_HZ, OVERLOAD_HZ), SIZES):
+        rate, stream = timed(partial(simulated, tandem(folder, requests, rate_hz=rate_hz)))
+        load = rate_hz / CAPACITY_HZ
+        rows.append([f"{load:.0%}", f"{requests:,}", f"{1e6 / rate:.1f}", stream["unstable"]])
+    print_table(["Load", "Requests", "CPU microseconds a request", "Unstable"], rows)
 
 
 def print_memory(folder: Path) -> None:
-    small, large = (peak_bytes(tandem(folder, requests)) for requests in (100_000, 1_000_000))
-    print("| Peak memory, 100,000 requests | 1,000,000 requests | Bytes a further request |")
-    print("|--:|--:|--:|")
-    print(f"| {small / 1e6:.1f} MB | {large / 1e6:.1f} MB | {(large - small) / 900_000:.0f} |")
+    few, many = SIZES
+    small, large = (peak_bytes(tandem(folder, requests)) for requests in SIZES)
+    print_table(
+        [f"Peak memory, {few:,} requests", f"{many:,} requests", "Bytes a further request"],
+        [[f"{small / 1e6:.1f} MB", f"{large / 1e6:.1f} MB", round((large - small) / (many - few))]],
+    )
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for section in (print_speed, print_scaling, print_memory):
             section(Path(folder))
-            print()
 
 
 if __name__ == "__main__":
