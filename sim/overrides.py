@@ -29,7 +29,7 @@ def overridden(document: Document, overrides: Mapping[str, object]) -> Document:
     named: list[list[str]] = []
     for key, value in values.items():
         with errors_inside(value.place or "overrides"):
-            path = _key_path(key, document)
+            path = _key_path(key, value, document)
         if path[0] in _NAMED_SECTIONS and path[1:2] == [_EVERY]:
             every = ([path[0], name, *path[2:]] for name in _names(document, path[0]))
             paths = [each for each in every if each not in named]
@@ -41,7 +41,7 @@ def overridden(document: Document, overrides: Mapping[str, object]) -> Document:
     return over_platform(document)
 
 
-def _key_path(key: str, document: Document) -> list[str]:
+def _key_path(key: str, value: Document, document: Document) -> list[str]:
     # Messages write `faults[0].kind`, so that is as good as `faults.0.kind`.
     section, *rest = (part.strip() for part in re.sub(r"\[(\d+)\]", r".\1", key).split("."))
     if section in Stream.model_fields and section not in Scenario.model_fields:
@@ -53,8 +53,8 @@ def _key_path(key: str, document: Document) -> list[str]:
     name, below = _split_name(rest, [*_names(document, "streams"), *_names(document, "devices")])
     if section == "expect":
         return [section, name, *_metric_path(below)]
-    if below and name != _EVERY:
-        # Otherwise a misspelt name would quietly add a device that costs nothing.
+    if name != _EVERY and (below or value.value is None):
+        # Otherwise a misspelt name would quietly add a device that costs nothing, or remove none.
         name = _known_name(name, section, _names(document, section))
     return [section, name, *below]
 

@@ -40,13 +40,17 @@ def simulate(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a scenario in virtual time. Exits with 1 if an expectation is not met."""
+    from hal.errors import BadInput
     from nnhal.simulation_tables import print_result
     from sim import write_report
     from sim.simulation import run_study
     from sim.study import load_study
 
     study = load_study(scenario, parse_overrides(settings, seed), allow_code=allow_code)
-    for path in filter(None, (html, trace, csv)):
+    outputs = [path for path in (html, trace, csv) if path]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise BadInput("two outputs name the same file", hint="give each a file of its own")
+    for path in outputs:
         study.check_output(path)
     with progress("simulating") as report:
         result = run_study(study, trace=trace is not None, progress=report)

@@ -83,6 +83,10 @@ def test_an_output_cannot_replace_an_input(simulate, tmp_path, flag, name):
     assert "the scenario reads this file" in outcome.stderr
 
 
+def test_two_outputs_cannot_share_a_file(simulate):
+    assert "the same file" in simulate("--csv", "out", "--trace", "./out").stderr
+
+
 @pytest.mark.parametrize(
     ("name", "kind"), [("chain.json", "model"), ("a.tflite", "model"), ("b.yaml", "platform")]
 )
@@ -169,6 +173,7 @@ def test_a_mistake_gets_its_line_and_a_hint(simulate, old, new, error, hint):
     [
         ("duration", "is not KEY.PATH=VALUE"),
         ("devices.npy.cores=2", "--set: unknown device `npy`"),
+        ("devices.npy=null", "--set: unknown device `npy`"),
         ("duration=", "has no value"),
         ("placement=fastest", "`streams.*.placement`"),
         ("streams.camera.dedline=null", "--set: streams.camera.dedline: unknown key"),
