@@ -1,9 +1,11 @@
 """Studies in virtual time: scenarios, sweeps and calibration."""
 
+from drivers.simulated.timeline import Window
 from sim.exploration.exploring import explore
 from sim.exploration.findings import Exploration
+from sim.records import Ending, Requests, Route, Sample, Span
 from sim.report import write_report
-from sim.result import SimulationResult
+from sim.result import Interval, SimulationResult, Verdict
 from sim.scheduling import Decision, DeviceView, Dispatch, Drop, ReadyStep, Scheduler, Wait
 from sim.simulation import simulate
 from sim.sweeps.result import SweepResult
@@ -14,12 +16,20 @@ __all__ = [
     "DeviceView",
     "Dispatch",
     "Drop",
+    "Ending",
     "Exploration",
+    "Interval",
     "ReadyStep",
+    "Requests",
+    "Route",
+    "Sample",
     "Scheduler",
     "SimulationResult",
+    "Span",
     "SweepResult",
+    "Verdict",
     "Wait",
+    "Window",
     "explore",
     "simulate",
     "sweep",
