@@ -37,6 +37,8 @@ _KIND_OF_STATUS = {
 
 
 class Window(NamedTuple):
+    """A time for which a fault was at work."""
+
     start_ns: int
     end_ns: int
     kind: FaultKind
