@@ -92,13 +92,16 @@ class Work(NamedTuple):
         return cls(model.operations, model.main.inputs, model.main.outputs, model.relaxed)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Estimate:
     """What some `Work` is expected to cost."""
 
     dispatch_ns: float = 0
+    """The fixed cost of a call."""
     operations_ns: tuple[float, ...] = ()
+    """The time of each of the work's operations."""
     transfer_ns: float = 0
+    """The time to carry its tensors to the device and back."""
     compile_ns: float = 0
     """The time to prepare it, which is not part of the latency."""
     power_w: float | None = None
@@ -122,7 +125,7 @@ ReportTime = Callable[[int], None]
 """A simulated device tells it how many nanoseconds a call took, before returning or raising."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PrepareOptions:
     """What `Driver.prepare_with` is told beside the model."""
 
@@ -135,10 +138,12 @@ class PrepareOptions:
     awaited: bool = False
     """Whether a request waits for it, so that virtual time passes meanwhile."""
     observer: Observer | None = None
+    """If given, call `observer(op, wall_ns, ())` as each operation is prepared."""
     report_time: ReportTime | None = None
+    """If given, a driver in virtual time calls it with the nanoseconds that preparing took."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExecuteOptions:
     """What `PreparedModel.execute_with` is told beside the inputs."""
 
@@ -151,7 +156,9 @@ class ExecuteOptions:
     permute_ns: int = 0
     """The predicted time of the runtime's permutes for this step. A simulated device spends it."""
     observer: Observer | None = None
+    """If given, call `observer(op, wall_ns, outputs)` as each operation is done."""
     report_time: ReportTime | None = None
+    """If given, a driver in virtual time calls it with the nanoseconds that the call took."""
 
 
 class PreparedModel(ABC):

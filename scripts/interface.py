@@ -16,11 +16,13 @@ from typing import Any, NamedTuple
 
 PACKAGES = ("hal", "drivers", "drivers.kit", "sim", "sim.calibration", "nnhal.pytest_plugin")
 
-# Users receive these and never make them, so their constructors are no promise.
-MADE_BY_NNHAL = {
-    "Arguments",
-    "Compilation",
-    "Execution",
+# Users make these. They only receive the other classes, whose constructors are no promise.
+MADE_BY_USERS = {
+    *("Capabilities", "Configurable", "Estimate", "ExecuteOptions", "HalError", "ModelBuilder"),
+    *("Operand", "Options", "Performance", "PrepareOptions", "Runtime", "Supported"),
+    *("Unsupported", "VirtualClock", "Work"),
+    *("CpuDriver", "Fault", "IsolatedDriver", "LiteRtDriver"),
+    *("DeviceView", "Dispatch", "Drop", "Measurement", "ReadyStep", "Wait"),
 }
 
 # An alias cannot carry a docstring.
@@ -66,10 +68,7 @@ def _entry(name: str, value: Any) -> Entry:
     if issubclass(value, Exception) and "__init__" not in vars(value):
         summary = f"{_summary(value.__doc__)} A kind of `{value.__bases__[0].__name__}`."
         return Entry(name, summary, members=tuple(_members(value)))
-    is_abstract = inspect.isabstract(value) or getattr(value, "_is_protocol", False)
-    has_internal_field = any(doc.startswith("Internal") for doc in _fields(value).values())
-    is_made_by_users = not (is_abstract or has_internal_field or name in MADE_BY_NNHAL)
-    signature = _signature(value) if is_made_by_users else None
+    signature = _signature(value) if name in MADE_BY_USERS else None
     return Entry(name, _summary(value.__doc__), signature, tuple(_members(value)))
 
 

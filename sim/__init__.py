@@ -2,30 +2,32 @@
 
 from drivers.simulated.timeline import Window
 from sim.exploration.exploring import explore
-from sim.exploration.findings import Exploration
-from sim.records import Ending, Requests, Route, Sample, Span
+from sim.exploration.findings import Exploration, Finding, Problem
+from sim.records import Ending, Requests, Route, Sample
 from sim.report import write_report
 from sim.result import Interval, SimulationResult, Verdict
 from sim.scheduling import Decision, DeviceView, Dispatch, Drop, ReadyStep, Scheduler, Wait
 from sim.simulation import simulate
-from sim.sweeps.result import SweepResult
+from sim.sweeps.result import Alternative, SweepResult
 from sim.sweeps.sweeping import sweep
 
 __all__ = [
+    "Alternative",
     "Decision",
     "DeviceView",
     "Dispatch",
     "Drop",
     "Ending",
     "Exploration",
+    "Finding",
     "Interval",
+    "Problem",
     "ReadyStep",
     "Requests",
     "Route",
     "Sample",
     "Scheduler",
     "SimulationResult",
-    "Span",
     "SweepResult",
     "Verdict",
     "Wait",

@@ -114,7 +114,7 @@ class Requests:
         return (self.latency_ns > deadline_ns) | ~self.ended(Ending.COMPLETED)
 
     def by_route(self, values: Sequence[Any], dtype: type[np.generic]) -> NDArray[Any]:
-        """A column from one value for each of `routes`."""
+        """Internal: a column from one value for each of `routes`."""
         return np.array(values, dtype)[self.route]
 
     def since(self, time_ns: int) -> Requests:

@@ -40,7 +40,7 @@ class Interval(NamedTuple):
 
     @classmethod
     def of(cls, values: Sequence[float]) -> Interval:
-        """Student's interval for two or more independent values."""
+        """Internal: Student's interval for two or more independent values."""
         from scipy.special import stdtrit
 
         mean = statistics.fmean(values)
@@ -98,7 +98,7 @@ class SimulationResult:
     faults: Mapping[str, Sequence[Window]]
     """By device, when each fault was at work."""
     spans: Mapping[str, Sequence[Span]] | None
-    """By device, if a trace was asked for."""
+    """Internal: by device, if a trace was asked for."""
     end_ns: int
     """The duration, or when the last request ended if that is later."""
     warnings: Sequence[str]

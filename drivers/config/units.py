@@ -196,7 +196,6 @@ def parse_fraction(value: object) -> float:
 
 Duration = Annotated[int, DURATION.field()]
 """Nanoseconds."""
-Frequency = Annotated[float, FREQUENCY.field()]
 """Hertz."""
 Bytes = Annotated[int, BYTES.field()]
 Bandwidth = Annotated[float, BANDWIDTH.field()]
@@ -205,7 +204,6 @@ ComputeRate = Annotated[float, COMPUTE_RATE.field()]
 """Operations a second."""
 Power = Annotated[float, POWER.field()]
 """Watts."""
-Energy = Annotated[float, ENERGY.field()]
 """Joules."""
 Temperature = Annotated[float, TEMPERATURE.field()]
 """Degrees Celsius."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,8 +15,7 @@ from drivers.simulated.device import Device
 from drivers.simulated.faults import Fault
 from hal.errors import BadInput
 from hal.files import StrPath
-from hal.formats.documents import FieldError, KeyPath, Record
-from hal.names import suggest
+from hal.formats.documents import FieldError, Record
 from hal.runtime.options import CPU
 from hal.runtime.selection import find_device
 
@@ -64,12 +63,6 @@ class Platform(Record):
                 path = ("faults", position, "device")
                 raise FieldError(error.message, error.hint, path) from None
         return self
-
-
-def check_name(what: str, name: str, known: Iterable[str], path: KeyPath) -> None:
-    """For validators: refuse a reference to something that the file does not define."""
-    if name not in known:
-        raise FieldError(f"unknown {what} `{name}`", suggest(name, known), path)
 
 
 def open_document(source: Source, kind: Kind) -> Document:

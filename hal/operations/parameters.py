@@ -28,7 +28,6 @@ Form = tuple[TypeSet, ...]
 """The types allowed for each of the consecutive operands that spell one parameter."""
 
 INT_SCALAR: TypeSet = frozenset({OperandType.INT32})
-BOOL_SCALAR: TypeSet = frozenset({OperandType.BOOL})
 FLOAT_SCALAR: TypeSet = frozenset({OperandType.FLOAT32, OperandType.FLOAT16})
 INT_TENSOR: TypeSet = INT32 | INT64
 

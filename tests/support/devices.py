@@ -87,7 +87,13 @@ class Scripted(Driver):
             by_type.get(op.type.name, 0) if by_type else operation_ns for op in work.operations
         ]
         transfer_ns = byte_ns * sum(o.nbytes for o in (*work.inputs, *work.outputs))
-        return Estimate(invoke_ns, tuple(each_ns), transfer_ns, compile_ns, power_w)
+        return Estimate(
+            dispatch_ns=invoke_ns,
+            operations_ns=tuple(each_ns),
+            transfer_ns=transfer_ns,
+            compile_ns=compile_ns,
+            power_w=power_w,
+        )
 
     def prepare(self, model):
         _raise_next(self.prepare_errors)
