@@ -15,6 +15,7 @@ from pathlib import Path
 
 from drivers.isolated import wire
 from hal.errors import BadInput, DeadObject, Hung
+from hal.plugins import users_place
 
 _STDERR = 2
 _EXIT_TIME_S = 1.0
@@ -96,15 +97,15 @@ class Child:
             self._process.wait(_EXIT_TIME_S)
 
     def _last_place(self) -> str:
-        """End the child, and tell the line of Python that it was on when the signal came."""
+        """End the child, and tell which line of the driver it was on when the signal came."""
         self._await_exit()
         stack = ""
         with suppress(ValueError):  # Another thread has closed the driver.
             self._stack.seek(0)
             stack = self._stack.read().decode(errors="replace")
         self.kill()
-        frame = re.search(r'File "(.+)", line (\d+)', stack)
-        return f" ({Path(frame[1]).name}, line {frame[2]})" if frame else ""
+        frames = re.findall(r'File "(.+)", line (\d+)', stack)
+        return users_place((file, int(line)) for file, line in frames)
 
     def _fate(self) -> str:
         status = self._process.wait()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from hal.driver import Driver
 from hal.enums import Arithmetic
 from hal.errors import BadInput
-from hal.names import parse_enum, suggest
+from hal.names import parse_enum
 
 Names = str | Sequence[str]
 """One name or several."""
@@ -36,9 +36,7 @@ def type_labels(types: Names, known: Collection[str]) -> set[str]:
     """The labels of the types that a user named, each of which must be among `known`."""
     labels = {name.strip().lower().removeprefix("tensor_") for name in as_list(types)}
     if unknown := sorted(labels - set(known)):
-        choices = sorted(known)
-        hint = suggest(unknown[0], choices) or f"choose from {', '.join(choices)}"
-        raise BadInput(
-            f"none of the chosen cases has the type `{unknown[0]}`", hint=hint if known else None
-        )
+        # The nearest spelling would mislead: that of `uint8` is `int32`.
+        hint = f"choose from {', '.join(sorted(known))}" if known else None
+        raise BadInput(f"none of the chosen cases has the type `{unknown[0]}`", hint=hint)
     return labels

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import gzip
-import io
 import json
 import math
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +16,7 @@ from drivers.kit.cases import Case, Expected, RefusedCase, is_random
 from drivers.kit.tolerances import Tolerance, nnapi_tolerance
 from hal.enums import FeatureLevel
 from hal.errors import BadInput, InvalidModel
-from hal.files import StrPath, errors_inside, read_bytes, read_text, require_writable, write_file
+from hal.files import StrPath, errors_inside, read_text, require_writable, write_file
 from hal.formats.documents import KeyPath, Locator, Record, format_path, named, validate_record
 from hal.formats.json_files import locator, parse_json
 from hal.formats.json_model import (
@@ -141,9 +139,8 @@ def _read_file(path: Path) -> list[Case | RefusedCase]:
 
 def _documents(path: Path) -> Iterator[tuple[object, _Place]]:
     """Each case's JSON, and its place."""
-    suffix = _suffix(path)
-    text = _unpacked(path) if suffix == ".jsonl.gz" else read_text(path, MAX_CASE_FILE_BYTES)
-    if suffix != ".json":
+    text = read_text(path, MAX_CASE_FILE_BYTES)
+    if _suffix(path) != ".json":
         for number, line in enumerate(text.split("\n"), 1):
             if line.strip():
                 yield _parsed_line(line, f"{path}:{number}")
@@ -161,18 +158,6 @@ def _parsed_line(line: str, where: str) -> tuple[object, _Place]:
     except BadInput as error:
         hint = error.hint or "each case is one line; a `.json` file can spread one over many"
         raise BadInput(error.message, where=where, hint=hint) from None
-
-
-def _unpacked(path: Path) -> str:
-    packed = io.BytesIO(read_bytes(path, MAX_CASE_FILE_BYTES))
-    try:
-        contents = gzip.GzipFile(fileobj=packed).read(MAX_CASE_FILE_BYTES + 1)
-        if len(contents) <= MAX_CASE_FILE_BYTES:
-            return contents.decode("utf-8-sig")
-    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
-        raise BadInput(f"not UTF-8 text packed with gzip: {error}", where=path) from None
-    message = f"the file unpacks to more than the limit of {MAX_CASE_FILE_BYTES:,} bytes"
-    raise BadInput(message, where=path)
 
 
 def _case(record: CaseRecord, name: str, place: _Place) -> Case | RefusedCase:

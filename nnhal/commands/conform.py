@@ -19,7 +19,8 @@ _PATTERN = "an operation, a check's name or a glob"
 def conform(
     driver: flags.DriverArgument,
     cases: Annotated[
-        list[Path] | None, typer.Option(help="Run only this case file, or this folder of them.")
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Run only this case file, or this folder of them."),
     ] = None,
     only: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help=f"Run only {_PATTERN}.")

@@ -107,7 +107,7 @@ def test_a_deadline_that_is_barely_missed_costs_no_restart(driver):
 @pytest.mark.parametrize(
     ("inputs", "options", "error", "message"),
     [
-        (SEGFAULT, {}, DeadObject, r"died of SIGSEGV \(.*, line \d+\)"),
+        (SEGFAULT, {}, DeadObject, r"died of SIGSEGV \(crashing.py, line \d+\)"),
         (crashing.EXIT, {}, DeadObject, "exited with status 3"),
         (HANG, {"watchdog_ns": 50 * MS}, Hung, r"within 0.05 s \(crashing.py, line \d+\)"),
         (HANG, {"timeout_ns": 50 * MS}, MissedDeadline, "no answer within"),

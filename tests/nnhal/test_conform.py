@@ -118,9 +118,8 @@ def test_a_known_failure_needs_a_reason(cli, tmp_path):
     ("flags", "message"),
     [
         (["--only", "CONV2D"], "did you mean `CONV_2D`?"),
-        (["--type", "flaot16"], "did you mean `float16`?"),
         (["--only", "ADD,MUL"], "give each pattern on its own"),
-        (["--only", "RELU", "--type", "bool8"], "none of the chosen cases has the type `bool8`"),
+        (["--only", "RELU", "--type", "uint8"], "choose from float16, float32, quant8_asymm,"),
         (["--only", "ADD", "--skip", "ADD"], "the filters leave no check to run"),
         (["--exact", "fast"], "--exact: unknown arithmetic `fast`"),
         (["--timeout", "5"], "--timeout"),

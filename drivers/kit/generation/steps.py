@@ -24,6 +24,8 @@ from hal.operations.table import AnyOperationType
 
 _LARGEST_HALF = 60_000
 _HUGE_SCALE = 1e9
+_MAX_ELEMENTS = 4_000_000
+"""In the outputs. Guessed weights can ask for a result that would fill the memory."""
 _NUDGES = 4
 _ATTEMPTS_NEAR_EXACT = 30
 
@@ -96,14 +98,16 @@ def _unfinished_step(draw: Draw) -> Step:
     fed = [*draw.fed, *draw.others, *([draw.given] if draw.given else [])]
     wanted = draw.outputs
     try:
-        outputs = check_operation(declaration, inputs, wanted).outputs
+        outputs, is_scale_open = check_operation(declaration, inputs, wanted).outputs, False
     except InvalidModel:
         if not isinstance(wanted, OutputRequest) or wanted.scale:
             raise
         # The rules leave the output's scale open. A huge one passes them all for now.
-        outputs = check_operation(declaration, inputs, replace(wanted, scale=_HUGE_SCALE)).outputs
-        return _calibrated(draw, Step(declaration.type, inputs, outputs, fed))
-    return Step(declaration.type, inputs, outputs, fed)
+        wanted = replace(wanted, scale=_HUGE_SCALE)
+        outputs, is_scale_open = check_operation(declaration, inputs, wanted).outputs, True
+    draw.require(sum(output.size for output in outputs if output.is_sized) <= _MAX_ELEMENTS)
+    step = Step(declaration.type, inputs, outputs, fed)
+    return _calibrated(draw, step) if is_scale_open else step
 
 
 def _calibrated(draw: Draw, step: Step) -> Step:

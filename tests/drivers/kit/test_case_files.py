@@ -91,8 +91,8 @@ def test_a_failure_shows_the_worst_element_and_the_tolerance_needed(tmp_path):
         ("a.jsonl", f"{LINE}\n{{", r"a\.jsonl:2: not valid JSON"),
         ("a.jsonl", "\n", "the file has no cases"),
         ("a.txt", LINE, "name ends in .jsonl.gz, .jsonl or .json"),
-        ("a.jsonl.gz", LINE, "packed with gzip"),
-        ("a.jsonl.gz", gzip.compress(LINE.encode(), mtime=0)[:40], "packed with gzip"),
+        ("a.jsonl.gz", LINE, "with gzip"),
+        ("a.jsonl.gz", gzip.compress(LINE.encode(), mtime=0)[:40], "with gzip"),
         ("a.json", LINE.replace('"name"', '"nmae"'), "unknown key `nmae`"),
         ("a.json", json.dumps(relu_case(inputs=[])), "inputs: the case has 0, but its model has 1"),
         (
@@ -115,7 +115,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, contents, message)
 def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(case_files, "MAX_CASE_FILE_BYTES", 1000)
 
-    with pytest.raises(BadInput, match="unpacks to more than the limit of 1,000 bytes"):
+    with pytest.raises(BadInput, match="unpacks to over the limit of 1,000 bytes"):
         read_cases(saved(tmp_path, "a.jsonl.gz", gzip.compress(b" " * 2000)))
 
 

@@ -15,6 +15,7 @@ from tests.support.kit_checks import failures
 SIGNED = Flavour(OperandType.TENSOR_QUANT8_ASYMM_SIGNED)
 
 THIRD_PARTY = """
+import math
 import numpy as np
 from drivers import CpuDriver, kernel
 from hal import Operand, Rules, interpret, operation
@@ -33,6 +34,17 @@ def shifted_log(rules: Rules, x: Operand, gains: Weights, axes: Ints, by: int, b
 def halve(rules: Rules, x: Operand):
     rules.output(x.type)
     return x.dims
+
+@operation("acme.OUTER", types=QUANT8)
+def outer(rules: Rules, x: Operand, y: Operand):
+    rules.output_like(x)
+    return math.prod(x.dims), math.prod(y.dims)
+
+@kernel("acme.OUTER")
+def outer_reference(op, arithmetic):
+    # A `y` like a large case's `x` would make gigabytes.
+    assert op.output.size < 10**7
+    return lambda x, y: np.bitwise_xor.outer(x.ravel(), y.ravel().astype(x.dtype))
 
 @kernel("acme.SHIFTED_LOG")
 def reference(op, arithmetic):

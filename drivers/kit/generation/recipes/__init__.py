@@ -6,14 +6,13 @@ An operation without one gets the generic recipe, which goes by its declaration 
 from __future__ import annotations
 
 import functools
-import importlib
-import pkgutil
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.generic import generic_arguments
 from hal.operations.table import Declaration, declaration_of
+from hal.plugins import import_submodules
 
 Arguments = dict[str, Any]
 Recipe = Callable[[Draw], Arguments]
@@ -57,5 +56,4 @@ def _entry(declaration: Declaration) -> _Entry:
 
 @functools.cache
 def _load_recipes() -> None:
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
+    import_submodules(__name__)
