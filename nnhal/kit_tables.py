@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from drivers.kit import CheckResult, Comparison, Conformance, Fuzzing, Outcome, Part, Verdict
+from drivers.kit.conformance import SUPPORTS_NOTHING
 from drivers.kit.reports import Rerun, explanation, matrix
 from hal.operand import format_shape
 from hal.runtime.plan import format_indices
@@ -50,8 +51,8 @@ def print_conformance(
     declined = [result.outcome for result in report.with_verdict(Verdict.UNSUPPORTED)]
     if verbose:
         _print_reasons(declined, "Checks")
-    elif not (report.failures or report.ok):
-        # With nothing failed, the reasons for declining are all that there is to go on.
+    elif SUPPORTS_NOTHING in report.problems:
+        # The reasons for declining are then all that there is to go on.
         _print_reasons(declined, "Checks", _REASONS_SHOWN)
     _print_reasons([result.outcome for result in report.with_verdict(Verdict.NOT_RUN)], "Checks")
     if report.blamed:

@@ -21,6 +21,8 @@ from hal.errors import HalWarning
 from hal.files import StrPath
 from hal.names import parse_enum
 
+SUPPORTS_NOTHING = "the driver supports none of the cases"
+
 # Each crash costs a restart, and each hang the whole timeout.
 _MAX_RESTARTS_FOR_AN_OPERATION = 2
 
@@ -162,7 +164,7 @@ class ConformanceRun:
         verdicts = {result.outcome.verdict for result in results}
         if Verdict.FAILED not in verdicts and not self.passes_something():
             tried = verdicts & {Verdict.KNOWN_FAILURE, Verdict.NOT_RUN, Verdict.NOT_APPLICABLE}
-            problems.append("no case passed" if tried else "the driver supports none of the cases")
+            problems.append("no case passed" if tried else SUPPORTS_NOTHING)
         return Conformance(results, problems)
 
     def result(self, check: Check) -> CheckResult:
