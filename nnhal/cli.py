@@ -1,19 +1,38 @@
 """The `nnhal` command. Nothing heavy is imported until a command needs it."""
 
-import importlib
-import pkgutil
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-import nnhal.commands
 from nnhal.clash import hidden_package_message
+from nnhal.commands import ndk
+from nnhal.commands.calibrate import calibrate
+from nnhal.commands.compare import compare
+from nnhal.commands.conform import conform
+from nnhal.commands.devices import devices
+from nnhal.commands.explore import explore
+from nnhal.commands.fuzz import fuzz
+from nnhal.commands.plan import plan
+from nnhal.commands.predict import predict
+from nnhal.commands.run import run
+from nnhal.commands.schema import schema
+from nnhal.commands.simulate import simulate
+from nnhal.commands.sweep import sweep
 from nnhal.output import print_error, print_json, print_warning
 
 _WORK_FAILED = 1
 _BAD_INPUT = 2
+
+_RUNNING = "Run a model, and test fallback"
+_COMMANDS_BY_JOB: dict[str, list[Callable[..., None]]] = {
+    _RUNNING: [devices, plan, run],
+    "Test a driver": [conform, compare, fuzz],
+    "Study latency and availability": [simulate, sweep, explore, calibrate, predict],
+    "Set up an editor": [schema],
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -35,12 +54,15 @@ def _global_flags(
 def build_app() -> typer.Typer:
     app = typer.Typer(
         callback=_global_flags,
+        epilog="Try `nnhal simulate camera`, or `nnhal plan zoo:mobilenet_v2_uint8`.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for module in pkgutil.iter_modules(nnhal.commands.__path__):
-        app.add_typer(importlib.import_module(f"nnhal.commands.{module.name}").app)
+    for job, commands in _COMMANDS_BY_JOB.items():
+        for command in commands:
+            app.command(rich_help_panel=job)(command)
+    app.add_typer(ndk.app, rich_help_panel=_RUNNING)
     return app
 
 

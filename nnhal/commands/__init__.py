@@ -1,1 +1,1 @@
-"""One module a command. Each keeps its heavy imports inside the command."""
+"""One module a command, listed in `nnhal/cli.py`. Each keeps its heavy imports inside it."""

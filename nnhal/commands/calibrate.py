@@ -13,7 +13,6 @@ from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, progre
 if TYPE_CHECKING:
     from sim.calibration import Measurement
 
-app = typer.Typer()
 
 OutputOption = Annotated[
     Path, typer.Option(metavar="DEVICE.yaml", callback=writable, help="The device file to write.")
@@ -61,7 +60,6 @@ PlotOption = Annotated[
 ]
 
 
-@app.command()
 def calibrate(
     output: OutputOption,
     models: ModelsOption = None,

@@ -11,10 +11,7 @@ from nnhal import kit_flags as flags
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json
 from nnhal.placement_flags import ModelArgument
 
-app = typer.Typer()
 
-
-@app.command()
 def compare(
     model: ModelArgument,
     driver: flags.DriverArgument,

@@ -10,12 +10,9 @@ import typer
 from nnhal import kit_flags as flags
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, print_warning, writable
 
-app = typer.Typer()
-
 _PATTERN = "an operation, a check's name or a glob"
 
 
-@app.command()
 def conform(
     driver: flags.DriverArgument,
     cases: Annotated[

@@ -2,15 +2,10 @@
 
 from typing import Any
 
-import typer
-
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_table
 from nnhal.placement_flags import PlatformFlag
 
-app = typer.Typer()
 
-
-@app.command()
 def devices(
     platform: PlatformFlag = "phone", allow_code: AllowCodeFlag = False, as_json: JsonFlag = False
 ) -> None:

@@ -7,8 +7,6 @@ import typer
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, progress
 from nnhal.scenario_flags import ScenarioArgument, SeedOption, SetOption, parse_overrides
 
-app = typer.Typer()
-
 KindsOption = Annotated[
     str,
     typer.Option(
@@ -26,7 +24,6 @@ PairsOption = Annotated[
 ]
 
 
-@app.command()
 def explore(
     scenario: ScenarioArgument,
     kinds: KindsOption = "",

@@ -10,10 +10,7 @@ import typer
 from nnhal import kit_flags as flags
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json
 
-app = typer.Typer()
 
-
-@app.command()
 def fuzz(
     driver: flags.DriverArgument,
     graphs: Annotated[int, typer.Option(min=1, help="How many graphs to try.")] = 300,

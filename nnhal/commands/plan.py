@@ -8,10 +8,7 @@ import typer
 from nnhal import placement_flags as flags
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json
 
-app = typer.Typer()
 
-
-@app.command()
 @flags.flag_group("options", flags.placement_options)
 def plan(
     model: flags.ModelArgument,

@@ -7,10 +7,7 @@ import typer
 
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_table
 
-app = typer.Typer()
 
-
-@app.command()
 def predict(
     models: Annotated[
         str,

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from hal import Fallback, Model, Result, VirtualClock
     from hal.operand import Array
 
-app = typer.Typer()
 
 _MAX_REPEAT = 1_000_000
 
@@ -45,7 +44,6 @@ def _failure_options(
     }
 
 
-@app.command()
 @flags.flag_group("options", flags.placement_options)
 @flags.flag_group("failure_options", _failure_options)
 def run(

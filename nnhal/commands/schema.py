@@ -6,10 +6,7 @@ import typer
 
 from nnhal.output import print_json
 
-app = typer.Typer()
 
-
-@app.command()
 def schema(
     kind: Annotated[str, typer.Argument(help="device, platform, scenario or model.")],
 ) -> None:

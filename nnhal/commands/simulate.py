@@ -14,8 +14,6 @@ from nnhal.scenario_flags import (
     parse_overrides,
 )
 
-app = typer.Typer()
-
 TraceOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", callback=writable, help="Write a Perfetto trace to this file."),
@@ -28,7 +26,6 @@ CsvOption = Annotated[
 ]
 
 
-@app.command()
 def simulate(
     scenario: ScenarioArgument,
     seed: SeedOption = None,

@@ -14,8 +14,6 @@ from nnhal.scenario_flags import (
     parse_overrides,
 )
 
-app = typer.Typer()
-
 VaryOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -53,7 +51,6 @@ CacheOption = Annotated[
 NoCacheFlag = Annotated[bool, typer.Option("--no-cache", help="Neither reuse nor keep points.")]
 
 
-@app.command()
 def sweep(
     scenario: ScenarioArgument,
     vary: VaryOption = None,
