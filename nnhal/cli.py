@@ -26,13 +26,12 @@ from nnhal.output import print_error, print_json, print_warning
 _WORK_FAILED = 1
 _BAD_INPUT = 2
 
-_RUNNING = "Run a model, and test fallback"
-_COMMANDS_BY_JOB: dict[str, list[Callable[..., None]]] = {
-    _RUNNING: [devices, plan, run],
-    "Test a driver": [conform, compare, fuzz],
-    "Study latency and availability": [simulate, sweep, explore, calibrate, predict],
-    "Set up an editor": [schema],
-}
+# In the order of the help: running a model, testing a driver, and studies.
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    *(devices, plan, run),
+    *(conform, compare, fuzz),
+    *(simulate, sweep, explore, calibrate, predict, schema),
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -57,12 +56,13 @@ def build_app() -> typer.Typer:
         epilog="Try `nnhal simulate camera`, or `nnhal plan zoo:mobilenet_v2_uint8`.",
         no_args_is_help=True,
         add_completion=False,
+        # Importing Rich would double the time of `--help`.
+        rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    for job, commands in _COMMANDS_BY_JOB.items():
-        for command in commands:
-            app.command(rich_help_panel=job)(command)
-    app.add_typer(ndk.app, rich_help_panel=_RUNNING)
+    for command in _COMMANDS:
+        app.command()(command)
+    app.add_typer(ndk.app)
     return app
 
 

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from drivers.kit.reports import Rerun
     from hal import Arithmetic, Driver
 
-_DRIVER = "Running the driver"
 
 DEFAULT_TIMEOUT = "10 s"
 DEFAULT_COMPARE_TIMEOUT = "60 s"
@@ -61,16 +60,13 @@ SaveFlag = Annotated[
 ]
 InProcessFlag = Annotated[
     bool,
-    typer.Option(
-        "--in-process", help="Use no child process, for a debugger.", rich_help_panel=_DRIVER
-    ),
+    typer.Option("--in-process", help="Use no child process, for a debugger."),
 ]
 TimeoutFlag = Annotated[
     str,
     typer.Option(
         metavar="TIME",
         help="After this long on one case, the driver has hung.",
-        rich_help_panel=_DRIVER,
     ),
 ]
 

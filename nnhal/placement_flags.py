@@ -22,23 +22,25 @@ ModelArgument = Annotated[
 ]
 PlatformFlag = Annotated[str, typer.Option(help="A shipped platform's name, or a platform file.")]
 
-_flag = functools.partial(typer.Option, rich_help_panel="Placement")
-
 
 def placement_options(
-    devices: Annotated[str | None, _flag(help="Devices in order of preference: dsp,cpu.")] = None,
+    devices: Annotated[
+        str | None, typer.Option(help="Devices in order of preference: dsp,cpu.")
+    ] = None,
     placement: Annotated[
         str | None,
-        _flag(
+        typer.Option(
             help="nnapi, order, fastest, energy or file.py:Class.",
             show_default="order with --devices, else nnapi",
         ),
     ] = None,
-    fallback: Annotated[str | None, _flag(help="cpu, next or none.", show_default="cpu")] = None,
-    custom: Annotated[str | None, _flag(help="SNPE-style selection: Runtime:DSP.")] = None,
-    relaxed: Annotated[bool, _flag("--relaxed", help="Allow float16 for float32.")] = False,
+    fallback: Annotated[
+        str | None, typer.Option(help="cpu, next or none.", show_default="cpu")
+    ] = None,
+    custom: Annotated[str | None, typer.Option(help="SNPE-style selection: Runtime:DSP.")] = None,
+    relaxed: Annotated[bool, typer.Option("--relaxed", help="Allow float16 for float32.")] = False,
     preference: Annotated[
-        str, _flag(help="fast-single-answer, sustained-speed or low-power.")
+        str, typer.Option(help="fast-single-answer, sustained-speed or low-power.")
     ] = "fast-single-answer",
 ) -> dict[str, Any]:
     """The runtime's options for these flags and the `OP_BACKEND_*` variables."""

@@ -72,7 +72,7 @@ def calibrate(
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Fit a device's latency to measurements, and say how well it predicts."""
+    """Fit a device's latency to measurements. Prints how well it predicts."""
     from hal.errors import BadInput
     from nnhal.calibration_tables import print_calibration
     from sim import calibration

@@ -31,7 +31,7 @@ def compare(
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find the layer of a model at which a driver leaves the reference driver."""
+    """Find the layer of a model that a driver gets wrong."""
     from drivers import kit, load_model
     from drivers.kit.reports import comparison_to_json
     from nnhal.kit_tables import print_comparison

@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 _MAX_REPEAT = 1_000_000
 
-_failure_flag = partial(typer.Option, rich_help_panel="When a device fails")
-
 
 class _Executions(NamedTuple):
     last: Result
@@ -31,10 +29,10 @@ class _Executions(NamedTuple):
 
 
 def _failure_options(
-    retries: Annotated[int, _failure_flag(help="Tries again after a transient error.")] = 0,
-    backoff: Annotated[str, _failure_flag(help="The wait before the first retry.")] = "0 ms",
-    watchdog: Annotated[str | None, _failure_flag(help="Fail a step that takes this long.")] = None,
-    recovery: Annotated[str, _failure_flag(help="auto, or never as on Android.")] = "auto",
+    retries: Annotated[int, typer.Option(help="Tries again after a transient error.")] = 0,
+    backoff: Annotated[str, typer.Option(help="The wait before the first retry.")] = "0 ms",
+    watchdog: Annotated[str | None, typer.Option(help="Fail a step that takes this long.")] = None,
+    recovery: Annotated[str, typer.Option(help="auto, or never as on Android.")] = "auto",
 ) -> dict[str, Any]:
     return {
         "retries": retries,
@@ -73,7 +71,7 @@ def run(
     options: dict[str, Any],
     failure_options: dict[str, Any],
     loop_timeout: Annotated[
-        str, _failure_flag(help="Fail a WHILE after this; at most 15 s.")
+        str, typer.Option(help="Fail a WHILE after this; at most 15 s.")
     ] = "2 s",
     profile: Annotated[bool, typer.Option("--profile", help="Time each operation.")] = False,
     trace: Annotated[

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+HELP = "import nnhal.cli; nnhal.cli.build_app()(['--help'], standalone_mode=False)"
 
 
 def python(*arguments, folder=None):
@@ -23,7 +24,7 @@ def test_a_users_module_that_hides_ours_is_named(tmp_path, name):
 @pytest.mark.parametrize(
     ("statement", "heavy"),
     [
-        ("import nnhal.cli; nnhal.cli.build_app()", {"numpy", "pydantic", "hal"}),
+        (HELP, {"numpy", "pydantic", "hal", "rich.console"}),
         ("import hal", {"pydantic", "tflite", "scipy", "drivers"}),
         ("import drivers, sim", {"scipy", "matplotlib", "dask", "ai_edge_litert", "hypothesis"}),
     ],
