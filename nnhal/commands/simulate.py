@@ -51,16 +51,17 @@ def simulate(
         study.check_output(path)
     with progress("simulating") as report:
         result = run_study(study, trace=trace is not None, progress=report)
-    for message in result.warnings:
-        print_warning(message)
-    if as_json:
-        print_json(result.to_json())
-    else:
-        print_result(result)
+    # Files come first, as a reader such as `head` can end the command while it prints.
     if csv:
         result.write_csv(csv)
     if trace:
         result.write_trace(trace)
     if html:
         write_report(result, html)
+    for message in result.warnings:
+        print_warning(message)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_result(result)
     raise typer.Exit(0 if result.passed else 1)

@@ -35,6 +35,13 @@ def test_heavy_imports_wait_until_they_are_needed(statement, heavy):
     assert not heavy.intersection(loaded)
 
 
+def test_files_are_written_even_if_nobody_reads_the_output(tmp_path):
+    command = [sys.executable, "-u", "-m", "nnhal", "simulate", "camera", "--csv", "rows.csv"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert len((tmp_path / "rows.csv").read_text().splitlines()) == 1 + 300
+
+
 def test_the_wheel_lists_every_package():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {
