@@ -14,6 +14,8 @@ import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel
+
 PACKAGES = ("hal", "drivers", "drivers.kit", "sim", "sim.calibration", "nnhal.pytest_plugin")
 
 # Users make these. They only receive the other classes, whose constructors are no promise.
@@ -68,6 +70,8 @@ def _entry(name: str, value: Any) -> Entry:
     if issubclass(value, Exception) and "__init__" not in vars(value):
         summary = f"{_summary(value.__doc__)} A kind of `{value.__bases__[0].__name__}`."
         return Entry(name, summary, members=tuple(_members(value)))
+    if issubclass(value, BaseModel):
+        value.model_rebuild()  # Until its first use, its signature is `**data`.
     signature = _signature(value) if name in MADE_BY_USERS else None
     return Entry(name, _summary(value.__doc__), signature, tuple(_members(value)))
 

@@ -17,7 +17,12 @@ def compare(
     driver: flags.DriverArgument,
     inputs: Annotated[
         Path | None,
-        typer.Option(help="A .npy or .npz file, or a folder of them.", show_default="random"),
+        typer.Option(
+            "--inputs",
+            "--input",
+            help="A .npy or .npz file, or a folder of them.",
+            show_default="random",
+        ),
     ] = None,
     samples: Annotated[
         int | None, typer.Option(min=1, help="How many random inputs to use.", show_default="1")

@@ -1,14 +1,36 @@
 """One sample of each format 1 file. Never edit a sample to make a test pass."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 from drivers import load_driver, load_model, load_platform
 from drivers.kit.known_failures import read_known_failures
+from sim import simulate
+from sim.calibration import predict, read_measurements, read_profile
 
 SAMPLES = Path(__file__).parent / "format1"
+
+ON_THE_NPU = "model.json --platform platform.yaml --devices npu"
+WRONG = "wrong_driver.py:WrongRelu --in-process"
+# The commands whose output is in `results`.
+COMMANDS = {
+    "devices": "devices --platform platform.yaml",
+    "plan": f"plan {ON_THE_NPU}",
+    "run": f"run {ON_THE_NPU} --repeat 120 --profile",
+    "run-failed": f"run {ON_THE_NPU} --fallback none",
+    "simulate": "simulate scenario.yaml",
+    "sweep": "sweep scenario.yaml --vary streams.camera.fallback=cpu,next --seeds 2 --workers 1",
+    "explore": "explore scenario.yaml --kinds hang --pairs 0",
+    "calibrate": "calibrate --models networks.jsonl --measured times.csv --output fitted.yaml",
+    "predict": "predict --models networks.jsonl --device calibrated.yaml",
+    "conform": "conform cpu --cases cases.jsonl",
+    "conform-failed": f"conform {WRONG} --only RELU/float32/1",
+    "compare": f"compare model.json {WRONG}",
+    "fuzz": f"fuzz {WRONG} --only RELU",
+}
 
 
 def test_a_device():
@@ -40,6 +62,41 @@ def test_a_scenario(cli):
     assert camera["latency_ms"]["mean"] == pytest.approx(4.8)
 
 
+def test_a_replay():
+    taps = simulate(SAMPLES / "replay.yaml", overrides={"faults": []}).requests["taps"]
+    # Each takes 3 ms, and the second waits 2 ms for the first.
+    assert taps.latency_ns.tolist() == [3e6, 5e6, 3e6]
+
+
+def test_a_layer_list_and_its_times():
+    first, *others = read_measurements(SAMPLES / "times.csv", SAMPLES / "networks.jsonl")
+    assert (first.name, round(first.latency_ns), len(others)) == ("conv-8-8", 1_073_728, 5)
+    assert first.work.outputs[0].shape == (1, 8, 8, 8)
+
+
+def test_a_calibrated_device():
+    # Its times were 1 ms, and 1 ns for each of this layer's 2 * 32 * 32 * 16 * 72 operations.
+    predicted_ms = predict(SAMPLES / "networks.jsonl", SAMPLES / "calibrated.yaml")
+    assert predicted_ms["conv-32-16"] == pytest.approx(3.359, rel=0.01)
+
+
+def test_a_profile():
+    measurements = read_profile(SAMPLES / "profile.txt", SAMPLES / "model.json")
+    assert [each.latency_ns for each in measurements] == [250_000, 750_000]
+
+
+def test_the_columns_of_written_tables(cli, monkeypatch, tmp_path):
+    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "copy"))
+    for name in ("simulate", "sweep"):
+        cli(*COMMANDS[name].split(), "--csv", "now.csv")
+        stored, now = (header(file) for file in (f"results/{name}.csv", "now.csv"))
+        assert set(stored) <= set(now)
+
+
+def header(path):
+    return Path(path).read_text("utf-8-sig").splitlines()[0].split(",")
+
+
 def fields(document, path=()):
     """The path of every field. The resolved scenario is covered by its own sample."""
     if isinstance(document, dict) and path != ("scenario",):
@@ -49,17 +106,8 @@ def fields(document, path=()):
     return {path}
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "devices --platform platform.yaml",
-        "plan model.json --platform platform.yaml --devices npu",
-        "run model.json --platform platform.yaml --devices npu --repeat 120 --profile",
-        "simulate scenario.yaml",
-        "conform cpu --cases cases.jsonl",
-    ],
-)
-def test_results_keep_their_fields(cli, monkeypatch, command):
-    monkeypatch.chdir(SAMPLES)
-    stored = json.loads(Path("results", f"{command.split()[0]}.json").read_text())
-    assert fields(stored) <= fields(cli(*command.split(), "--json").json)
+@pytest.mark.parametrize("name", COMMANDS)
+def test_results_keep_their_fields(cli, monkeypatch, tmp_path, name):
+    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "copy"))
+    stored = json.loads(Path("results", f"{name}.json").read_text())
+    assert fields(stored) <= fields(cli(*COMMANDS[name].split(), "--json").json)
