@@ -69,8 +69,10 @@ class Table:
         """A column of times, whose unit ends each cell or else the heading."""
         heading = self.heading(column)
         cells = [_split_unit(text) for text in self.texts(column)]
-        numbers = self._numbers(heading, [number for number, _ in cells])
         column_unit_ns = time_unit_ns(column)
+        units_ns = {own_unit_ns or column_unit_ns for _, own_unit_ns in cells}
+        is_fine_unit = not units_ns.isdisjoint((_UNITS_NS["ns"], _UNITS_NS["us"]))
+        numbers = self._numbers(heading, [text for text, _ in cells], often_whole=is_fine_unit)
         times_ns = []
         for row, number, (text, own_unit_ns) in zip(self.rows, numbers, cells, strict=True):
             unit_ns = own_unit_ns or column_unit_ns
@@ -80,8 +82,8 @@ class Table:
             times_ns.append(number * unit_ns)
         return times_ns
 
-    def _numbers(self, heading: str, texts: list[str]) -> list[float]:
-        decimal_mark = self._decimal_mark(heading, texts)
+    def _numbers(self, heading: str, texts: list[str], *, often_whole: bool = False) -> list[float]:
+        decimal_mark = self._decimal_mark(heading, texts, often_whole)
         numbers = [_parse_number(text, decimal_mark) for text in texts]
         for row, text, number in zip(self.rows, texts, numbers, strict=True):
             if not math.isfinite(number):
@@ -93,7 +95,7 @@ class Table:
                 )
         return numbers
 
-    def _decimal_mark(self, heading: str, texts: list[str]) -> str:
+    def _decimal_mark(self, heading: str, texts: list[str], often_whole: bool) -> str:
         """The mark that the column's own numbers show, or else the one that the delimiter does."""
         for text in texts:
             marks: list[str] = re.findall("[.,]", text)
@@ -103,9 +105,9 @@ class Table:
             if self.delimiter == ";":
                 return ","
             raise self._unclear_mark(",", heading, texts)
-        # Where semicolons are usual, `850` and `1.200` are likelier to be whole numbers than not.
-        has_whole = any(text.isdecimal() and text != "0" for text in texts)
-        if self.delimiter == ";" and has_whole and any("." in text for text in texts):
+        # Where semicolons are usual, `1.200` may well be whole: beside `850`, or in microseconds.
+        may_be_whole = often_whole or any(text.isdecimal() and text != "0" for text in texts)
+        if self.delimiter == ";" and may_be_whole and any("." in text for text in texts):
             raise self._unclear_mark(".", heading, texts)
         return "."
 
@@ -142,7 +144,8 @@ def read_csv(path: StrPath, is_header: Callable[[list[str]], bool], expected: st
             if not splits_otherwise and is_header(columns):
                 body = [_fitted(path, below, len(columns)) for below in rows]
                 return Table(path, row.cells, body, delimiter)
-    raise BadInput("the header row is missing", where=path, hint=f"it should have {expected}")
+    hint = f"one of the first {_MAX_LINES_ABOVE_HEADER} rows should have {expected}"
+    raise BadInput("the header row is missing", where=path, hint=hint)
 
 
 def write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import statistics
+import warnings
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import PureWindowsPath
 from unicodedata import normalize
@@ -14,7 +15,7 @@ from drivers.config.csv_files import Table, read_csv, time_unit_ns
 from drivers.config.units import DURATION
 from drivers.simulated.cost_demand import has_subgraphs
 from hal.driver import Work
-from hal.errors import BadInput
+from hal.errors import BadInput, HalWarning
 from hal.files import StrPath, errors_inside
 from hal.formats.model_files import MODEL_SUFFIXES
 from hal.graph import Operation
@@ -25,6 +26,8 @@ _NAME_COLUMNS = (
     *("network", "model", "name", "network_name", "model_name"),
     *("file", "model_file", "file_name", "filename"),
 )
+_MAX_SPREAD = 3
+"""Repeats of one measurement differ by less than this factor."""
 _TIME_WORDS = frozenset({"latency", "time", "duration"})
 _PER_SECOND = re.compile(r"(/|(?<![a-z])per)[\s_]*(s|sec|seconds)\W*$", re.IGNORECASE)
 
@@ -100,10 +103,26 @@ def read_measurements(path: StrPath, models: StrPath) -> list[Measurement]:
         work = networks[name].work
         with errors_inside(table.where(row)):
             by_name[name].append(Measurement(name, work, time_ns))
+    _warn_of_disagreement(path, by_name.values())
     return [
         replace(rows[0], latency_ns=statistics.median(row.latency_ns for row in rows))
         for rows in by_name.values()
     ]
+
+
+def _warn_of_disagreement(path: StrPath, repeats: Iterable[Sequence[Measurement]]) -> None:
+    for rows in repeats:
+        times_ns = [row.latency_ns for row in rows]
+        least_ns, most_ns = min(times_ns), max(times_ns)
+        if most_ns > _MAX_SPREAD * least_ns:
+            warnings.warn(
+                f"{path}: the rows of `{rows[0].name}` range from {DURATION.format(least_ns, 4)} "
+                f"to {DURATION.format(most_ns, 4)}, and their median is used; if they are of "
+                "several devices, keep only one device's",
+                HalWarning,
+                stacklevel=3,
+            )
+            return
 
 
 def _is_header(columns: list[str]) -> bool:

@@ -34,7 +34,8 @@ def read(tmp_path):
         "time [µs]\tname\n1500\ta.tflite\n2e4\té\n",
         "network,std_ms,latency_ms\na,9,1.5\né,9,20\n",
         "network,latency_ms\na,1.5\ne\u0301,20\n",
-        "network,latency_ms\na,1\né,20\na,1.5\na,90\n",
+        "network,latency_ms\na,1\né,20\na,1.5\na,2.9\n",
+        "network;latency_ms\na;1.500\né;20.000\n",
         "File name;Latency\nC:\\models\\A.tflite;1,5 ms\nout/É.tflite;20000µs\n",
         "model,time,frames/s,mean (ms)\na,12:00,667,1.5\né,12:01,50,20\n",
         "model,time/s\na,0.0015\né,0.02\n",
@@ -42,6 +43,12 @@ def read(tmp_path):
 )
 def test_tables_as_people_save_them_give_the_same_times(read, text):
     assert [(m.name, m.latency_ns) for m in read(text)] == [("a", 1.5e6), ("é", 20e6)]
+
+
+def test_repeats_that_disagree_get_their_median_and_a_warning(read):
+    with pytest.warns(HalWarning, match="the rows of `a` range from 1 ms to 90 ms"):
+        (measurement,) = read("network,latency_ms\na,1\na,1.5\na,90\n")
+    assert measurement.latency_ns == 1.5e6
 
 
 @pytest.mark.parametrize(
@@ -52,6 +59,7 @@ def test_tables_as_people_save_them_give_the_same_times(read, text):
         ("network,latency_ms\na,1\nb,0", "txt:3: the time of `b` must be positive"),
         ("network,latency_ms\na,-1", "txt:2: the time of `a` must be positive"),
         ("network,latency_ms\na,fast", "txt:2: latency_ms should be a number"),
+        ("Model;Time (µs)\na;74.000\nb;2.400", "txt:2: .* could mark decimals or thousands"),
         ("network,size\na,1", "header row is missing"),
         ("network,latency_ms\n", "no measurements below the header"),
         ("network,Latency,std_ms\na,1,2", "txt:2: Latency `1` has no unit"),
