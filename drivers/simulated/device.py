@@ -22,7 +22,7 @@ from drivers.simulated.cost import Latency
 from drivers.simulated.support import Supports
 from hal.enums import Arithmetic, DeviceStatus, DeviceType, FeatureLevel, Layout, OperandType
 from hal.errors import BadInput
-from hal.formats.documents import FieldError, Record, named, parsed_by
+from hal.formats.documents import FieldError, KeyPath, Record, named, parsed_by
 from hal.names import parse_enum, suggest
 from hal.runtime.options import CPU
 from hal.runtime.runtime_names import RUNTIMES, runtime_named
@@ -213,4 +213,16 @@ class Device(Record):
         if self.preemption and self.scheduling is Scheduling.FIFO:
             hint = "choose `scheduling: priority` or `deadline`"
             raise FieldError("under `fifo` no step outranks another", hint, ("preemption",))
+        for position, path in enumerate(self.measured):
+            _check_key_path(self, path, ("measured", position))
         return self
+
+
+def _check_key_path(record: object, path: str, place: KeyPath) -> None:
+    """Refuse a path whose keys the record cannot have. Names in a mapping are not checked."""
+    for key in path.split("."):
+        if not isinstance(record, Record):
+            return
+        if key not in (keys := type(record).model_fields):
+            raise FieldError(f"unknown key `{key}`", suggest(key, keys), place)
+        record = getattr(record, key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -13,7 +14,7 @@ from drivers.config.fields import Format, Seed, Text
 from drivers.config.yaml_files import Kind, find_file, read_named, read_yaml, with_bases
 from drivers.simulated.device import Device
 from drivers.simulated.faults import Fault
-from hal.errors import BadInput
+from hal.errors import BadInput, HalWarning
 from hal.files import StrPath
 from hal.formats.documents import FieldError, Record
 from hal.runtime.options import CPU
@@ -91,6 +92,7 @@ def over_platform(document: Document) -> Document:
             raise BadInput(
                 "names a platform in its turn", where=base.where(("platform",)), hint=hint
             )
+        _warn_of_misspelt_devices(document, base)
         document = document.without("platform").laid_over(base.without("description"))
     devices = document.entries.get("devices", Document({}))
     if not isinstance(devices.value, dict):
@@ -98,6 +100,17 @@ def over_platform(document: Document) -> Document:
     entries = devices.entries
     entries[CPU] = entries.pop(CPU, Document.of({"extends": CPU}))
     return document.with_value(["devices"], replace(devices, value=entries))
+
+
+def _warn_of_misspelt_devices(document: Document, base: Document) -> None:
+    """A new name adds a device, so only swapped letters, as in `nup`, show that none was meant."""
+    known = base.entries.get("devices", Document({})).entries
+    by_letters = {"".join(sorted(name)): name for name in known}
+    for name in document.entries.get("devices", Document({})).entries:
+        if name not in known and (meant := by_letters.get("".join(sorted(name)))):
+            where = document.where(("devices", name))
+            message = f"{where}: adds a device to the platform; did you mean `{meant}`?"
+            warnings.warn(message, HalWarning, stacklevel=2)
 
 
 def with_devices(document: Document) -> Document:

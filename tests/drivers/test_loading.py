@@ -6,7 +6,7 @@ from drivers.config.yaml_files import shipped
 from drivers.loading import load_driver, load_platform
 from hal import ModelBuilder, Runtime
 from hal.enums import DeviceType
-from hal.errors import BadInput, DeviceError
+from hal.errors import BadInput, DeviceError, HalWarning
 from tests.support.scenarios import chain_model
 
 ACME = """
@@ -143,3 +143,14 @@ def test_a_driver_that_cannot_be_loaded_is_explained(folder, monkeypatch, spec, 
         load_driver(spec)
 
     assert hint in (refusal.value.hint or "")
+
+
+def test_a_device_whose_name_swaps_letters_of_the_platforms_is_pointed_out():
+    with pytest.warns(HalWarning, match="devices.nup: adds a device .* did you mean `npu`"):
+        load_platform({"platform": "phone", "devices": {"nup": {}}})
+
+
+def test_a_misspelt_key_cannot_be_marked_as_measured():
+    with pytest.raises(BadInput, match="unknown key `per_invok`") as raised:
+        load_driver({"measured": ["power.idle", "latency.per_invok"]})
+    assert raised.value.hint == "did you mean `per_invoke`?"
