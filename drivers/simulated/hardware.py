@@ -46,6 +46,8 @@ class Hardware:
         self.timeline = FaultTimeline(name, device.availability, faults, seed)
         self.memory = Memory(device.memory_limit, device.latency.on_chip_memory)
         self.heat = Heat(device.power, device.thermal) if device.power else None
+        self.endless_hang: DeviceError | None = None
+        """Set once a call has hung without a watchdog."""
         self._jitter = Jitter(device.noise, name, seed) if device.noise else None
         self._running = 0
         self._idle_since_ns = 0
@@ -67,7 +69,7 @@ class Hardware:
     def query(self, now_ns: int, key: int) -> DeviceError | None:
         """How a question about support fails, if it does. An outage does not stop the answer."""
         outcome = Outcome(0)
-        self._strike(outcome, Call.SUPPORTS, now_ns, key, None)
+        self._strike(outcome, Call.SUPPORTS, now_ns, key, self.device.availability.watchdog)
         return outcome.error
 
     def prepare(
@@ -161,6 +163,8 @@ class Hardware:
             outcome.duration_ns, outcome.error = 0, outage_error(severest.kind)
         elif severest.kind is FaultKind.HANG:
             _hang(outcome, watchdog_ns)
+            if not watchdog_ns:
+                self.endless_hang = outcome.error
         elif severest.kind is FaultKind.ERROR:
             outcome.error = _status_error(severest.status or ErrorStatus.GENERAL_FAILURE, call)
         elif severest.kind is FaultKind.WRONG_OUTPUT:

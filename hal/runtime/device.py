@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ from hal.driver import (
     Work,
 )
 from hal.enums import DeviceStatus, DeviceType, FeatureLevel
-from hal.errors import BadInput, DeadObject, DeviceError, HalError, Hung
+from hal.errors import BadInput, DeadObject, DeviceError, HalError, HalWarning, Hung
 from hal.graph import Operation, with_inner_operations
 from hal.model import Model
 from hal.operand import Array, format_shape
@@ -146,7 +147,9 @@ class Device:
         try:
             answers = reconnecting(lambda: list(self.driver.supported_operations(model)))
         except HalError as error:
-            return [Unsupported(f"the support query failed: {error}")] * count
+            reason = f"the support query failed: {error}"
+            warnings.warn(f"{self.name} gets no operation: {reason}", HalWarning, stacklevel=2)
+            return [Unsupported(reason)] * count
         if len(answers) != count:
             return [Unsupported(f"the driver gave {len(answers)} answers for {count}")] * count
         return [

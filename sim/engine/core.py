@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from drivers.simulated.faults import FOREVER_NS
 from drivers.simulated.hardware import Outcome
-from hal.errors import BadInput, DeviceError
+from hal.errors import DeviceError
 from sim.engine.alarm import COMPLETION, Alarm
 from sim.engine.jobs import Job, Paused
 from sim.limits import MAX_TRACE_SPANS
@@ -119,9 +119,8 @@ class Core:
         self._begin_call(outcome, now_ns)
 
     def _begin_call(self, outcome: Outcome, now_ns: int) -> None:
-        if outcome.duration_ns == FOREVER_NS and outcome.error:
-            where = f"device {self._station.name}"
-            raise BadInput(outcome.error.message, where=where, hint=outcome.error.hint)
+        if outcome.duration_ns == FOREVER_NS:
+            self._station.refuse_endless_hang()
         self._outcome = outcome
         self.start_ns, self.end_ns = now_ns, now_ns + outcome.duration_ns - self._earlier_ns
         self._alarm.set(self.end_ns - now_ns)

@@ -105,9 +105,7 @@ class VirtualHost:
         estimate = station.driver.estimate(step.work) or Estimate()
         if max(estimate.latency_ns, estimate.compile_ns) > DURATION.largest:
             hint = "check the units in its `latency`"
-            raise BadInput(
-                "a step would take over a year", where=f"device {step.device}", hint=hint
-            )
+            raise BadInput("a step would take over a year", where=station.where, hint=hint)
         program = self._programs.setdefault(
             (step.device, step.operations),
             station.hardware.program(self._study.models[self._name].sha256, step.work),

@@ -49,7 +49,10 @@ class Run:
 
         seeded = study.scenario.model_copy(update={"seed": seed})
         drivers = platform_drivers(seeded, study.document, allow_code=study.allow_code)
-        self.stations = {d.name: Station(self._env, d, traced=traced) for d in drivers}
+        self.stations = {
+            d.name: Station(self._env, d, study.document.where(("devices", d.name)), traced=traced)
+            for d in drivers
+        }
         self.samples: dict[str, list[Sample]] = {name: [] for name in self.stations}
         try:
             dispatchers = {name: self._dispatcher(name) for name in study.scenario.streams}
@@ -76,6 +79,8 @@ class Run:
             if time_ns:
                 self._env.run(until=time_ns)
             for name, station in self.stations.items():
+                # A core stops at its own hang. This finds those in compiling, which takes no core.
+                station.refuse_endless_hang()
                 self.samples[name].append(station.sample(time_ns))
             on_progress(time_ns / scenario.duration)
         self._drain()
@@ -94,7 +99,9 @@ class Run:
             if env.peek() >= FOREVER_NS:
                 raise BadInput(
                     f"the run would never end: nothing more happens to {waiting:,} requests",
-                    hint="a scheduler must dispatch or drop each request, and waits must be finite",
+                    where=self.study.document.where(("streams",)),
+                    hint="check that a `backoff`, which doubles with each retry, stays short, and "
+                    "that a scheduler dispatches or drops each request",
                 )
             env.step()
 
@@ -157,16 +164,16 @@ class Run:
         if arrival.after is not None:
             self._triggers.append(Trigger(env, flow, order, self.flows[arrival.after], self.seed))
         elif arrival.clients:
-            self._check_loop_size(flow, end_ns - arrival.start)
+            where = self.study.document.where(("streams", flow.name, "arrival"))
+            self._check_loop_size(flow, end_ns - arrival.start, where)
             for _ in range(arrival.clients):
-                Client(env, flow, order, end_ns)
+                Client(env, flow, order, end_ns, where)
         else:
             Timetable(env, flow, order, self._times(flow), end_ns)
 
-    def _check_loop_size(self, flow: Flow, length_ns: int) -> None:
+    def _check_loop_size(self, flow: Flow, length_ns: int, where: str) -> None:
         plan_ns = flow.router.plan.latency_ns if flow.router else None
         if round_ns := flow.stream.arrival.think + (plan_ns or 0):
-            where = self.study.document.where(("streams", flow.name, "arrival"))
             check_request_count(length_ns / round_ns, where)
 
     def _times(self, flow: Flow) -> Iterable[TimeBlock]:

@@ -54,7 +54,8 @@ def _whole_times(blocks: Iterable[TimeBlock], start_ns: int, end_ns: int) -> Ite
 class Client:
     """Asks, waits for all its answers, thinks, and asks again."""
 
-    def __init__(self, env: Environment, flow: Flow, order: int, end_ns: int) -> None:
+    def __init__(self, env: Environment, flow: Flow, order: int, end_ns: int, where: str) -> None:
+        self._where = where
         self._flow = flow
         self._arrival = flow.stream.arrival
         self._end_ns = end_ns
@@ -84,7 +85,7 @@ class Client:
         if router and job.request.step is None and job.request.error is None:
             raise BadInput(
                 "the closed loop would never end, as its requests take no time",
-                where=f"stream {self._flow.name}",
+                where=self._where,
                 hint="give the devices a `latency`, or the arrival a `think` time",
             )
         return (router and router.plan.latency_ns) or _PAUSE_WITHOUT_A_PLAN_NS

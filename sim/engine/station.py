@@ -27,9 +27,13 @@ _AVAILABLE = DeviceStatus.AVAILABLE
 class Station:
     """To the router, this is the device's `DeviceState`."""
 
-    def __init__(self, env: Environment, driver: SimulatedDriver, *, traced: bool) -> None:
+    def __init__(
+        self, env: Environment, driver: SimulatedDriver, where: str, *, traced: bool
+    ) -> None:
         self.env = env
         self.name = driver.name
+        self.where = where
+        """Its place in the scenario's files, for messages."""
         self.driver = driver
         self.hardware = driver.hardware
         self.backlog = Backlog(driver.device.scheduling)
@@ -100,7 +104,7 @@ class Station:
         # Random crashes were allowed by their mean number, which chance may pass.
         if self._outages_seen > 2 * MAX_OUTAGES:
             message = f"has had more outages than the limit of {MAX_OUTAGES:,}"
-            raise BadInput(message, where=f"device {self.name}")
+            raise BadInput(message, where=self.where)
         if kinds := [w.kind for w in begun if w.end_ns > w.start_ns or w.kind in LOSES_MODELS]:
             severest = max(kinds, key=SEVERITY.__getitem__)
             call_after(self.env, 0, FAULT, partial(self._evacuate, severest))
@@ -109,6 +113,10 @@ class Station:
         if (change_ns := min(timeline.next_start_ns, back_ns)) < FOREVER_NS:
             self._watch.set(change_ns - now_ns)
         self.on_change()
+
+    def refuse_endless_hang(self) -> None:
+        if error := self.hardware.endless_hang:
+            raise BadInput(error.message, where=self.where, hint=error.hint)
 
     def view(self, now_ns: int) -> DeviceView:
         wait_ns = 0

@@ -14,7 +14,7 @@ def short(streams, **keys):
 
 
 def two_devices(**keys):
-    return short(stream(devices=["npu", "dsp"], fallback="next"), **keys)
+    return short(stream(devices=["npu", "dsp"], fallback="next"), dsp=device(4, **WATCHED), **keys)
 
 
 def pair_places(exploration):
@@ -93,7 +93,8 @@ def test_a_scenario_that_survives_every_fault_passes_unless_wrong_outputs_are_as
 def test_a_hang_without_a_watchdog_is_a_finding():
     found = explore(two_devices(npu=device(2)), kinds=["hang"], pairs=0)
 
-    assert [problem.kind for f in found.findings for problem in f.problems] == ["stuck"]
+    harm = {f.faults[0]["call"]: f.problems[0].kind for f in found.findings}
+    assert harm == {"prepare": "stuck", "execute": "stuck"}
 
 
 def test_what_is_wrong_without_faults_is_not_blamed_on_them():

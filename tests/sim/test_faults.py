@@ -84,9 +84,20 @@ def test_the_watchdog_ends_a_hang_and_restarts_the_device():
     assert result.devices["npu"]["restarts"] == 1
 
 
-def test_a_hang_without_a_watchdog_is_diagnosed():
-    with pytest.raises(BadInput, match="device npu: the call hangs, and no watchdog"):
-        run(faults=[fault("hang")])
+@pytest.mark.parametrize("call", ["execute", "prepare", "supports"])
+def test_a_hang_without_a_watchdog_is_diagnosed(call):
+    with pytest.raises(BadInput, match=r"devices\.npu: the call hangs, and no watchdog"):
+        run(faults=[fault("hang", call=call)])
+
+
+@pytest.mark.parametrize("kind", ["hang", "error"])
+def test_a_failed_support_query_is_not_silent(kind):
+    npu = device(2, availability={"watchdog": "1 s"})
+
+    result = run(npu=npu, faults=[fault(kind, call="supports")])
+
+    assert result.streams["s"]["device_share"] == {"cpu": 1}
+    assert "npu gets no operation: the support query failed" in result.warnings[0]
 
 
 def test_the_severest_of_overlapping_slowdowns_holds():

@@ -134,7 +134,10 @@ def test_it_lists_the_faults_that_have_not_fired():
 def test_a_failed_support_query_leaves_the_model_to_the_cpu():
     faults = [{"device": "npu", "kind": "error", "call": "supports"}]
 
-    plan = load_platform({"devices": {"npu": {}, "cpu": {}}}, faults=faults).plan(chain_model())
+    runtime = load_platform({"devices": {"npu": {}, "cpu": {}}}, faults=faults)
+
+    with pytest.warns(UserWarning, match="npu gets no operation"):
+        plan = runtime.plan(chain_model())
 
     assert [step.device for step in plan.steps] == ["cpu"]
     assert "supports failed" in plan.refusals["npu"][0]

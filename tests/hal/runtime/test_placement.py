@@ -74,6 +74,7 @@ def test_the_type_of_input_0_decides_and_an_undeclared_type_costs_the_most():
         (lambda model: [True] * 3, "returned True"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:npu gets no operation")
 def test_a_bad_support_answer_means_supports_nothing(answer, reason):
     result = Runtime([Scripted("npu", supported_operations=answer), cpu()]).plan(chain())
     assert placed(result) == [("cpu", WHOLE)]
