@@ -81,9 +81,15 @@ class Device:
         """A driver that gives no proper answer has declared nothing, and so costs the most."""
         try:
             answer = reconnecting(self.driver.capabilities)
-        except HalError:
-            return Capabilities()
-        return answer if isinstance(answer, Capabilities) else Capabilities()
+        except HalError as error:
+            problem = f"failed: {error}"
+        else:
+            if isinstance(answer, Capabilities):
+                return answer
+            problem = f"returned {type(answer).__name__}, not a Capabilities"
+        message = f"{self.name} counts as slower than the CPU, as `capabilities` {problem}"
+        warnings.warn(message, HalWarning, stacklevel=2)
+        return Capabilities()
 
     def support(self, model: Model) -> list[Support]:
         """The answer for each operation. The driver is not shown those that are too new for it."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from hal.enums import DeviceStatus
 from hal.errors import BadInput, DeviceUnavailable
 from hal.names import suggest
+from hal.plugins import names_class
 from hal.runtime.device import Device, describe_status
 from hal.runtime.options import CPU, FallbackMode, Options
 from hal.runtime.runtime_names import RUNTIMES, runtime_named, runtime_of
@@ -46,7 +47,10 @@ def find_device(devices: Collection[str], name: str) -> str:
     for known in devices:
         if known.casefold() == name.casefold():
             return known
-    raise BadInput(f"unknown device `{name}`", hint=suggest(name, devices))
+    hint = suggest(name, devices)
+    if names_class(name):
+        hint = f'put it in a platform file: `devices: {{NAME: {{compute: {{driver: "{name}"}}}}}}`'
+    raise BadInput(f"unknown device `{name}`", hint=hint)
 
 
 def _parse_custom(text: str) -> tuple[str, bool]:

@@ -173,3 +173,11 @@ def test_verification_does_not_take_a_fallback_for_a_wrong_output():
 def test_a_fault_that_never_fires_is_a_warning(late):
     with pytest.warns(HalWarning, match=f"never fired: {late['kind']} on npu"):
         simulate(scenario(faults=[late]))
+
+
+def test_verifying_a_users_driver_says_what_it_does_not_check():
+    own = device(2, compute={"driver": "drivers:CpuDriver"})
+
+    (warning,) = run(stream(verify="100%"), npu=own).warnings
+
+    assert "device npu only with itself" in warning

@@ -81,6 +81,13 @@ def test_a_bad_support_answer_means_supports_nothing(answer, reason):
     assert reason in result.refusals["npu"][0]
 
 
+@pytest.mark.parametrize("answer", [dict, lambda: 1 / 0], ids=["dict", "raises"])
+def test_bad_capabilities_lose_to_the_cpu_with_a_warning(answer):
+    with pytest.warns(UserWarning, match="npu counts as slower than the CPU"):
+        result = Runtime([Scripted("npu", capabilities=answer), cpu()]).plan(chain())
+    assert placed(result) == [("cpu", WHOLE)]
+
+
 def test_operations_newer_than_the_driver_are_withheld():
     b = ModelBuilder()
     model = b.build(b.hard_swish(b.relu(b.input((4,)))))
