@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hal.enums import ExecutionPreference, Priority
-from hal.errors import HalError
+from hal.enums import DeviceStatus, ExecutionPreference, Priority
+from hal.errors import DeviceUnavailable, HalError
 from hal.model import Model
 from hal.names import canonical, parse_enum
 from hal.operand import Operand
 from hal.runtime.compilation import Compilation
+from hal.runtime.device import describe_status
 from hal.runtime.failures import Fallback
 from hal.runtime.options import FallbackMode, Options, Recovery, require_one_device
 from hal.runtime.planner import Planner
@@ -44,6 +45,8 @@ class ObservedCompilation:
         with session.working():
             planner = Planner(model, devices_of(runtime), options, predicts=False)
             self._compilation = Compilation(planner, runtime.clock)
+        if options.fallback is FallbackMode.NONE:
+            _require_available(planner)
         self.model = model
         self.options = options
         self._session = session
@@ -130,6 +133,13 @@ class Burst:
     def __init__(self, compilation: CompilationBuilder) -> None:
         self.compilation = compilation.finished
         self.in_use = threading.Lock()
+
+
+def _require_available(planner: Planner) -> None:
+    """The runtime would prepare when the device is back. Android fails the compilation."""
+    for step in planner.plan.steps:
+        if (status := planner.platform[step.device].status) is not DeviceStatus.AVAILABLE:
+            raise DeviceUnavailable(f"the device is {describe_status(status)}", where=step.device)
 
 
 def _renumbered(pins: Mapping[str, str], model: Model) -> dict[str, str]:

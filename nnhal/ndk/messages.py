@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 
 from drivers.loading import ALLOW_CODE_HINT
+from hal.enums import ResultCode
 from hal.errors import BadInput, HalError
 from hal.runtime.execution import TIMING_HINT
 from hal.runtime.lifecycle import REUSE_HINT
@@ -33,4 +34,6 @@ def report(text: object) -> None:
 
 def report_error(place: str, error: HalError) -> None:
     hint = _HINTS_FOR_C.get(error.hint, error.hint)
+    if hint is None and error.code is ResultCode.UNAVAILABLE_DEVICE:
+        hint = "sleeping does not move virtual time; Device_wait and NNHAL_advanceClock do"
     report(f"{place}: {error.code.name}: {error}" + (f" (hint: {hint})" if hint else ""))

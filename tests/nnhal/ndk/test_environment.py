@@ -120,6 +120,18 @@ def test_a_program_can_move_the_clock_into_an_outage_and_wait_it_out(nn, platfor
     assert nn.code("advanceClock", 2**64 - 1) == ResultCode.BAD_DATA
 
 
+def test_compiling_for_a_listed_device_fails_until_it_is_back(nn, platform, capsys):
+    platform({"kind": "crash", "duration": "1 s"})
+    model = unary_model(nn, OperationType.NEG, 2)
+
+    refused = nn.code("Compilation_finish", nn.compilation(model, "npu"))
+    nn.Device_wait(nn.devices()["npu"])
+
+    assert refused == ResultCode.UNAVAILABLE_DEVICE
+    assert "Device_wait" in capsys.readouterr().err
+    assert compute_code(nn, nn.compile(model, "npu")) == ResultCode.NO_ERROR
+
+
 def test_the_trace_has_failures_and_ends_at_its_limit(nn, platform, tmp_path, monkeypatch, capsys):
     platform({"kind": "error", "nth": 1})
     monkeypatch.setenv("NNHAL_TRACE", str(tmp_path / "trace.json"))
