@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -24,7 +25,7 @@ _MAX_REPEAT = 1_000_000
 class _Executions(NamedTuple):
     last: Result
     fallbacks: list[Fallback]
-    total: int
+    latencies_ms: list[float | None]
     fell_back: int
 
 
@@ -170,30 +171,35 @@ def _gathered(
     add_to_trace: Callable[[Result], None],
 ) -> _Executions:
     fallbacks = list(at_compilation)
-    total = fell_back = 0
+    latencies_ms, fell_back = [], 0
     for result in results:
         add_to_trace(result)
         # Every result repeats the fallbacks at compilation, which happened only once.
         fallbacks += result.fallbacks[len(at_compilation) :]
         fell_back += bool(result.fallbacks)
-        total += 1
-    return _Executions(result, fallbacks, total, fell_back)
+        latencies_ms.append(result.latency_ms)
+    return _Executions(result, fallbacks, latencies_ms, fell_back)
 
 
 def _report(executions: _Executions, *, profile: bool, as_json: bool) -> None:
     from nnhal.step_tables import print_profile, print_result
 
-    result, fallbacks, total, fell_back = executions
+    result, fallbacks, latencies_ms, fell_back = executions
+    known_ms = [latency_ms for latency_ms in latencies_ms if latency_ms is not None]
+    are_all_known = len(known_ms) == len(latencies_ms)
+    mean_ms, max_ms = (statistics.fmean(known_ms), max(known_ms)) if are_all_known else (None, None)
     if as_json:
         document = result.to_json()
         document["fallbacks"] = [event.to_json() for event in fallbacks]
-        document["fell_back"] = fell_back
+        document |= {"fell_back": fell_back, "mean_latency_ms": mean_ms, "max_latency_ms": max_ms}
         if profile:
             document["profile"] = [event.to_json() for event in result.profile]
         print_json(document)
         return
-    if total > 1:
-        print_line(f"{total} executions, of which {fell_back} fell back. The last:\n")
+    if len(latencies_ms) > 1:
+        times = f" Mean {mean_ms:.3f} ms, worst {max_ms:.3f} ms." if are_all_known else ""
+        print_line(f"{len(latencies_ms)} executions, of which {fell_back} fell back.{times}")
+        print_line("The last:\n")
     print_result(result, fallbacks)
     if profile:
         print_line()

@@ -98,6 +98,18 @@ def test_an_interval_lets_a_restart_pass_between_executions(cli, folder):
     assert (steps(outcome)[0][0], outcome.json["fell_back"]) == ("dsp", 2)
 
 
+def test_repeats_report_their_mean_and_worst_latency(cli, folder):
+    fault = "faults: [{device: cpu, kind: slowdown, factor: 5, nth: 2}]"
+    (folder / "two.yaml").write_text(TWO_DEVICES + fault)
+
+    run = ("run", "chain.json", "--platform", "two.yaml", "--devices", "cpu", "--json")
+    document = cli(*run, "--repeat", 4).json
+
+    usual_ms = document["latency_ms"]
+    assert usual_ms > 0
+    assert (document["mean_latency_ms"], document["max_latency_ms"]) == (2 * usual_ms, 5 * usual_ms)
+
+
 def test_the_seed_also_decides_random_faults(cli, folder):
     fault = "faults: [{device: dsp, kind: error, probability: 50%}]"
     (folder / "two.yaml").write_text(TWO_DEVICES + fault)
