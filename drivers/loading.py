@@ -106,8 +106,9 @@ def load_platform(
 
 def warn_of_unfired_faults(runtime: SimulatedRuntime) -> None:
     """Warn of each scripted fault that has had no effect, as the test then proves less."""
-    for fault in runtime.unfired_faults():
-        warnings.warn(f"a fault never fired: {fault}", HalWarning, stacklevel=2)
+    for driver in runtime.devices.values():
+        for message in driver.complaints():
+            warnings.warn(message, HalWarning, stacklevel=2)
 
 
 def read_device(source: Source) -> Device:

@@ -101,8 +101,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
         from drivers.simulated.driver import SimulatedDriver
 
         simulated = [driver for driver in drivers if isinstance(driver, SimulatedDriver)]
-        if faults := [fault for driver in simulated for fault in driver.unfired_faults()]:
-            lines = [f"a fault never fired: {fault}" for fault in faults]
+        if lines := [line for driver in simulated for line in driver.complaints()]:
             hint = "hint: run the device during the fault; `runtime.clock.advance` moves the time"
             pytest.fail("\n".join([*lines, "", hint]), pytrace=False)
     return result

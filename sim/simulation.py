@@ -128,5 +128,4 @@ def _warnings(run: Run) -> Iterator[str]:
                 f"`verify` compares the driver of device {name} only with itself; "
                 "`nnhal compare` checks it against the reference driver"
             )
-        for fault in station.hardware.timeline.unfired(run.end_ns - 1):
-            yield f"a fault never fired: {fault}"
+        yield from station.hardware.timeline.complaints(run.end_ns - 1)

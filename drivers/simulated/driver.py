@@ -78,6 +78,7 @@ class SimulatedDriver(Driver):
 
     def status(self) -> DeviceStatus:
         with self._lock:
+            self.hardware.timeline.is_wanted = True
             status = self.hardware.timeline.status(self.clock.now_ns)
         return self.compute.status() if status is DeviceStatus.AVAILABLE else status
 
@@ -136,6 +137,11 @@ class SimulatedDriver(Driver):
         """The scripted faults that have had no effect so far, other than those left to chance."""
         with self._lock:
             return self.hardware.timeline.unfired(self.clock.now_ns)
+
+    def complaints(self) -> list[str]:
+        """Internal: a message for each unfired fault."""
+        with self._lock:
+            return self.hardware.timeline.complaints(self.clock.now_ns)
 
     def __repr__(self) -> str:
         return f"<SimulatedDriver {self.name!r}>"

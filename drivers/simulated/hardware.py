@@ -75,6 +75,7 @@ class Hardware:
     def prepare(
         self, program: Program, compile_ns: float, now_ns: int, key: int, *, cached: bool
     ) -> Outcome:
+        self.timeline.is_wanted = True
         if kind := self.timeline.outage(now_ns):
             return Outcome(0, outage_error(kind))
         outcome = Outcome(round(compile_ns * (self.device.cached_compile if cached else 1)))

@@ -107,6 +107,8 @@ class FaultTimeline:
         self.next_start_ns = FOREVER_NS
         """When the next outage starts."""
         self.down_until_ns = 0
+        self.is_wanted = False
+        """Whether anyone has given the device work, or asked whether it could take some."""
         self._restart_ns = availability.restart
         self._restarts = 0
         self._outage: FaultKind | None = None
@@ -169,11 +171,25 @@ class FaultTimeline:
     def unfired(self, now_ns: int) -> list[Fault]:
         """The faults that have had no effect so far. One left to chance need not have any."""
         self.outage(now_ns)
-        return [s.fault for s in self.scripts if not s.fired and s.fault.probability is None]
+        return [
+            script.fault
+            for script in self.scripts
+            if script.fault.probability is None and not self._has_had_effect(script)
+        ]
+
+    def complaints(self, now_ns: int) -> list[str]:
+        """A message for each unfired fault."""
+        cause = "" if self.is_wanted else "; no work was placed on the device"
+        return [f"a fault never fired: {fault}{cause}" for fault in self.unfired(now_ns)]
 
     def windows(self) -> list[Window]:
         """When each fault was at work, so far."""
         return sorted([*self.history, *(w for script in self.scripts for w in script.struck())])
+
+    def _has_had_effect(self, script: Script) -> bool:
+        """An outage of a device that nobody wants proves nothing. Its absence is another phone."""
+        counts_unmet = strikes_calls(script.fault) or script.fault.kind is FaultKind.ABSENT
+        return script.fired > 0 and (self.is_wanted or counts_unmet)
 
     def _expect(self, windows: Iterator[Window], script: Script | None) -> None:
         if window := next(windows, None):

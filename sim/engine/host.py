@@ -79,7 +79,9 @@ class VirtualHost:
         return router
 
     def device_state(self, device: str) -> Station:
-        return self._stations[device]
+        station = self._stations[device]
+        station.hardware.timeline.is_wanted = True
+        return station
 
     def prepare(self, step: Step) -> Callable[[], bool]:
         """This runs beside the device's work, and takes none of its cores."""
@@ -105,7 +107,7 @@ class VirtualHost:
         estimate = station.driver.estimate(step.work) or Estimate()
         if max(estimate.latency_ns, estimate.compile_ns) > DURATION.largest:
             hint = "check the units in its `latency`"
-            raise BadInput("a step would take over a year", where=station.where, hint=hint)
+            raise BadInput(f"a step on {step.device} would take over a year", hint=hint)
         program = self._programs.setdefault(
             (step.device, step.operations),
             station.hardware.program(self._study.models[self._name].sha256, step.work),

@@ -64,6 +64,12 @@ APPLICATION_TESTS = """
     def test_unfired(nnhal_platform):
         assert run(nnhal_platform(faults=[CRASH])).outputs
 
+    def test_crash_of_an_unused_device(nnhal_platform):
+        assert run(nnhal_platform(faults=[{"device": "dsp", "kind": "crash"}])).outputs
+
+    def test_absence_of_an_unused_device(nnhal_platform):
+        assert run(nnhal_platform(faults=[{"device": "dsp", "kind": "absent"}])).outputs
+
     def test_unfired_on_a_driver(nnhal_driver):
         gpu = nnhal_driver("gpu", faults=[{"kind": "error", "nth": 2}])
         assert run(hal.Runtime([gpu, drivers.CpuDriver()])).outputs
@@ -150,6 +156,11 @@ def test_a_fault_that_never_fires_fails_the_test(application):
     assert application["test_fired"] == "passed"
     assert application["test_unfired"].startswith("failure: a fault never fired: crash on gpu")
     assert application["test_unfired_on_a_driver"].startswith("failure: a fault never fired: error")
+
+
+def test_an_outage_that_no_work_could_meet_fails_the_test(application):
+    assert "no work was placed on the device" in application["test_crash_of_an_unused_device"]
+    assert application["test_absence_of_an_unused_device"] == "passed"
 
 
 def test_a_tests_own_failure_is_not_hidden(application):

@@ -180,7 +180,7 @@ def test_a_mistake_gets_its_line_and_a_hint(simulate, old, new, error, hint):
         ("faults.3.at=1s", "--set: `3` is no position in a list of 1"),
         ("streams={}", "--set: streams: there is no stream"),
         ("streams.camera.pins={RELU: xpu}", "--set: streams.camera.pins: RELU=xpu: unknown device"),
-        ("devices.npu.latency.rates=1e-9OPS", "device npu: a step would take over a year"),
+        ("devices.npu.latency.rates=1e-9OPS", "a step on npu would take over a year"),
         ("duration=-1s", "--set: duration: a duration cannot be negative"),
     ],
 )

@@ -181,3 +181,8 @@ def test_verifying_a_users_driver_says_what_it_does_not_check():
     (warning,) = run(stream(verify="100%"), npu=own).warnings
 
     assert "device npu only with itself" in warning
+
+
+def test_an_outage_of_a_device_that_no_stream_wants_is_a_warning():
+    (warning,) = run(faults=[fault("crash", "dsp", at="100 ms")]).warnings
+    assert warning.endswith("crash on dsp (at: 100 ms); no work was placed on the device")
