@@ -1,5 +1,6 @@
 """The `nnhal` command. Nothing heavy is imported until a command needs it."""
 
+import io
 import sys
 import warnings
 from collections.abc import Callable
@@ -71,6 +72,9 @@ def main(arguments: list[str] | None = None) -> None:
     if message := hidden_package_message():
         print(f"error: {message}", file=sys.stderr)
         sys.exit(_BAD_INPUT)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As on stderr, a name that the terminal's encoding lacks is spelt out.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:] if arguments is None else arguments
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print_warning(str(message))

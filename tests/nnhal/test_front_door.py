@@ -42,6 +42,14 @@ def test_files_are_written_even_if_nobody_reads_the_output(tmp_path):
     assert len((tmp_path / "rows.csv").read_text().splitlines()) == 1 + 300
 
 
+def test_a_name_that_the_terminal_cannot_show_is_spelt_out(tmp_path, monkeypatch):
+    (tmp_path / "board.yaml").write_text("devices: {Möwe: {}}", "utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    outcome = python("-m", "nnhal", "devices", "--platform", "board.yaml", folder=tmp_path)
+    assert (outcome.returncode, outcome.stderr) == (0, "")
+    assert r"M\xf6we" in outcome.stdout
+
+
 def test_the_wheel_lists_every_package():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     found = {
