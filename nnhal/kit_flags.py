@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,7 +45,7 @@ SeedFlag = Annotated[int, typer.Option(min=0, help="The seed of the generated da
 TypeFlag = Annotated[
     list[str] | None,
     typer.Option(
-        "--type", metavar="TYPE", help="Only this type: float32, relaxed, quant8_asymm_signed..."
+        "--type", metavar="TYPE", help="Only this type: float32, relaxed, int8, quant8_asymm..."
     ),
 ]
 ExactFlag = Annotated[
@@ -88,7 +88,7 @@ class DriverFlags:
         from hal.files import errors_inside
 
         with errors_inside("--timeout"):
-            timeout_s = DURATION.parse(self.timeout) / 1e9
+            timeout_s = replace(DURATION, example=DEFAULT_TIMEOUT).parse(self.timeout) / 1e9
             if not timeout_s:
                 raise BadInput("must be more than zero")
         return driver_under_test(

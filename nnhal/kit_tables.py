@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from drivers.kit import CheckResult, Comparison, Conformance, Fuzzing, Outcome, Part, Verdict
+from drivers.kit.comparison import leaning_layers
 from drivers.kit.conformance import SUPPORTS_NOTHING
 from drivers.kit.reports import Rerun, explanation, matrix
 from hal.operand import format_shape
@@ -128,9 +129,14 @@ def _cell(verdicts: Counter[Verdict] | None) -> str:
 
 
 def print_comparison(comparison: Comparison, saved: Saved) -> None:
-    model = comparison.model
+    model, leaning = comparison.model, leaning_layers(comparison)
     rows = [
-        [op.index, op.type.name, format_shape(op.output.shape), *_error_cells(part)]
+        [
+            op.index,
+            op.type.name,
+            format_shape(op.output.shape),
+            *_error_cells(part, leans=part in leaning),
+        ]
         for op, part in zip(model.operations, comparison.layers, strict=True)
     ]
     print_table(
@@ -155,12 +161,13 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
         _print_failure(comparison.first_failure.outcome, saved)
 
 
-def _error_cells(part: Part) -> list[str]:
+def _error_cells(part: Part, *, leans: bool = False) -> list[str]:
     outcome = part.outcome
     if outcome.verdict is Verdict.UNSUPPORTED:
         return ["", "", "", "unsupported"]
     figures = [f"{part.max_error:.3g}", f"{part.mean_error:.2g}", f"{part.atol:.3g}"]
-    return [*(figures if part.elements else ["", "", ""]), "FAILED" if part.failed else "ok"]
+    passed = "ok, but leans" if leans else "ok"
+    return [*(figures if part.elements else ["", "", ""]), "FAILED" if part.failed else passed]
 
 
 def _print_agreement(comparison: Comparison) -> None:

@@ -15,6 +15,13 @@ Names = str | Sequence[str]
 Progress = Callable[[int, int], None]
 """Told how much is done, and how much there is in all."""
 
+# Converters name the quantised types by how they are stored.
+_QUANTIZED_LABELS = {
+    "int8": "quant8_asymm_signed",
+    "uint8": "quant8_asymm",
+    "int16": "quant16_symm",
+}
+
 
 def as_list(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
@@ -34,9 +41,13 @@ def arithmetic_mode(exact: Arithmetic | str | None) -> Arithmetic | None:
 
 def type_labels(types: Names, known: Collection[str]) -> set[str]:
     """The labels of the types that a user named, each of which must be among `known`."""
-    labels = {name.strip().lower().removeprefix("tensor_") for name in as_list(types)}
-    if unknown := sorted(labels - set(known)):
-        # The nearest spelling would mislead: that of `uint8` is `int32`.
-        hint = f"choose from {', '.join(sorted(known))}" if known else None
-        raise BadInput(f"none of the chosen cases has the type `{unknown[0]}`", hint=hint)
+    labels: set[str] = set()
+    for name in as_list(types):
+        label = name.strip().lower().removeprefix("tensor_")
+        meant = {label, _QUANTIZED_LABELS.get(label, label)}.intersection(known)
+        if not meant:
+            # The nearest spelling would mislead: that of `uint32` is `int32`.
+            hint = f"choose from {', '.join(sorted(known))}" if known else None
+            raise BadInput(f"none of the chosen cases has the type `{label}`", hint=hint)
+        labels |= meant
     return labels

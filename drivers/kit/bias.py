@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,12 +13,13 @@ from drivers.kit.generation.real_numbers import real_results, stored_values
 from drivers.kit.running import Fault, NotApplicable, call_beside, judge, outputs_for
 from hal.driver import Driver
 from hal.enums import Arithmetic
-from hal.operand import Array
+from hal.operand import Array, Operand
 
 MAX_BIAS = 0.25
 """In steps. Truncation makes a half, and another rule for ties at most about an eighth."""
 
 _MAX_BIAS_OF_ONE_CASE = 0.3
+_MAX_BIAS_OF_ONE_SIDE = 0.35
 _MIN_ELEMENTS = 20
 _MIN_ELEMENTS_OF_ONE_CASE = 100
 _MAX_WEIGHT = 200
@@ -26,6 +27,15 @@ _MAX_WEIGHT = 200
 
 Results = Sequence[Array]
 Answers = Sequence[Array | None]
+Side = Callable[[Array, Operand], Array]
+"""Picks some of an output's elements by their stored values."""
+
+# Rounding often goes wrong for one sign only: that of the sum, with or without the zero point.
+_SIDES: dict[str, Side] = {
+    "results that are stored as negative numbers": lambda stored, operand: stored < 0,
+    "results below the zero point": lambda stored, operand: stored < operand.zero_point,
+    "results above the zero point": lambda stored, operand: stored > operand.zero_point,
+}
 
 
 class _Lean(NamedTuple):
@@ -34,6 +44,10 @@ class _Lean(NamedTuple):
     upward: float
     outward: float
     elements: int
+
+    @property
+    def amount(self) -> float:
+        return max(abs(self.upward), abs(self.outward))
 
 
 def try_bias(cases: Sequence[Case], driver: Driver) -> None:
@@ -53,14 +67,29 @@ def try_bias(cases: Sequence[Case], driver: Driver) -> None:
         is_enough = lean.elements >= _MIN_ELEMENTS_OF_ONE_CASE
         if is_enough and _is_biased([case], [results], _MAX_BIAS_OF_ONE_CASE):
             raise Fault(f"{case.name}: {_complaint(lean)}")
+    for name, side in _SIDES.items():
+        lean = _lean(cases, outputs, side=side)
+        is_enough = lean.elements >= _MIN_ELEMENTS_OF_ONE_CASE
+        if is_enough and _is_biased(cases, outputs, _MAX_BIAS_OF_ONE_SIDE, side):
+            raise Fault(
+                f"every element is in tolerance, but on average the {name} are {_describe(lean)}"
+                f"\nthe limit is {_MAX_BIAS_OF_ONE_SIDE}; rounding that is only right for one sign,"
+                " such as C's (sum + n / 2) / n, does this"
+            )
 
 
-def _is_biased(cases: Sequence[Case], outputs: Sequence[Results], limit: float) -> bool:
+def is_lean(mean_error: float, elements: int, limit: float = MAX_BIAS) -> bool:
+    """Whether a mean error, in steps, is over the limit by more than a small sample's chance."""
+    return bool(abs(mean_error) > limit + 0.5 / np.sqrt(elements or 1))
+
+
+def _is_biased(
+    cases: Sequence[Case], outputs: Sequence[Results], limit: float, side: Side | None = None
+) -> bool:
     """Whether the outputs lean away from every answer that counts as right."""
     for references in _accepted_answers(cases, outputs):
-        lean = _lean(cases, outputs, references)
-        # A small sample leans by chance.
-        if max(abs(lean.upward), abs(lean.outward)) <= limit + 0.5 / np.sqrt(lean.elements or 1):
+        lean = _lean(cases, outputs, references, side)
+        if not is_lean(lean.amount, lean.elements, limit):
             return False
     return True
 
@@ -98,7 +127,10 @@ def _exact(case: Case, results: Results) -> Answers:
 
 
 def _lean(
-    cases: Sequence[Case], outputs: Sequence[Results], references: Sequence[Answers] = ()
+    cases: Sequence[Case],
+    outputs: Sequence[Results],
+    references: Sequence[Answers] = (),
+    side: Side | None = None,
 ) -> _Lean:
     references = references or [_expected(case) for case in cases]
     upward, outward, weights = [], [], []
@@ -108,6 +140,8 @@ def _lean(
                 continue
             # Clamped elements are not rounded, and would water the figure down.
             free = (expected > expected.min()) & (expected < expected.max())
+            if side:
+                free &= side(expected, operand)
             if free.any():
                 steps = expected[free].astype(np.int64)
                 errors = actual[free] - steps
@@ -120,13 +154,18 @@ def _lean(
     return _Lean(float(means[0]), float(means[1]), sum(weights))
 
 
-def _complaint(lean: _Lean) -> str:
+def _describe(lean: _Lean) -> str:
     if abs(lean.upward) >= abs(lean.outward):
-        amount, direction = abs(lean.upward), "high" if lean.upward > 0 else "low"
+        direction = "high" if lean.upward > 0 else "low"
     else:
-        amount, direction = abs(lean.outward), f"{'far from' if lean.outward > 0 else 'near'} zero"
-    cause = "a zero point that is off by one" if amount > 0.75 else "truncating instead of rounding"
+        direction = "far from zero" if lean.outward > 0 else "near zero"
+    return f"{lean.amount:.2f} steps too {direction}"
+
+
+def _complaint(lean: _Lean) -> str:
+    is_whole_step = lean.amount > 0.75
+    cause = "a zero point that is off by one" if is_whole_step else "truncating instead of rounding"
     return (
-        f"every element is in tolerance, but on average they are {amount:.2f} steps too {direction}"
+        f"every element is in tolerance, but on average they are {_describe(lean)}"
         f"\nthe limit is {MAX_BIAS}; {cause} does this"
     )

@@ -35,7 +35,7 @@ class Check:
     """False for an invalid model, which validation refuses before any driver sees it."""
 
     def run(self, driver: Driver) -> Outcome:
-        """Whatever the driver does, short of ending this process, is told in the outcome."""
+        """Whatever the driver does is told in the outcome, but for `BoolSupport`."""
         outcome = self.trial(driver)
         if outcome.verdict is Verdict.FAILED and self.operation and not outcome.blamed:
             return replace(outcome, blamed=tuple(self.operation.split("+")))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from drivers.kit.agreement import Agreement, OutputAgreement, Share
 from drivers.kit.arguments import Progress, arithmetic_mode, require_driver
+from drivers.kit.bias import is_lean
 from drivers.kit.blame import operation_names
 from drivers.kit.cases import ORACLE, Case, exact_case
 from drivers.kit.executions import Inputs, executions_of
@@ -28,7 +30,7 @@ from drivers.kit.tolerances import absolute_error
 from drivers.kit.traces import Tensors, Trace
 from hal.driver import Driver, PreparedModel, Support, Supported, Unsupported
 from hal.enums import Arithmetic
-from hal.errors import BadInput, DeviceError
+from hal.errors import BadInput, DeviceError, HalWarning
 from hal.files import StrPath
 from hal.graph import Operation
 from hal.model import Model
@@ -90,6 +92,10 @@ class Comparison:
     def ok(self) -> bool:
         """Whether the driver passes."""
         return not self.problems
+
+    def __bool__(self) -> bool:
+        """The same as `ok`, so that the result itself can be asserted."""
+        return self.ok
 
     @property
     def problems(self) -> list[str]:
@@ -162,7 +168,8 @@ def compare(
     for sized, batch in _batches(model, executions_of(model, inputs, samples, seed)):
         traces = [Trace(sized, values, real_data=True) for values in batch]
         steps, reasons = _partition(sized, driver)
-        comparison = comparison or _blank_comparison(model, sized, steps, reasons)
+        if comparison is None:
+            comparison = _blank_comparison(model, sized, steps, reasons)
         parts = [*comparison.taken, *comparison.pairs, *comparison.partitions]
         for done, part in enumerate(parts, 1):
             is_explained = any(comparison.layers[index].failed for index in part.operations)
@@ -177,7 +184,31 @@ def compare(
         comparison.executions += len(batch)
     if comparison is None:
         raise BadInput("there are no inputs to compare on")
+    _warn_of_leans(comparison)
     return comparison
+
+
+def leaning_layers(comparison: Comparison) -> list[Part]:
+    """The quantised layers that are in tolerance, but whose errors are mostly of one sign."""
+    return [
+        part
+        for op, part in zip(comparison.model.operations, comparison.layers, strict=True)
+        if op.output.is_quantized and not part.failed and is_lean(part.mean_error, part.elements)
+    ]
+
+
+def _warn_of_leans(comparison: Comparison) -> None:
+    """No failure, as one model's data can make a fair rule for ties lean too."""
+    if leaning := leaning_layers(comparison):
+        worst = max(leaning, key=lambda part: abs(part.mean_error))
+        op = comparison.model.operations[worst.operations[0]]
+        direction = "high" if worst.mean_error > 0 else "low"
+        among = f", the most of {len(leaning)} layers that lean" if len(leaning) > 1 else ""
+        message = (
+            f"{op!r} is in tolerance, but on average {abs(worst.mean_error):.2f} steps too "
+            f"{direction}{among}; check its rounding with `nnhal conform --only {op.type.name}`"
+        )
+        warnings.warn(message, HalWarning, stacklevel=3)
 
 
 def _batches(model: Model, executions: Iterable[Inputs]) -> Iterator[tuple[Model, list[Inputs]]]:

@@ -14,6 +14,7 @@ from drivers.kit.arguments import Names, Progress, arithmetic_mode, require_driv
 from drivers.kit.checks import Check, file_checks, pattern_hint, select
 from drivers.kit.known_failures import KnownFailures, read_known_failures
 from drivers.kit.outcomes import Outcome, Verdict
+from drivers.kit.running import BoolSupport
 from drivers.kit.suite import generated_checks
 from hal.driver import Driver
 from hal.enums import Arithmetic
@@ -58,6 +59,10 @@ class Conformance:
     def ok(self) -> bool:
         """Whether the driver passes."""
         return not self.problems
+
+    def __bool__(self) -> bool:
+        """The same as `ok`, so that the result itself can be asserted."""
+        return self.ok
 
     @property
     def problems(self) -> list[str]:
@@ -147,6 +152,7 @@ class ConformanceRun:
         self._unfiltered = checks
         self._results: dict[Check, CheckResult] = {}
         self._restarts: Counter[str] = Counter()
+        self._answers_with_bools = False
         for pattern in self.known_failures:
             if not any(check.matches(pattern) for check in checks):
                 hint = pattern_hint(pattern, checks)
@@ -198,7 +204,11 @@ class ConformanceRun:
         return any(self.result(check).outcome.verdict is verdict for check in checks)
 
     def _outcome(self, check: Check) -> Outcome:
-        outcome = check.run(self._driver)
+        try:
+            outcome = check.run(self._driver)
+        except BoolSupport as error:
+            self._answers_with_bools = True
+            return Outcome(Verdict.FAILED, str(error))
         if outcome.verdict is not Verdict.FAILED:
             return outcome
         for pattern, reason in self.known_failures.items():
@@ -210,6 +220,8 @@ class ConformanceRun:
         return outcome
 
     def _not_worth_running(self, check: Check) -> Outcome | None:
+        if self._answers_with_bools:
+            return Outcome(Verdict.NOT_RUN, "`supports` returns a bool")
         for operation in filter(None, [check.operation, *check.operation.split("+")]):
             if self._restarts[operation] >= _MAX_RESTARTS_FOR_AN_OPERATION:
                 return Outcome(Verdict.NOT_RUN, f"{operation} keeps crashing or hanging the driver")

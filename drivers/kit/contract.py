@@ -34,9 +34,11 @@ from hal.builder import ModelBuilder
 from hal.driver import (
     Capabilities,
     Driver,
+    Estimate,
     ExecuteOptions,
     PreparedModel,
     PrepareOptions,
+    Work,
 )
 from hal.enums import (
     DeviceStatus,
@@ -122,6 +124,10 @@ def _claimed_with_unknown_shapes(cases: Sequence[Case], driver: Driver) -> list[
 
 def try_short_buffers(cases: Sequence[Case], driver: Driver) -> None:
     """Through the runtime, too small a buffer is reported with the shape that is needed."""
+    try:
+        try_estimate(cases, driver)
+    except Fault:
+        raise NotApplicable("the runtime needs `estimate`, which fails its own check") from None
     for case, *_ in _claimed_with_unknown_shapes(cases, driver):
         room = [0] * len(case.outputs)
         # The runtime's doubts about latencies have no bearing here.
@@ -169,6 +175,17 @@ def try_capabilities(cases: Sequence[Case], driver: Driver) -> None:
     for name, figures in declared.items():
         if not all(figure > 0 for figure in figures):
             raise Fault(f"the capabilities for {name} are {tuple(figures)}; both must be positive")
+
+
+def try_estimate(cases: Sequence[Case], driver: Driver) -> None:
+    """The runtime asks about whole models, also of unknown sizes, and about no work at all."""
+    unsized = [sized[0] for sized in map(with_unknown_shapes, cases) if sized]
+    claimed = [case for case in [*cases, *unsized] if not any(refusals(case.model, driver))]
+    for work in [*(Work.of(case.model) for case in claimed), Work()]:
+        with calling("`estimate`" if work.operations else "given no operations, `estimate`"):
+            estimate = driver.estimate(work)
+        if not isinstance(estimate, Estimate | None):
+            raise Fault(f"`estimate` returned {type(estimate).__name__}, not an Estimate or None")
 
 
 def try_support(cases: Sequence[Case], driver: Driver) -> None:

@@ -60,6 +60,10 @@ class Fuzzing:
         """Whether the driver passes."""
         return not self.problems
 
+    def __bool__(self) -> bool:
+        """The same as `ok`, so that the result itself can be asserted."""
+        return self.ok
+
     @property
     def problems(self) -> list[str]:
         """Why the driver does not pass; none if it does."""

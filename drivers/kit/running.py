@@ -15,7 +15,7 @@ from drivers.kit.outcomes import PASSED, Outcome, Verdict, not_applicable, unsup
 from drivers.kit.tolerances import describe_mismatch
 from drivers.kit.traces import Trace
 from hal.driver import Driver, ExecuteOptions, PreparedModel, PrepareOptions, Supported, Unsupported
-from hal.errors import DeadObject, HalError, Hung
+from hal.errors import DeadObject, DeviceError, HalError, Hung
 from hal.model import Model
 from hal.operand import Array, Operand, format_shape
 from hal.plugins import describe_exception
@@ -35,6 +35,10 @@ class Fault(Exception):
 
 class Raised(Fault):
     """The driver raised an exception, which is this one's cause."""
+
+
+class BoolSupport(DeviceError):
+    """`supports` answers with a bool. It will do so for every case, so this ends the run."""
 
 
 class Declined(Exception):
@@ -67,11 +71,22 @@ def outcome_of(trial: Callable[[], Outcome | None]) -> Outcome:
 
 def run_trial(driver: Driver, trial: Trial, *arguments: Any) -> Outcome:
     """The outcome of `trial(*arguments, driver)`, which passes by returning."""
-    return outcome_of(lambda: call_beside(driver, _outcome_here, trial, arguments))
+
+    def answer() -> Outcome:
+        reply = call_beside(driver, _outcome_here, trial, arguments)
+        if isinstance(reply, BoolSupport):
+            raise reply
+        return reply
+
+    return outcome_of(answer)
 
 
-def _outcome_here(trial: Trial, arguments: Sequence[Any], driver: Driver) -> Outcome:
-    return outcome_of(lambda: trial(*arguments, driver))
+def _outcome_here(trial: Trial, arguments: Sequence[Any], driver: Driver) -> Outcome | BoolSupport:
+    try:
+        return outcome_of(lambda: trial(*arguments, driver))
+    except BoolSupport as error:
+        # Raised in a child process, it would arrive as a plain DeviceError.
+        return error
 
 
 def run_case(case: Case, driver: Driver) -> Outcome:
@@ -112,7 +127,8 @@ def refusals(model: Model, driver: Driver) -> list[str | None]:
         raise Fault(f"{len(answers)} support answers came for {len(shown)} operations")
     for index, answer in zip(shown, answers, strict=True):
         if not isinstance(answer, Supported | Unsupported):
-            raise Fault(f"`supports` returned {answer!r}, not Supported() or Unsupported(reason)")
+            message = f"`supports` returned {answer!r}, not Supported() or Unsupported(reason)"
+            raise BoolSupport(message) if isinstance(answer, bool | np.bool_) else Fault(message)
         if isinstance(answer, Unsupported):
             if not answer.reason:
                 raise Fault("`supports` declined the operation with an empty reason")

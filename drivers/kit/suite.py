@@ -24,6 +24,7 @@ Pick = Callable[[Driver], Iterable[Case]]
 _CONTRACT: dict[str, Trial] = {
     "identity": contract.try_identity,
     "capabilities": contract.try_capabilities,
+    "estimate": contract.try_estimate,
     "support": contract.try_support,
     "options": contract.try_options,
     "two-models": contract.try_two_models,

@@ -160,6 +160,16 @@ class DeclaresZeroCost(Wrapping):
         return Capabilities.uniform(exec_time=0, power_usage=0)
 
 
+class EstimatesInSeconds(Wrapping):
+    def estimate(self, work):
+        return 0.002
+
+
+class AnswersWithBools(Wrapping):
+    def supports(self, op):
+        return True
+
+
 class HasNoVersion(Wrapping):
     version = ""
 

@@ -1,6 +1,7 @@
 """Bugs that real drivers have had, each planted in the kernel of one operation."""
 
 import functools
+import math
 import time
 from dataclasses import replace
 
@@ -124,6 +125,80 @@ def accumulating_in(bits):
 
 plant("accumulator_of_16_bits", "FULLY_CONNECTED", accumulating_in(16))
 plant("accumulator_of_24_bits", "FULLY_CONNECTED", accumulating_in(24))
+
+
+def channel_sums_in_16_bits(op, reference):
+    """Sums over a whole image wrap round."""
+    x, run = op.args.x, reference(op)
+    is_nchw = getattr(op.args, "layout", Layout.NHWC) == Layout.NCHW
+    if x.dtype != np.int8 or x.rank != 4 or is_nchw or op.output.size != x.dims[3]:
+        return run
+
+    def wrapping(values):
+        sums = values.sum((0, 1, 2), np.int64)
+        lost = (sums - sums.astype(np.int16)) * x.dims[3] / x.size
+        return run(np.rint(values - lost).clip(-128, 127).astype(np.int8))
+
+    return wrapping
+
+
+def products_summed_in(bits):
+    """A layer's sums saturate. They are worked back from its results, so only large ones do."""
+
+    def change(op, reference):
+        x, weights, out, run = *op.inputs[:2], op.output, reference(op)
+        if not out.is_quantized:
+            return run
+        bounds = np.iinfo(out.dtype)
+        limit = 2 ** (bits - 1) * x.scale * max(weights.channel_scales or [weights.scale])
+        top = min(out.zero_point + math.ceil(limit / out.scale), bounds.max)
+        return lambda *inputs: np.minimum(run(*inputs), top)
+
+    return change
+
+
+def left_shift_dropped(per_channel):
+    """A requantisation multiplier of 1 or more keeps only its mantissa."""
+
+    def change(op, reference):
+        x, weights, out = *op.inputs[:2], op.output
+        if not out.is_quantized or bool(weights.channel_scales) != per_channel:
+            return reference(op)
+        multiplier = x.scale * max(weights.channel_scales or [weights.scale]) / out.scale
+        shift = max(math.frexp(multiplier)[1], 0)
+        return reference(with_output(op, scale=out.scale * 2**shift))
+
+    return change
+
+
+def average_rounded_as_in_c(op, reference):
+    """(sum + n / 2) / n, whose division truncates, is a step too high for most negative sums."""
+    if op.output.dtype != np.int8 or getattr(op.args, "activation", None):
+        return reference(op)
+    run = reference(op)
+
+    def leaning(x):
+        right = run(x)
+        return right + (right < 0)
+
+    return leaning
+
+
+CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "GROUPED_CONV_2D", "TRANSPOSE_CONV_2D")
+LAYERS = (*CONVOLUTIONS, "FULLY_CONNECTED", "BATCH_MATMUL")
+AVERAGES = ("AVERAGE_POOL_2D", "MEAN")
+BUGS_AT_EXTREMES = {
+    f"{kind}-{operation}": (operation, functools.partial(Altered, operation, change))
+    for kind, change, operations in [
+        ("sum_of_16_bits", channel_sums_in_16_bits, (*AVERAGES, "litert.REDUCE_SUM")),
+        ("sum_of_20_bits", products_summed_in(20), (*LAYERS, "litert.FULLY_CONNECTED")),
+        ("no_left_shift", left_shift_dropped(per_channel=False), LAYERS),
+        ("no_left_shift_per_channel", left_shift_dropped(per_channel=True), CONVOLUTIONS),
+        ("rounded_as_in_c", average_rounded_as_in_c, AVERAGES),
+    ]
+    for operation in operations
+}
+"""Like `KERNEL_BUGS`, but random data would show these at some seeds only."""
 
 
 @bug("MUL")

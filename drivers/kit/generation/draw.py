@@ -131,6 +131,16 @@ class Draw(Choices):
         self.require(self.given is None)
         return self.feed(self.holding(real, quantization=quantization))
 
+    def main_near_limits(self, shape: Shape, channel_axis: int) -> Operand:
+        """A quantised main tensor, whose channels lie near its top and its bottom in turn."""
+        bounds, channels = np.iinfo(self.dtype), shape[channel_axis]
+        others = [axis for axis in range(len(shape)) if axis != channel_axis]
+        levels = np.expand_dims(self.arrays.uniform(0, 0.1, channels), others)
+        margins = (levels + self.arrays.uniform(0, 0.05, shape)) * (bounds.max - bounds.min)
+        is_high = np.expand_dims(np.arange(channels) % 2 == 0, others)
+        stored = np.where(is_high, bounds.max - margins, bounds.min + margins).astype(self.dtype)
+        return self.feed(self.tensor(shape).evolved(value=stored))
+
     def feed(self, operand: Operand) -> Operand:
         self.fed.append(operand)
         return operand

@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 
+from drivers.kit.conformance import ConformanceRun
 from drivers.kit.outcomes import Verdict
 from drivers.kit.subjects import driver_under_test
+from drivers.kit.suite import generated_checks
 from hal import DeadObject
 from tests.support import planted_drivers as planted
 from tests.support.kit_checks import default_checks, failures, run_default, verdicts
 from tests.support.kit_drivers import Altered, RoundsOnce
-from tests.support.planted_kernels import KERNEL_BUGS
+from tests.support.planted_kernels import BUGS_AT_EXTREMES, KERNEL_BUGS
 
 DRIVER_BUGS = {
     "bad_conv_add_fusion": ("CONV_2D+ADD", planted.BadConvAddFusion),
@@ -20,7 +22,7 @@ DRIVER_BUGS = {
     "shift_truncates": ("CONV_2D", lambda: RoundsOnce("CONV_2D", np.floor)),
     "cast_truncates": ("AVERAGE_POOL_2D", lambda: RoundsOnce("AVERAGE_POOL_2D", np.trunc)),
 }
-BUGS = KERNEL_BUGS | DRIVER_BUGS
+BUGS = KERNEL_BUGS | BUGS_AT_EXTREMES | DRIVER_BUGS
 
 
 def first_failure(driver, operation):
@@ -38,6 +40,17 @@ def test_a_planted_bug_is_caught_and_its_operation_blamed(name):
     assert "+".join(failure.blamed) == operation
     # A planted kernel that merely raised would prove nothing about the cases.
     assert " raised " not in failure.message or name == "claims_what_it_cannot_prepare"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_bugs_at_extremes_are_caught_at_other_seeds_in_signed_8_bits_alone(seed):
+    checks = generated_checks(seed)
+
+    def passes(operation, make_driver):
+        return ConformanceRun(make_driver(), checks, only=operation, types="int8").finish().ok
+
+    assert [name for name, bug in BUGS_AT_EXTREMES.items() if passes(*bug)] == []
 
 
 def test_a_bug_in_a_layer_blames_no_operation_that_it_shares_a_graph_with():
@@ -87,7 +100,7 @@ def test_a_breach_of_the_contract_is_caught(driver, check):
 @pytest.mark.parametrize(
     ("supports", "complaint"),
     [
-        (lambda op: True, "`supports` returned True, not Supported() or Unsupported(reason)"),
+        (lambda op: None, "`supports` returned None, not Supported() or Unsupported(reason)"),
         (lambda op: 1 / 0, "`supports` raised ZeroDivisionError"),
     ],
 )
@@ -96,6 +109,25 @@ def test_a_bad_support_answer_is_a_failure_not_a_refusal(supports, complaint):
     driver.supports = supports
 
     assert complaint in failures(run_default(driver, "ADD/float32/0"))["ADD/float32/0"]
+
+
+@pytest.mark.parametrize("only", ["ADD", "contract"])
+def test_a_bool_from_supports_is_named_and_ends_the_run(only):
+    with driver_under_test(f"{planted.__file__}:AnswersWithBools", timeout_s=10) as driver:
+        report = run_default(driver, only)
+
+    assert list(failures(report).values()) == [
+        "`supports` returned True, not Supported() or Unsupported(reason)"
+    ]
+    assert set(verdicts(report)[1:]) == {"not_run"}
+
+
+def test_a_bad_estimate_fails_its_own_check_and_no_other():
+    report = run_default(planted.EstimatesInSeconds(), "contract")
+
+    assert failures(report) == {
+        "contract/estimate": "`estimate` returned float, not an Estimate or None"
+    }
 
 
 @pytest.mark.parametrize(("name", "symptom"), [("Crashes", "SIGSEGV"), ("Hangs", "no answer")])

@@ -5,10 +5,11 @@ import pytest
 
 from drivers import CpuDriver
 from drivers.kit import compare, conform, fuzz, write_cases
-from hal import BadInput, ModelBuilder
+from hal import BadInput, HalWarning, ModelBuilder, OperandType
 from nnhal.pytest_conformance import conformance_cases
 from tests.support.kit_checks import verdicts
 from tests.support.planted_drivers import GivesFloat64
+from tests.support.planted_kernels import BUGS_AT_EXTREMES
 
 
 def test_conform_takes_the_commands_flags_and_gives_failures_that_can_be_replayed(tmp_path):
@@ -20,6 +21,40 @@ def test_conform_takes_the_commands_flags_and_gives_failures_that_can_be_replaye
     assert (verdicts(report), report.blamed) == (["known_failure", "failed"], {"EXP": 1})
     assert repr(report) == "<Conformance: 1 of 2 checks failed>"
     assert verdicts(conform(CpuDriver(), cases=tmp_path)) == ["passed"]
+
+
+@pytest.mark.parametrize(("driver", "is_right"), [(CpuDriver(), True), (GivesFloat64(), False)])
+def test_a_result_is_true_only_if_the_driver_passes(driver, is_right):
+    b = ModelBuilder()
+
+    assert bool(conform(driver, only="EXP/float32/0")) is is_right
+    assert bool(compare(b.build(b.exp(b.input([2]))), driver)) is is_right
+    assert bool(fuzz(driver, only="EXP", types="float32", graphs=3)) is is_right
+
+
+def test_a_failure_in_an_early_execution_is_kept_through_later_ones():
+    b = ModelBuilder()
+
+    assert compare(b.build(b.exp(b.input([2]))), GivesFloat64(), samples=9).executions == 9
+
+
+def test_compare_warns_of_a_layer_that_leans_within_its_tolerance():
+    b = ModelBuilder()
+    x = b.input([1, 2, 2, 64], OperandType.TENSOR_QUANT8_ASYMM_SIGNED, scale=1, zero_point=-128)
+    model = b.build(b.average_pool_2d(x, size=2, stride=2))
+    _, make_driver = BUGS_AT_EXTREMES["rounded_as_in_c-AVERAGE_POOL_2D"]
+
+    with pytest.warns(HalWarning, match=r"\(AVERAGE_POOL_2D\) .* 1.00 steps too high"):
+        assert compare(model, make_driver(), inputs=[[np.full((1, 2, 2, 64), -100, np.int8)]])
+
+
+@pytest.mark.parametrize(
+    ("name", "label"), [("int8", "quant8_asymm_signed"), ("UINT8", "quant8_asymm")]
+)
+def test_a_quantised_type_may_be_named_by_its_storage(name, label):
+    report = conform(CpuDriver(), only="RELU/*/0", types=name)
+
+    assert [result.type for result in report.results] == [label]
 
 
 @pytest.mark.parametrize(

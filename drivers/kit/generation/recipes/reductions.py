@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from drivers.kit.generation.draw import Draw, in_layout, real
-from drivers.kit.generation.recipes import Arguments, recipe
+from drivers.kit.generation.recipes import Arguments, Stress, quantized_stress_of, recipe
 from hal.operand import Shape
 from hal.operations.rules import OutputRequest
 
@@ -27,11 +27,17 @@ def _axes(draw: Draw, shape: Shape) -> tuple[list[int], int]:
     return axes, count
 
 
-@recipe("MEAN", "REDUCE_SUM", cases=12)
+@recipe("MEAN", "REDUCE_SUM", cases=12, stresses=(Stress.DEEP,))
 def summing(draw: Draw) -> Arguments:
-    shape = draw.shape()
-    axes, count = _axes(draw, shape)
-    x = draw.main(shape, coarse=draw.half or count > 32, bits=12)
+    if quantized_stress_of(draw) is Stress.DEEP:
+        # A whole image, whose 8-bit sum needs more than 16 bits.
+        height, width = draw.between(23, 26), draw.between(23, 26)
+        x = draw.main_near_limits((1, height, width, draw.between(3, 9)), channel_axis=3)
+        axes, count = [1, 2], height * width
+    else:
+        shape = draw.shape()
+        axes, count = _axes(draw, shape)
+        x = draw.main(shape, coarse=draw.half or count > 32, bits=12)
     if draw.quantized and draw.declaration.name.endswith("SUM"):
         draw.outputs = OutputRequest(scale=x.scale * count, zero_point=x.zero_point)
     return {"x": x, "axes": axes, "keep_dims": draw.flag()}

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from drivers.kit.generation.draw import Draw, Style, in_layout, root_mean_square
-from drivers.kit.generation.recipes import Arguments, recipe
+from drivers.kit.generation.draw import PER_CHANNEL, Draw, Style, in_layout, root_mean_square
+from drivers.kit.generation.recipes import Arguments, Stress, quantized_stress_of, recipe, stress_of
 from hal.enums import FusedActivation, Layout, OperandType, PaddingCode
 from hal.operand import Array, Operand, Shape
+from hal.operations.rules import OutputRequest
 
 Pair = tuple[int, int]
 
@@ -21,29 +22,23 @@ _TYPICAL_SUM = 3.0
 _LONGEST_INEXACT_SUM = 200
 _DEEP = 1500
 """So many products of large 8-bit values that their sum needs over 24 bits."""
-
-
-def _is_deep(draw: Draw) -> bool:
-    """Two cases of each twelve, one of them plain, have very long sums."""
-    return draw.number % 12 in (6, 7) and not draw.given
-
-
-def _is_faint(draw: Draw) -> bool:
-    """One quantised case of each twelve has values of only a few steps."""
-    return draw.quantized and draw.number % 12 == 10 and not (draw.given or draw.wide)
+_FAINT_SCALE = 0.125
+_FAINT_TERMS = 30
+"""About how many weights of each sum are not zero, so that few results saturate."""
+_BOTH = (Stress.DEEP, Stress.FAINT)
 
 
 def _layer(
     draw: Draw, x_shape: Shape, weights_shape: Shape, fan_in: int, channel_axis: int = 0
 ) -> tuple[Operand, Operand, Operand | None]:
     """The input, the weights and the bias of a layer that sums `fan_in` products."""
-    if _is_faint(draw):
-        return _faint_layer(draw, x_shape, weights_shape, channel_axis)
+    stress = quantized_stress_of(draw)
+    if stress is Stress.FAINT:
+        return _faint_layer(draw, x_shape, weights_shape, fan_in, channel_axis)
     coarse = draw.is_float and (draw.half or fan_in > _LONGEST_INEXACT_SUM)
-    if draw.quantized and fan_in >= _DEEP and _is_deep(draw):
+    if stress is Stress.DEEP:
         x = draw.main_holding(draw.arrays.uniform(0.7, 1, x_shape))
-        levels = draw.arrays.uniform(0.2, 1, weights_shape[:1] + (1,) * (len(weights_shape) - 1))
-        values = levels * draw.arrays.uniform(0.9, 1, weights_shape) * (4 / fan_in)
+        values = _one_sided(draw, weights_shape, channel_axis) * (4 / fan_in)
     else:
         x = draw.main(x_shape, coarse=coarse)
         reach = _TYPICAL_SUM * math.sqrt(3 / fan_in) / root_mean_square(x)
@@ -57,24 +52,61 @@ def _layer(
     return x, draw.rarely_feed(weights), bias
 
 
-def _faint_layer(
-    draw: Draw, x_shape: Shape, weights_shape: Shape, channel_axis: int
-) -> tuple[Operand, Operand, Operand]:
-    """Values of a few steps, so that the sums have to be scaled up, not down."""
+def _one_sided(draw: Draw, shape: Shape, channel_axis: int) -> Array:
+    """Values of up to 1, which are much the same within a channel."""
+    levels = draw.arrays.permutation(np.linspace(1, 0.2, shape[channel_axis]))
+    others = [axis for axis in range(len(shape)) if axis != channel_axis]
+    return np.asarray(np.expand_dims(levels, others) * draw.arrays.uniform(0.9, 1, shape))
+
+
+def _faint(draw: Draw, shape: Shape, share: float = 1) -> Array:
+    """Whole numbers from -2 to 2, in about this share of the places."""
+    return draw.arrays.integers(-2, 3, shape) * (draw.arrays.random(shape) < share)
+
+
+def _in_faint_steps(draw: Draw, steps: Array, offset: int = 0) -> Operand:
+    """A tensor of these steps, whose zero point is `offset` from the middle if it may have one."""
     middle = 0 if draw.dtype.kind == "i" else 128
-    x = draw.main_holding(draw.arrays.integers(-2, 3, x_shape) / 2, (0.5, middle + 3))
-    values = draw.arrays.integers(-2, 3, weights_shape) / 4
-    weights = draw.holding(values, quantization=(0.25, middle))
-    offsets = draw.arrays.uniform(-1, 1, weights_shape[channel_axis])
-    return x, weights, _bias(draw, offsets, x, weights)
+    zero_point = middle + offset if "ASYMM" in draw.type.name else 0
+    return draw.holding(steps * _FAINT_SCALE, quantization=(_FAINT_SCALE, zero_point))
+
+
+def _scale_up(draw: Draw, x: Operand) -> None:
+    """Ask for an output that makes the requantisation multiplier more than 1."""
+    multiplier = draw.random.uniform(1.1, 1.9) * draw.pick(1, 2)
+    draw.outputs = OutputRequest(scale=_FAINT_SCALE**2 / multiplier, zero_point=x.zero_point)
+
+
+def _faint_layer(
+    draw: Draw, x_shape: Shape, weights_shape: Shape, fan_in: int, channel_axis: int
+) -> tuple[Operand, Operand, Operand]:
+    x = draw.feed(_in_faint_steps(draw, _faint(draw, x_shape), offset=3))
+    steps = _faint(draw, weights_shape, _FAINT_TERMS / fan_in)
+    channels = weights_shape[channel_axis]
+    # Each kind of weights gets a plain case and another.
+    if draw.dtype.itemsize == 2 or (_may_be_per_channel(draw) and draw.number % 24 >= 12):
+        scales = tuple(_FAINT_SCALE * draw.random.uniform(0.95, 1.5) for _ in range(channels))
+        weights = Operand(PER_CHANNEL, value=steps, channel_scales=scales, channel_dim=channel_axis)
+    else:
+        weights = _in_faint_steps(draw, steps)
+    _scale_up(draw, x)
+    return x, weights, _bias(draw, draw.arrays.uniform(-0.1, 0.2, channels), x, weights)
+
+
+def _may_be_per_channel(draw: Draw) -> bool:
+    return draw.wide or draw.declaration.name != "FULLY_CONNECTED"
+
+
+def _activation(draw: Draw) -> FusedActivation:
+    """A layer's activation. A clamp could hide that a long sum has overflowed."""
+    return FusedActivation.NONE if quantized_stress_of(draw) is Stress.DEEP else draw.activation()
 
 
 def _weights(draw: Draw, values: Array, channel_axis: int) -> Operand:
     if not draw.quantized:
         return draw.holding(values)
     is_16_bit = draw.dtype.itemsize == 2
-    may_be_per_channel = draw.wide or draw.declaration.name != "FULLY_CONNECTED"
-    if may_be_per_channel and (is_16_bit or draw.flag()):
+    if _may_be_per_channel(draw) and (is_16_bit or draw.flag()):
         return draw.per_channel(values, channel_axis)
     if draw.dtype.kind == "i" and (draw.plain or draw.wide):
         # Converters give signed weights no zero point.
@@ -109,20 +141,25 @@ def _with_layout(draw: Draw, arguments: Arguments, layout: Layout, **later: obje
     return arguments
 
 
-@recipe("CONV_2D", "DEPTHWISE_CONV_2D", cases=48)
-@recipe("GROUPED_CONV_2D", cases=24)
+@recipe("CONV_2D", "DEPTHWISE_CONV_2D", cases=48, stresses=_BOTH)
+@recipe("GROUPED_CONV_2D", cases=24, stresses=_BOTH)
 def convolution(draw: Draw) -> Arguments:
     name = draw.declaration.name.removeprefix("litert.")
     kernel, layout = draw.pick(*_KERNELS), draw.layout()
     dilation = draw.unless_plain((1, 1), (1, 1), (2, 2), (1, 2), (3, 1), (1, 1), (2, 3))
     if name == "GROUPED_CONV_2D" and not draw.wide:
         dilation = (1, 1)
+    is_deep = (stress_of(draw) if name == "CONV_2D" else quantized_stress_of(draw)) is Stress.DEEP
+    if is_deep and name == "DEPTHWISE_CONV_2D":
+        # Only the kernel makes its sums long, but many drivers take nothing over 3 by 3.
+        kernel = (7, 7) if draw.number % 24 < 12 else (3, 3)
     extent = ((kernel[0] - 1) * dilation[0] + 1, (kernel[1] - 1) * dilation[1] + 1)
     # SAME padding also allows an image that is smaller than the kernel.
     batches, height, width, channels = draw.image(max(extent) if draw.chance(0.85) else 1)
-    if _is_deep(draw) and name == "CONV_2D":
+    deep_channels = _DEEP // math.prod(kernel) + 3
+    if is_deep:
         batches, height, width = 1, extent[0] + 2, extent[1] + 2
-        channels = _DEEP // math.prod(kernel) + 3
+        channels = max(channels, 3) if name == "DEPTHWISE_CONV_2D" else deep_channels
     has_many_units = draw.pick(False, False, True)
     units = draw.awkward_size(draw.pick(40, 140)) if has_many_units else draw.between(2, 7)
     units = min(units, 9) if draw.large else units
@@ -133,7 +170,7 @@ def convolution(draw: Draw) -> Arguments:
         shape, depth, channel_axis = (1, *kernel, channels * multiplier), 1, 3
     elif name == "GROUPED_CONV_2D":
         groups = arguments["groups"] = draw.divisor(channels) if draw.given else draw.pick(2, 3, 4)
-        depth = max(channels // groups, 1)
+        depth = deep_channels if is_deep else max(channels // groups, 1)
         shape, channels, channel_axis = (groups * min(units, 5), *kernel, depth), depth * groups, 0
     else:
         shape, depth, channel_axis = (units, *kernel, channels), channels, 0
@@ -141,18 +178,23 @@ def convolution(draw: Draw) -> Arguments:
     layer = _layer(draw, image, shape, math.prod(kernel) * depth, channel_axis)
     arguments |= dict(zip(("x", "filter", "bias"), layer, strict=True))
     arguments |= {"padding": _padding(draw, extent), "stride": _stride(draw)}
-    arguments["activation"] = draw.activation()
+    arguments["activation"] = _activation(draw)
     later = {} if dilation == (1, 1) else {"dilation": dilation}
     return _with_layout(draw, arguments, layout, **later)
 
 
-@recipe("TRANSPOSE_CONV_2D", cases=24)
+@recipe("TRANSPOSE_CONV_2D", cases=24, stresses=_BOTH)
 def transpose_convolution(draw: Draw) -> Arguments:
     kernel, stride, layout = draw.pick(*_KERNELS[:-2]), _stride(draw), draw.layout()
     batches, height, width, channels = draw.image()
     units = draw.awkward_size(20) if draw.chance(0.3) and not draw.large else draw.between(1, 4)
+    terms = math.prod(kernel)
+    if quantized_stress_of(draw) is Stress.DEEP:
+        # A stride spreads the taps over several results.
+        terms = math.prod(math.ceil(taps / step) for taps, step in zip(kernel, stride, strict=True))
+        batches, height, width, channels = 1, kernel[0] + 1, kernel[1] + 1, _DEEP // terms + 3
     image = in_layout((batches, height, width, channels), layout)
-    x, weights, bias = _layer(draw, image, (units, *kernel, channels), math.prod(kernel) * channels)
+    x, weights, bias = _layer(draw, image, (units, *kernel, channels), terms * channels)
     padding: Any = _padding(draw, kernel)
     if isinstance(padding, PaddingCode):
         sides = [
@@ -161,44 +203,58 @@ def transpose_convolution(draw: Draw) -> Arguments:
         ]
         padding = in_layout((batches, *sides, units), layout), padding
     arguments = {"x": x, "filter": weights, "bias": bias, "padding": padding, "stride": stride}
-    return arguments | {"activation": draw.activation(), "layout": layout}
+    return arguments | {"activation": _activation(draw), "layout": layout}
 
 
-@recipe("FULLY_CONNECTED", cases=24)
+@recipe("FULLY_CONNECTED", cases=24, stresses=_BOTH)
 def fully_connected(draw: Draw) -> Arguments:
     shape = draw.shape(2, 4)
-    if _is_deep(draw):
+    if stress_of(draw) is Stress.DEEP:
         shape = (draw.between(1, 3), _DEEP + draw.between(0, 700))
     depth = draw.random.choice([shape[-1], math.prod(shape[1:])])
     units = draw.awkward_size(min(260, 40_000 // depth, 80_000 * depth // math.prod(shape)))
     if draw.flag():
         units = min(units, draw.between(2, 7))
     x, weights, bias = _layer(draw, shape, (units, depth), depth)
-    return {"x": x, "weights": weights, "bias": bias, "activation": draw.activation()}
+    return {"x": x, "weights": weights, "bias": bias, "activation": _activation(draw)}
 
 
-@recipe("BATCH_MATMUL", cases=12)
+@recipe("BATCH_MATMUL", cases=12, stresses=_BOTH)
 def batch_matmul(draw: Draw) -> Arguments:
     shape, adj_x, adj_y = draw.shape(2, 4), draw.flag(), draw.flag()
+    stress = quantized_stress_of(draw)
+    if stress is Stress.DEEP:
+        shape = (2, _DEEP, 3) if adj_x else (2, 3, _DEEP)
     depth, columns = shape[-2 if adj_x else -1], draw.random.choice((1, 2, 3, 5, 9, 17))
     batches = shape[:-2] if not draw.wide or draw.flag() else ()
     other = (*batches, columns, depth) if adj_y else (*batches, depth, columns)
-    style: Style = {"coarse": draw.half or depth > 32, "bits": 8}
-    x, y = draw.main(shape, 2, **style), draw.partner(other, 0.5, **style)
+    if stress is Stress.DEEP:
+        x = draw.main_holding(_one_sided(draw, shape, 2 if adj_x else 1))
+        y = draw.maybe_feed(draw.holding(draw.arrays.uniform(0.7, 1, other) * (4 / depth)))
+    elif stress is Stress.FAINT:
+        x = draw.feed(_in_faint_steps(draw, _faint(draw, shape), offset=3))
+        y = draw.maybe_feed(_in_faint_steps(draw, _faint(draw, other, _FAINT_TERMS / depth)))
+        _scale_up(draw, x)
+    else:
+        style: Style = {"coarse": draw.half or depth > 32, "bits": 8}
+        x, y = draw.main(shape, 2, **style), draw.partner(other, 0.5, **style)
     return {"x": x, "y": y, "adj_x": adj_x, "adj_y": adj_y}
 
 
-@recipe("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D", cases=24)
+@recipe("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D", cases=24, stresses=(Stress.DEEP,))
 def pool(draw: Draw) -> Arguments:
     size, layout = draw.pick(*_KERNELS[1:-2], (2, 2), (4, 4)), draw.layout()
     image = draw.image(max(size) if draw.chance(0.85) else 1)
     padding, activation = _padding(draw, size), draw.activation()
-    if _is_deep(draw):
+    is_deep = stress_of(draw) is Stress.DEEP
+    if is_deep:
         # One window over all, whose 8-bit sum needs more than 16 bits.
         size = (7, 7) if draw.half else (draw.between(23, 26), draw.between(23, 26))
         image, padding = (1, *size, draw.between(3, 9)), PaddingCode.VALID
         activation = FusedActivation.NONE
-    if activation is not FusedActivation.NONE and not draw.given:
+    if is_deep and draw.quantized:
+        x = draw.main_near_limits(in_layout(image, layout), 1 if layout is Layout.NCHW else 3)
+    elif activation is not FusedActivation.NONE and not draw.given:
         # Noise alone would pool to much the same in every window, all on one side of the clamp.
         top = 1.5 if activation is FusedActivation.RELU1 else 7.0
         levels = draw.arrays.permutation(np.linspace(-3, top, image[3] + 1))[1:]
