@@ -27,8 +27,8 @@ from hal.runtime.result import Result
 from hal.runtime.runtime import devices_of
 from nnhal.ndk.abi import PriorityCode, item_at
 from nnhal.ndk.buffers import snapshot
-from nnhal.ndk.building import Builder
 from nnhal.ndk.devices import ListedDevice, distinct_devices
+from nnhal.ndk.finishing import Builder
 from nnhal.ndk.memory import Side
 from nnhal.ndk.messages import report
 from nnhal.ndk.model import ModelBuilder

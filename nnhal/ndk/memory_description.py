@@ -6,8 +6,8 @@ from hal.enums import OperandType
 from hal.errors import BadInput, BadState
 from hal.operand import Operand
 from nnhal.ndk.abi import shape_of, with_shape
-from nnhal.ndk.building import Builder
 from nnhal.ndk.compilation import CompilationBuilder
+from nnhal.ndk.finishing import Builder
 from nnhal.ndk.memory import DescribedMemory, Memory, Role, Side, common_operand
 
 

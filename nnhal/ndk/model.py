@@ -18,8 +18,8 @@ from hal.operations.table import declaration_of
 from nnhal.ndk import abi
 from nnhal.ndk.abi import item_at
 from nnhal.ndk.buffers import as_tensor, fitted, snapshot
-from nnhal.ndk.building import Builder
 from nnhal.ndk.devices import ListedDevice, distinct_devices
+from nnhal.ndk.finishing import Builder
 from nnhal.ndk.memory import Memory, Side
 from nnhal.ndk.operation_check import check_signature
 
