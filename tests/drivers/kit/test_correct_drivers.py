@@ -26,6 +26,7 @@ ROUNDING_OPERATIONS = (
 )
 
 
+@pytest.mark.slow
 def test_every_operation_and_type_has_valid_cases_which_the_shipped_cpu_passes():
     report = run_default(load_driver("cpu"))
 
