@@ -11,6 +11,7 @@ import inspect
 import itertools
 import textwrap
 import types
+from collections import ChainMap
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -83,17 +84,20 @@ def _enum_summary(members: type[enum.Enum]) -> str:
 
 
 def _members(owner: type) -> Iterator[Entry]:
-    """What the class adds to its bases: its fields, then its properties and methods."""
+    """What the class adds to its public bases: its fields, then its properties and methods."""
     fields = _fields(owner)
     found = [Entry(name, _summary(doc)) for name, doc in fields.items()]
-    for name, value in vars(owner).items():
+    internal_bases = [base for base in owner.__bases__ if _is_ours(base) and not _is_public(base)]
+    for name, value in ChainMap(*(dict(vars(each)) for each in (owner, *internal_bases))).items():
         if isinstance(value, property | functools.cached_property):
             found.append(Entry(name, _summary(value.__doc__)))
         elif inspect.isfunction(value) or isinstance(value, classmethod | staticmethod):
             method = getattr(owner, name)
             found.append(Entry(name, _summary(method.__doc__), _signature(method)))
     for member in found:
-        is_inherited = any(hasattr(base, member.name) for base in owner.__bases__ if _is_ours(base))
+        is_inherited = any(
+            hasattr(base, member.name) for base in owner.__bases__ if _is_public(base)
+        )
         if not (
             member.name.startswith("_") or member.summary.startswith("Internal") or is_inherited
         ):
@@ -102,6 +106,11 @@ def _members(owner: type) -> Iterator[Entry]:
 
 def _is_ours(owner: type) -> bool:
     return owner.__module__.partition(".")[0] in PACKAGES
+
+
+def _is_public(owner: type) -> bool:
+    modules = map(importlib.import_module, PACKAGES)
+    return any(getattr(module, owner.__name__, None) is owner for module in modules)
 
 
 def _fields(owner: type) -> dict[str, str]:

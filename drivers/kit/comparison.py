@@ -16,7 +16,7 @@ from drivers.kit.bias import is_lean
 from drivers.kit.blame import operation_names
 from drivers.kit.cases import ORACLE, Case, exact_case
 from drivers.kit.executions import Inputs, executions_of
-from drivers.kit.outcomes import PASSED, Outcome, Verdict, unsupported
+from drivers.kit.outcomes import PASSED, Judgement, Outcome, Verdict, unsupported
 from drivers.kit.propagation import judged_together
 from drivers.kit.running import (
     Fault,
@@ -70,7 +70,7 @@ class Part:
 
 
 @dataclass(repr=False)
-class Comparison:
+class Comparison(Judgement):
     """What `compare` found."""
 
     model: Model
@@ -87,15 +87,6 @@ class Comparison:
     """How many sets of inputs were tried."""
     end_to_end: Outcome = PASSED
     """Internal: whether the whole model could be run."""
-
-    @property
-    def ok(self) -> bool:
-        """Whether the driver passes."""
-        return not self.problems
-
-    def __bool__(self) -> bool:
-        """The same as `ok`, so that the result itself can be asserted."""
-        return self.ok
 
     @property
     def problems(self) -> list[str]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from drivers.kit.arguments import Names, Progress, arithmetic_mode, require_driver
 from drivers.kit.checks import Check, file_checks, pattern_hint, select
 from drivers.kit.known_failures import KnownFailures, read_known_failures
-from drivers.kit.outcomes import Outcome, Verdict
+from drivers.kit.outcomes import Judgement, Outcome, Verdict
 from drivers.kit.running import BoolSupport
 from drivers.kit.suite import generated_checks
 from hal.driver import Driver
@@ -47,22 +47,13 @@ class CheckResult:
 
 
 @dataclass(frozen=True, repr=False)
-class Conformance:
+class Conformance(Judgement):
     """What `conform` found."""
 
     results: Sequence[CheckResult]
     """One for each check, in the order that they ran."""
     run_problems: Sequence[str]
     """Internal: the problems that no failed check stands for."""
-
-    @property
-    def ok(self) -> bool:
-        """Whether the driver passes."""
-        return not self.problems
-
-    def __bool__(self) -> bool:
-        """The same as `ok`, so that the result itself can be asserted."""
-        return self.ok
 
     @property
     def problems(self) -> list[str]:

@@ -15,7 +15,7 @@ from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.graphs import random_graph_case
 from drivers.kit.generation.recipes import USUAL_CASES
 from drivers.kit.generation.single import testable_operations
-from drivers.kit.outcomes import Outcome, Verdict
+from drivers.kit.outcomes import Judgement, Outcome, Verdict
 from drivers.kit.running import claims, run_case
 from drivers.kit.series import Series, series_of
 from hal.driver import Driver
@@ -43,7 +43,7 @@ class FailingGraph:
 
 
 @dataclass
-class Fuzzing:
+class Fuzzing(Judgement):
     """What `fuzz` found."""
 
     passed: int = 0
@@ -54,15 +54,6 @@ class Fuzzing:
     """How often each operation was in a graph that passed."""
     failure: FailingGraph | None = None
     """The graph that ended the run, if one did."""
-
-    @property
-    def ok(self) -> bool:
-        """Whether the driver passes."""
-        return not self.problems
-
-    def __bool__(self) -> bool:
-        """The same as `ok`, so that the result itself can be asserted."""
-        return self.ok
 
     @property
     def problems(self) -> list[str]:

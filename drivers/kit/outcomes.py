@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -47,3 +48,21 @@ def not_applicable(reason: str) -> Outcome:
 
 def unsupported(reason: str) -> Outcome:
     return Outcome(Verdict.UNSUPPORTED, reason)
+
+
+class Judgement(ABC):
+    """What a whole run of the kit found."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether the driver passes."""
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        """The same as `ok`, so that the result itself can be asserted."""
+        return self.ok
+
+    @property
+    @abstractmethod
+    def problems(self) -> list[str]:
+        """Why the driver does not pass; none if it does."""
