@@ -28,7 +28,7 @@ def names_class(spec: str) -> bool:
 
 def create_instance(spec: str, relative_to: Path = Path(), /, **arguments: object) -> Any:
     """Import `module:Class` or `file.py:Class`, and call it. This runs the user's code."""
-    factory = load_class(spec, relative_to)
+    factory = _load_class(spec, relative_to)
     try:
         return factory(**arguments)
     except HalError:
@@ -37,7 +37,7 @@ def create_instance(spec: str, relative_to: Path = Path(), /, **arguments: objec
         raise BadInput(f"cannot be created: {describe_exception(error)}", where=spec) from error
 
 
-def load_class(spec: str, relative_to: Path = Path()) -> Any:
+def _load_class(spec: str, relative_to: Path) -> Any:
     if not names_class(spec):
         defined = _classes_of(load_module(spec, relative_to)) if spec.endswith(".py") else []
         forms = [f"{spec}:{name}" for name in defined] or ["file.py:Class", "module:Class"]
