@@ -5,7 +5,7 @@ import time
 from benchmarks.tables import print_table
 from drivers import load_driver
 from drivers.kit import Verdict, conform
-from drivers.kit.suite import generated_checks
+from drivers.kit.checks.suite import generated_checks
 from tests.support.planted_kernels import KERNEL_BUGS
 
 DEVICES = ("cpu", "gpu", "dsp", "npu")

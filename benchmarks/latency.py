@@ -18,11 +18,11 @@ import numpy as np
 from benchmarks.tables import print_table
 from drivers.litert.session import Session
 from drivers.loading import load_driver
-from drivers.simulated.cost import Latency
+from drivers.simulated.cost.model import Latency
 from hal.driver import Driver, PreparedModel, Support, Supported
 from hal.formats.tflite.writer import model_to_tflite
-from hal.graph import Operation
-from hal.model import Model
+from hal.model.graph import Operation
+from hal.model.model import Model
 from sim.calibration import Measurement, calibrate, read_measurements, read_profile, time_driver
 from sim.calibration.fitting import Fitter
 from tests.support.shared import SHARED

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.tables import print_table
 from drivers import load_platform
 from hal import ModelBuilder, OperationType
-from nnhal.ndk.build import build_library
+from nnhal.hosts.ndk.build import build_library
 from tests.support.ndk import Library, compile_program, run_program, unary_model
 
 CYCLES = (1_000, 10_000)

@@ -7,8 +7,8 @@ from drivers.litert.driver import LiteRtDriver
 from drivers.loading import load_driver, load_platform
 from drivers.models import load_model
 from drivers.simulated.driver import SimulatedDriver
-from drivers.simulated.faults import Fault, FaultKind
 from drivers.simulated.runtime import SimulatedRuntime
+from drivers.simulated.spec import Fault, FaultKind
 from drivers.zoo import zoo_names
 
 __all__ = [

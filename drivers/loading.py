@@ -9,13 +9,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from drivers.config.document import Document
-from drivers.config.yaml_files import shipped
-from drivers.simulated.device import Device
 from drivers.simulated.driver import SimulatedDriver
-from drivers.simulated.faults import Fault
-from drivers.simulated.platform import (
+from drivers.simulated.runtime import SimulatedRuntime
+from drivers.simulated.spec import (
     DEFAULT_PLATFORM,
+    Device,
+    Fault,
     Platform,
     Source,
     only_platform,
@@ -23,14 +22,14 @@ from drivers.simulated.platform import (
     over_platform,
     with_devices,
 )
-from drivers.simulated.runtime import SimulatedRuntime
-from hal.driver import Driver
-from hal.errors import BadInput, HalWarning
-from hal.files import errors_inside
+from hal import BadInput, Driver, HalWarning
+from hal.io.document import Document
+from hal.io.files import errors_inside
+from hal.io.yaml_files import shipped
 from hal.names import suggest
 from hal.plugins import create_instance, names_class
 from hal.runtime.options import CPU
-from hal.runtime.selection import find_device
+from hal.runtime.planning.selection import find_device
 
 ENTRY_POINT_GROUP = "nnhal.drivers"
 ALLOW_CODE_HINT = "if you trust the file, pass `--allow-code`, or `allow_code=True` in Python"

@@ -1,10 +1,8 @@
 """Loading a model by the name that a user gives for it."""
 
 from drivers.zoo import zoo_model, zoo_names
-from hal.errors import BadInput
-from hal.files import StrPath
-from hal.formats.model_files import read_model
-from hal.model import Model
+from hal import BadInput, Model, read_model
+from hal.io.files import StrPath
 
 ZOO_PREFIX = "zoo:"
 

@@ -1,6 +1,5 @@
 """The HAL: its vocabulary, models, the driver contract and the runtime."""
 
-from hal.builder import ModelBuilder
 from hal.clock import VirtualClock
 from hal.driver import (
     Capabilities,
@@ -49,32 +48,29 @@ from hal.errors import (
     UnsupportedOperation,
 )
 from hal.formats.model_files import read_model, write_model
-from hal.graph import Graph, Operation
-from hal.inputs import random_inputs
 from hal.interpreter import Configurable, interpret
-from hal.model import Model
-from hal.operand import Operand
-from hal.operations.checking import Arguments
-from hal.operations.parameters import Weights
-from hal.operations.rules import Rules
-from hal.operations.table import (
+from hal.model import Graph, Model, ModelBuilder, Operand, Operation, random_inputs
+from hal.operations import (
+    Arguments,
     Declaration,
     ExtensionType,
     OperationKind,
+    Rules,
+    Weights,
     declaration_of,
     operation,
 )
-from hal.runtime.compilation import Compilation
-from hal.runtime.execution import Execution
-from hal.runtime.explain import Explanation, Opportunity
-from hal.runtime.failures import Fallback
+from hal.runtime.execution.compilation import Compilation
+from hal.runtime.execution.execution import Execution
+from hal.runtime.machine.failures import Fallback
 from hal.runtime.options import FallbackMode, Options, Recovery
-from hal.runtime.placement import PlacementPolicy, PlacementProblem
-from hal.runtime.plan import Plan, Step
-from hal.runtime.profiling import ProfileEvent
-from hal.runtime.result import Attempt, Result
+from hal.runtime.planning.explain import Explanation, Opportunity
+from hal.runtime.planning.placement import PlacementPolicy, PlacementProblem
+from hal.runtime.planning.plan import Plan, Step
+from hal.runtime.results.perfetto import write_trace
+from hal.runtime.results.profiling import ProfileEvent
+from hal.runtime.results.result import Attempt, Result
 from hal.runtime.runtime import Runtime
-from hal.runtime.tracing import write_trace
 
 __all__ = [
     "Arguments",

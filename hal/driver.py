@@ -18,9 +18,7 @@ from hal.enums import (
     OperandType,
     Priority,
 )
-from hal.graph import Operation
-from hal.model import Model
-from hal.operand import Array, Operand
+from hal.model import Array, Model, Operand, Operation
 
 DEFAULT_LOOP_TIMEOUT_NS = 2_000_000_000
 MAX_LOOP_TIMEOUT_NS = 15_000_000_000

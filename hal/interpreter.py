@@ -14,12 +14,8 @@ import numpy as np
 from hal.driver import ExecuteOptions, Observer, PreparedModel
 from hal.enums import Arithmetic, ErrorStatus, OperandLifeTime, OperationType
 from hal.errors import DeviceError, HalError, LoopTimeout
-from hal.graph import Graph, Operation
-from hal.model import Model
-from hal.operand import Array, Operand, format_shape
-from hal.operations.parameters import Role
-from hal.operations.signature import Parameter
-from hal.operations.table import AnyOperationType, declaration_of
+from hal.model import Array, Graph, Model, Operand, Operation, format_shape
+from hal.operations import AnyOperationType, Parameter, Role, declaration_of
 
 Run = Callable[..., Any]
 """Computes an operation's output, or a sequence of outputs."""

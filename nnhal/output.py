@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from hal.errors import HalError
+    from hal import HalError
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 AllowCodeFlag = Annotated[
@@ -32,7 +32,7 @@ def plain(text: object) -> str:
 def writable(path: Path | None) -> Path | None:
     """The callback of a flag that names an output file: refuse it before the work, not after."""
     if path is not None:
-        from hal.files import require_writable
+        from hal.io.files import require_writable
 
         require_writable(path)
     return path

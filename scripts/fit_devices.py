@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from drivers.config.yaml_files import write_yaml
-from hal.files import write_file
+from hal.io.files import write_file
+from hal.io.yaml_files import write_yaml
 from sim.calibration import calibrate, read_measurements
 
 DEVICES = Path(__file__).resolve().parents[1] / "configs" / "devices"

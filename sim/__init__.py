@@ -1,11 +1,11 @@
 """Studies in virtual time: scenarios, sweeps and calibration."""
 
-from drivers.simulated.timeline import Window
+from drivers.simulated.hardware import Window
+from sim.engine.records import Ending, Requests, Route, Sample
 from sim.exploration.exploring import explore
 from sim.exploration.findings import Exploration, Finding, Problem
-from sim.records import Ending, Requests, Route, Sample
 from sim.report import write_report
-from sim.result import Interval, SimulationResult, Verdict
+from sim.results.result import Interval, SimulationResult, Verdict
 from sim.scheduling import Decision, DeviceView, Dispatch, Drop, ReadyStep, Scheduler, Wait
 from sim.simulation import simulate
 from sim.sweeps.result import Alternative, SweepResult

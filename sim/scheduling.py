@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from hal.enums import DeviceStatus, Priority
-from hal.errors import BadInput
+from hal import BadInput, DeviceStatus, Priority
 from hal.names import canonical, suggest
 from hal.plugins import create_instance, names_class
 

@@ -7,12 +7,11 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from drivers.config.document import ANCHORS_PREFIX
-from drivers.simulated.device import Device
-from drivers.simulated.platform import Platform
-from hal.formats.json_model import ModelRecord
-from sim.metrics import DEVICE_METRICS, STREAM_METRICS
-from sim.scenario import Scenario
+from drivers.simulated.spec import Device, Platform
+from hal.formats.json.model import ModelRecord
+from hal.io.document import ANCHORS_PREFIX
+from sim.scenario.metrics import DEVICE_METRICS, STREAM_METRICS
+from sim.scenario.spec import Scenario
 
 
 class FileKind(StrEnum):

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
-from drivers.simulated.platform import Source
-from hal.errors import HalWarning
+from drivers.simulated.spec import Source
+from hal import HalWarning
 from sim.engine.run import Run
-from sim.mlperf import highest_rate_hz, mlperf_score
-from sim.result import SimulationResult, Summaries
-from sim.study import Study, load_study
-from sim.summary import device_summary, stream_summary
-from sim.verification import verify
+from sim.engine.verification import verify
+from sim.results.mlperf import highest_rate_hz, mlperf_score
+from sim.results.result import SimulationResult, Summaries
+from sim.results.summary import device_summary, stream_summary
+from sim.scenario.study import Study, load_study
 
 Progress = Callable[[float, float], None]
 """Told how much is done, and of how much."""

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hal.errors import BadInput
-from hal.graph import Operation
-from hal.operand import Array
+from hal import BadInput, Operation
+from hal.model import Array
 
 DROPPED = np.float32(-np.inf)
 """The score of a box that is out of the running."""

@@ -4,19 +4,22 @@ from dataclasses import replace
 
 from drivers.cpu.half_precision import in_half_precision
 from drivers.cpu.registry import reference_kernels
-from hal.driver import (
+from hal import (
+    Arithmetic,
     Capabilities,
+    DeviceType,
     Driver,
+    Model,
+    Operation,
     PreparedModel,
     PrepareOptions,
     Support,
     Supported,
     Unsupported,
+    interpret,
 )
-from hal.enums import Arithmetic, DeviceType
-from hal.graph import Operation, with_inner_operations
-from hal.interpreter import CONTROL_FLOW, interpret
-from hal.model import Model
+from hal.interpreter import CONTROL_FLOW
+from hal.model import with_inner_operations
 from hal.names import parse_enum
 
 

@@ -6,10 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drivers.cpu.fixed_point import multiply_by_quantized_multiplier, quantize_multiplier
-from hal.enums import Arithmetic
-from hal.graph import Operation
-from hal.operand import Array
-from hal.operations.table import OperationKind
+from hal import Arithmetic, Operation, OperationKind
+from hal.model import Array
 
 Unary = Callable[[Array], Array]
 Binary = Callable[[Array, Array], Array]

@@ -7,7 +7,7 @@ that products are exact. Every function broadcasts.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hal.operand import Array
+from hal.model import Array
 
 INT32_MIN = -(1 << 31)
 INT32_MAX = (1 << 31) - 1

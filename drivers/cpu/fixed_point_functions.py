@@ -16,7 +16,7 @@ from drivers.cpu.fixed_point import (
     saturating_shift_left,
     shift_right_ties_up,
 )
-from hal.operand import Array
+from hal.model import Array
 
 Raw = TypeVar("Raw", int, Array)
 

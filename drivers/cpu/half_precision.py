@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hal.enums import Arithmetic, OperandType
-from hal.graph import Operation
-from hal.interpreter import Configurable, Run
-from hal.operand import Array, Operand
+from hal import Arithmetic, Configurable, Operand, OperandType, Operation
+from hal.interpreter import Run
+from hal.model import Array
 
 
 def in_half_precision(kernel: Configurable) -> Configurable:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from drivers.cpu.fixed_point import round_half_away
-from hal.operand import Array
+from hal.model import Array
 
 
 def quantize_dynamically(

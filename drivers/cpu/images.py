@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hal.enums import Layout
+from hal import Layout
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 from hal.operations.windows import Slide, Window
 
 

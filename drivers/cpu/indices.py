@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hal.errors import BadInput
-from hal.graph import Operation
-from hal.operand import Array, Shape
+from hal import BadInput, Operation
+from hal.model import Array, Shape
 
 
 def check_indices(op: Operation, indices: Array, size: int, name: str = "indices") -> None:

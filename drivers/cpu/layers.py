@@ -13,10 +13,9 @@ import numpy as np
 from drivers.cpu.hybrid import quantize_dynamically
 from drivers.cpu.quantization import activation_range, scale_of
 from drivers.cpu.requantize import Requantization, Rounding, Store, along_row
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operand, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array, Operand
+from hal.model import Array
 
 _FLOAT32_EXACT_UP_TO = 1 << 24
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drivers.cpu.fixed_point import round_half_away
-from hal.enums import FusedActivation
-from hal.operand import Array, Operand
+from hal import FusedActivation, Operand
+from hal.model import Array
 
 ACTIVATION_BOUNDS = {
     FusedActivation.NONE: (-math.inf, math.inf),

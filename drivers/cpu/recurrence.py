@@ -8,8 +8,8 @@ import numpy as np
 from drivers.cpu.elementwise import Unary
 from drivers.cpu.hybrid import quantize_dynamically
 from drivers.cpu.quantization import centered, dequantize, scale_of
-from hal.graph import Operation
-from hal.operand import Array, Operand
+from hal import Operand, Operation
+from hal.model import Array
 from hal.operations.recurrent_rules import RecurrentActivation
 
 States = Sequence[Array]

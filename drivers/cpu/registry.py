@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from hal.enums import Arithmetic
-from hal.graph import Operation
-from hal.interpreter import Configurable, Run
-from hal.operations.table import AnyOperationType, declaration_of, is_redefinition, twin_of
+from hal import Arithmetic, Configurable, Operation, declaration_of
+from hal.interpreter import Run
+from hal.operations import AnyOperationType, is_redefinition, twin_of
 from hal.plugins import import_submodules
 
 Configure = TypeVar("Configure", bound=Callable[[Operation, Arithmetic], Run])

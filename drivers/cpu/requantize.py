@@ -16,7 +16,7 @@ from drivers.cpu.fixed_point import (
     round_half_away,
     shift_right_ties_up,
 )
-from hal.operand import Array
+from hal.model import Array
 
 Store = Callable[[Array, Array], None]
 """Finishes sums, which it may overwrite, into its second argument. Both are rows of pixels."""

@@ -13,9 +13,8 @@ from drivers.cpu.quantization import (
     saturate,
     scale_of,
 )
-from hal.graph import Operation
-from hal.operand import Array, Operand
-from hal.operations.table import OperationKind
+from hal import Operand, Operation, OperationKind
+from hal.model import Array
 
 # For smaller outputs, the 65,536 entries take longer to fill than many executions would save.
 _LEAST_SIZE_FOR_PAIR_TABLE = 1024

@@ -7,9 +7,8 @@ import numpy as np
 from drivers.cpu.elementwise import Binary, Unary
 from drivers.cpu.fixed_point import shift_right_ties_up
 from drivers.cpu.quantization import scale_of
-from hal.enums import Arithmetic
-from hal.graph import Operation
-from hal.operand import Array, Operand
+from hal import Arithmetic, Operand, Operation
+from hal.model import Array
 
 _SUM_MULTIPLIER_BITS = 21
 _REQUANTIZING_FRACTION_BITS = 8

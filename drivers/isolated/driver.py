@@ -17,23 +17,28 @@ from drivers.isolated.server import Options, Server
 from drivers.isolated.session import Session, call_of
 from drivers.isolated.wire import Reply
 from drivers.loading import load_driver
-from drivers.simulated.platform import Source
-from hal.clock import VirtualClock
-from hal.driver import (
+from drivers.simulated.spec import Source
+from hal import (
+    BadInput,
+    BadState,
     Capabilities,
+    DeadObject,
+    DeviceStatus,
     Driver,
     Estimate,
     ExecuteOptions,
+    HalError,
+    Hung,
+    MissedDeadline,
+    Model,
+    Operation,
     PreparedModel,
     PrepareOptions,
     Support,
+    VirtualClock,
     Work,
 )
-from hal.enums import DeviceStatus
-from hal.errors import BadInput, BadState, DeadObject, HalError, Hung, MissedDeadline
-from hal.graph import Operation
-from hal.model import Model
-from hal.operand import Array
+from hal.model import Array
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from drivers.isolated import wire
-from hal.errors import BadInput, DeadObject, Hung
+from hal import BadInput, DeadObject, Hung
 from hal.plugins import users_place
 
 _STDERR = 2

@@ -14,13 +14,20 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from drivers.isolated import wire
-from hal.clock import VirtualClock
-from hal.driver import Driver, ExecuteOptions, PreparedModel, PrepareOptions
-from hal.enums import DeviceStatus
-from hal.errors import BadInput, DeviceError, HalError
-from hal.model import Model
-from hal.operand import Array
-from hal.operations.table import ExtensionType
+from hal import (
+    BadInput,
+    DeviceError,
+    DeviceStatus,
+    Driver,
+    ExecuteOptions,
+    ExtensionType,
+    HalError,
+    Model,
+    PreparedModel,
+    PrepareOptions,
+    VirtualClock,
+)
+from hal.model import Array
 from hal.plugins import describe_exception
 
 T = TypeVar("T")

@@ -10,8 +10,7 @@ from pathlib import Path
 from drivers.isolated import wire
 from drivers.isolated.process import Child
 from drivers.isolated.server import Greeting
-from hal.enums import DeviceStatus
-from hal.errors import BadInput, DeviceError
+from hal import BadInput, DeviceError, DeviceStatus
 
 _START_TIME_S = 60.0
 

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from hal.errors import InvalidModel
-from hal.operations.table import Declaration, ExtensionType, declaration_of, declarations
+from hal import Declaration, ExtensionType, InvalidModel, declaration_of
+from hal.operations import declarations
 from hal.plugins import load_module
 
 _LENGTH = struct.Struct("<Q")

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 
-from hal.driver import Driver
-from hal.enums import Arithmetic
-from hal.errors import BadInput
+from hal import Arithmetic, BadInput, Driver
 from hal.names import parse_enum
 
 Names = str | Sequence[str]

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from drivers.config.yaml_files import read_yaml
-from hal.errors import BadInput
-from hal.files import StrPath
-from hal.formats.documents import Record
+from hal import BadInput
+from hal.io.files import StrPath
+from hal.io.records import Record
+from hal.io.yaml_files import read_yaml
 
 KnownFailures = Mapping[str, str]
 """Reasons, by the pattern of the checks that fail for them."""

@@ -10,10 +10,10 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
-from drivers.kit.comparison import Comparison, Part
-from drivers.kit.conformance import CheckResult, Conformance
-from drivers.kit.fuzzing import FailingGraph, Fuzzing
-from drivers.kit.outcomes import Outcome, Verdict
+from drivers.kit.checks.conformance import CheckResult, Conformance
+from drivers.kit.checks.fuzzing import FailingGraph, Fuzzing
+from drivers.kit.comparison.comparing import Comparison, Part
+from drivers.kit.judging import Outcome, Verdict
 
 Rerun = Callable[[CheckResult], str]
 """Gives the command that runs one check again."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager, closing
 
-from drivers.config.yaml_files import shipped
 from drivers.isolated.driver import IsolatedDriver
 from drivers.loading import load_driver
-from hal.driver import Driver
-from hal.errors import BadInput
+from hal import BadInput, Driver
+from hal.io.yaml_files import shipped
 
 
 def driver_under_test(

@@ -9,14 +9,27 @@ from pathlib import Path
 import numpy as np
 
 from drivers.litert.session import RESOLVERS, Session, litert, load_delegate
-from hal.driver import Driver, PreparedModel, Support, Supported, Unsupported
-from hal.enums import DeviceType, ErrorStatus, OperandLifeTime, OperationType
-from hal.errors import BadInput, DeviceError, InvalidModel
-from hal.files import StrPath
-from hal.graph import Graph, Node, Operation
-from hal.model import Model
+from hal import (
+    BadInput,
+    DeviceError,
+    DeviceType,
+    Driver,
+    ErrorStatus,
+    Graph,
+    InvalidModel,
+    Model,
+    Operand,
+    OperandLifeTime,
+    Operation,
+    OperationType,
+    PreparedModel,
+    Support,
+    Supported,
+    Unsupported,
+)
+from hal.io.files import StrPath
+from hal.model import Array, Node
 from hal.names import suggest
-from hal.operand import Array, Operand
 
 _NO_LOOPS = "LiteRT cannot end a loop when its time runs out"
 

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hal.driver import PreparedModel
-from hal.enums import ErrorStatus
-from hal.errors import BadInput, DeviceError
-from hal.operand import Array
+from hal import BadInput, DeviceError, ErrorStatus, PreparedModel
+from hal.model import Array
 
 RESOLVERS = {
     "reference": "BUILTIN_REF",

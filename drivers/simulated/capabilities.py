@@ -4,11 +4,9 @@ import functools
 
 import numpy as np
 
-from drivers.simulated.device import DeclaredCapabilities, Device, RelativeCost
-from hal.builder import ModelBuilder
-from hal.driver import Capabilities, Performance, Work
-from hal.enums import OperandType, PaddingCode
-from hal.operand import DTYPES
+from drivers.simulated.spec import DeclaredCapabilities, Device, RelativeCost
+from hal import Capabilities, ModelBuilder, OperandType, PaddingCode, Performance, Work
+from hal.model import DTYPES
 
 _PROBE_SIDE, _PROBE_CHANNELS, _PROBE_LAYERS = 56, 64, 8
 _PROBE_TYPE_BY_BYTES = {1: OperandType.TENSOR_QUANT8_ASYMM, 2: OperandType.TENSOR_FLOAT16}

@@ -13,29 +13,32 @@ import numpy as np
 
 from drivers.cpu.driver import CpuDriver
 from drivers.simulated.capabilities import declared_capabilities, derived_capabilities
-from drivers.simulated.device import Device
-from drivers.simulated.faults import FOREVER_NS, Fault, FaultKind
 from drivers.simulated.hardware import Hardware, Outcome
-from hal.clock import Clock, VirtualClock
-from hal.driver import (
+from drivers.simulated.spec import FOREVER_NS, Device, Fault, FaultKind
+from hal import (
+    BadInput,
     Capabilities,
+    DeadObject,
+    DeviceError,
+    DeviceStatus,
     Driver,
+    ErrorStatus,
     Estimate,
     ExecuteOptions,
+    Model,
+    Operation,
     PreparedModel,
     PrepareOptions,
-    ReportTime,
     Support,
     Unsupported,
+    VirtualClock,
     Work,
 )
-from hal.enums import DeviceStatus, ErrorStatus
-from hal.errors import BadInput, DeadObject, DeviceError
-from hal.graph import Operation
-from hal.model import Model
-from hal.operand import Array
+from hal.clock import Clock
+from hal.driver import ReportTime
+from hal.model import Array
 from hal.runtime.options import CPU
-from hal.runtime.runtime_names import runtime_of, type_by_name
+from hal.runtime.planning.runtime_names import runtime_of, type_by_name
 
 _CACHE_HEADER = b"nnhal simulated 1\n"
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from drivers.simulated.driver import SimulatedDriver
-from drivers.simulated.faults import Fault
-from hal.runtime.runtime import Runtime
+from drivers.simulated.spec import Fault
+from hal import Runtime
 
 
 class SimulatedRuntime(Runtime):

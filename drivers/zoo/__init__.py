@@ -6,10 +6,8 @@ from collections.abc import Callable, Sequence
 from drivers.zoo import classifiers, ssd
 from drivers.zoo.layers import Network
 from drivers.zoo.precision import Precision
-from hal.errors import BadInput
-from hal.model import Model
+from hal import BadInput, Model, Operand
 from hal.names import canonical, suggest
-from hal.operand import Operand
 
 _DESCRIPTIONS: dict[str, Callable[[Network], Sequence[Operand]]] = {
     "mobilenet_v1": classifiers.mobilenet_v1,

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 
 from drivers.zoo.layers import LINEAR, RELU, RELU6, RESIDUAL, Network, Response, Tensor
 from drivers.zoo.moments import Moments
-from hal.enums import FusedActivation
-from hal.operand import Operand
+from hal import FusedActivation, Operand
 
 _IMAGENET_CLASSES = 1000
 # Wide enough for a few classes to stand out after the softmax, even in 8 bits.

@@ -13,9 +13,8 @@ import numpy as np
 
 from drivers.zoo.moments import Moments
 from drivers.zoo.precision import LARGEST_CODE, Filter, Precision
-from hal.builder import ModelBuilder
-from hal.enums import FusedActivation, OperationType, PaddingCode
-from hal.operand import Array, Operand, Shape
+from hal import FusedActivation, ModelBuilder, Operand, OperationType, PaddingCode
+from hal.model import Array, Shape
 
 
 class Response(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hal.enums import OperandType
-from hal.operand import DTYPES, Array, Operand
+from hal import Operand, OperandType
+from hal.model import DTYPES, Array
 
 LARGEST_CODE = 127
 

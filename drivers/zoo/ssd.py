@@ -8,7 +8,7 @@ import numpy as np
 from drivers.zoo.classifiers import mobilenet_v1_features
 from drivers.zoo.layers import LINEAR, RELU6, Network, Response, Tensor
 from drivers.zoo.moments import Moments
-from hal.operand import Operand
+from hal import Operand
 
 _CLASSES = 90
 # As in a trained detector, nearly every score is low.

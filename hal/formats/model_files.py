@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from hal import limits
 from hal.errors import BadInput
-from hal.files import StrPath, errors_inside, read_bytes, read_text, write_file
-from hal.model import Model
+from hal.io.files import StrPath, errors_inside, read_bytes, read_text, write_file
+from hal.model import Model, limits
 
 MODEL_SUFFIXES = (".tflite", ".json")
 
@@ -33,7 +32,7 @@ def write_model(model: Model, path: StrPath) -> None:
         with errors_inside(path):
             contents = model_to_tflite(model)
     else:
-        from hal.formats.json_model import model_to_text
+        from hal.formats.json.model import model_to_text
 
         contents = model_to_text(model)
     write_file(path, contents)
@@ -48,8 +47,8 @@ def _read_tflite(path: StrPath, allow_unknown: bool) -> Model:
 
 
 def _read_json(path: StrPath) -> Model:
-    from hal.formats.json_files import locator, parse_json
-    from hal.formats.json_model import model_from_json
+    from hal.formats.json.model import model_from_json
+    from hal.io.json_files import locator, parse_json
 
     text = read_text(path, limits.MAX_MODEL_FILE_BYTES)
     return model_from_json(parse_json(text, path), Path(path).stem, locator(text, path))

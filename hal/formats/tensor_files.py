@@ -11,12 +11,9 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from hal import limits
 from hal.errors import BadInput
-from hal.files import StrPath, errors_inside, write_file
-from hal.inputs import checked_input
-from hal.model import Model
-from hal.operand import Array, format_shape
+from hal.io.files import StrPath, errors_inside, write_file
+from hal.model import Array, Model, checked_input, format_shape, limits
 
 TENSOR_SUFFIXES = (".npy", ".npz")
 

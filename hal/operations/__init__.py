@@ -1,1 +1,60 @@
 """The operation table and the machinery that declarations are written with."""
+
+from hal.operations.checking import Arguments, check_operation
+from hal.operations.declared.opaque import PERMUTE, UNKNOWN_OPERATION
+from hal.operations.parameters import (
+    INT_TENSOR,
+    EnumCodec,
+    ExplicitPadding,
+    Factors,
+    HeightWidth,
+    PairCodec,
+    Role,
+    Weights,
+    as_tensor,
+)
+from hal.operations.rules import OutputRequest, Quantization, Rules
+from hal.operations.signature import NO_DEFAULT, Parameter
+from hal.operations.table import (
+    TWIN_VENDOR,
+    AnyOperationType,
+    Declaration,
+    ExtensionType,
+    OperationKind,
+    declaration_of,
+    declarations,
+    is_redefinition,
+    operation,
+    twin_of,
+)
+
+__all__ = [
+    "INT_TENSOR",
+    "NO_DEFAULT",
+    "PERMUTE",
+    "TWIN_VENDOR",
+    "UNKNOWN_OPERATION",
+    "AnyOperationType",
+    "Arguments",
+    "Declaration",
+    "EnumCodec",
+    "ExplicitPadding",
+    "ExtensionType",
+    "Factors",
+    "HeightWidth",
+    "OperationKind",
+    "OutputRequest",
+    "PairCodec",
+    "Parameter",
+    "Quantization",
+    "Role",
+    "Rules",
+    "Weights",
+    "as_tensor",
+    "check_operation",
+    "declaration_of",
+    "declarations",
+    "is_redefinition",
+    "operation",
+    "twin_of",
+]

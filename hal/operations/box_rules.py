@@ -3,10 +3,10 @@
 from typing import Annotated
 
 from hal.enums import OperandType
-from hal.operand import Operand
+from hal.model.operand import Operand
+from hal.model.unknown import UNKNOWN
 from hal.operations.parameters import FLOAT_CODEC, INT_CODEC, Factors, HeightWidth, PerAxisCodec
 from hal.operations.rules import Rules
-from hal.unknown import UNKNOWN
 
 # Quantised coordinates count eighths of a pixel.
 _COORDINATE_SCALE = 0.125

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from hal.enums import FeatureLevel
 from hal.errors import BadInput, InvalidModel
-from hal.operand import Operand, PartialShape, format_shape
+from hal.model.operand import Operand, PartialShape, format_shape
+from hal.model.unknown import UNKNOWN, NotYetKnown
 from hal.operations.parameters import FLOAT_SCALAR, Role, float_scalar_type
 from hal.operations.rules import OutputRequest, Rules, check_request_met
 from hal.operations.signature import Parameter
 from hal.operations.table import TWIN_VENDOR, Declaration, OperationKind
 from hal.operations.type_sets import EXTENSION_TYPES, V1_2, level_of_type
-from hal.unknown import UNKNOWN, NotYetKnown
 
 
 class Arguments(SimpleNamespace):

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 from hal.enums import OperandType
-from hal.operand import TENSOR_TYPES, Operand
+from hal.model.operand import TENSOR_TYPES, Operand
+from hal.model.unknown import UNKNOWN
 from hal.operations.parameters import Codec, Role, as_tensor
 from hal.operations.requirements import check_tensor, may_be_omitted
 from hal.operations.rules import Rules
 from hal.operations.type_sets import Types
-from hal.unknown import UNKNOWN
 
 GATE_NAMES = ("input", "forget", "cell", "output")
 _ALL_OMITTED = (None,) * len(GATE_NAMES)

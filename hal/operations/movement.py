@@ -7,7 +7,7 @@ import numpy as np
 
 from hal.enums import OperandType
 from hal.errors import InvalidModel
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.parameters import (
     FLOAT_SCALAR,
     INT_SCALAR,

@@ -17,12 +17,12 @@ import numpy as np
 
 from hal.enums import Layout, OperandLifeTime, OperandType, PaddingCode
 from hal.errors import InvalidModel
+from hal.model.operand import TENSOR_TYPES, Operand, format_shape
 from hal.names import parse_enum
-from hal.operand import TENSOR_TYPES, Operand, format_shape
 from hal.operations.type_sets import FLOAT, INT32, INT64, TypeSet
 
 if TYPE_CHECKING:
-    from hal.graph import Graph
+    from hal.model.graph import Graph
 
 Form = tuple[TypeSet, ...]
 """The types allowed for each of the consecutive operands that spell one parameter."""

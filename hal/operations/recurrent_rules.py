@@ -3,11 +3,11 @@
 from enum import IntEnum
 
 from hal.enums import OperandType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN, NotYetKnown
 from hal.operations.requirements import check_tensor, may_be_omitted
 from hal.operations.rules import Rules
 from hal.operations.type_sets import INT8_WEIGHTS, V1_3, TypeSet
-from hal.unknown import UNKNOWN, NotYetKnown
 
 
 class RecurrentActivation(IntEnum):

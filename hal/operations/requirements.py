@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence, Sized
 
-from hal import limits
 from hal.enums import OperandLifeTime
-from hal.operand import Operand, Shape, format_shape
+from hal.model import limits
+from hal.model.operand import Operand, Shape, format_shape
 from hal.operations.rules import Rules
 from hal.operations.type_sets import Types
 

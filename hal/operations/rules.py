@@ -10,9 +10,9 @@ import numpy as np
 
 from hal.enums import FeatureLevel, OperandType
 from hal.errors import InvalidModel
-from hal.operand import QUANTIZED_TYPES, Operand, Shape, format_shape
+from hal.model.operand import QUANTIZED_TYPES, Operand, Shape, format_shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.type_sets import Types, TypeSet, as_type_set, describe_types, join_or
-from hal.unknown import UNKNOWN
 
 Quantization = tuple[float, int]
 """A scale and a zero point."""

@@ -8,7 +8,7 @@ from typing import Any, get_type_hints
 
 from hal.enums import OperandType
 from hal.errors import BadInput, InvalidModel
-from hal.operand import Operand
+from hal.model.operand import Operand
 from hal.operations.parameters import Codec, Form, Role, codec_for
 from hal.operations.type_sets import TypeSet, describe_types, join_or
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from hal.enums import FeatureLevel, OperandType
-from hal.operand import TENSOR_TYPES
+from hal.model.operand import TENSOR_TYPES
 
 TypeSet = frozenset[OperandType]
 Types = OperandType | Collection[OperandType]

@@ -3,7 +3,7 @@
 import math
 
 from hal.enums import OperandType
-from hal.operand import Operand
+from hal.model.operand import Operand
 from hal.operations.rules import Rules
 from hal.operations.type_sets import FLOAT16, INT8_WEIGHTS, INT32, INT64, PER_CHANNEL, V1_2, TypeSet
 

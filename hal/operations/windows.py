@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from hal import limits
 from hal.enums import Layout, PaddingCode
-from hal.operand import Operand, Shape
+from hal.model import limits
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.parameters import ExplicitPadding, HeightWidth
 from hal.operations.rules import Rules
-from hal.unknown import UNKNOWN
 
 ONE_BY_ONE = HeightWidth(1, 1)
 UNKNOWN_SIZE = HeightWidth(UNKNOWN, UNKNOWN)

@@ -26,9 +26,7 @@ from hal.driver import (
 )
 from hal.enums import DeviceStatus, DeviceType, FeatureLevel
 from hal.errors import BadInput, DeadObject, DeviceError, HalError, HalWarning, Hung
-from hal.graph import Operation, with_inner_operations
-from hal.model import Model
-from hal.operand import Array, format_shape
+from hal.model import Array, Model, Operation, format_shape, with_inner_operations
 from hal.plugins import describe_exception
 
 T = TypeVar("T")

@@ -11,11 +11,11 @@ import numpy as np
 
 from hal.enums import ExecutionPreference, Priority
 from hal.errors import BadInput
-from hal.files import StrPath
+from hal.io.files import StrPath
 from hal.names import parse_enum, suggest
 
 if TYPE_CHECKING:
-    from hal.runtime.placement import PlacementPolicy
+    from hal.runtime.planning.placement import PlacementPolicy
 
 CPU = "cpu"
 CACHE_TOKEN_BYTES = 32

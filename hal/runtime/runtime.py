@@ -13,16 +13,15 @@ from hal.clock import VirtualClock
 from hal.driver import Driver
 from hal.enums import DeviceStatus, DeviceType
 from hal.errors import BadInput, InvalidModel
-from hal.inputs import checked_inputs
-from hal.model import Model
-from hal.runtime.compilation import Compilation
+from hal.model import Model, checked_inputs
 from hal.runtime.device import Device, describe_status
-from hal.runtime.explain import Explanation, explain
+from hal.runtime.execution.compilation import Compilation
 from hal.runtime.options import CPU, options_from
-from hal.runtime.plan import Plan
-from hal.runtime.planner import Planner, unknown_operations
-from hal.runtime.result import Result
-from hal.runtime.selection import find_device
+from hal.runtime.planning.explain import Explanation, explain
+from hal.runtime.planning.plan import Plan
+from hal.runtime.planning.planner import Planner, unknown_operations
+from hal.runtime.planning.selection import find_device
+from hal.runtime.results.result import Result
 from hal.runtime.warning import warn
 
 

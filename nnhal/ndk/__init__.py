@@ -1,1 +1,1 @@
-"""`libneuralnetworks.so`: Android's NDK interface on top of the runtime."""
+"""Where C libraries that earlier releases built look for their Python end."""

@@ -12,15 +12,15 @@ import numpy as np
 from ruamel.yaml.comments import CommentedMap
 from scipy.optimize import nnls
 
-from drivers.config.yaml_files import find_file, read_named, read_yaml, shipped, write_yaml
 from drivers.loading import read_device
-from drivers.simulated.cost import Latency
-from drivers.simulated.cost_demand import OperationClass, Precision
-from drivers.simulated.cost_provenance import FittedRange, Provenance, totals_of
-from drivers.simulated.platform import Source
-from hal.errors import BadInput
-from hal.files import StrPath
-from hal.operand import Array
+from drivers.simulated.cost.demand import OperationClass, Precision
+from drivers.simulated.cost.model import Latency
+from drivers.simulated.cost.provenance import FittedRange, Provenance, totals_of
+from drivers.simulated.spec import Source
+from hal import BadInput
+from hal.io.files import StrPath
+from hal.io.yaml_files import find_file, read_named, read_yaml, shipped, write_yaml
+from hal.model import Array
 from sim.calibration.design import Structure
 from sim.calibration.fitting import Fitter, Solution
 from sim.calibration.measurements import Measurement

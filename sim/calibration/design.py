@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from drivers.simulated.cost import Latency, streamed_share
-from drivers.simulated.cost_demand import Demand, OperationClass, Precision, bytes_of, demand_of
-from hal.graph import Operation
-from hal.operand import Array
+from drivers.simulated.cost.demand import Demand, OperationClass, Precision, bytes_of, demand_of
+from drivers.simulated.cost.model import Latency, streamed_share
+from hal import Operation
+from hal.model import Array
 from sim.calibration.measurements import Measurement
 
 

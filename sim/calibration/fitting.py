@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares, nnls
 
-from drivers.config.units import BANDWIDTH, BYTES, COMPUTE_RATE, DURATION
-from drivers.simulated.cost import Latency
-from hal.operand import Array
+from drivers.simulated.cost.model import Latency
+from hal.io.units import BANDWIDTH, BYTES, COMPUTE_RATE, DURATION
+from hal.model import Array
 from sim.calibration.design import FLOOR, Design, Designer, Structure, Term
 from sim.calibration.measurements import Measurement
 from sim.calibration.prior import Prior

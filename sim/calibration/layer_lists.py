@@ -12,17 +12,11 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import ConfigDict, Field
 from pydantic_core import to_json
 
-from hal import limits
-from hal.builder import ModelBuilder
-from hal.driver import Work
-from hal.enums import OperandType
-from hal.errors import BadInput, HalError
-from hal.files import StrPath, errors_inside, read_text
-from hal.formats.documents import Record, named, validate_record
-from hal.formats.json_files import parse_json
-from hal.graph import Operation
-from hal.model import Model
-from hal.operand import Shape
+from hal import BadInput, HalError, Model, ModelBuilder, OperandType, Operation, Work
+from hal.io.files import StrPath, errors_inside, read_text
+from hal.io.json_files import parse_json
+from hal.io.records import Record, named, validate_record
+from hal.model import Shape, limits
 from sim.calibration.layers import Layer, add_input, add_layer
 
 MAX_LAYER_LIST_BYTES = 1 << 28

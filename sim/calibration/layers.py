@@ -10,16 +10,20 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from hal import limits
-from hal.builder import ModelBuilder
-from hal.enums import FusedActivation, OperandType, PaddingCode
-from hal.errors import BadInput, HalWarning
-from hal.formats.documents import Record, named
-from hal.operand import Operand, Shape, format_shape
-from hal.operations.declared.opaque import UNKNOWN_OPERATION
-from hal.operations.parameters import Role
-from hal.operations.signature import NO_DEFAULT
-from hal.operations.table import Declaration, declaration_of
+from hal import (
+    BadInput,
+    Declaration,
+    FusedActivation,
+    HalWarning,
+    ModelBuilder,
+    Operand,
+    OperandType,
+    PaddingCode,
+    declaration_of,
+)
+from hal.io.records import Record, named
+from hal.model import Shape, format_shape, limits
+from hal.operations import NO_DEFAULT, UNKNOWN_OPERATION, Role
 
 Size = Annotated[int, Field(ge=1, le=limits.MAX_TENSOR_BYTES)]
 Dimensions = Annotated[tuple[Size, ...], Field(min_length=1, max_length=limits.MAX_RANK)]

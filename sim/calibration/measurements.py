@@ -11,14 +11,12 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import PureWindowsPath
 from unicodedata import normalize
 
-from drivers.config.csv_files import Table, read_csv, time_unit_ns
-from drivers.config.units import DURATION
-from drivers.simulated.cost_demand import has_subgraphs
-from hal.driver import Work
-from hal.errors import BadInput, HalWarning
-from hal.files import StrPath, errors_inside
+from drivers.simulated.cost.demand import has_subgraphs
+from hal import BadInput, HalWarning, Operation, Work
 from hal.formats.model_files import MODEL_SUFFIXES
-from hal.graph import Operation
+from hal.io.csv_files import Table, read_csv, time_unit_ns
+from hal.io.files import StrPath, errors_inside
+from hal.io.units import DURATION
 from hal.names import suggest
 from sim.calibration.networks import find_networks
 

@@ -9,11 +9,9 @@ from pathlib import Path
 from typing import Protocol
 
 from drivers.models import is_zoo_source, load_model
-from hal.driver import Work
-from hal.errors import BadInput
-from hal.files import StrPath
+from hal import BadInput, Model, Work
 from hal.formats.model_files import MODEL_SUFFIXES
-from hal.model import Model
+from hal.io.files import StrPath
 from sim.calibration.layer_lists import read_layer_list
 
 _LAYER_LIST_SUFFIXES = (".jsonl", ".ndjson", ".gz")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, closing, nullcontext
 
 from drivers.loading import load_driver
-from hal.driver import Driver
-from hal.files import StrPath
+from hal import Driver
+from hal.io.files import StrPath
 
 
 def open_driver(device: StrPath | Driver, *, allow_code: bool) -> AbstractContextManager[Driver]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hal.errors import BadInput
-from hal.files import StrPath, replacing
+from hal import BadInput
+from hal.io.files import StrPath, replacing
 
 if TYPE_CHECKING:
     from sim.calibration.calibration import Calibration

@@ -6,10 +6,8 @@ import warnings
 from collections.abc import Callable
 
 from drivers.simulated.driver import SimulatedDriver
-from hal.driver import Driver, Unsupported, Work
-from hal.errors import BadInput, HalWarning
-from hal.files import StrPath
-from hal.graph import Operation
+from hal import BadInput, Driver, HalWarning, Operation, Unsupported, Work
+from hal.io.files import StrPath
 from sim.calibration.networks import find_networks
 from sim.calibration.opening import open_driver
 

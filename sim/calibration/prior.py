@@ -13,9 +13,9 @@ from typing import Self
 
 import numpy as np
 
-from drivers.simulated.cost import Latency
-from drivers.simulated.cost_demand import WEIGHTED_CLASSES, OperationClass, Precision
-from hal.operand import Array
+from drivers.simulated.cost.demand import WEIGHTED_CLASSES, OperationClass, Precision
+from drivers.simulated.cost.model import Latency
+from hal.model import Array
 from sim.calibration.design import (
     ACTIVATIONS,
     FLOOR,

@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from hal.builder import ModelBuilder
-from hal.enums import OperandType
-from hal.model import Model
+from hal import Model, ModelBuilder, OperandType
 from sim.calibration.layer_lists import layer_model
 from sim.calibration.layers import Layer, add_input, add_layer
 

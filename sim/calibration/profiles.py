@@ -11,10 +11,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from hal.driver import Work
-from hal.errors import BadInput, HalWarning
-from hal.files import StrPath, errors_inside, read_text
-from hal.graph import Operation
+from hal import BadInput, HalWarning, Operation, Work
+from hal.io.files import StrPath, errors_inside, read_text
 from sim.calibration.measurements import Measurement
 from sim.calibration.networks import Network, find_networks
 

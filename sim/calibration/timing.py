@@ -10,11 +10,17 @@ from dataclasses import replace
 from functools import partial
 
 from drivers.zoo import zoo_model, zoo_names
-from hal.driver import Driver, ExecuteOptions, Unsupported, Work
-from hal.errors import HalError, HalWarning
-from hal.files import StrPath
-from hal.inputs import random_inputs
-from hal.model import Model
+from hal import (
+    Driver,
+    ExecuteOptions,
+    HalError,
+    HalWarning,
+    Model,
+    Unsupported,
+    Work,
+    random_inputs,
+)
+from hal.io.files import StrPath
 from hal.plugins import describe_exception
 from sim.calibration.measurements import Measurement
 from sim.calibration.networks import find_networks

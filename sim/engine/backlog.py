@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from heapq import heappop, heappush
 
-from drivers.simulated.device import Scheduling
-from drivers.simulated.faults import FOREVER_NS
+from drivers.simulated.spec import FOREVER_NS, Scheduling
 from sim.engine.jobs import Job
 
 _RANKS: dict[Scheduling, Callable[[Job], int]] = {

@@ -5,13 +5,13 @@ from __future__ import annotations
 from bisect import bisect_left
 from typing import TYPE_CHECKING
 
-from drivers.simulated.faults import FOREVER_NS
 from drivers.simulated.hardware import Outcome
-from hal.errors import DeviceError
+from drivers.simulated.spec import FOREVER_NS
+from hal import DeviceError
 from sim.engine.alarm import COMPLETION, Alarm
 from sim.engine.jobs import Job, Paused
-from sim.limits import MAX_TRACE_SPANS
-from sim.records import Span
+from sim.engine.records import Span
+from sim.scenario.limits import MAX_TRACE_SPANS
 
 if TYPE_CHECKING:
     from sim.engine.station import Station

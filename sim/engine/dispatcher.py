@@ -8,13 +8,12 @@ from numbers import Real
 
 from simpy import Environment
 
-from hal.enums import DeviceStatus
-from hal.errors import BadInput
+from hal import BadInput, DeviceStatus
 from hal.plugins import describe_exception
 from sim.engine.alarm import ARRIVAL, call_after
 from sim.engine.jobs import Job
 from sim.engine.station import Station
-from sim.limits import MAX_WAITS
+from sim.scenario.limits import MAX_WAITS
 from sim.scheduling import Dispatch, Drop, ReadyStep, Scheduler, Wait
 
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from simpy import Environment
 
-from hal.errors import HalError
-from hal.runtime.routing import Router
+from hal import HalError
+from hal.runtime.machine.routing import Router
 from sim.engine.alarm import ARRIVAL, call_after
 from sim.engine.host import VirtualHost
 from sim.engine.jobs import Job, Trail
 from sim.engine.log import RequestLog
-from sim.records import Ending
-from sim.scenario import DropRule, Stream
+from sim.engine.records import Ending
+from sim.scenario.spec import DropRule, Stream
 
 if TYPE_CHECKING:
     from sim.engine.dispatcher import Dispatcher

@@ -8,20 +8,17 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from drivers.config.units import DURATION
 from drivers.simulated.driver import SimulatedDriver
-from drivers.simulated.memory import Program
-from drivers.simulated.randomness import KeyedDraws, derive_seed
-from hal.driver import Estimate, Work
-from hal.errors import BadInput, DeviceError
+from drivers.simulated.hardware import KeyedDraws, Program, derive_seed
+from hal import BadInput, DeviceError, Estimate, Step, Work
+from hal.io.units import DURATION
 from hal.runtime.device import Device
+from hal.runtime.machine.routing import Router
 from hal.runtime.options import CPU
-from hal.runtime.plan import Step
-from hal.runtime.planner import Planner
-from hal.runtime.routing import Router
+from hal.runtime.planning.planner import Planner
 from sim.engine.jobs import Task
 from sim.engine.station import Station
-from sim.study import Study
+from sim.scenario.study import Study
 
 _FIRST_PREPARATION_KEY = 1 << 56
 """Far past the keys that pick the random numbers of requests."""

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from drivers.simulated.hardware import Outcome
-from drivers.simulated.memory import Program
-from hal.runtime.plan import Step
-from hal.runtime.routing import Request
+from drivers.simulated.hardware import Outcome, Program
+from hal import Step
+from hal.runtime.machine.routing import Request
 
 if TYPE_CHECKING:
     from sim.engine.flow import Flow

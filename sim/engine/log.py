@@ -6,9 +6,9 @@ from array import array
 
 import numpy as np
 
-from hal.runtime.failures import Fallback
+from hal import Fallback
 from sim.engine.jobs import Trail
-from sim.records import Column, Ending, Requests, Route
+from sim.engine.records import Column, Ending, Requests, Route
 
 _BLOCK = 4096
 

@@ -10,22 +10,22 @@ import numpy as np
 from simpy import Environment
 
 from drivers.loading import platform_drivers
-from drivers.simulated.faults import FOREVER_NS
-from drivers.simulated.randomness import generator_for
-from hal.errors import BadInput, DeviceError, HalError
-from hal.files import errors_inside
-from hal.runtime.routing import Router
-from sim.arrivals import MlPerf, TimeBlock, periodic_times, poisson_times
+from drivers.simulated.hardware import generator_for
+from drivers.simulated.spec import FOREVER_NS
+from hal import BadInput, DeviceError, HalError
+from hal.io.files import errors_inside
+from hal.runtime.machine.routing import Router
 from sim.engine.alarm import ARRIVAL
 from sim.engine.dispatcher import Dispatcher
 from sim.engine.flow import Flow
 from sim.engine.host import VirtualHost
+from sim.engine.records import Requests, Sample
 from sim.engine.sources import Client, Timetable, Trigger
 from sim.engine.station import Station
-from sim.limits import check_in_flight, check_request_count
-from sim.records import Requests, Sample
+from sim.scenario.arrivals import MlPerf, TimeBlock, periodic_times, poisson_times
+from sim.scenario.limits import check_in_flight, check_request_count
+from sim.scenario.study import Study
 from sim.scheduling import create_scheduler
-from sim.study import Study
 
 _SAMPLES = 400
 

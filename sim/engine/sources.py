@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 from simpy import Environment
 
-from drivers.simulated.randomness import KeyedDraws, derive_seed
-from hal.errors import BadInput
-from sim.arrivals import TimeBlock
+from drivers.simulated.hardware import KeyedDraws, derive_seed
+from hal import BadInput
 from sim.engine.alarm import Alarm, call_after
 from sim.engine.flow import Flow
 from sim.engine.jobs import Job
+from sim.scenario.arrivals import TimeBlock
 
 _PAUSE_WITHOUT_A_PLAN_NS = 1_000_000
 

@@ -8,17 +8,15 @@ from functools import partial
 from simpy import Environment
 
 from drivers.simulated.driver import SimulatedDriver
-from drivers.simulated.faults import FOREVER_NS, SEVERITY, FaultKind
-from drivers.simulated.hardware import outage_error
-from drivers.simulated.timeline import LOSES_MODELS
-from hal.enums import DeviceStatus
-from hal.errors import BadInput
+from drivers.simulated.hardware import LOSES_MODELS, outage_error
+from drivers.simulated.spec import FOREVER_NS, SEVERITY, FaultKind
+from hal import BadInput, DeviceStatus
 from sim.engine.alarm import FAULT, STATUS, Alarm, call_after
 from sim.engine.backlog import Backlog
 from sim.engine.core import Core
 from sim.engine.jobs import Job
-from sim.limits import MAX_OUTAGES
-from sim.records import Sample, Span
+from sim.engine.records import Sample, Span
+from sim.scenario.limits import MAX_OUTAGES
 from sim.scheduling import DeviceView
 
 _AVAILABLE = DeviceStatus.AVAILABLE

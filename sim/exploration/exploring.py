@@ -7,18 +7,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
-from drivers.simulated.faults import Call, FaultKind
-from drivers.simulated.platform import Source
-from drivers.simulated.randomness import derive_seed
-from hal.errors import BadInput, HalWarning
+from drivers.simulated.hardware import derive_seed
+from drivers.simulated.spec import Call, FaultKind, Source
+from hal import BadInput, HalWarning
 from hal.names import parse_enum
-from hal.runtime.selection import find_device
+from hal.runtime.planning.selection import find_device
 from sim.exploration.findings import Exploration, Finding, Problem
 from sim.exploration.sites import Injection, Place, Site, sites_of
 from sim.exploration.trials import Trials
-from sim.result import SimulationResult
+from sim.results.result import SimulationResult
+from sim.scenario.study import Study, load_study
 from sim.simulation import Progress
-from sim.study import Study, load_study
 
 MAX_SINGLES = 10_000
 MAX_EXPLORED_REQUESTS = 20_000_000

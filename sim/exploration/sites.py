@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from drivers.config.units import DURATION
-from drivers.simulated.faults import Call, FaultKind
-from drivers.simulated.timeline import LOSES_MODELS
-from hal.runtime.plan import format_indices
+from drivers.simulated.hardware import LOSES_MODELS
+from drivers.simulated.spec import Call, FaultKind
+from hal.io.units import DURATION
+from hal.runtime.planning.plan import format_indices
 from sim.engine.run import Run
-from sim.result import SimulationResult
+from sim.results.result import SimulationResult
 
 _OUTAGE = {"duration": "100 ms"}
 _DETAILS: dict[FaultKind, dict[str, Any]] = {

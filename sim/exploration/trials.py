@@ -7,15 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from drivers.simulated.faults import Fault
-from hal.errors import BadInput
+from drivers.simulated.spec import Fault
+from hal import BadInput
+from sim.engine.records import Ending, Requests
 from sim.exploration.findings import Problem
 from sim.exploration.sites import Injection
-from sim.records import Ending, Requests
-from sim.result import SimulationResult
+from sim.results.result import SimulationResult
+from sim.results.wording import counted
+from sim.scenario.study import Study
 from sim.simulation import run_study
-from sim.study import Study
-from sim.wording import counted
 
 
 class Trials:

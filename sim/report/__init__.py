@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from hal.errors import BadInput
-from hal.files import StrPath
-from sim.result import SimulationResult
+from hal import BadInput
+from hal.io.files import StrPath
+from sim.results.result import SimulationResult
 from sim.sweeps.result import SweepResult
 
 

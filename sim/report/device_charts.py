@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from drivers.simulated.device import Thermal
-from sim.metrics import CELSIUS, SHARE
-from sim.records import Sample
+from drivers.simulated.spec import Thermal
+from sim.engine.records import Sample
 from sim.report.charts import BLUE, INK, PALE_BLUE, PURPLE, RED, Axis, Chart, Key
 from sim.report.timeline import Timeline
+from sim.scenario.metrics import CELSIUS, SHARE
 
 _SHARES = Axis(0, 1, {0: "0", 0.5: "50%", 1: "100%"})
 _STEPS_A_BAR = 8

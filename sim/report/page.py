@@ -7,8 +7,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from hal.files import StrPath, write_file
-from sim import metrics
+from hal.io.files import StrPath, write_file
+from sim.scenario import metrics
 
 _TEMPLATES = Environment(
     loader=PackageLoader("sim.report"),

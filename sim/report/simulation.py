@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from hal.runtime.plan import format_indices
-from sim.metrics import DEVICE_METRICS, LATENCY_PARTS, STREAM_METRICS, Metric, Summary
+from hal.runtime.planning.plan import format_indices
 from sim.report import device_charts, stream_charts
 from sim.report.charts import BLUE, GREEN, ORANGE, RED, SKY, Chart, Key
 from sim.report.timeline import Timeline
-from sim.result import SimulationResult, versions
-from sim.wording import flow_text, format_interval
+from sim.results.result import SimulationResult, versions
+from sim.results.wording import flow_text, format_interval
+from sim.scenario.metrics import DEVICE_METRICS, LATENCY_PARTS, STREAM_METRICS, Metric, Summary
 
 MOST_CHARTED = 12
 """Of the streams, and of the devices. With the bounds on each chart, the page stays under 5 MB."""

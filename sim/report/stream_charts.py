@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.records import Column, Ending
+from sim.engine.records import Column, Ending
 from sim.report.charts import BLUE, INK, PALE_BLUE, RED, Axis, Chart, Key, runs_of
 from sim.report.timeline import Timeline
-from sim.result import SimulationResult
+from sim.results.result import SimulationResult
 
 _DEADLINE = Key("deadline", RED, "dash")
 _FELL_BACK = Key("fell back", "#d98200", "dot")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sim.report.charts import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, Axis, Chart, Key
-from sim.result import versions
+from sim.results.result import versions
 from sim.sweeps.measures import Measure
 from sim.sweeps.result import Comparison, Mean, SweepResult
 

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from drivers.config.units import DURATION
-from drivers.simulated.faults import FaultKind
+from drivers.simulated.spec import FaultKind
+from hal.io.units import DURATION
 from sim.report.charts import Axis, Chart, Key, runs_of
-from sim.result import SimulationResult
+from sim.results.result import SimulationResult
 
 _COLUMNS = 400
 _MOST_SHADES = 6

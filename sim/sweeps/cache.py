@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from hal.errors import BadInput
-from hal.files import StrPath, write_file
+from hal import BadInput
+from hal.io.files import StrPath, write_file
 from sim.sweeps.points import Outcome, Point
 
 

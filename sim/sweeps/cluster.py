@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hal.errors import BadInput, HalError, HalWarning
+from hal import BadInput, HalError, HalWarning
 from hal.plugins import describe_exception
 from sim.sweeps.points import Outcome, Point
 from sim.sweeps.references import Parcel, Reference, pack, unpack

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from drivers.config.document import Document
-from drivers.config.fields import Seed
-from drivers.simulated.platform import Source
-from hal.errors import BadInput
-from hal.formats.documents import Record
-from sim.study import load_study
+from drivers.simulated.spec import Source
+from hal import BadInput
+from hal.io.document import Document
+from hal.io.fields import Seed
+from hal.io.records import Record
+from sim.scenario.study import load_study
 from sim.sweeps.points import Variant
 
 MAX_SWEEP_POINTS = 10_000

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hal.errors import BadInput
+from hal import BadInput
 from hal.names import suggest
-from sim import metrics
-from sim.scenario import Scenario
+from sim.scenario import metrics
+from sim.scenario.spec import Scenario
 
 _UNIT_NAMES = {
     metrics.COUNT: "count",

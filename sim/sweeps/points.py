@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from drivers.config.document import Document
-from hal.errors import HalError
-from hal.formats.documents import Record
+from hal import HalError
+from hal.io.document import Document
+from hal.io.records import Record
 from hal.plugins import describe_exception
-from sim.result import SimulationResult, versions
-from sim.scenario import Scenario
+from sim.results.result import SimulationResult, versions
+from sim.scenario.spec import Scenario
+from sim.scenario.study import Study, load_study
 from sim.simulation import run_study
-from sim.study import Study, load_study
 from sim.sweeps.references import Reference, references_of
 
 

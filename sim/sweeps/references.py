@@ -11,14 +11,14 @@ from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import NamedTuple
 
-from drivers.config.document import Document
 from drivers.loading import permit_code
 from drivers.models import is_zoo_source
-from hal.errors import BadInput
-from hal.files import read_bytes, write_file
-from hal.limits import MAX_MODEL_FILE_BYTES
+from hal import BadInput
+from hal.io.document import Document
+from hal.io.files import read_bytes, write_file
+from hal.model import MAX_MODEL_FILE_BYTES
 from hal.plugins import names_class
-from sim.study import Study
+from sim.scenario.study import Study
 
 _LIBRARY = "litert:"
 

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from drivers.config.csv_files import write_csv
-from hal.errors import BadInput
-from hal.files import StrPath
+from hal import BadInput
+from hal.io.csv_files import write_csv
+from hal.io.files import StrPath
 from hal.names import suggest
-from hal.runtime.plan import format_indices
-from sim.result import Interval, versions
+from hal.runtime.planning.plan import format_indices
+from sim.results.result import Interval, versions
+from sim.results.wording import counted, flow_text, format_interval
 from sim.sweeps.measures import Measure
 from sim.sweeps.points import Outcome
-from sim.wording import counted, flow_text, format_interval
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
-from drivers.simulated.platform import Source
-from hal.errors import BadInput, HalWarning
-from hal.files import StrPath
-from sim.result import versions
+from drivers.simulated.spec import Source
+from hal import BadInput, HalWarning
+from hal.io.files import StrPath
+from sim.results.result import versions
 from sim.simulation import Progress
 from sim.sweeps.cache import Cache
 from sim.sweeps.cluster import run_on_cluster

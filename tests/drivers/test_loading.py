@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from drivers import CpuDriver, Fault
-from drivers.config.yaml_files import shipped
 from drivers.loading import load_driver, load_platform
 from hal import ModelBuilder, Runtime
 from hal.enums import DeviceType
 from hal.errors import BadInput, DeviceError, HalWarning
+from hal.io.yaml_files import shipped
 from tests.support.scenarios import chain_model
 
 ACME = """

@@ -2,8 +2,8 @@
 
 import functools
 
-from drivers.kit.conformance import ConformanceRun
-from drivers.kit.suite import generated_checks
+from drivers.kit.checks.conformance import ConformanceRun
+from drivers.kit.checks.suite import generated_checks
 
 default_checks = functools.cache(generated_checks)
 

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from hal import OperandType, ResultCode
-from nnhal.ndk.abi import (
+from nnhal.hosts.ndk.abi import (
     EX_OPERATION_TYPES,
     ANeuralNetworksOperandType,
     ANeuralNetworksSymmPerChannelQuantParams,
 )
-from nnhal.ndk.bridge import SCALARS
-from nnhal.ndk.functions import FUNCTIONS
+from nnhal.hosts.ndk.bridge import SCALARS
+from nnhal.hosts.ndk.functions import FUNCTIONS
 
-PROGRAMS = Path(__file__).parents[1] / "nnhal/ndk/programs"
+PROGRAMS = Path(__file__).parents[1] / "nnhal/hosts/ndk/programs"
 
 
 class Refused(Exception):

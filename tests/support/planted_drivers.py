@@ -16,7 +16,7 @@ from hal import (
     PreparedModel,
     Unsupported,
 )
-from hal.graph import Graph
+from hal.model.graph import Graph
 from hal.operations.parameters import int_scalars
 from tests.support.kit_drivers import Altered, Function
 from tests.support.planted_kernels import same_padding_on_the_wrong_side

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hal.builder import ModelBuilder
 from hal.formats.model_files import write_model
+from hal.model.builder import ModelBuilder
+from sim.scenario.study import load_study
 from sim.simulation import run_study
-from sim.study import load_study
 
 MS = 1_000_000
 

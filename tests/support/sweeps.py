@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from drivers.config.yaml_files import write_yaml
+from hal.io.yaml_files import write_yaml
 from tests.support.scenarios import saved, scenario, stream
 
 SCHEDULERS = """

@@ -30,10 +30,9 @@ from drivers.cpu.quantization import (
 )
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import sampled, tabulated
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operand, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array, Operand
+from hal.model import Array
 from hal.operations.requirements import whole_exponent
 
 _BOUNDS = {fused.name: bounds for fused, bounds in ACTIVATION_BOUNDS.items()}

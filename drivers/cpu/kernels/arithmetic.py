@@ -22,12 +22,10 @@ from drivers.cpu.fixed_point_functions import leading_zeros, multiply, reciproca
 from drivers.cpu.quantization import activation_range, centered, scale_of
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import tabulated_pairs, to_output_scale
-from hal.enums import Arithmetic, FusedActivation, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, FusedActivation, Operation, OperationKind, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 from hal.operations.declared.arithmetic import aligning_shifts
-from hal.operations.table import OperationKind
 
 _PLAIN: dict[str, Binary] = {
     "litert.ATAN2": np.arctan2,

@@ -7,10 +7,9 @@ import numpy as np
 
 from drivers.cpu.images import in_layout
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, Layout, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Layout, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 
 Entry = TypeVar("Entry")
 

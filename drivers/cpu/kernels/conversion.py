@@ -10,11 +10,9 @@ from drivers.cpu.fixed_point import round_half_away
 from drivers.cpu.quantization import as_stored, centered, saturate
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import tabulated
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operation, OperationKind, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
-from hal.operations.table import OperationKind
+from hal.model import Array
 
 
 @kernel(OperationType.QUANTIZE)

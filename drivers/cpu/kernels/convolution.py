@@ -7,10 +7,9 @@ import numpy as np
 from drivers.cpu.images import Patches, in_layout, taps_of
 from drivers.cpu.layers import Layer, weighted_layer
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 from hal.operations.declared.convolution import transposed_window
 from hal.operations.windows import Image, Window, filter_size
 

@@ -8,10 +8,9 @@ import numpy as np
 from drivers.cpu.boxes import drop_unless, suppress
 from drivers.cpu.quantization import dequantize
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 
 Comparison = Callable[[Array, float], Array]
 

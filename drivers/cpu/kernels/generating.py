@@ -3,12 +3,10 @@
 import numpy as np
 
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.errors import BadInput
-from hal.files import errors_inside
-from hal.graph import Operation
+from hal import Arithmetic, BadInput, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.io.files import errors_inside
+from hal.model import Array
 
 
 @kernel(OperationType.FILL)

@@ -9,10 +9,9 @@ from drivers.cpu.fixed_point import round_half_away
 from drivers.cpu.quantization import as_stored, needs_rescaling, scale_of
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import tabulated
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operand, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array, Operand
+from hal.model import Array
 
 
 @kernel(OperationType.CONCATENATION)

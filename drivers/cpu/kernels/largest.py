@@ -3,10 +3,9 @@
 import numpy as np
 
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 
 
 @kernel(OperationType.TOPK_V2, OperationType.TOPK_V2_EX, "litert.TOPK_V2")

@@ -8,10 +8,8 @@ from drivers.cpu.elementwise import Binary, Unary, follows_nnapi, rescaler
 from drivers.cpu.quantization import centered, dequantize
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import tabulated, to_output_scale
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operand, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Operand
 
 _PREDICATES: dict[str, Binary] = {
     "EQUAL": np.equal,

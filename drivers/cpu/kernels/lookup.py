@@ -5,11 +5,9 @@ import numpy as np
 from drivers.cpu.indices import check_indices, coordinates_of
 from drivers.cpu.quantization import scale_of
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.errors import BadInput
-from hal.graph import Operation
+from hal import Arithmetic, BadInput, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 
 
 @kernel(OperationType.GATHER, OperationType.GATHER_EX, "litert.GATHER")

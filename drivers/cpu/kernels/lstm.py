@@ -17,10 +17,9 @@ from drivers.cpu.recurrence import (
     sigmoid,
 )
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 from hal.operations.lstm_cell import Cell, Gate
 
 _LAYER_NORM_EPSILON = 1e-8

@@ -7,10 +7,9 @@ from drivers.cpu.layers import Layer, output_scale, weighted_layer, without_zero
 from drivers.cpu.quantization import activation_range
 from drivers.cpu.registry import kernel
 from drivers.cpu.requantize import Requantization, Rounding
-from hal.enums import Arithmetic, FusedActivation, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, FusedActivation, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 
 
 @kernel(OperationType.FULLY_CONNECTED)

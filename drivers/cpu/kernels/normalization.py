@@ -14,10 +14,9 @@ from drivers.cpu.fixed_point import (
 from drivers.cpu.quantization import as_stored, centered, saturate
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import interpolated
-from hal.enums import Arithmetic, Layout, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Layout, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 
 # The integer bits of an 8-bit softmax's exponents, and of its sums of exponentials.
 _EXPONENT_BITS = 5

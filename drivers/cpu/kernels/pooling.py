@@ -6,10 +6,9 @@ from drivers.cpu.fixed_point import round_half_away
 from drivers.cpu.images import Patches, in_layout
 from drivers.cpu.quantization import activation_range
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 from hal.operations.windows import Image, Slide, Window
 
 

@@ -7,10 +7,9 @@ from drivers.cpu.images import channels_last
 from drivers.cpu.indices import check_indices
 from drivers.cpu.quantization import dequantize, quantize
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 from hal.operations.declared.proposals import NmsKernel
 from hal.operations.windows import Image
 

@@ -22,10 +22,9 @@ from drivers.cpu.fixed_point_functions import inverse_sqrt_multiplier, logistic,
 from drivers.cpu.quantization import as_stored, centered, saturate, scale_of
 from drivers.cpu.recurrence import Feed, Recurrence, States, feed_all, integer_product
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operand, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array, Operand
+from hal.model import Array
 from hal.operations.declared.quantized_lstm import GATE_SCALE
 from hal.operations.lstm_cell import GATE_NAMES, Cell, Gate
 

@@ -22,10 +22,9 @@ from drivers.cpu.fixed_point import (
 )
 from drivers.cpu.quantization import as_stored, centered, finite_range, scale_of
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 
 
 def _axes(op: Operation) -> tuple[int, ...]:

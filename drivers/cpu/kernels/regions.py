@@ -13,12 +13,9 @@ from drivers.cpu.images import channels_last
 from drivers.cpu.indices import check_indices
 from drivers.cpu.quantization import as_stored, centered, dequantize, quantize, scale_of
 from drivers.cpu.registry import kernel
-from hal import limits
-from hal.enums import Arithmetic, Layout, OperandType, OperationType
-from hal.errors import BadInput
-from hal.graph import Operation
+from hal import Arithmetic, BadInput, Layout, OperandType, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array, limits
 
 # NNAPI's quantised ROI_ALIGN rounds its bilinear weights to multiples of this.
 _WEIGHT_STEP = np.float32(1 / 255)

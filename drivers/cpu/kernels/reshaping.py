@@ -4,10 +4,9 @@ import numpy as np
 
 from drivers.cpu.indices import check_indices
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 from hal.operations.movement import spliced
 
 

@@ -11,10 +11,9 @@ from drivers.cpu.fixed_point import round_half_away, rounding_shift_right, shift
 from drivers.cpu.images import in_layout
 from drivers.cpu.quantization import saturate
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 from hal.operations.windows import Image
 
 _FRACTION_BITS = 10

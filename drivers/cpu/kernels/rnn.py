@@ -15,10 +15,9 @@ from drivers.cpu.recurrence import (
     real_values,
 )
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operand, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array, Operand
+from hal.model import Array
 
 
 @kernel(OperationType.RNN)

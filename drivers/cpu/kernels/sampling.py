@@ -3,11 +3,9 @@
 import numpy as np
 
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic, OperationType
-from hal.errors import BadInput
-from hal.graph import Operation
+from hal import Arithmetic, BadInput, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 from hal.operations.declared.sampling import Projection
 
 

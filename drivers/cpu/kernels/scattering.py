@@ -5,10 +5,9 @@ import numpy as np
 from drivers.cpu.indices import check_indices, coordinates_of
 from drivers.cpu.quantization import finite_range
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic
-from hal.graph import Operation
+from hal import Arithmetic, Operation
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 
 _SEGMENT_REDUCTIONS: dict[str, np.ufunc] = {
     "litert.UNSORTED_SEGMENT_SUM": np.add,

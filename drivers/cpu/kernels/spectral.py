@@ -3,10 +3,9 @@
 import numpy as np
 
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic
-from hal.graph import Operation
+from hal import Arithmetic, Operation
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 
 
 @kernel("litert.RFFT2D")

@@ -13,10 +13,9 @@ import numpy as np
 
 from drivers.cpu.boxes import intersection_over_union
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic
-from hal.graph import Operation
+from hal import Arithmetic, Operation
 from hal.interpreter import Run
-from hal.operand import Array
+from hal.model import Array
 
 
 @dataclass(order=True)

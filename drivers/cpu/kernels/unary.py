@@ -10,10 +10,9 @@ from drivers.cpu.fixed_point_functions import inverse_sqrt_multiplier
 from drivers.cpu.quantization import as_stored, centered, dequantize, scale_of
 from drivers.cpu.registry import kernel
 from drivers.cpu.tables import sampled, tabulated, through_float
-from hal.enums import Arithmetic, OperationType
-from hal.graph import Operation
+from hal import Arithmetic, Operand, Operation, OperationType
 from hal.interpreter import Run
-from hal.operand import Array, Operand
+from hal.model import Array
 
 _PLAIN: dict[str, Unary] = {
     "NEG": np.negative,

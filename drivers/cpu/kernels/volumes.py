@@ -7,10 +7,9 @@ import numpy as np
 from drivers.cpu.images import taps_of
 from drivers.cpu.quantization import activation_range
 from drivers.cpu.registry import kernel
-from hal.enums import Arithmetic
-from hal.graph import Operation
+from hal import Arithmetic, Operation
 from hal.interpreter import Run
-from hal.operand import Array, Shape
+from hal.model import Array, Shape
 from hal.operations.declared.volumes import volume_slides
 
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from hal.operand import Shape
+from hal.model import Shape
 
 T = TypeVar("T")
 

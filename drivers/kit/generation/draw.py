@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike
 from drivers.kit.cases import type_label
 from drivers.kit.generation.choices import SMALL, Choices
 from drivers.kit.generation.real_numbers import quantization_for, real_values, stored_values
-from hal.enums import FusedActivation, Layout, OperandType
-from hal.operand import DTYPES, QUANTIZED_TYPES, Array, Operand, Shape
-from hal.operations.rules import OutputRequest, Quantization
-from hal.operations.table import Declaration, OperationKind
+from hal import Declaration, FusedActivation, Layout, Operand, OperandType, OperationKind
+from hal.model import DTYPES, QUANTIZED_TYPES, Array, Shape
+from hal.operations import OutputRequest, Quantization
 
 PER_CHANNEL = OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
 

@@ -8,11 +8,9 @@ from typing import Any, get_args, get_type_hints
 import numpy as np
 
 from drivers.kit.generation.draw import Draw
-from hal.enums import FusedActivation, OperandType, PaddingCode
-from hal.operand import Operand, Shape
-from hal.operations.parameters import Role
-from hal.operations.rules import OutputRequest
-from hal.operations.signature import NO_DEFAULT, Parameter
+from hal import FusedActivation, Operand, OperandType, PaddingCode
+from hal.model import Shape
+from hal.operations import NO_DEFAULT, OutputRequest, Parameter, Role
 
 _FIRST_GUESSES = 4
 """After this many attempts, operands need no longer look like the main tensor."""

@@ -7,16 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from drivers.kit.cases import Case, case_expecting, is_random
+from drivers.kit.cases import Case, allowing_for_propagation, case_expecting, decides, is_random
 from drivers.kit.generation.choices import Choices, Unsuitable
 from drivers.kit.generation.draw import Draw, Flavour
 from drivers.kit.generation.single import is_telling
 from drivers.kit.generation.steps import Step, assemble, draw_step
-from drivers.kit.propagation import allowing_for_propagation, decides
+from hal import Declaration, Model, Operand, declaration_of
 from hal.interpreter import CONTROL_FLOW
-from hal.model import Model
-from hal.operand import Operand
-from hal.operations.table import Declaration, declaration_of
 
 Accepts = Callable[[Model], bool]
 """Whether a driver takes a model of one operation."""

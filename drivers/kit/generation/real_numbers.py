@@ -8,11 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from drivers.kit.cases import ORACLE
-from hal.enums import OperandType
-from hal.errors import HalError
-from hal.model import Model
-from hal.operand import DTYPES, Array, Operand
-from hal.operations.rules import Quantization
+from hal import HalError, Model, Operand, OperandType
+from hal.model import DTYPES, Array
+from hal.operations import Quantization
 
 
 def real_values(operand: Operand, stored: Array) -> Array:

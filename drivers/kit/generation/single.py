@@ -11,10 +11,9 @@ from drivers.kit.generation.choices import SMALL, Unsuitable
 from drivers.kit.generation.draw import Draw, Flavour
 from drivers.kit.generation.recipes import case_count
 from drivers.kit.generation.steps import Step, draw_step
-from hal.enums import OperandType
-from hal.operand import DTYPES, Array
-from hal.operations.declared.opaque import UNKNOWN_OPERATION
-from hal.operations.table import Declaration, OperationKind, declarations
+from hal import Declaration, OperandType, OperationKind
+from hal.model import DTYPES, Array
+from hal.operations import UNKNOWN_OPERATION, declarations
 from hal.operations.type_sets import EXTENSION_TYPES, NO_TYPES
 
 _ATTEMPTS = 500

@@ -7,20 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drivers.kit.cases import ORACLE, is_random
+from drivers.kit.cases import ORACLE, describe_mismatch, is_random, strict_tolerance
 from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.real_numbers import quantization_for, real_results
 from drivers.kit.generation.recipes import recipe_for
-from drivers.kit.tolerances import describe_mismatch, strict_tolerance
-from hal.enums import OperandLifeTime
-from hal.errors import HalError, InvalidModel
-from hal.graph import Graph, Node
-from hal.model import Model
-from hal.operand import Array, Operand
-from hal.operations.checking import check_operation
-from hal.operations.rules import OutputRequest
-from hal.operations.table import AnyOperationType
+from hal import Graph, HalError, InvalidModel, Model, Operand, OperandLifeTime
+from hal.model import Array, Node
+from hal.operations import AnyOperationType, OutputRequest, check_operation
 
 _LARGEST_HALF = 60_000
 _HUGE_SCALE = 1e9

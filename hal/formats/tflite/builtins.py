@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import tflite
 
 from hal.formats.tflite.forms import Form
-from hal.operations.table import TWIN_VENDOR, declarations
+from hal.operations import TWIN_VENDOR, declarations
 
 DETECTION_POSTPROCESS = "TFLite_Detection_PostProcess"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tflite
 
-from hal.operand import Array, PartialShape, Shape
+from hal.model import Array, PartialShape, Shape
 
 FILE_IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3

@@ -18,7 +18,7 @@ from hal.formats.tflite.contents import (
     option_table,
 )
 from hal.formats.tflite.tensors import blank_like, tensor_of
-from hal.operand import Operand
+from hal.model import Operand
 
 _OUTPUT_TYPE_OPTIONS = frozenset({"output_type", "out_type", "idx_out_type"})
 

@@ -11,10 +11,8 @@ import numpy as np
 from hal.enums import OperandType
 from hal.errors import InvalidModel
 from hal.formats.tflite.contents import option_fields, option_table
-from hal.operand import Operand
-from hal.operations.parameters import INT_TENSOR, PairCodec, Role
-from hal.operations.signature import Parameter
-from hal.operations.table import Declaration, declaration_of
+from hal.model import Operand
+from hal.operations import INT_TENSOR, Declaration, PairCodec, Parameter, Role, declaration_of
 
 Fields = str | tuple[str, ...]
 """The option that holds a parameter, or those that hold its value for each axis."""

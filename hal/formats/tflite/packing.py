@@ -18,7 +18,7 @@ from hal.formats.tflite.contents import (
     option_fields,
     option_table,
 )
-from hal.operand import Array
+from hal.model import Array
 
 # Vector instructions need aligned weights, and XNNPACK reads this far past their end.
 _ALIGNMENT = 16

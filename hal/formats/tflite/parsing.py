@@ -9,7 +9,6 @@ import numpy as np
 import tflite
 from flatbuffers import flexbuffers
 
-from hal import limits
 from hal.errors import InvalidModel
 from hal.formats.tflite.contents import (
     BUILTIN_NAMES,
@@ -26,7 +25,7 @@ from hal.formats.tflite.contents import (
     option_fields,
     option_table,
 )
-from hal.operand import Array
+from hal.model import Array, limits
 
 T = TypeVar("T")
 

@@ -6,11 +6,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from hal import limits
-from hal.builder import ModelBuilder
 from hal.enums import Arithmetic, OperandLifeTime
 from hal.errors import HalWarning, InvalidModel
-from hal.files import errors_inside
 from hal.formats.tflite.complex_numbers import in_real_numbers
 from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
 from hal.formats.tflite.parsing import parse_tflite
@@ -28,10 +25,9 @@ from hal.formats.tflite.tensors import (
     why_unreadable,
 )
 from hal.formats.tflite.variables import Variable, Variables
-from hal.graph import Graph, Source
-from hal.model import Model
-from hal.operand import Operand, PartialShape
-from hal.operations.declared.opaque import UNKNOWN_OPERATION
+from hal.io.files import errors_inside
+from hal.model import Graph, Model, ModelBuilder, Operand, PartialShape, Source, limits
+from hal.operations import UNKNOWN_OPERATION
 
 _TAKE_OFFSET_INT16 = ("QUANTIZE", "SOFTMAX", "RESHAPE")
 _VARIABLE_OPERATORS = ("VAR_HANDLE", "CALL_ONCE", "READ_VARIABLE", "ASSIGN_VARIABLE")

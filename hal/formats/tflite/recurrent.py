@@ -3,8 +3,7 @@
 from itertools import zip_longest
 from typing import NamedTuple
 
-from hal.graph import Graph, Operation
-from hal.operand import Operand
+from hal.model import Graph, Operand, Operation
 
 QUANTIZED_LSTM = "litert.QUANTIZED_SEQUENCE_LSTM"
 GATE_SCALES = ("input_gate_scale", "forget_gate_scale", "cell_gate_scale", "output_gate_scale")

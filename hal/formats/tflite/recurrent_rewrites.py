@@ -10,7 +10,7 @@ from hal.formats.tflite.contents import FileTensor
 from hal.formats.tflite.recurrent import GATE_SCALES, QUANTIZED_LSTM, RECURRENCES
 from hal.formats.tflite.step import Results, Step
 from hal.formats.tflite.tensors import blank_like, with_value
-from hal.operand import Array, Operand
+from hal.model import Array, Operand
 
 
 def lowered_recurrent(step: Step) -> dict[FileTensor, Operand]:

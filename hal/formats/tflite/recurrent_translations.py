@@ -10,7 +10,7 @@ from hal.formats.tflite.contents import FileTensor
 from hal.formats.tflite.draft import Call
 from hal.formats.tflite.recurrent import GATE_SCALES, QUANTIZED_LSTM, State
 from hal.formats.tflite.tensors import blank_like, with_value
-from hal.operand import Operand
+from hal.model import Operand
 
 _BIDIRECTIONAL_INPUTS = 48
 

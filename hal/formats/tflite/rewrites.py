@@ -16,7 +16,7 @@ from hal.errors import HalWarning, InvalidModel
 from hal.formats.tflite.builtins import DETECTION_POSTPROCESS, forms_of_builtin
 from hal.formats.tflite.step import Results, Step
 from hal.formats.tflite.tensors import blank_like, differently_quantized, with_value, zero_bias
-from hal.operand import Operand, PartialShape
+from hal.model import Operand, PartialShape
 from hal.operations.type_sets import FLOAT, FLOAT32, INT32, INT64, QUANT8, QUANT8_SIGNED
 
 Rewrite = Callable[[Step], Results]

@@ -4,7 +4,7 @@ import numpy as np
 
 from hal.errors import InvalidModel
 from hal.formats.tflite.contents import Sparsity
-from hal.operand import Array, Shape
+from hal.model import Array, Shape
 
 
 def densified(values: Array, shape: Shape, sparsity: Sparsity) -> Array:

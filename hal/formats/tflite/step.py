@@ -8,17 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from hal.builder import ModelBuilder
 from hal.enums import OperandLifeTime, OperandType
 from hal.errors import InvalidModel
 from hal.formats.tflite.builtins import forms_of_builtin
 from hal.formats.tflite.contents import FileOperator, FileTensor
 from hal.formats.tflite.forms import Form
 from hal.formats.tflite.tensors import operand_of
-from hal.graph import Source
-from hal.operand import Operand, PartialShape
-from hal.operations.parameters import Role
-from hal.operations.table import declaration_of, twin_of
+from hal.model import ModelBuilder, Operand, PartialShape, Source
+from hal.operations import Role, declaration_of, twin_of
 from hal.operations.type_sets import FLOAT32, QUANT8
 
 Results = Sequence[Operand]

@@ -8,7 +8,7 @@ from hal.enums import OperandType
 from hal.errors import InvalidModel
 from hal.formats.tflite.contents import FileTensor
 from hal.formats.tflite.sparse import densified
-from hal.operand import DTYPES, Array, Operand, PartialShape, format_shape
+from hal.model import DTYPES, Array, Operand, PartialShape, format_shape
 
 _PLAIN_TYPES = {
     "FLOAT32": OperandType.TENSOR_FLOAT32,

@@ -9,9 +9,9 @@ from hal.enums import Layout, OperandType, PaddingCode
 from hal.errors import InvalidModel
 from hal.formats.tflite.draft import Call, ints, permuted
 from hal.formats.tflite.tensors import blank_like, tensor_of, with_value, zero_bias
-from hal.operand import Operand
+from hal.model import Operand
+from hal.operations import ExplicitPadding, Factors, HeightWidth
 from hal.operations.declared.convolution import OutputPadding, transposed_window
-from hal.operations.parameters import ExplicitPadding, Factors, HeightWidth
 from hal.operations.type_sets import INT32, QUANT8_SIGNED
 from hal.operations.windows import ONE_BY_ONE, Image, Window, filter_size
 

@@ -5,11 +5,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from hal.builder import ModelBuilder
 from hal.errors import InvalidModel
 from hal.formats.tflite.contents import FileOperator, FileTensor
 from hal.formats.tflite.tensors import operand_of
-from hal.operand import Array, Operand
+from hal.model import Array, ModelBuilder, Operand
 
 Variable = FileTensor | tuple[str | None, str | None]
 """A variable tensor, or the container and the name of a resource variable."""

@@ -6,7 +6,6 @@ import numpy as np
 
 from hal.enums import Layout, OperationType
 from hal.errors import InvalidModel
-from hal.files import errors_inside
 from hal.formats.tflite.contents import FileSubgraph, FileTensor
 from hal.formats.tflite.draft import Call, Draft
 from hal.formats.tflite.mismatches import mismatch_of
@@ -15,11 +14,9 @@ from hal.formats.tflite.recurrent import states_of, why_state_is_unwritable
 from hal.formats.tflite.recurrent_translations import translate_recurrent
 from hal.formats.tflite.tensors import with_value
 from hal.formats.tflite.translations import translate
-from hal.graph import Graph, Operation
-from hal.model import Model
-from hal.operand import Array, Operand
-from hal.operations.parameters import Role
-from hal.unknown import UNKNOWN
+from hal.io.files import errors_inside
+from hal.model import UNKNOWN, Array, Graph, Model, Operand, Operation
+from hal.operations import Role
 
 
 class _Variable(NamedTuple):

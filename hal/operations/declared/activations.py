@@ -3,7 +3,7 @@
 import math
 
 from hal.enums import OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.declared.unary import each_element
 from hal.operations.parameters import Float32
 from hal.operations.requirements import nnapi_max_rank

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hal.enums import FusedActivation, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.parameters import Tensors
 from hal.operations.requirements import nnapi_max_rank, whole_exponent
 from hal.operations.rules import Rules

@@ -3,7 +3,7 @@
 import math
 
 from hal.enums import Layout, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.declared.padding import padded_shape
 from hal.operations.movement import MOVABLE
 from hal.operations.parameters import IntRows, Ints

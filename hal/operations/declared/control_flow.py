@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from hal.enums import OperandType, OperationType
-from hal.graph import Graph
-from hal.operand import Operand, Shape
+from hal.model.graph import Graph
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.parameters import OperandListCodec, SubgraphCodec
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import ANY_TENSOR, BOOL8, NO_TYPES, PER_CHANNEL, V1_3
-from hal.unknown import UNKNOWN
 
 Subgraph = Annotated[Graph, SubgraphCodec()]
 Operands = Annotated[

@@ -3,7 +3,7 @@
 import math
 
 from hal.enums import OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.parameters import Float32
 from hal.operations.requirements import nnapi_max_rank
 from hal.operations.rules import Rules

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
-from hal import limits
 from hal.enums import FusedActivation, Layout, OperandType, OperationType, PaddingCode
 from hal.errors import InvalidModel
+from hal.model import limits
+from hal.model.operand import Operand, Shape
 from hal.names import parse_enum
-from hal.operand import Operand, Shape
 from hal.operations.parameters import (
     INT_SCALAR,
     INT_TENSOR,

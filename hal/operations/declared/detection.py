@@ -1,7 +1,7 @@
 """Turning a single-shot detector's raw predictions into a fixed number of detections."""
 
 from hal.enums import OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.parameters import Float32, Weights
 from hal.operations.requirements import require_not_negative
 from hal.operations.rules import Rules

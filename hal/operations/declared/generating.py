@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from hal.enums import OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.movement import MOVABLE, Element, element_type
 from hal.operations.parameters import INT_TENSOR, Ints, Weights
 from hal.operations.requirements import require_at_least, require_one_element
@@ -20,7 +21,6 @@ from hal.operations.type_sets import (
     PER_CHANNEL,
     V1_3,
 )
-from hal.unknown import UNKNOWN
 
 _TENSOR_OF_SCALAR = {element_type(tensor_type): tensor_type for tensor_type in FLOAT | INT32}
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from hal import limits
 from hal.enums import OperationType
-from hal.operand import Operand, Shape, format_shape
+from hal.model import limits
+from hal.model.operand import Operand, Shape, format_shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.movement import MOVABLE, OneInt, inserted, spliced
 from hal.operations.parameters import Ints, Tensors
 from hal.operations.requirements import divided, nnapi_rank, require_at_least, require_entries
@@ -18,7 +19,6 @@ from hal.operations.type_sets import (
     V1_2,
     float_and_quant8_since,
 )
-from hal.unknown import UNKNOWN
 
 
 @declare(OperationType.CONCATENATION, since=float_and_quant8_since(V1_0), wider=MOVABLE)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hal.enums import OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.movement import MOVABLE, OneInt, spliced
 from hal.operations.requirements import require_at_least, require_min_rank
 from hal.operations.rules import Rules

@@ -1,7 +1,7 @@
 """Comparisons, Boolean logic and selection."""
 
 from hal.enums import OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (

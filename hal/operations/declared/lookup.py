@@ -1,7 +1,7 @@
 """Reading elements at given indices. An index out of range fails the execution."""
 
 from hal.enums import OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.movement import INDICES, MOVABLE, spliced
 from hal.operations.requirements import nnapi_rank, require_min_rank
 from hal.operations.rules import Rules

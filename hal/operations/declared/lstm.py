@@ -1,7 +1,8 @@
 """Long short-term memory, in floats."""
 
 from hal.enums import OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.lstm_cell import (
     Cell,
     CellTypes,
@@ -28,7 +29,6 @@ from hal.operations.type_sets import (
     NO_TYPES,
     V1_2,
 )
-from hal.unknown import UNKNOWN
 
 
 @declare(OperationType.LSTM, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)

@@ -4,7 +4,7 @@ import math
 
 from hal.enums import FusedActivation, OperationType
 from hal.errors import InvalidModel
-from hal.operand import Operand, Shape, format_shape
+from hal.model.operand import Operand, Shape, format_shape
 from hal.operations.parameters import Weights
 from hal.operations.requirements import nnapi_max_rank, require_min_rank, require_not_empty
 from hal.operations.rules import Rules, broadcast_shapes

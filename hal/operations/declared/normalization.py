@@ -3,7 +3,8 @@
 import math
 
 from hal.enums import Layout, OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.declared.activations import minus_one_to_one, zero_to_one
 from hal.operations.requirements import nnapi_max_rank, require_not_negative
 from hal.operations.rules import Rules
@@ -20,7 +21,6 @@ from hal.operations.type_sets import (
     V1_2,
     float_and_quant8_since,
 )
-from hal.unknown import UNKNOWN
 
 
 def _along_axis(rules: Rules, x: Operand, axis: int) -> Shape:

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from hal.enums import Layout, OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.parameters import OperandListCodec
 from hal.operations.rules import Rules
 from hal.operations.table import ExtensionType, declare

@@ -5,14 +5,14 @@ from enum import IntEnum
 import numpy as np
 
 from hal.enums import OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.movement import MOVABLE, Element, element_type
 from hal.operations.parameters import IntRows
 from hal.operations.requirements import nnapi_rank, require_one_element, require_pairs
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import COMMON_TYPES, LEVEL_7, V1_1, V1_2, float_and_quant8_since
-from hal.unknown import UNKNOWN
 
 
 class MirrorMode(IntEnum):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from hal.enums import FeatureLevel, FusedActivation, Layout, OperationType, PaddingCode
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.parameters import HeightWidth, Padding, Pair
 from hal.operations.requirements import require_at_least
 from hal.operations.rules import Rules

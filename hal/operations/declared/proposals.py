@@ -3,7 +3,8 @@
 from enum import IntEnum
 
 from hal.enums import Layout, OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.box_rules import (
     FeatureStride,
     check_batch_indices,
@@ -17,7 +18,6 @@ from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import V1_2, float_and_quant8_since
 from hal.operations.windows import Image, checked_image
-from hal.unknown import UNKNOWN
 
 
 class NmsKernel(IntEnum):

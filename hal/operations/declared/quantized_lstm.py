@@ -1,7 +1,7 @@
 """Long short-term memory, in integers."""
 
 from hal.enums import OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.lstm_cell import (
     GATE_NAMES,
     Cell,

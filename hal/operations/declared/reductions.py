@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from hal.enums import OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.movement import OneInt
 from hal.operations.parameters import Ints
 from hal.operations.requirements import nnapi_max_rank
@@ -24,7 +25,6 @@ from hal.operations.type_sets import (
     V1_2,
     float_and_quant8_since,
 )
-from hal.unknown import UNKNOWN
 
 
 def _reduced_shape(rules: Rules, x: Operand, axes: Sequence[int], keep_dims: bool) -> Shape:

@@ -1,7 +1,8 @@
 """Reading feature maps inside regions of interest."""
 
 from hal.enums import Layout, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.box_rules import (
     FeatureStride,
     HeightFirst,
@@ -17,7 +18,6 @@ from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import V1_2, float_and_quant8_since
 from hal.operations.windows import UNKNOWN_SIZE, Image, checked_image
-from hal.unknown import UNKNOWN
 
 _UNIT_STRIDE = Factors(1.0, 1.0)
 _ENOUGH_SAMPLES = HeightWidth(0, 0)

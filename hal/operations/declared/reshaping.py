@@ -3,7 +3,8 @@
 import math
 
 from hal.enums import OperationType
-from hal.operand import Operand, Shape, format_shape
+from hal.model.operand import Operand, Shape, format_shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.movement import MOVABLE, inserted
 from hal.operations.parameters import INT_TENSOR, Ints
 from hal.operations.requirements import divided, nnapi_rank, require_at_least
@@ -20,7 +21,6 @@ from hal.operations.type_sets import (
     V1_2,
     float_and_quant8_since,
 )
-from hal.unknown import UNKNOWN
 
 
 @declare(

@@ -7,7 +7,8 @@ import numpy as np
 
 from hal.enums import Layout, OperandType, OperationType
 from hal.errors import InvalidModel
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.movement import MOVABLE
 from hal.operations.parameters import (
     FLOAT_CODEC,
@@ -31,7 +32,6 @@ from hal.operations.type_sets import (
     float_and_quant8_since,
 )
 from hal.operations.windows import UNKNOWN_SIZE, checked_image
-from hal.unknown import UNKNOWN
 
 
 class SizeCodec(Codec):

@@ -1,7 +1,7 @@
 """Plain recurrent layers, and SVDF."""
 
 from hal.enums import OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.parameters import Weights
 from hal.operations.recurrent_rules import (
     RecurrentActivation,

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from hal.enums import OperandType, OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.parameters import Weights
 from hal.operations.requirements import check_tensor, require_min_rank, require_not_negative
 from hal.operations.rules import Rules

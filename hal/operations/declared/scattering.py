@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.declared.lookup import indexed_shape
 from hal.operations.movement import MOVABLE, OneInt, inserted
 from hal.operations.parameters import INT_TENSOR, Ints, Weights

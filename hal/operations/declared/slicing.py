@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from hal.enums import OperationType
 from hal.errors import InvalidModel
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
 from hal.operations.movement import MOVABLE
 from hal.operations.parameters import INT_TENSOR, Ints
 from hal.operations.requirements import nnapi_rank, require_at_least, require_entries
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import COMMON_SINCE_V1_2, V1_1, float_and_quant8_since
-from hal.unknown import UNKNOWN
 
 Subscript = tuple[slice | int | None, ...]
 """What NumPy takes between brackets: a range or a position for each axis, and None for new ones."""

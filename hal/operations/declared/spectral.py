@@ -1,6 +1,6 @@
 """Fourier transforms."""
 
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.parameters import Ints
 from hal.operations.requirements import require_min_rank
 from hal.operations.rules import Rules

@@ -1,6 +1,6 @@
 """TensorFlow's non-maximum suppression: one class of boxes that are already decoded."""
 
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.movement import OneInt
 from hal.operations.requirements import require_not_negative, require_one_element
 from hal.operations.rules import Rules

@@ -1,7 +1,7 @@
 """Mathematical functions of each element."""
 
 from hal.enums import OperationType
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.requirements import nnapi_max_rank
 from hal.operations.rules import Rules
 from hal.operations.table import declare

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from hal.enums import FusedActivation, PaddingCode
-from hal.operand import Operand, Shape
+from hal.model.operand import Operand, Shape
 from hal.operations.parameters import INT_CODEC, Ints, PerAxisCodec, Weights
 from hal.operations.requirements import require_at_least, require_entries, require_not_empty
 from hal.operations.rules import Rules

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from drivers.cpu.driver import CpuDriver
-from hal.builder import ModelBuilder
 from hal.errors import BadInput, InvalidModel
+from hal.model.builder import ModelBuilder
 from tests.support.litert import Tensor, assert_agrees_on, fed, random_tensor
 
 

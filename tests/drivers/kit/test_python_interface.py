@@ -6,7 +6,7 @@ import pytest
 from drivers import CpuDriver
 from drivers.kit import compare, conform, fuzz, write_cases
 from hal import BadInput, HalWarning, ModelBuilder, OperandType
-from nnhal.pytest_conformance import conformance_cases
+from nnhal.pytest_plugin.conformance import conformance_cases
 from tests.support.kit_checks import verdicts
 from tests.support.planted_drivers import GivesFloat64
 from tests.support.planted_kernels import BUGS_AT_EXTREMES

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from drivers.loading import load_driver, load_platform
-from hal.builder import ModelBuilder
 from hal.driver import ExecuteOptions, PrepareOptions
 from hal.enums import DeviceStatus, OperandType, ResultCode
 from hal.errors import BadInput, DeadObject, DeviceError, DeviceUnavailable, Hung, MissedDeadline
+from hal.model.builder import ModelBuilder
 from tests.support.scenarios import MS, chain_model, dense_model, device
 
 X = np.linspace(-2, 2, 16, dtype=np.float32).reshape(1, 16)

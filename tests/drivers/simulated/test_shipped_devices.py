@@ -2,10 +2,10 @@ import statistics
 
 import pytest
 
-from drivers.config.yaml_files import shipped
 from drivers.loading import load_driver, read_device
 from drivers.models import load_model
 from hal import ModelBuilder
+from hal.io.yaml_files import shipped
 from sim.calibration import read_measurements
 from sim.calibration.calibration import stated_terms
 from tests.support.shared import shared

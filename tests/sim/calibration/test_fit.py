@@ -5,7 +5,7 @@ import pytest
 
 from drivers.loading import load_driver, read_device
 from drivers.models import load_model
-from drivers.simulated.cost import Latency
+from drivers.simulated.cost.model import Latency
 from hal import BadInput, Work
 from sim.calibration import calibrate, read_measurements
 from sim.calibration.design import Designer, Structure

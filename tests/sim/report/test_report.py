@@ -8,8 +8,8 @@ import matplotlib
 import numpy as np
 import pytest
 
-from drivers.config.yaml_files import shipped
 from hal.errors import BadInput
+from hal.io.yaml_files import shipped
 from sim import simulate, sweep, write_report
 from sim.report import stream_charts
 from sim.report.charts import PALE_BLUE

@@ -50,7 +50,9 @@ CHANGES = {
     "replay": lambda folder, _: edit(folder / "times.csv", "200", "201"),
     "scheduler": lambda folder, _: edit(folder / "mine.py", "deciding", "choosing"),
     "its import": lambda folder, _: edit(folder / "choice.py", "dsp", "npu"),
-    "version": lambda _, patch: patch.setattr("sim.result.metadata.version", lambda name: "99"),
+    "version": lambda _, patch: patch.setattr(
+        "sim.results.result.metadata.version", lambda name: "99"
+    ),
     "damage": lambda folder, _: [p.write_text('{"fig') for p in folder.glob("cache/*.json")],
 }
 

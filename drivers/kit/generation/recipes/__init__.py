@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.generic import generic_arguments
-from hal.operations.table import Declaration, declaration_of
+from hal import Declaration, declaration_of
 from hal.plugins import import_submodules
 
 Arguments = dict[str, Any]

@@ -6,9 +6,9 @@ import numpy as np
 
 from drivers.kit.generation.draw import Draw, in_layout
 from drivers.kit.generation.recipes import Arguments, recipe
-from hal.enums import OperandType
-from hal.operand import Array, Operand, Shape
-from hal.operations.rules import OutputRequest
+from hal import Operand, OperandType
+from hal.model import Array, Shape
+from hal.operations import OutputRequest
 
 _COORDINATES = (0.125, 0)
 _SCORE_THRESHOLD = 0.3017

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.recipes import Arguments, recipe
-from hal.builder import ModelBuilder
-from hal.enums import OperandType
-from hal.model import Model
-from hal.operand import Operand
-from hal.operations.rules import OutputRequest
-from hal.operations.table import declaration_of
+from hal import Model, ModelBuilder, Operand, OperandType, declaration_of
+from hal.operations import OutputRequest
 
 _INT32 = OperandType.TENSOR_INT32
 

@@ -7,9 +7,9 @@ import numpy as np
 from drivers.kit.generation.draw import Draw, real
 from drivers.kit.generation.real_numbers import quantization_for
 from drivers.kit.generation.recipes import Arguments, recipe
-from hal.enums import FusedActivation, OperandType
-from hal.operand import DTYPES, QUANTIZED_TYPES, Operand, Shape
-from hal.operations.rules import OutputRequest, Quantization
+from hal import FusedActivation, Operand, OperandType
+from hal.model import DTYPES, QUANTIZED_TYPES, Shape
+from hal.operations import OutputRequest, Quantization
 from hal.operations.type_sets import BOOL8, FLOAT, INT32, QUANT8, QUANT8_SIGNED, QUANT16_SYMM
 
 

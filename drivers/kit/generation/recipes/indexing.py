@@ -6,8 +6,8 @@ import numpy as np
 
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.recipes import Arguments, recipe
-from hal.enums import OperandType
-from hal.operand import Array, Operand, Shape
+from hal import Operand, OperandType
+from hal.model import Array, Shape
 
 
 def _positions(draw: Draw, size: int, shape: Shape) -> Operand:

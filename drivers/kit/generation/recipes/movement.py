@@ -8,9 +8,9 @@ import numpy as np
 
 from drivers.kit.generation.draw import Draw, in_layout
 from drivers.kit.generation.recipes import Arguments, recipe
-from hal.enums import Layout
-from hal.operand import Operand, Shape
-from hal.operations.rules import OutputRequest
+from hal import Layout, Operand
+from hal.model import Shape
+from hal.operations import OutputRequest
 
 
 def _with_size(shape: Shape, axis: int, size: int) -> Shape:

@@ -9,9 +9,9 @@ import numpy as np
 
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.recipes import Arguments, recipe
-from hal.enums import OperandType
-from hal.operand import Operand, Shape
-from hal.operations.rules import OutputRequest, Quantization
+from hal import Operand, OperandType
+from hal.model import Shape
+from hal.operations import OutputRequest, Quantization
 
 _INT32, _INT16 = OperandType.TENSOR_INT32, OperandType.TENSOR_QUANT16_SYMM
 

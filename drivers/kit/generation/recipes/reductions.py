@@ -8,8 +8,8 @@ import numpy as np
 
 from drivers.kit.generation.draw import Draw, in_layout, real
 from drivers.kit.generation.recipes import Arguments, Stress, quantized_stress_of, recipe
-from hal.operand import Shape
-from hal.operations.rules import OutputRequest
+from hal.model import Shape
+from hal.operations import OutputRequest
 
 
 def _axes(draw: Draw, shape: Shape) -> tuple[list[int], int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.recipes import Arguments, recipe
-from hal.enums import OperandType
+from hal import OperandType
 
 _SAMPLES = 15_000
 """So many that the tolerance on a class's share is six standard deviations."""

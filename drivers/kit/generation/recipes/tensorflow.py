@@ -6,10 +6,9 @@ import numpy as np
 
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.recipes import Arguments, recipe
-from hal.enums import OperandType, PaddingCode
-from hal.operand import Operand
+from hal import Operand, OperandType, PaddingCode
+from hal.operations import OutputRequest
 from hal.operations.declared.volumes import volume_slides
-from hal.operations.rules import OutputRequest
 
 
 @recipe("litert.CONV_3D", "litert.CONV_3D_TRANSPOSE")

@@ -10,9 +10,9 @@ import numpy as np
 
 from drivers.kit.generation.draw import PER_CHANNEL, Draw, Style, in_layout, root_mean_square
 from drivers.kit.generation.recipes import Arguments, Stress, quantized_stress_of, recipe, stress_of
-from hal.enums import FusedActivation, Layout, OperandType, PaddingCode
-from hal.operand import Array, Operand, Shape
-from hal.operations.rules import OutputRequest
+from hal import FusedActivation, Layout, Operand, OperandType, PaddingCode
+from hal.model import Array, Shape
+from hal.operations import OutputRequest
 
 Pair = tuple[int, int]
 

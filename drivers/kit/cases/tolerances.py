@@ -1,0 +1,74 @@
+"""How far a driver's output may be from the expected one."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hal import Model, Operand, OperandType
+from hal.model import Array
+
+
+class Tolerance(NamedTuple):
+    """An element passes if `|actual - expected| <= atol + rtol * |expected|`."""
+
+    atol: float
+    rtol: float = 0.0
+
+    def allowance(self, expected: Array) -> Array:
+        magnitude = np.abs(np.nan_to_num(expected.astype(np.float64), posinf=0, neginf=0))
+        return np.asarray(self.atol + self.rtol * magnitude)
+
+    def __str__(self) -> str:
+        return f"atol {self.atol:.3g}" + (f", rtol {self.rtol:.3g}" if self.rtol else "")
+
+
+EXACT = Tolerance(0)
+ONE_STEP = Tolerance(1)
+SINGLE_PRECISION = Tolerance(1e-5, 5 * 2**-23)
+HALF_PRECISION = Tolerance(5 * 2**-10, 5 * 2**-10)
+
+
+def nnapi_tolerance(model: Model, output: Operand) -> Tolerance:
+    """What Android's vendor tests allow for an output of `model`."""
+    if output.dtype.kind == "b":
+        return EXACT
+    if output.dtype.kind != "f":
+        return ONE_STEP
+    graphs = (model.main, *model.main.referenced)
+    has_float16 = any(o.type is OperandType.TENSOR_FLOAT16 for g in graphs for o in g.operands)
+    return HALF_PRECISION if model.relaxed or has_float16 else SINGLE_PRECISION
+
+
+def strict_tolerance(model: Model, output: Operand) -> Tolerance:
+    """NNAPI's, except that plain integers, such as indices, have no rounding to excuse."""
+    is_plain_integer = output.dtype.kind != "f" and not output.is_quantized
+    return EXACT if is_plain_integer else nnapi_tolerance(model, output)
+
+
+def absolute_error(expected: Array, actual: Array) -> Array:
+    """The distance of each element: none between equal infinities, and infinite from a NaN."""
+    with np.errstate(all="ignore"):
+        error = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
+    return np.where(actual == expected, 0.0, np.where(np.isnan(error), np.inf, error))
+
+
+def describe_mismatch(expected: Array, actual: Array, tolerance: Tolerance) -> str | None:
+    """How two arrays of one shape differ, or None if they agree within the tolerance."""
+    if np.array_equal(expected, actual):
+        return None
+    excess = absolute_error(expected, actual) - tolerance.allowance(expected)
+    wrong = int(np.count_nonzero(excess > 0))
+    if not wrong:
+        return None
+    worst = tuple(int(index) for index in np.unravel_index(np.argmax(excess), excess.shape))
+    needed = Tolerance(tolerance.atol + float(excess[worst]), tolerance.rtol)
+    remedy = f"{needed} would pass" if np.isfinite(needed.atol) else "none would pass"
+    if np.isnan(expected[worst]):
+        remedy = "an expected NaN never passes"
+    return (
+        f"{wrong:,} of {expected.size:,} elements are wrong; the worst, at {list(worst)}, "
+        f"is {float(actual[worst]):.8g} where {float(expected[worst]):.8g} is expected\n"
+        f"the tolerance is {tolerance}; {remedy}"
+    )

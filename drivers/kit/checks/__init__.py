@@ -1,0 +1,1 @@
+"""The named checks that `conform` and `fuzz` put a driver through."""

@@ -1,0 +1,114 @@
+"""Checks: the named things that the kit asks of a driver."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import translate
+from pathlib import Path
+
+from drivers.kit.arguments import Names, as_list, type_labels
+from drivers.kit.cases import (
+    Case,
+    RefusedCase,
+    exact_case,
+    find_case_files,
+    main_type,
+    read_cases,
+    type_label,
+)
+from drivers.kit.judging import PASSED, Outcome, Verdict, run_and_blame
+from hal import Arithmetic, BadInput, Driver
+from hal.io.files import StrPath
+from hal.names import suggest
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """One question to a driver. Making it is cheap: its cases are generated when it first runs."""
+
+    name: str
+    operation: str
+    """What it tests: one operation, several joined by `+`, or none."""
+    type: str
+    trial: Callable[[Driver], Outcome] = field(repr=False)
+    file: Path | None = None
+    reaches_driver: bool = True
+    """False for an invalid model, which validation refuses before any driver sees it."""
+
+    def run(self, driver: Driver) -> Outcome:
+        """Whatever the driver does is told in the outcome, but for `BoolSupport`."""
+        outcome = self.trial(driver)
+        if outcome.verdict is Verdict.FAILED and self.operation and not outcome.blamed:
+            return replace(outcome, blamed=tuple(self.operation.split("+")))
+        return outcome
+
+    def matches(self, pattern: str) -> bool:
+        """Whether `pattern` is its name or operation, a glob of these, or a folder of its name."""
+        matcher = _matcher(pattern)
+        return bool(matcher.match(self.name) or matcher.match(self.operation))
+
+
+@functools.cache
+def _matcher(pattern: str) -> re.Pattern[str]:
+    glob = re.sub("(?i)^ANEURALNETWORKS_", "", pattern.strip().rstrip("/"))
+    spellings = (rf"{re.escape(pattern)}\Z", translate(glob), translate(f"{glob}/*"))
+    return re.compile("|".join(spellings), re.IGNORECASE)
+
+
+def file_checks(path: StrPath, exact: Arithmetic | None = None) -> list[Check]:
+    """A check for each case in a file or a folder."""
+    return [
+        _file_check(case, file, exact)
+        for file in find_case_files(path)
+        for case in read_cases(file)
+    ]
+
+
+def select(
+    checks: Sequence[Check], *, only: Names = (), skip: Names = (), types: Names = ()
+) -> list[Check]:
+    """The checks that the filters leave. A filter that matches nothing is a mistake."""
+    kept = _matching(checks, only) if only else set(checks)
+    kept -= _matching(checks, skip)
+    if not kept:
+        raise BadInput("the filters leave no check to run")
+    if types:
+        wanted = type_labels(types, {check.type for check in kept if check.type})
+        kept = {check for check in kept if check.type in wanted}
+    return [check for check in checks if check in kept]
+
+
+def _matching(checks: Sequence[Check], patterns: Names) -> set[Check]:
+    found: set[Check] = set()
+    for pattern in as_list(patterns):
+        matches = {check for check in checks if check.matches(pattern)}
+        if not matches:
+            raise BadInput(f"no check matches `{pattern}`", hint=pattern_hint(pattern, checks))
+        found |= matches
+    return found
+
+
+def pattern_hint(pattern: str, checks: Sequence[Check]) -> str:
+    """The next step after a pattern that matches none of `checks`."""
+    if "," in pattern:
+        return "give each pattern on its own"
+    names = {check.name if "/" in pattern else check.operation for check in checks} - {""}
+    return suggest(pattern, sorted(names)) or "`nnhal conform DRIVER --list` prints their names"
+
+
+def _file_check(case: Case | RefusedCase, file: Path, exact: Arithmetic | None) -> Check:
+    if isinstance(case, RefusedCase):
+        return Check(case.name, "", "", lambda driver: PASSED, file, reaches_driver=False)
+    # A file that is named for an operation tests that one; any others only feed it.
+    stem = file.name.split(".json")[0]
+    tested = [op for op in case.model.operations if op.type.name == stem] or case.model.operations
+    operation = "+".join(dict.fromkeys(op.type.name for op in tested))
+    label = type_label(main_type(tested[0]), case.model.relaxed)
+
+    def run(driver: Driver) -> Outcome:
+        return run_and_blame(exact_case(case, exact), driver)
+
+    return Check(case.name, operation, label, run, file)

@@ -1,0 +1,216 @@
+"""Running many checks on a driver, and what they come to."""
+
+from __future__ import annotations
+
+import os
+import time
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from drivers.kit.arguments import Names, Progress, arithmetic_mode, require_driver
+from drivers.kit.checks.check import Check, file_checks, pattern_hint, select
+from drivers.kit.checks.suite import generated_checks
+from drivers.kit.judging import BoolSupport, Judgement, Outcome, Verdict
+from drivers.kit.known_failures import KnownFailures, read_known_failures
+from hal import Arithmetic, Driver, HalWarning
+from hal.io.files import StrPath
+from hal.names import parse_enum
+
+SUPPORTS_NOTHING = "the driver supports none of the cases"
+
+# Each crash costs a restart, and each hang the whole timeout.
+_MAX_RESTARTS_FOR_AN_OPERATION = 2
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """How a driver did on one check."""
+
+    name: str
+    """The check's name, such as `ADD/float32/3`, which `only` takes."""
+    operation: str
+    """What it tests: one operation, several joined by `+`, or none."""
+    type: str
+    """The type that it tests, such as `float32`, or none."""
+    file: Path | None
+    """The case file that it came from, unless it was generated."""
+    outcome: Outcome
+    """The verdict, and the reason for it."""
+    duration_s: float
+    """The wall time that it took, with the making of its cases."""
+
+
+@dataclass(frozen=True, repr=False)
+class Conformance(Judgement):
+    """What `conform` found."""
+
+    results: Sequence[CheckResult]
+    """One for each check, in the order that they ran."""
+    run_problems: Sequence[str]
+    """Internal: the problems that no failed check stands for."""
+
+    @property
+    def problems(self) -> list[str]:
+        """Why the driver does not pass; none if it does."""
+        if not self.failures:
+            return list(self.run_problems)
+        return [
+            *self.run_problems,
+            f"{len(self.failures):,} of {len(self.results):,} checks failed",
+        ]
+
+    @property
+    def failures(self) -> list[CheckResult]:
+        """The checks that failed, without the known failures."""
+        return self.with_verdict(Verdict.FAILED)
+
+    @property
+    def blamed(self) -> Counter[str]:
+        """How many failures each operation, or combination such as `CONV_2D+ADD`, is blamed for."""
+        culprits = (result.outcome.blamed for result in self.failures)
+        return Counter("+".join(names) for names in culprits if names)
+
+    def with_verdict(self, verdict: Verdict | str) -> list[CheckResult]:
+        """The checks that ended so."""
+        wanted = parse_enum(Verdict, verdict)
+        return [result for result in self.results if result.outcome.verdict is wanted]
+
+    def __repr__(self) -> str:
+        summary = "; ".join(self.problems) or f"{len(self.with_verdict(Verdict.PASSED)):,} passed"
+        return f"<Conformance: {summary}>"
+
+
+def conform(
+    driver: Driver,
+    *,
+    cases: StrPath | Sequence[StrPath] = (),
+    only: Names = (),
+    skip: Names = (),
+    types: Names = (),
+    exact: Arithmetic | str | None = None,
+    seed: int = 0,
+    known_failures: StrPath | Mapping[str, str] | None = None,
+    progress: Progress | None = None,
+) -> Conformance:
+    """Test a driver against the reference driver and the contract, as `nnhal conform` does.
+
+    The keywords are that command's flags. `known_failures` is a file, or reasons by pattern.
+    `progress` is called with the number of checks that are done, and of all.
+    """
+    checks = all_checks(cases, seed, exact)
+    run = ConformanceRun(
+        driver, checks, only=only, skip=skip, types=types, known_failures=known_failures
+    )
+    return run.finish(progress)
+
+
+def all_checks(
+    cases: StrPath | Sequence[StrPath] | None, seed: int, exact: Arithmetic | str | None
+) -> list[Check]:
+    """The checks of these case files and folders, or without any, the kit's own."""
+    mode = arithmetic_mode(exact)
+    if not cases:
+        return generated_checks(seed, mode)
+    paths = [cases] if isinstance(cases, str | os.PathLike) else cases
+    return [check for path in paths for check in file_checks(path, mode)]
+
+
+class ConformanceRun:
+    """One driver on the checks that the filters leave. Each runs once, when it is first needed."""
+
+    def __init__(
+        self,
+        driver: Driver,
+        checks: Sequence[Check],
+        *,
+        only: Names = (),
+        skip: Names = (),
+        types: Names = (),
+        known_failures: StrPath | KnownFailures | None = None,
+    ) -> None:
+        require_driver(driver)
+        self.checks = select(checks, only=only, skip=skip, types=types)
+        if isinstance(known_failures, str | os.PathLike):
+            known_failures = read_known_failures(known_failures)
+        self.known_failures: KnownFailures = known_failures or {}
+        self._driver = driver
+        self._unfiltered = checks
+        self._results: dict[Check, CheckResult] = {}
+        self._restarts: Counter[str] = Counter()
+        self._answers_with_bools = False
+        for pattern in self.known_failures:
+            if not any(check.matches(pattern) for check in checks):
+                hint = pattern_hint(pattern, checks)
+                message = f"the known failure `{pattern}` matches no check; {hint}"
+                warnings.warn(message, HalWarning, stacklevel=3)
+
+    def finish(self, progress: Progress | None = None) -> Conformance:
+        results = []
+        for check in self.checks:
+            results.append(self.result(check))
+            if progress:
+                progress(len(results), len(self.checks))
+        fixed = filter(self.now_passes, self.known_failures)
+        problems = [f"the known failure `{pattern}` now passes" for pattern in fixed]
+        verdicts = {result.outcome.verdict for result in results}
+        if Verdict.FAILED not in verdicts and not self.passes_something():
+            tried = verdicts & {Verdict.KNOWN_FAILURE, Verdict.NOT_RUN, Verdict.NOT_APPLICABLE}
+            problems.append("no case passed" if tried else SUPPORTS_NOTHING)
+        return Conformance(results, problems)
+
+    def result(self, check: Check) -> CheckResult:
+        if check not in self._results:
+            started_s = time.perf_counter()
+            outcome = self._not_worth_running(check) or self._outcome(check)
+            took_s = time.perf_counter() - started_s
+            self._results[check] = CheckResult(
+                check.name, check.operation, check.type, check.file, outcome, took_s
+            )
+        return self._results[check]
+
+    def passes_something(self) -> bool:
+        return self._any_is(Verdict.PASSED, [c for c in self.checks if c.reaches_driver])
+
+    def still_fails(self, pattern: str) -> bool:
+        return self._any_is(Verdict.KNOWN_FAILURE, [c for c in self.checks if c.matches(pattern)])
+
+    def now_passes(self, pattern: str) -> bool:
+        """Whether a known failure is gone, which only a run of all its checks can show."""
+        covered = [check for check in self._unfiltered if check.matches(pattern)]
+        if not set(covered) <= set(self.checks):
+            return False
+        verdicts = {self.result(check).outcome.verdict for check in covered}
+        return Verdict.PASSED in verdicts and not verdicts & {
+            Verdict.KNOWN_FAILURE,
+            Verdict.NOT_RUN,
+        }
+
+    def _any_is(self, verdict: Verdict, checks: Sequence[Check]) -> bool:
+        return any(self.result(check).outcome.verdict is verdict for check in checks)
+
+    def _outcome(self, check: Check) -> Outcome:
+        try:
+            outcome = check.run(self._driver)
+        except BoolSupport as error:
+            self._answers_with_bools = True
+            return Outcome(Verdict.FAILED, str(error))
+        if outcome.verdict is not Verdict.FAILED:
+            return outcome
+        for pattern, reason in self.known_failures.items():
+            if check.matches(pattern):
+                message = f"{reason}\n{outcome.message}"
+                return replace(outcome, verdict=Verdict.KNOWN_FAILURE, message=message)
+        if outcome.fatal:
+            self._restarts["+".join(outcome.blamed)] += 1
+        return outcome
+
+    def _not_worth_running(self, check: Check) -> Outcome | None:
+        if self._answers_with_bools:
+            return Outcome(Verdict.NOT_RUN, "`supports` returns a bool")
+        for operation in filter(None, [check.operation, *check.operation.split("+")]):
+            if self._restarts[operation] >= _MAX_RESTARTS_FOR_AN_OPERATION:
+                return Outcome(Verdict.NOT_RUN, f"{operation} keeps crashing or hanging the driver")
+        return None

@@ -1,0 +1,116 @@
+"""The generated cases of one operation and type, made when they are first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from drivers.kit.cases import Case, exact_case
+from drivers.kit.generation.choices import Unsuitable
+from drivers.kit.generation.draw import Flavour
+from drivers.kit.generation.recipes import case_count
+from drivers.kit.generation.single import flavours_of, single_case
+from drivers.kit.judging import Outcome, Verdict, ask_support, blanket_refusal, run_and_blame
+from hal import Arithmetic, Declaration, Driver
+
+
+@dataclass
+class _Experience:
+    """How one driver has done on the cases of one operation."""
+
+    driver: Driver | None = None
+    passes: dict[str, bool] = field(default_factory=dict)
+    was_fatal: bool = False
+    was_probed: bool = False
+    refusal: Outcome | None = None
+    """Its answer to every case, if it is known to decline them all."""
+
+
+class _History:
+    """The experience with the latest driver, which all the series of an operation share."""
+
+    def __init__(self) -> None:
+        self._latest = _Experience()
+
+    def of(self, driver: Driver) -> _Experience:
+        if driver is not self._latest.driver:
+            self._latest = _Experience(driver)
+        return self._latest
+
+
+class Series:
+    """The numbered cases of one operation and type."""
+
+    def __init__(
+        self,
+        declaration: Declaration,
+        flavour: Flavour,
+        seed: int,
+        exact: Arithmetic | None,
+        history: _History,
+    ) -> None:
+        self.declaration = declaration
+        self.flavour = flavour
+        self.name = f"{declaration.name}/{flavour.label}"
+        self.count = case_count(declaration)
+        self._seed = seed
+        self._exact = exact
+        self._history = history
+        self._cases: dict[int, Case] = {}
+        self._failure: Unsuitable | None = None
+
+    def run(self, number: int, driver: Driver) -> Outcome:
+        outcome = self._try(number, driver, run_and_blame)
+        experience = self._history.of(driver)
+        experience.passes[f"{self.name}/{number}"] = outcome.verdict is Verdict.PASSED
+        experience.was_fatal |= outcome.fatal
+        return outcome
+
+    def ask(self, number: int, driver: Driver) -> Outcome:
+        """Only ask whether the driver takes a case, which passes if it does."""
+        return self._try(number, driver, lambda case, driver: ask_support(case.model, driver))
+
+    def passed_by(self, driver: Driver) -> Iterator[Case]:
+        """The cases that the driver gets right, on which further checks can build."""
+        experience = self._history.of(driver)
+        for number in range(self.count):
+            name = f"{self.name}/{number}"
+            if name not in experience.passes and not experience.was_fatal:
+                self.run(number, driver)
+            if experience.passes.get(name):
+                yield self._cases[number]
+
+    def _try(
+        self, number: int, driver: Driver, trial: Callable[[Case, Driver], Outcome]
+    ) -> Outcome:
+        experience = self._history.of(driver)
+        if experience.refusal:
+            return experience.refusal
+        try:
+            case = self._case(number)
+        except Unsuitable as cause:
+            return Outcome(Verdict.NOT_RUN, f"the kit could make no valid case: {cause}")
+        outcome = trial(case, driver)
+        if outcome.verdict is Verdict.UNSUPPORTED and not experience.was_probed:
+            experience.was_probed = True
+            experience.refusal = blanket_refusal(case.model.operations[0], driver)
+        return outcome
+
+    def _case(self, number: int) -> Case:
+        """Raises `Unsuitable` for an operation that the generator or the oracle cannot handle."""
+        if number not in self._cases:
+            # Giving up takes hundreds of attempts, so a series that has had no luck stops trying.
+            if self._failure and not self._cases:
+                raise self._failure
+            try:
+                case = single_case(self.declaration, self.flavour, number, self._seed)
+            except Unsuitable as failure:
+                self._failure = failure
+                raise
+            self._cases[number] = exact_case(case, self._exact)
+        return self._cases[number]
+
+
+def series_of(declaration: Declaration, seed: int, exact: Arithmetic | None) -> list[Series]:
+    history = _History()
+    return [Series(declaration, f, seed, exact, history) for f in flavours_of(declaration)]

@@ -1,0 +1,1 @@
+"""`compare`: finding where a driver leaves the oracle in a real model."""

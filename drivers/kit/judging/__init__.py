@@ -1,0 +1,68 @@
+"""Running a case on a driver, and deciding what its answer shows."""
+
+from drivers.kit.judging.bias import is_lean, try_bias
+from drivers.kit.judging.blame import operation_names, run_and_blame, shrink
+from drivers.kit.judging.outcomes import (
+    PASSED,
+    Judgement,
+    Outcome,
+    Verdict,
+    not_applicable,
+    unsupported,
+)
+from drivers.kit.judging.probing import blanket_refusal
+from drivers.kit.judging.running import (
+    SHORT_LOOP_TIMEOUT_NS,
+    BoolSupport,
+    Declined,
+    Fault,
+    NotApplicable,
+    Raised,
+    Trial,
+    ask_support,
+    call_beside,
+    calling,
+    claims,
+    execute,
+    judge,
+    outcome_of,
+    outputs_for,
+    prepare,
+    refusals,
+    run_case,
+    run_trial,
+)
+
+__all__ = [
+    "PASSED",
+    "SHORT_LOOP_TIMEOUT_NS",
+    "BoolSupport",
+    "Declined",
+    "Fault",
+    "Judgement",
+    "NotApplicable",
+    "Outcome",
+    "Raised",
+    "Trial",
+    "Verdict",
+    "ask_support",
+    "blanket_refusal",
+    "call_beside",
+    "calling",
+    "claims",
+    "execute",
+    "is_lean",
+    "judge",
+    "not_applicable",
+    "operation_names",
+    "outcome_of",
+    "outputs_for",
+    "prepare",
+    "refusals",
+    "run_and_blame",
+    "run_case",
+    "run_trial",
+    "shrink",
+    "try_bias",
+    "unsupported",
+]

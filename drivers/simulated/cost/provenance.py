@@ -1,0 +1,88 @@
+"""Where a device's latency figures came from, and the models that they hold for."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import NonNegativeFloat, NonNegativeInt
+
+from drivers.simulated.cost.demand import Demand, OperationClass, Precision
+from hal.io.records import Record, named
+from hal.io.units import Bytes
+
+ClassName = Annotated[OperationClass, named(OperationClass)]
+PrecisionName = Annotated[Precision, named(Precision)]
+
+# Terms that add up stay good a little way past the models that they were fitted on.
+_MARGIN = 1.5
+_NOTABLE_SHARE = 0.1
+
+
+class FittedRange(Record):
+    """The least and the most that the measured models asked of the device."""
+
+    precisions: tuple[PrecisionName, ...]
+    classes: tuple[ClassName, ...]
+    operations: tuple[NonNegativeInt, NonNegativeInt]
+    arithmetic: tuple[NonNegativeInt, NonNegativeInt]
+    activations: tuple[Bytes, Bytes]
+    weights: tuple[Bytes, Bytes]
+
+    def departures(self, demands: Sequence[Demand], times_ns: Sequence[float]) -> list[str]:
+        """The ways in which operations that take `times_ns` lie outside the range."""
+        notable_ns = _NOTABLE_SHARE * sum(times_ns)
+        unmeasured: dict[str, float] = defaultdict(float)
+        for demand, time_ns in zip(demands, times_ns, strict=True):
+            if demand.arithmetic and demand.precision.signed not in self.precisions:
+                unmeasured[demand.precision.signed] += time_ns
+            elif demand.arithmetic and demand.kind not in self.classes:
+                unmeasured[demand.kind] += time_ns
+        names = [name for name, time_ns in unmeasured.items() if time_ns > notable_ns]
+        found = [f"no {' or '.join(names)} operation was measured"] if names else []
+        return found + self._size_departures(totals_of(demands))[:1]
+
+    def _size_departures(self, totals: dict[str, int]) -> list[str]:
+        found = []
+        for name, amount in totals.items():
+            least, most = getattr(self, name)
+            if amount > most * _MARGIN:
+                times = f"{amount / most:,.1f} times" if most else "more than"
+                found.append(f"it has {times} the {name} of the largest model measured")
+            elif amount < least / _MARGIN:
+                share = f"{amount / least:.0%}" if amount > least / 100 else "under 1%"
+                found.append(f"it has {share} of the {name} of the smallest model measured")
+        return found
+
+
+class Provenance(Record):
+    """What `nnhal calibrate` records of a fit."""
+
+    source: str = ""
+    measurements: NonNegativeInt = 0
+    error_percent: NonNegativeFloat | None = None
+    """The mean absolute error on measurements left out of the fit."""
+    fitted: tuple[str, ...] = ()
+    """The terms that the measurements determine."""
+    unidentified: tuple[str, ...] = ()
+    """The terms that were fitted too, but that the measurements cannot tell from the others."""
+    assumed: tuple[str, ...] = ()
+    """The terms that no measurement depends on."""
+    range: FittedRange | None = None
+
+    def warnings(self, demands: Sequence[Demand], times_ns: Sequence[float]) -> tuple[str, ...]:
+        departures = self.range.departures(demands, times_ns) if self.range and demands else []
+        if not departures:
+            return ()
+        return (f"outside the range that the device was fitted on: {'; '.join(departures)}",)
+
+
+def totals_of(demands: Sequence[Demand]) -> dict[str, int]:
+    """The quantities that a `FittedRange` bounds, by its names for them."""
+    return {
+        "arithmetic": sum(demand.arithmetic for demand in demands),
+        "activations": sum(demand.activation_bytes for demand in demands),
+        "weights": sum(demand.weight_bytes for demand in demands),
+        "operations": len(demands),
+    }

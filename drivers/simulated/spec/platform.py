@@ -1,0 +1,120 @@
+"""The platform file, and the device files that it builds on."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from drivers.simulated.spec.device import Device
+from drivers.simulated.spec.faults import Fault
+from hal import BadInput, HalWarning
+from hal.io.document import Document
+from hal.io.fields import Format, Seed, Text
+from hal.io.files import StrPath
+from hal.io.records import FieldError, Record
+from hal.io.yaml_files import Kind, find_file, read_named, read_yaml, with_bases
+from hal.runtime.options import CPU
+from hal.runtime.planning.selection import find_device
+
+DEFAULT_PLATFORM = "phone"
+
+Source = StrPath | Mapping[str, Any]
+"""The name of a shipped file, a path, or what the file would hold."""
+
+
+class Platform(Record):
+    """Devices by name, and what goes wrong with them."""
+
+    format: Format = 1
+    extends: str | None = None
+    platform: str | None = None
+    description: Text = ""
+    devices: dict[str, Device] = Field(default_factory=dict)
+    faults: tuple[Fault, ...] = ()
+    seed: Seed = 0
+
+    def faults_of(self, device: str) -> list[Fault]:
+        return [
+            f for f in self.faults if f.device and find_device(self.devices, f.device) == device
+        ]
+
+    @model_validator(mode="after")
+    def _check_device_names(self) -> Self:
+        """Names are matched in any letter case, so they must differ in more."""
+        seen: dict[str, str] = {}
+        # Shipped names are in lower case. They come first, so that the user's entry is blamed.
+        for name in sorted(self.devices, key=lambda name: not name.islower()):
+            if (other := seen.setdefault(name.casefold(), name)) != name:
+                hint = f"to change that device, write `{other}`"
+                raise FieldError(f"differs from `{other}` only in case", hint, ("devices", name))
+        return self
+
+    @model_validator(mode="after")
+    def _check_faults(self) -> Self:
+        for position, fault in enumerate(self.faults):
+            if fault.device is None:
+                raise FieldError("the key `device` is missing", below=("faults", position))
+            try:
+                find_device(self.devices, fault.device)
+            except BadInput as error:
+                path = ("faults", position, "device")
+                raise FieldError(error.message, error.hint, path) from None
+        return self
+
+
+def open_document(source: Source, kind: Kind) -> Document:
+    """What `source` holds, laid over the files that it extends."""
+    if isinstance(source, Mapping):
+        return with_bases(Document.of(source), kind)
+    return with_bases(read_yaml(find_file(source, kind)), kind)
+
+
+def only_platform(document: Document) -> Document:
+    """A scenario without the keys that make it more than a platform."""
+    if "streams" not in document.entries:
+        return document
+    return document.without(*(key for key in document.value if key not in Platform.model_fields))
+
+
+def over_platform(document: Document) -> Document:
+    """A platform or scenario laid over the `platform` that it names, with the CPU last."""
+    name = document.entries.get("platform")
+    if name is None and "devices" not in document.entries:
+        name = Document(DEFAULT_PLATFORM)
+    if name is not None:
+        base = only_platform(with_bases(read_named(name, "platform"), "platform"))
+        if "platform" in base.entries:
+            hint = "a platform builds on another with `extends`"
+            raise BadInput(
+                "names a platform in its turn", where=base.where(("platform",)), hint=hint
+            )
+        _warn_of_misspelt_devices(document, base)
+        document = document.without("platform").laid_over(base.without("description"))
+    devices = document.entries.get("devices", Document({}))
+    if not isinstance(devices.value, dict):
+        return document
+    entries = devices.entries
+    entries[CPU] = entries.pop(CPU, Document.of({"extends": CPU}))
+    return document.with_value(["devices"], replace(devices, value=entries))
+
+
+def _warn_of_misspelt_devices(document: Document, base: Document) -> None:
+    """A new name adds a device, so only swapped letters, as in `nup`, show that none was meant."""
+    known = base.entries.get("devices", Document({})).entries
+    by_letters = {"".join(sorted(name)): name for name in known}
+    for name in document.entries.get("devices", Document({})).entries:
+        if name not in known and (meant := by_letters.get("".join(sorted(name)))):
+            where = document.where(("devices", name))
+            message = f"{where}: adds a device to the platform; did you mean `{meant}`?"
+            warnings.warn(message, HalWarning, stacklevel=2)
+
+
+def with_devices(document: Document) -> Document:
+    """A platform or scenario with each device laid over the files that it extends."""
+    for name, device in document.nearest(("devices",)).entries.items():
+        document = document.with_value(["devices", name], with_bases(device, "device"))
+    return document

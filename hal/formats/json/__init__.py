@@ -1,0 +1,1 @@
+"""nnhal's own JSON model format."""

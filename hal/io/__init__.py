@@ -1,0 +1,1 @@
+"""Users' files, whatever they describe: text, YAML, CSV, JSON, units, whole-file writes, traces."""

@@ -1,0 +1,312 @@
+"""Graphs of operations. A graph is validated when it is made and never changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from hal.enums import FeatureLevel, OperandLifeTime
+from hal.errors import HalError, InvalidModel
+from hal.model import limits
+from hal.model.operand import Operand
+from hal.operations import (
+    AnyOperationType,
+    Arguments,
+    Declaration,
+    OperationKind,
+    check_operation,
+    declaration_of,
+)
+
+
+class Source(NamedTuple):
+    """Where an imported operation stands in its file, and what the file calls it."""
+
+    position: int
+    name: str
+
+
+class Node(NamedTuple):
+    """An operation before validation, with its operands as indices."""
+
+    type: AnyOperationType
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    source: Source | None = None
+    origin: int | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Operation:
+    """A validated operation. `inputs` is NNAPI's operand list; `args` has the same by name."""
+
+    declaration: Declaration
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    args: Arguments
+    spans: Mapping[str, slice]
+    """Internal: which of `inputs` spell each argument."""
+    level: FeatureLevel
+    """The lowest feature level that has this form of the operation."""
+    complete: bool
+    """False if some of its rules can only be checked at execution."""
+    index: int
+    origin: int
+    """Its index in the whole model, when this graph is a part of one."""
+    source: Source | None
+
+    @property
+    def type(self) -> AnyOperationType:
+        return self.declaration.type
+
+    @property
+    def base_type(self) -> AnyOperationType:
+        """For a `litert.` twin, the NNAPI operation that it widens; otherwise `type`."""
+        return (self.declaration.twin_of or self.declaration).type
+
+    @property
+    def kind(self) -> OperationKind:
+        return self.declaration.kind
+
+    @property
+    def output(self) -> Operand:
+        """The first output, which for most operations is the only one."""
+        return self.outputs[0]
+
+    def with_inputs(self, inputs: Sequence[Operand]) -> Operation:
+        """Internal: the operation checked again, now that more is known of its inputs."""
+        try:
+            checked = check_operation(self.declaration, inputs, self.outputs)
+        except HalError as error:
+            error.inside(self)
+            raise
+        return replace(self, inputs=tuple(inputs), **checked._asdict())
+
+    def __repr__(self) -> str:
+        return describe_operation(self.origin, self.type, self.source)
+
+
+def describe_operation(index: int, type: AnyOperationType, source: Source | None) -> str:
+    if source is None or source == (index, type.name):
+        return f"operation {index} ({type.name})"
+    return f"operation {index} ({type.name}; {source.name} at {source.position} in the file)"
+
+
+class Graph:
+    """Operands and the operations on them, in execution order: a model's own, or a subgraph."""
+
+    def __init__(
+        self,
+        operands: Sequence[Operand],
+        nodes: Sequence[Node],
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        *,
+        allow_internal: bool = False,
+    ) -> None:
+        _check_counts(len(operands), len(nodes), len(outputs))
+        table = [operand.evolved(index=index) for index, operand in enumerate(operands)]
+        with _blaming("inputs"):
+            _mark_boundary(table, inputs, OperandLifeTime.SUBGRAPH_INPUT)
+        with _blaming("outputs"):
+            _mark_boundary(table, outputs, OperandLifeTime.SUBGRAPH_OUTPUT)
+
+        written = set(inputs)
+        operations = []
+        for index, node in enumerate(nodes):
+            origin = index if node.origin is None else node.origin
+            try:
+                operations.append(_validated(node, index, origin, table, written, allow_internal))
+            except HalError as error:
+                error.inside(describe_operation(origin, node.type, node.source))
+                error.part = ("operations", index)
+                raise
+        with _blaming("outputs"):
+            _check_written(outputs, written)
+
+        self._operands = tuple(table)
+        self._operations = tuple(operations)
+        self._inputs = tuple(table[index] for index in inputs)
+        self._outputs = tuple(table[index] for index in outputs)
+        self._depth: int = 1 + max((graph._depth for graph in self._subgraphs()), default=0)
+        if self._depth > limits.MAX_SUBGRAPH_DEPTH:
+            raise InvalidModel(f"subgraphs nest deeper than {limits.MAX_SUBGRAPH_DEPTH} levels")
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return self._operands
+
+    @property
+    def operations(self) -> tuple[Operation, ...]:
+        return self._operations
+
+    @property
+    def inputs(self) -> tuple[Operand, ...]:
+        return self._inputs
+
+    @property
+    def outputs(self) -> tuple[Operand, ...]:
+        return self._outputs
+
+    @cached_property
+    def producers(self) -> Mapping[int, int]:
+        """The index of the operation that writes each operand, by operand index."""
+        return {operand.index: op.index for op in self.operations for operand in op.outputs}
+
+    @cached_property
+    def consumers(self) -> Mapping[int, Sequence[int]]:
+        """The indices of the operations that read each variable operand, by operand index."""
+        readers: dict[int, list[int]] = {o.index: [] for o in self.operands if o.is_variable}
+        for op in self.operations:
+            for index in {operand.index for operand in op.inputs if operand.is_variable}:
+                readers[index].append(op.index)
+        return readers
+
+    @cached_property
+    def referenced(self) -> tuple[Graph, ...]:
+        """Every graph that this one reaches through IF and WHILE, once each, innermost first."""
+        found: dict[Graph, None] = {}
+        for graph in self._subgraphs():
+            found |= dict.fromkeys([*graph.referenced, graph])
+        return tuple(found)
+
+    def _subgraphs(self) -> Iterator[Graph]:
+        return (operand.subgraph for operand in self.operands if operand.subgraph is not None)
+
+    def nodes(self) -> list[Node]:
+        """Internal: the operations as the constructor takes them."""
+        return [
+            Node(op.type, indices_of(op.inputs), indices_of(op.outputs), op.source, op.origin)
+            for op in self.operations
+        ]
+
+    def with_operands(self, operands: Sequence[Operand]) -> Graph:
+        """Internal: the same operations on other operands, validated again."""
+        inputs, outputs = indices_of(self.inputs), indices_of(self.outputs)
+        return Graph(operands, self.nodes(), inputs, outputs, allow_internal=True)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Declarations hold functions; a child process rebuilds them from its own table.
+        fields = (self.operands, self.nodes(), indices_of(self.inputs), indices_of(self.outputs))
+        return _rebuilt, fields
+
+
+def with_inner_operations(op: Operation) -> list[Operation]:
+    """The operation and, if it is an IF or a WHILE, all those of its subgraphs."""
+    operations = [op]
+    for operand in op.inputs:
+        if operand.subgraph:
+            for graph in (operand.subgraph, *operand.subgraph.referenced):
+                operations += graph.operations
+    return operations
+
+
+def indices_of(operands: Sequence[Operand]) -> list[int]:
+    return [operand.index for operand in operands]
+
+
+def _rebuilt(
+    operands: Sequence[Operand], nodes: Sequence[Node], inputs: list[int], outputs: list[int]
+) -> Graph:
+    return Graph(operands, nodes, inputs, outputs, allow_internal=True)
+
+
+@contextmanager
+def _blaming(part: str) -> Iterator[None]:
+    try:
+        yield
+    except HalError as error:
+        error.part = (part,)
+        raise
+
+
+def _check_written(outputs: Sequence[int], written: set[int]) -> None:
+    for index in outputs:
+        if index not in written:
+            raise InvalidModel(
+                f"no operation writes the output operand {index}",
+                hint="each of the graph's outputs is an output of an operation",
+            )
+
+
+def _check_counts(operands: int, operations: int, outputs: int) -> None:
+    if operands > limits.MAX_OPERANDS:
+        raise InvalidModel(f"{operands:,} operands are over the limit of {limits.MAX_OPERANDS:,}")
+    if operations > limits.MAX_OPERATIONS:
+        raise InvalidModel(
+            f"{operations:,} operations are over the limit of {limits.MAX_OPERATIONS:,}"
+        )
+    if not operations or not outputs:
+        raise InvalidModel("a graph needs at least one operation and one output")
+
+
+def _operand_at(table: Sequence[Operand], index: int) -> Operand:
+    if not 0 <= index < len(table):
+        raise InvalidModel(
+            f"there is no operand {index}; the graph has {len(table)}",
+            hint="operands are numbered from 0, in the order in which they are listed",
+        )
+    return table[index]
+
+
+def _mark_boundary(table: list[Operand], indices: Sequence[int], lifetime: OperandLifeTime) -> None:
+    side = "inputs" if lifetime is OperandLifeTime.SUBGRAPH_INPUT else "outputs"
+    listed = set(indices)
+    if len(listed) != len(indices):
+        raise InvalidModel(f"the graph's {side} list an operand twice")
+    for index in indices:
+        operand = _operand_at(table, index)
+        if operand.lifetime not in (lifetime, OperandLifeTime.TEMPORARY_VARIABLE):
+            raise InvalidModel(
+                f"operand {index} is among the graph's {side}, "
+                f"but its lifetime is {operand.lifetime.name}"
+            )
+        table[index] = operand.evolved(lifetime=lifetime)
+    for operand in table:
+        if operand.lifetime is lifetime and operand.index not in listed:
+            raise InvalidModel(
+                f"operand {operand.index} has lifetime {lifetime.name}, "
+                f"but is not among the graph's {side}"
+            )
+
+
+def _validated(
+    node: Node,
+    index: int,
+    origin: int,
+    table: list[Operand],
+    written: set[int],
+    allow_internal: bool,
+) -> Operation:
+    """Check one operation, and record its outputs in `table` and `written`."""
+    declaration = declaration_of(node.type)
+    if declaration.kind is OperationKind.INTERNAL and not allow_internal:
+        raise InvalidModel("only the runtime can insert this operation; a model cannot contain it")
+    inputs = tuple(_operand_at(table, position) for position in node.inputs)
+    outputs = [_operand_at(table, position) for position in node.outputs]
+    if not outputs:
+        raise InvalidModel("an operation needs at least one output")
+    for operand in inputs:
+        if operand.is_variable and operand.index not in written:
+            raise InvalidModel(
+                f"reads operand {operand.index} before anything writes it",
+                hint="give it a value or list it among the graph's inputs; if an operation writes "
+                "it, note that operations are listed in execution order, and cannot form a cycle",
+            )
+    for operand in outputs:
+        if not operand.is_variable or operand.index in written:
+            raise InvalidModel(
+                f"writes operand {operand.index}, which already has a value",
+                hint="give each output an operand of its own",
+            )
+        written.add(operand.index)
+
+    checked = check_operation(declaration, inputs, outputs)
+    for operand in checked.outputs:
+        table[operand.index] = operand
+    return Operation(
+        declaration, inputs, index=index, origin=origin, source=node.source, **checked._asdict()
+    )

@@ -1,0 +1,1 @@
+"""Which device takes what: selection, pins, placement, steps and explanations."""

@@ -1,0 +1,142 @@
+"""Forming steps from a placement, by Android's rule, and pricing them."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Mapping
+
+from hal.driver import Work
+from hal.enums import Layout, OperandLifeTime
+from hal.interpreter import CONTROL_FLOW
+from hal.model import Graph, Model, Node, Operand, Operation
+from hal.operations import PERMUTE, EnumCodec
+from hal.runtime.device import Device
+from hal.runtime.options import CPU
+from hal.runtime.planning.plan import Step
+
+_IMAGE_RANK = 4
+
+
+class StepMaker:
+    """Makes the steps of one model. Each is priced once, however often it is asked for."""
+
+    def __init__(self, model: Model, devices: Mapping[str, Device]) -> None:
+        """The order of `devices` is that of Android's queues."""
+        self.model = model
+        self.devices = devices
+        self.mixes_layouts = len({device.driver.layout for device in devices.values()}) > 1
+        self._steps: dict[tuple[str, tuple[int, ...], tuple[Operand, ...]], Step] = {}
+        self._followers = [
+            [reader for o in op.outputs for reader in model.main.consumers[o.index]]
+            for op in model.operations
+        ]
+        self._control_flow = {op.index for op in model.operations if op.base_type in CONTROL_FLOW}
+
+    def steps(self, placement: Mapping[int, str]) -> list[Step]:
+        """The steps for some or all of the operations, given each one's device."""
+        steps = [self.step(device, operations) for device, operations in self._groups(placement)]
+        if not self.mixes_layouts:
+            return steps
+        layouts = Layouts(self)
+        for position, step in enumerate(steps):
+            steps[position] = layouts.with_permutes(step)
+            layouts.record(steps[position])
+        return steps
+
+    def step(
+        self, device: str, operations: tuple[int, ...], permuted: tuple[Operand, ...] = ()
+    ) -> Step:
+        """One step, which first brings the `permuted` images into the device's layout."""
+        key = (device, operations, permuted)
+        if key not in self._steps:
+            layout = self.devices[device].driver.layout
+            permutes = tuple(permute_operation(operand, layout) for operand in permuted)
+            own = tuple(self.model.operations[index] for index in operations)
+            work = Work(permutes + own, *self.model.boundary(operations), self.model.relaxed)
+            estimate = self.devices[device].estimate(work)
+            self._steps[key] = Step(device, operations, permutes, work, estimate)
+        return self._steps[key]
+
+    def _groups(self, placement: Mapping[int, str]) -> list[tuple[str, tuple[int, ...]]]:
+        """Each device has a queue of ready operations. The last that has any becomes a step."""
+        if len(used := set(placement.values())) == 1:
+            return [(used.pop(), tuple(sorted(placement)))]
+
+        queues: dict[str, deque[int]] = {device: deque() for device in self.devices}
+        # Control flow that the runtime interprets goes first, one operation a step.
+        interpreted: deque[int] = deque()
+
+        def enqueue(index: int) -> None:
+            is_interpreted = index in self._control_flow and placement[index] == CPU
+            (interpreted if is_interpreted else queues[placement[index]]).append(index)
+
+        waiting_for = self._count_inputs(placement)
+        for index, count in waiting_for.items():
+            if not count:
+                enqueue(index)
+
+        groups = []
+        by_precedence = [interpreted, *reversed(queues.values())]
+        while queue := next(filter(None, by_precedence), None):
+            drained = []
+            while queue:
+                index = queue.popleft()
+                drained.append(index)
+                for follower in self._followers[index]:
+                    if follower in waiting_for:
+                        waiting_for[follower] -= 1
+                        if not waiting_for[follower]:
+                            enqueue(follower)
+                if queue is interpreted:
+                    break
+            groups.append((placement[drained[0]], tuple(sorted(drained))))
+        return groups
+
+    def _count_inputs(self, operations: Collection[int]) -> dict[int, int]:
+        """For each of these operations in order, how many of its inputs the others make."""
+        counts = dict.fromkeys(sorted(operations), 0)
+        for index in operations:
+            for follower in self._followers[index]:
+                if follower in counts:
+                    counts[follower] += 1
+        return counts
+
+
+class Layouts:
+    """Follows where images are made during one pass, to permute each once for each destination."""
+
+    def __init__(self, maker: StepMaker) -> None:
+        self._maker = maker
+        self._made_in: dict[int, Layout] = {}
+        self._delivered: set[tuple[int, str]] = set()
+
+    def with_permutes(self, step: Step) -> Step:
+        layout = self._layout_of(step)
+        crossing = tuple(
+            operand
+            for operand in step.work.inputs
+            if is_image(operand)
+            and self._made_in.get(operand.index, layout) != layout
+            and (operand.index, step.device) not in self._delivered
+        )
+        return self._maker.step(step.device, step.operations, crossing)
+
+    def record(self, step: Step) -> None:
+        self._made_in |= {operand.index: self._layout_of(step) for operand in step.work.outputs}
+        self._delivered |= {(op.inputs[0].index, step.device) for op in step.permutes}
+
+    def _layout_of(self, step: Step) -> Layout:
+        return self._maker.devices[step.device].driver.layout
+
+
+def is_image(operand: Operand) -> bool:
+    return operand.rank == _IMAGE_RANK
+
+
+def permute_operation(image: Operand, layout: Layout) -> Operation:
+    """The PERMUTE of `image`, whose first input is that very operand of the model."""
+    loose = image.evolved(lifetime=OperandLifeTime.TEMPORARY_VARIABLE)
+    operands = [loose, *EnumCodec(Layout).encode(layout, None), loose]
+    graph = Graph(operands, [Node(PERMUTE, [0, 1], [2])], [0], [2], allow_internal=True)
+    op = graph.operations[0]
+    return op.with_inputs([image, op.inputs[1]])

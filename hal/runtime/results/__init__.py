@@ -1,0 +1,1 @@
+"""What an execution gives back: outputs, attempts, profiles and traces."""

@@ -1,0 +1,102 @@
+"""The `nnhal` command. Nothing heavy is imported until a command needs it."""
+
+import io
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from nnhal.clash import hidden_package_message
+from nnhal.cli.commands import ndk
+from nnhal.cli.commands.calibrate import calibrate
+from nnhal.cli.commands.compare import compare
+from nnhal.cli.commands.conform import conform
+from nnhal.cli.commands.devices import devices
+from nnhal.cli.commands.explore import explore
+from nnhal.cli.commands.fuzz import fuzz
+from nnhal.cli.commands.plan import plan
+from nnhal.cli.commands.predict import predict
+from nnhal.cli.commands.run import run
+from nnhal.cli.commands.schema import schema
+from nnhal.cli.commands.simulate import simulate
+from nnhal.cli.commands.sweep import sweep
+from nnhal.output import print_error, print_json, print_warning
+
+_WORK_FAILED = 1
+_BAD_INPUT = 2
+
+# In the order of the help: running a model, testing a driver, and studies.
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    *(devices, plan, run),
+    *(conform, compare, fuzz),
+    *(simulate, sweep, explore, calibrate, predict, schema),
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"nnhal {version('nnhal')}")
+        raise typer.Exit
+
+
+def _global_flags(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Run, test and simulate neural-network accelerators through one HAL."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_global_flags,
+        epilog="Try `nnhal simulate camera`, or `nnhal plan zoo:mobilenet_v2_uint8`.",
+        no_args_is_help=True,
+        add_completion=False,
+        # Importing Rich would double the time of `--help`.
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for command in _COMMANDS:
+        app.command()(command)
+    app.add_typer(ndk.app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0 on success, 1 if the work ran and failed, and 2 on bad input."""
+    if message := hidden_package_message():
+        print(f"error: {message}", file=sys.stderr)
+        sys.exit(_BAD_INPUT)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As on stderr, a name that the terminal's encoding lacks is spelt out.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:] if arguments is None else arguments
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print_warning(str(message))
+        try:
+            build_app()(arguments, prog_name="nnhal")
+        except Exception as error:
+            sys.exit(_report(error, as_json="--json" in arguments))
+
+
+def _report(error: Exception, *, as_json: bool) -> int:
+    """Tell of an error and give the exit status. A fault of nnhal's own keeps its traceback."""
+    from hal import BadInput, HalError
+
+    if isinstance(error, MemoryError):
+        error = HalError("out of memory")
+    if not isinstance(error, HalError):
+        raise error
+    print_error(error)
+    if isinstance(error, BadInput):
+        return _BAD_INPUT
+    if as_json:
+        until_then = error.result.to_json() if error.result else {}
+        cause = {"code": error.code.name, "message": str(error), "hint": error.hint}
+        print_json({"format": 1, "error": cause} | until_then)
+    return _WORK_FAILED

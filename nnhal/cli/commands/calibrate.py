@@ -1,0 +1,144 @@
+"""`nnhal calibrate`."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, progress, writable
+
+if TYPE_CHECKING:
+    from sim.calibration import Measurement
+
+
+OutputOption = Annotated[
+    Path, typer.Option(metavar="DEVICE.yaml", callback=writable, help="The device file to write.")
+]
+ModelsOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH", help="A folder of models, a layer list, one model file or zoo:NAME."
+    ),
+]
+MeasuredOption = Annotated[
+    Path | None,
+    typer.Option(metavar="CSV", help="A table of names and times, such as `network,latency_ms`."),
+]
+ProfileOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--profile",
+        metavar="FILE",
+        help="What TFLite's benchmark_model printed with op profiling. Repeatable.",
+    ),
+]
+TimeOption = Annotated[
+    str | None,
+    typer.Option(
+        "--time",
+        metavar="DRIVER",
+        help="A driver to time, on --models or else on generated and zoo models.",
+    ),
+]
+CpuTimeFlag = Annotated[
+    bool, typer.Option("--cpu-time", help="With --time, take the least CPU time of each model.")
+]
+ExtendsOption = Annotated[
+    str | None,
+    typer.Option(metavar="DEVICE", help="A device to build on, whose costs are the prior."),
+]
+PlotOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        callback=writable,
+        help="Draw predicted against measured (.png, .svg or .pdf).",
+    ),
+]
+
+
+def calibrate(
+    output: OutputOption,
+    models: ModelsOption = None,
+    measured: MeasuredOption = None,
+    profiles: ProfileOption = None,
+    driver: TimeOption = None,
+    cpu_time: CpuTimeFlag = False,
+    extends: ExtendsOption = None,
+    plot: PlotOption = None,
+    allow_code: AllowCodeFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fit a device's latency to measurements. Prints how well it predicts."""
+    from hal import BadInput
+    from nnhal.cli.views.calibration import print_calibration
+    from sim import calibration
+
+    if bool(measured or profiles) == bool(driver):
+        raise BadInput("give either --measured or --profile files, or a driver to --time")
+    if cpu_time and not driver:
+        raise BadInput("--cpu-time applies only to --time")
+    _check_outputs(output, plot, extends, driver)
+    if driver:
+        measurements, source = _time(driver, models, cpu_time, allow_code)
+    elif models:
+        measurements, source = _read(models, measured, profiles or [])
+    else:
+        raise BadInput("--models is missing", hint="name the models that were measured")
+
+    result = calibration.calibrate(measurements, extends=extends, source=source)
+    result.save(output)
+    if plot:
+        result.plot(plot)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_calibration(result)
+        print_line(f"\nWrote {output}" + (f" and {plot}" if plot else ""))
+        print_line(f"In a platform or a scenario: devices: {{NAME: {{extends: {output}}}}}")
+
+
+def _check_outputs(
+    output: Path, plot: Path | None, extends: str | None, driver: str | None
+) -> None:
+    """Refuse before the work what would fail after it, or would replace one of its inputs."""
+    from hal import BadInput
+    from sim.calibration.calibration import name_of_base
+    from sim.calibration.plot import check_plot_path
+
+    if output.suffix.lower() not in (".yaml", ".yml"):
+        raise BadInput("a device file's name ends in .yaml", where=output)
+    if driver and Path(driver).resolve() == output.resolve():
+        hint = "write the result to another file"
+        raise BadInput("this is the device that is being timed", where=output, hint=hint)
+    if extends:
+        name_of_base(extends, output)
+    if plot:
+        check_plot_path(plot)
+
+
+def _read(
+    models: str, measured: Path | None, profiles: list[Path]
+) -> tuple[list[Measurement], str]:
+    """The measurements in some files, and a note of their source."""
+    from sim.calibration import read_measurements, read_profile
+
+    measurements = read_measurements(measured, models) if measured else []
+    for path in profiles:
+        measurements += read_profile(path, models)
+    return measurements, ", ".join(path.name for path in (measured, *profiles) if path)
+
+
+def _time(
+    spec: str, models: str | None, cpu_time: bool, allow_code: bool
+) -> tuple[list[Measurement], str]:
+    """Measurements of a driver, and a note of their source."""
+    from drivers.loading import load_driver
+    from sim.calibration import time_driver
+
+    with closing(load_driver(spec, allow_code=allow_code)) as driver, progress("timing") as report:
+        measurements = time_driver(driver, models=models, cpu_time=cpu_time, progress=report)
+        return measurements, f"timings of {driver.name} {driver.version}"

@@ -1,0 +1,64 @@
+"""`nnhal compare`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nnhal.cli.flags import kit as flags
+from nnhal.cli.flags.placement import ModelArgument
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json
+
+
+def compare(
+    model: ModelArgument,
+    driver: flags.DriverArgument,
+    inputs: Annotated[
+        Path | None,
+        typer.Option(
+            "--inputs",
+            "--input",
+            help="A .npy or .npz file, or a folder of them.",
+            show_default="random",
+        ),
+    ] = None,
+    samples: Annotated[
+        int | None, typer.Option(min=1, help="How many random inputs to use.", show_default="1")
+    ] = None,
+    seed: flags.SeedFlag = 0,
+    relaxed: Annotated[bool, typer.Option("--relaxed", help="Allow float16 for float32.")] = False,
+    exact: flags.ExactFlag = None,
+    save: flags.SaveFlag = Path("compare-failure.json"),
+    in_process: flags.InProcessFlag = False,
+    timeout: flags.TimeoutFlag = flags.DEFAULT_COMPARE_TIMEOUT,
+    allow_code: AllowCodeFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find the layer of a model that a driver gets wrong."""
+    from drivers import kit, load_model
+    from drivers.kit.reports import comparison_to_json
+    from nnhal.cli.views.kit import print_comparison
+
+    mode = flags.exact_mode(exact)
+    tested = flags.DriverFlags(driver, in_process, timeout, allow_code)
+    with tested.running("Comparing", as_json=as_json) as (subject, advance):
+        result = kit.compare(
+            load_model(model),
+            subject,
+            inputs=inputs,
+            samples=samples,
+            seed=seed,
+            relaxed=relaxed,
+            exact=mode,
+            progress=advance,
+        )
+    saved = tested.save_failure(
+        result.first_failure.outcome if result.first_failure else None, save
+    )
+    if as_json:
+        print_json(comparison_to_json(result, driver) | saved)
+    else:
+        print_comparison(result, saved)
+    raise typer.Exit(0 if result.ok else 1)

@@ -1,0 +1,95 @@
+"""`nnhal conform`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nnhal.cli.flags import kit as flags
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, print_warning, writable
+
+_PATTERN = "an operation, a check's name or a glob"
+
+
+def conform(
+    driver: flags.DriverArgument,
+    cases: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Run only this case file, or this folder of them."),
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help=f"Run only {_PATTERN}.")
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help=f"Leave out {_PATTERN}.")
+    ] = None,
+    types: flags.TypeFlag = None,
+    exact: flags.ExactFlag = None,
+    seed: flags.SeedFlag = 0,
+    known_failures: Annotated[
+        Path | None, typer.Option(help="A YAML file of the checks that are known to fail.")
+    ] = None,
+    matrix: Annotated[bool, typer.Option("--matrix", help="Show operations by type.")] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Show every failure and every refusal.")
+    ] = False,
+    list_only: Annotated[bool, typer.Option("--list", help="List the checks; run none.")] = False,
+    junit: Annotated[
+        Path | None, typer.Option(help="Write JUnit XML to this file.", callback=writable)
+    ] = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(help="Write the failed cases to this file.", callback=flags.case_file),
+    ] = None,
+    in_process: flags.InProcessFlag = False,
+    timeout: flags.TimeoutFlag = flags.DEFAULT_TIMEOUT,
+    allow_code: AllowCodeFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Test a driver against the reference driver and the contract."""
+    from drivers.kit.cases import write_cases
+    from drivers.kit.checks.conformance import ConformanceRun, all_checks
+    from drivers.kit.reports import report_to_json, report_to_junit
+    from hal.io.files import write_file
+    from nnhal.cli.views.kit import print_conformance
+
+    mode = flags.exact_mode(exact)
+    tested = flags.DriverFlags(driver, in_process, timeout, allow_code)
+    with tested.running("Testing", as_json=as_json) as (subject, advance):
+        run = ConformanceRun(
+            subject,
+            all_checks(cases, seed, mode),
+            only=only or (),
+            skip=skip or (),
+            types=types or (),
+            known_failures=known_failures,
+        )
+        report = None if list_only else run.finish(advance)
+    if report is None:
+        _print_names([check.name for check in run.checks], as_json)
+        return
+
+    rerun = tested.rerun(seed, mode)
+    if junit:
+        write_file(junit, report_to_junit(report, driver, rerun))
+    failed = [result.outcome.case for result in report.failures if result.outcome.case]
+    case_file = None
+    if save and failed:
+        write_cases(failed, save)
+        case_file = str(save)
+    elif save and report.failures:
+        print_warning(f"{save} is not written, as no single case shows any of these failures")
+    if as_json:
+        print_json(report_to_json(report, driver, rerun) | {"case_file": case_file})
+    else:
+        print_conformance(report, rerun, case_file, matrix=matrix, verbose=verbose)
+    raise typer.Exit(0 if report.ok else 1)
+
+
+def _print_names(names: list[str], as_json: bool) -> None:
+    if as_json:
+        print_json({"format": 1, "checks": names})
+    else:
+        print_line("\n".join(names))

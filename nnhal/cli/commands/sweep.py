@@ -1,0 +1,138 @@
+"""`nnhal sweep`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nnhal.cli.flags.scenario import (
+    HtmlOption,
+    ScenarioArgument,
+    SeedOption,
+    SetOption,
+    parse_overrides,
+)
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, progress, writable
+
+VaryOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY.PATH=A,B,...",
+        help="Values to try for a key. `streams.*.KEY` is that key of every stream. Repeatable.",
+    ),
+]
+SeedsOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="How many seeds each alternative gets: by default `replications`, or 5."
+    ),
+]
+MetricOption = Annotated[
+    list[str] | None,
+    typer.Option("--metric", metavar="A,B,...", help="What to compare, as `p99` or `camera.p99`."),
+]
+CsvOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", callback=writable, help="Write the table to this file."),
+]
+WorkersOption = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="How many local processes: by default one for each core."),
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the cluster of this Dask scheduler.")
+]
+CacheOption = Annotated[
+    Path,
+    typer.Option(
+        metavar="DIR", help="The folder that keeps finished points, so that a sweep resumes."
+    ),
+]
+NoCacheFlag = Annotated[bool, typer.Option("--no-cache", help="Neither reuse nor keep points.")]
+
+
+def sweep(
+    scenario: ScenarioArgument,
+    vary: VaryOption = None,
+    seeds: SeedsOption = None,
+    seed: SeedOption = None,
+    settings: SetOption = None,
+    metrics: MetricOption = None,
+    html: HtmlOption = None,
+    csv: CsvOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+    cache: CacheOption = Path(".nnhal-cache"),
+    no_cache: NoCacheFlag = False,
+    allow_code: AllowCodeFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Compare a scenario's alternatives. Exits with 1 if none passes, or a point cannot run."""
+    import sim
+    from nnhal.cli.views.studies import print_sweep
+
+    axes, overrides = _parse_axes(vary or []), parse_overrides(settings, seed)
+    if csv and html and csv.resolve() == html.resolve():
+        raise typer.BadParameter("--csv and --html name the same file")
+    if outputs := [path for path in (csv, html) if path]:
+        _spare_inputs(
+            scenario, overrides | {key: values[0] for key, values in axes.items()}, outputs
+        )
+    with progress("sweeping") as report:
+        result = sim.sweep(
+            scenario,
+            axes,
+            seeds=seeds,
+            overrides=overrides,
+            metrics=",".join(metrics) if metrics else (),
+            workers=workers,
+            scheduler=scheduler,
+            cache=None if no_cache else cache,
+            allow_code=allow_code,
+            progress=report,
+        )
+    if csv:
+        result.write_csv(csv)
+    if html:
+        sim.write_report(result, html)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_sweep(result)
+    raise typer.Exit(0 if result.passed else 1)
+
+
+def _spare_inputs(scenario: str, overrides: dict[str, Any], outputs: list[Path]) -> None:
+    """Refuse to write over a file that the first alternative reads."""
+    from hal import BadInput
+    from sim.scenario.study import load_study
+
+    try:
+        study = load_study(scenario, overrides)
+    except BadInput:
+        # The sweep decides whether this is fatal, and reports it.
+        return
+    for path in outputs:
+        study.check_output(path)
+
+
+def _parse_axes(flags: list[str]) -> dict[str, Any]:
+    """The values of each `--vary` are the items of a YAML list, without its brackets."""
+    from hal import BadInput
+    from hal.io.yaml_files import parse_yaml
+
+    axes = {}
+    for flag in flags:
+        key, _, text = (part.strip() for part in flag.partition("="))
+        where, hint = f"--vary {flag}", "write it as in `--vary streams.camera.fallback=cpu,next`"
+        if not (key and text):
+            raise BadInput("is not KEY.PATH=A,B,...", where=where, hint=hint)
+        if key in axes:
+            raise BadInput("the key is varied twice", where=where, hint=hint)
+        values = axes[key] = parse_yaml(f"[{text}]", "--vary").value
+        if not values:
+            raise BadInput("has no values", where=where, hint=hint)
+        if len(values) == 1 and isinstance(values[0].value, list):
+            hint = "leave out the brackets to try each item, or use `--set` to give the key a list"
+            raise BadInput("has one value, which is a list", where=where, hint=hint)
+    return axes

@@ -1,0 +1,147 @@
+"""The flags that `conform`, `compare` and `fuzz` share."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nnhal.output import progress
+
+if TYPE_CHECKING:
+    from drivers.kit import CheckResult, Outcome
+    from drivers.kit.arguments import Progress
+    from drivers.kit.reports import Rerun
+    from hal import Arithmetic, Driver
+
+
+DEFAULT_TIMEOUT = "10 s"
+DEFAULT_COMPARE_TIMEOUT = "60 s"
+
+
+def case_file(path: Path | None) -> Path | None:
+    """The callback of a flag that names a case file to write."""
+    if path is not None:
+        from drivers.kit.cases import check_destination
+
+        check_destination(path)
+    return path
+
+
+DriverArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="DRIVER",
+        help="A shipped device, a device file, an entry point, module:Class or file.py:Class.",
+    ),
+]
+SeedFlag = Annotated[int, typer.Option(min=0, help="The seed of the generated data.")]
+TypeFlag = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--type", metavar="TYPE", help="Only this type: float32, relaxed, int8, quant8_asymm..."
+    ),
+]
+ExactFlag = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MODE",
+        help="Demand the bits of nnapi, litert-reference, litert-optimized or xnnpack.",
+    ),
+]
+SaveFlag = Annotated[
+    Path, typer.Option(help="Where to write the case that fails.", callback=case_file)
+]
+InProcessFlag = Annotated[
+    bool,
+    typer.Option("--in-process", help="Use no child process, for a debugger."),
+]
+TimeoutFlag = Annotated[
+    str,
+    typer.Option(
+        metavar="TIME",
+        help="After this long on one case, the driver has hung.",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class DriverFlags:
+    """Which driver to test, and how to run it."""
+
+    spec: str
+    in_process: bool
+    timeout: str
+    allow_code: bool
+
+    def open(self) -> AbstractContextManager[Driver]:
+        """Do this before anything else is read, as the driver's module may declare operations."""
+        from drivers.kit.subjects import driver_under_test
+        from hal import BadInput
+        from hal.io.files import errors_inside
+        from hal.io.units import DURATION
+
+        with errors_inside("--timeout"):
+            timeout_s = replace(DURATION, example=DEFAULT_TIMEOUT).parse(self.timeout) / 1e9
+            if not timeout_s:
+                raise BadInput("must be more than zero")
+        return driver_under_test(
+            self.spec, in_process=self.in_process, timeout_s=timeout_s, allow_code=self.allow_code
+        )
+
+    @contextmanager
+    def running(self, doing: str, *, as_json: bool) -> Iterator[tuple[Driver, Progress | None]]:
+        """The open driver, and the function that moves a progress bar, if there is one."""
+        with ExitStack() as stack:
+            if as_json:
+                # What a driver prints in this process would spoil the document.
+                stack.enter_context(redirect_stdout(sys.stderr))
+            driver = stack.enter_context(self.open())
+            if self.in_process:
+                # A bar would draw over a debugger's prompt.
+                yield driver, None
+            else:
+                yield driver, stack.enter_context(progress(f"{doing} {driver.name}"))
+
+    def rerun(self, seed: int, exact: Arithmetic | None) -> Rerun:
+        """Gives, for a check of a run with these settings, the command that runs it alone."""
+
+        def command(result: CheckResult) -> str:
+            return self._conform(cases=result.file, only=result.name, seed=seed, exact=exact)
+
+        return command
+
+    def save_failure(self, outcome: Outcome | None, path: Path) -> dict[str, str | None]:
+        """Write a failure's case, and give the file and the command that replays it."""
+        from drivers.kit import write_cases
+
+        if not (outcome and outcome.case):
+            return {"case_file": None, "rerun": None}
+        write_cases([outcome.case], path)
+        return {"case_file": str(path), "rerun": self._conform(cases=path)}
+
+    def _conform(self, **flags: object) -> str:
+        """A `conform` command, ready for a shell, with those of `flags` that are set."""
+        words = ["nnhal", "conform", self.spec]
+        for name, value in flags.items():
+            if value:
+                words += [f"--{name}", str(value)]
+        if self.timeout not in (DEFAULT_TIMEOUT, DEFAULT_COMPARE_TIMEOUT):
+            words += ["--timeout", self.timeout]
+        if self.allow_code:
+            words.append("--allow-code")
+        return shlex.join(words)
+
+
+def exact_mode(name: str | None) -> Arithmetic | None:
+    from drivers.kit.arguments import arithmetic_mode
+    from hal.io.files import errors_inside
+
+    with errors_inside("--exact"):
+        return arithmetic_mode(name)

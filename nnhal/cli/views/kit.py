@@ -1,0 +1,198 @@
+"""What `conform`, `compare` and `fuzz` show."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from drivers.kit import CheckResult, Comparison, Conformance, Fuzzing, Outcome, Part, Verdict
+from drivers.kit.checks.conformance import SUPPORTS_NOTHING
+from drivers.kit.comparison.comparing import leaning_layers
+from drivers.kit.reports import Rerun, explanation, matrix
+from hal.model import format_shape
+from hal.runtime.planning.plan import format_indices
+from nnhal.output import print_line, print_table
+
+Saved = Mapping[str, str | None]
+
+_ERRORS = ("Max error", "Mean error", "Allowed")
+_FAILURES_FOR_AN_OPERATION = 2
+_FAILURES_SHOWN = 20
+_REASONS_SHOWN = 5
+_TYPES_IN_A_TABLE = 8
+_WORDS = {
+    Verdict.PASSED: "passed",
+    Verdict.FAILED: "failed",
+    Verdict.UNSUPPORTED: "unsupported",
+    Verdict.KNOWN_FAILURE: "known failures",
+    Verdict.NOT_RUN: "not run",
+    Verdict.NOT_APPLICABLE: "not applicable",
+}
+
+
+def _count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def _print_indented(text: str) -> None:
+    print_line(textwrap.indent(text, "  "))
+
+
+def _print_verdict(problems: list[str]) -> None:
+    print_line(f"FAIL: {'; '.join(problems)}" if problems else "PASS")
+
+
+def print_conformance(
+    report: Conformance, rerun: Rerun, case_file: str | None, *, matrix: bool, verbose: bool
+) -> None:
+    _print_failures(report.failures, rerun, verbose)
+    if matrix:
+        _print_matrix(report)
+    declined = [result.outcome for result in report.with_verdict(Verdict.UNSUPPORTED)]
+    if verbose:
+        _print_reasons(declined, "Checks")
+    elif SUPPORTS_NOTHING in report.problems:
+        # The reasons for declining are then all that there is to go on.
+        _print_reasons(declined, "Checks", _REASONS_SHOWN)
+    _print_reasons([result.outcome for result in report.with_verdict(Verdict.NOT_RUN)], "Checks")
+    if report.blamed:
+        print_table(["At fault", "Failures"], report.blamed.most_common(), numeric=["Failures"])
+        print_line()
+    if case_file:
+        print_line(f"The failed cases are saved as {case_file}.")
+    counts = {verdict: len(report.with_verdict(verdict)) for verdict in Verdict}
+    usual = (Verdict.PASSED, Verdict.FAILED, Verdict.UNSUPPORTED)
+    print_line(", ".join(f"{n:,} {_WORDS[v]}" for v, n in counts.items() if n or v in usual))
+    _print_verdict(report.problems)
+
+
+def _print_failures(failures: list[CheckResult], rerun: Rerun, verbose: bool) -> None:
+    shown = failures if verbose else _representatives(failures)
+    for result in shown:
+        blame = "+".join(result.outcome.blamed)
+        print_line(f"FAILED {result.name}" + (f" ({blame})" if blame not in result.name else ""))
+        _print_indented(f"{explanation(result.outcome)}\nrerun: {rerun(result)}\n")
+    if hidden := len(failures) - len(shown):
+        print_line(f"{_count(hidden, 'more failure')}; --verbose shows them all.\n")
+
+
+def _representatives(failures: list[CheckResult]) -> list[CheckResult]:
+    """The first few different failures that each operation is blamed for."""
+    messages: defaultdict[object, set[str]] = defaultdict(set)
+    chosen = []
+    for result in failures:
+        seen = messages[result.outcome.blamed or result.name]
+        if len(seen) < _FAILURES_FOR_AN_OPERATION and result.outcome.message not in seen:
+            seen.add(result.outcome.message)
+            chosen.append(result)
+    return chosen[:_FAILURES_SHOWN]
+
+
+def _print_reasons(outcomes: list[Outcome], unit: str, most: int | None = None) -> None:
+    """The messages of outcomes that have one verdict, commonest first."""
+    if outcomes:
+        reasons = Counter(outcome.message for outcome in outcomes).most_common(most)
+        print_table([f"Why {_WORDS[outcomes[0].verdict]}", unit], reasons, numeric=[unit])
+        print_line()
+
+
+def _print_matrix(report: Conformance) -> None:
+    """Operations that the driver wholly declines, and likewise types, are left out."""
+    taken = {
+        operation: {
+            label: cell for label, cell in row.items() if set(cell) != {Verdict.UNSUPPORTED}
+        }
+        for operation, row in matrix(report).items()
+    }
+    uses = Counter(label for row in taken.values() for label in row)
+    labels = [label for label, _ in uses.most_common()]
+    for start in range(0, len(labels), _TYPES_IN_A_TABLE):
+        columns = sorted(labels[start : start + _TYPES_IN_A_TABLE])
+        rows = [
+            [operation, *(_cell(row.get(label)) for label in columns)]
+            for operation, row in taken.items()
+            if row.keys() & set(columns)
+        ]
+        print_table(["Passed of taken", *columns], rows, numeric=columns)
+        print_line()
+
+
+def _cell(verdicts: Counter[Verdict] | None) -> str:
+    if not verdicts:
+        return "-"
+    taken = verdicts.total() - verdicts[Verdict.UNSUPPORTED]
+    share = f"{verdicts[Verdict.PASSED]}/{taken}"
+    if verdicts[Verdict.FAILED]:
+        return f"FAIL {share}"
+    return f"known {share}" if verdicts[Verdict.KNOWN_FAILURE] else share
+
+
+def print_comparison(comparison: Comparison, saved: Saved) -> None:
+    model, leaning = comparison.model, leaning_layers(comparison)
+    rows = [
+        [
+            op.index,
+            op.type.name,
+            format_shape(op.output.shape),
+            *_error_cells(part, leans=part in leaning),
+        ]
+        for op, part in zip(model.operations, comparison.layers, strict=True)
+    ]
+    print_table(
+        ["Layer", "Operation", "Output", *_ERRORS, "Result"], rows, numeric=["Layer", *_ERRORS]
+    )
+    joined = [part for part in comparison.pairs if part.failed]
+    joined += [part for part in comparison.partitions if len(part.operations) > 1]
+    if joined:
+        print_line()
+        rows = [[format_indices(sorted(part.operations)), *_error_cells(part)] for part in joined]
+        print_table(["Together", *_ERRORS, "Result"], rows, numeric=_ERRORS)
+    print_line()
+    declined = [p.outcome for p in comparison.layers if p.outcome.verdict is Verdict.UNSUPPORTED]
+    _print_reasons(declined, "Layers")
+    print_line(
+        f"The driver took {len(comparison.taken)} of {len(comparison.layers)} operations, "
+        f"in {_count(len(comparison.partitions), 'partition')}."
+    )
+    _print_agreement(comparison)
+    _print_verdict(comparison.problems)
+    if comparison.first_failure:
+        _print_failure(comparison.first_failure.outcome, saved)
+
+
+def _error_cells(part: Part, *, leans: bool = False) -> list[str]:
+    outcome = part.outcome
+    if outcome.verdict is Verdict.UNSUPPORTED:
+        return ["", "", "", "unsupported"]
+    figures = [f"{part.max_error:.3g}", f"{part.mean_error:.2g}", f"{part.atol:.3g}"]
+    passed = "ok, but leans" if leans else "ok"
+    return [*(figures if part.elements else ["", "", ""]), "FAILED" if part.failed else passed]
+
+
+def _print_agreement(comparison: Comparison) -> None:
+    for position, output in enumerate(comparison.outputs or ()):
+        line = f"End to end, output {position} is off by at most {output.max_error:.3g}"
+        if comparison.model.outputs[position].is_quantized:
+            line += " step" if output.max_error == 1 else " steps"
+        if output.top_1:
+            line += f"; top-1 agrees on {output.top_1.agreed} of {output.top_1.total}"
+        print_line(f"{line}.")
+    if boxes := comparison.matched_boxes:
+        print_line(f"{boxes.agreed} of {boxes.total} boxes match.")
+
+
+def print_fuzzing(fuzzing: Fuzzing, saved: Saved) -> None:
+    if fuzzing.passed:
+        run = fuzzing.operations_run
+        line = f"{_count(fuzzing.passed, 'graph')} passed, with {_count(run.total(), 'operation')}"
+        line += f" of {_count(len(run), 'kind')}"
+        print_line(f"{line}; {fuzzing.unsupported:,} unsupported" if fuzzing.unsupported else line)
+    _print_verdict(fuzzing.problems)
+    if fuzzing.failure:
+        _print_failure(fuzzing.failure.outcome, saved)
+
+
+def _print_failure(outcome: Outcome, saved: Saved) -> None:
+    _print_indented(explanation(outcome))
+    _print_indented(f"saved as {saved['case_file']}\nrerun: {saved['rerun']}")

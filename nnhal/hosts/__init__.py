@@ -1,0 +1,1 @@
+"""What other programs load, and the one session that they share."""

@@ -1,0 +1,1 @@
+"""`libneuralnetworks.so`: Android's NDK interface on top of the runtime."""

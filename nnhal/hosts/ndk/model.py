@@ -1,0 +1,194 @@
+"""`ANeuralNetworksModel`."""
+
+from __future__ import annotations
+
+import graphlib
+import heapq
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from hal import (
+    BadInput,
+    Graph,
+    InvalidModel,
+    Model,
+    Operand,
+    OperandLifeTime,
+    OperandType,
+    OperationType,
+    declaration_of,
+)
+from hal.io.files import errors_inside
+from hal.model import Array, Node, describe_operation, limits
+from nnhal.hosts.ndk import abi
+from nnhal.hosts.ndk.abi import item_at
+from nnhal.hosts.ndk.buffers import as_tensor, fitted, snapshot
+from nnhal.hosts.ndk.devices import ListedDevice, distinct_devices
+from nnhal.hosts.ndk.finishing import Builder
+from nnhal.hosts.ndk.memory import Memory, Side
+from nnhal.hosts.ndk.operation_check import check_signature
+
+_PER_CHANNEL = OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
+
+
+class ModelBuilder(Builder[Model]):
+    """The finished model is in run order; an operation's `origin` is the program's index."""
+
+    noun = "model"
+
+    def __init__(self) -> None:
+        self._operands: list[Operand] = []
+        self._values: dict[int, Array] = {}
+        self._nodes: list[Node] = []
+        self._boundary: dict[Side, Sequence[int]] = {"input": (), "output": ()}
+        self._relaxed = False
+
+    def declared(self, side: Side) -> list[Operand]:
+        """The inputs or outputs as the program gave them, without inferred dimensions."""
+        return [self._operands[index] for index in self._boundary[side]]
+
+    def add_operand(self, description: abi.ANeuralNetworksOperandType) -> None:
+        self._require_open()
+        _check_room("operands", self._operands, limits.MAX_OPERANDS)
+        self._operands.append(description.operand())
+
+    def set_value(self, index: int, buffer: Array | None) -> None:
+        operand = self._editable(index)
+        if buffer is None:
+            self._values.pop(index, None)
+            self._change(index, lifetime=OperandLifeTime.NO_VALUE, subgraph=None)
+        elif buffer.size <= abi.MAX_COPIED_BYTES:
+            self._set_constant(index, fitted(operand, buffer).copy(), OperandLifeTime.CONSTANT_COPY)
+        else:
+            self._set_constant(index, fitted(operand, buffer), OperandLifeTime.CONSTANT_REFERENCE)
+
+    def set_value_from_memory(self, index: int, memory: Memory, offset: int, length: int) -> None:
+        buffer = fitted(self._editable(index), memory.region(offset, length))
+        self._set_constant(index, buffer, OperandLifeTime.CONSTANT_REFERENCE)
+
+    def set_value_from_model(self, index: int, other: ModelBuilder) -> None:
+        self._require_open()
+        subgraph = other.finished.main
+        self._editable(index, OperandType.SUBGRAPH)
+        self._change(index, lifetime=OperandLifeTime.SUBGRAPH, subgraph=subgraph)
+
+    def set_channel_scales(
+        self, index: int, given: abi.ANeuralNetworksSymmPerChannelQuantParams
+    ) -> None:
+        operand = self._editable(index, _PER_CHANNEL)
+        size = item_at("dimension", given.channelDim, operand.shape or ())
+        if not given.scales or given.scaleCount != size:
+            raise BadInput(f"needs a scale for each index of axis {given.channelDim} of {operand}")
+        scales = tuple(given.scales[: given.scaleCount])
+        # Making the operand checks the scales.
+        Operand(_PER_CHANNEL, operand.shape, channel_scales=scales, channel_dim=given.channelDim)
+        self._change(index, channel_scales=scales, channel_dim=given.channelDim)
+
+    def add_operation(
+        self,
+        code: int,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        known: Collection[OperationType] = abi.OPERATION_TYPES,
+    ) -> None:
+        self._require_open()
+        _check_room("operations", self._nodes, limits.MAX_OPERATIONS)
+        declaration = declaration_of(code)
+        with errors_inside(describe_operation(len(self._nodes), declaration.type, None)):
+            if code not in known:
+                other = "addOperation" if code in abi.OPERATION_TYPES else "addOperationEx"
+                raise BadInput(f"is added with ANeuralNetworksModel_{other}")
+            check_signature(declaration, self._listed(inputs), self._listed(outputs))
+        self._nodes.append(Node(declaration.type, inputs, outputs, origin=len(self._nodes)))
+
+    def identify_boundary(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        self._require_open()
+        taken = {*self._boundary["input"], *self._boundary["output"]}
+        for index in (*inputs, *outputs):
+            if index in taken or not self._editable(index).is_variable:
+                raise BadInput(f"operand {index} already has a value, or is an input or an output")
+            taken.add(index)
+        self._boundary = {"input": inputs, "output": outputs}
+
+    def relax(self, allow: bool) -> None:
+        self._require_open()
+        self._relaxed = allow
+
+    def finish(self) -> None:
+        self._finish_with(self._build)
+
+    def supported_operations(self, listed: Sequence[ListedDevice]) -> list[bool]:
+        """For each operation, in the order of adding, whether one of the devices can run it."""
+        devices = distinct_devices(listed)
+        model = self.finished
+        answers = [device.support(model) for device in devices]
+        as_added = sorted(model.operations, key=lambda op: op.origin)
+        return [any(answer[op.index] for answer in answers) for op in as_added]
+
+    def _editable(self, index: int, required: OperandType | None = None) -> Operand:
+        self._require_open()
+        operand = item_at("operand", index, self._operands)
+        if required is not None and operand.type is not required:
+            raise BadInput(f"operand {index} is {operand.type.name}, not {required.name}")
+        return operand
+
+    def _listed(self, indices: Sequence[int]) -> list[Operand]:
+        return [item_at("operand", index, self._operands) for index in indices]
+
+    def _change(self, index: int, **changes: object) -> None:
+        self._operands[index] = self._operands[index].evolved(**changes)
+
+    def _set_constant(self, index: int, buffer: Array, lifetime: OperandLifeTime) -> None:
+        if self._operands[index].type is OperandType.SUBGRAPH:
+            raise BadInput(f"operand {index} takes its value from a model")
+        self._values[index] = as_tensor(self._operands[index], buffer)
+        self._change(index, lifetime=lifetime)
+
+    def _build(self) -> Model:
+        operands = [self._completed(index) for index in range(len(self._operands))]
+        self._values.clear()
+        inputs, outputs = self._boundary["input"], self._boundary["output"]
+        written = {*inputs, *(index for node in self._nodes for index in node.outputs)}
+        for index, operand in enumerate(operands):
+            if operand.is_variable and index not in written:
+                raise InvalidModel(
+                    f"operand {index} is never written",
+                    hint="give it a value, or make it an input or an operation's output",
+                )
+        graph = Graph(operands, _in_run_order(self._nodes), inputs, outputs)
+        return Model(graph, relaxed=self._relaxed)
+
+    def _completed(self, index: int) -> Operand:
+        """The operand with its value as that is now, and checked in full."""
+        value = snapshot(self._values[index]) if index in self._values else None
+        with errors_inside(f"operand {index}"):
+            return replace(self._operands[index], value=value)
+
+
+def _check_room(what: str, items: Collection[object], limit: int) -> None:
+    if len(items) >= limit:
+        raise BadInput(f"the model has reached the limit of {limit:,} {what}")
+
+
+def _in_run_order(nodes: Sequence[Node]) -> list[Node]:
+    """Writers before their readers, and otherwise as they were added."""
+    writers = {index: position for position, node in enumerate(nodes) for index in node.outputs}
+    sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
+    for position, node in enumerate(nodes):
+        sorter.add(position, *(writers[index] for index in node.inputs if index in writers))
+    try:
+        sorter.prepare()
+    except graphlib.CycleError as error:
+        first = min(error.args[1])
+        where = describe_operation(first, nodes[first].type, None)
+        raise InvalidModel("is part of a cycle of operations", where=where) from None
+
+    ready: list[int] = []
+    order = []
+    while sorter.is_active():
+        for position in sorter.get_ready():
+            heapq.heappush(ready, position)
+        earliest = heapq.heappop(ready)
+        order.append(nodes[earliest])
+        sorter.done(earliest)
+    return order

@@ -1,0 +1,1 @@
+"""What a simulation gives back: its figures, verdicts and files."""

@@ -1,0 +1,50 @@
+"""Which of a device's values were assumed rather than measured."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from drivers.simulated.spec import Device
+from hal.io.document import Document
+
+_FIGURES = (
+    *("latency", "capabilities", "availability", "cached_compile", "memory_limit"),
+    *("noise", "wake_up", "power", "thermal", "cores"),
+)
+_CALIBRATION = "latency.calibration"
+
+
+def assumed_values(device: Device, document: Document) -> list[str]:
+    """The key paths of the device's figures that nothing vouches for.
+
+    `measured` and a calibration vouch only for their own file: a value laid over that is assumed.
+    """
+    fit = device.latency.calibration
+    fitted = [f"latency.{term}" for term in (*fit.fitted, *fit.unidentified)] if fit else []
+    vouchers = [
+        (document.nearest(("measured",)).file, device.measured),
+        (document.nearest(("latency", "calibration")).file, fitted),
+    ]
+
+    def is_measured(path: str, value: Document) -> bool:
+        keys = (key for file, listed in vouchers if file == value.file for key in listed)
+        return any(_is_under(path, key) for key in keys)
+
+    return [
+        path
+        for key, section in document.entries.items()
+        if key in _FIGURES
+        for path, value in _leaves(key, section)
+        if not _is_under(path, _CALIBRATION) and not is_measured(path, value)
+    ]
+
+
+def _is_under(path: str, prefix: str) -> bool:
+    return f"{path}.".startswith(f"{prefix}.")
+
+
+def _leaves(path: str, document: Document) -> Iterator[tuple[str, Document]]:
+    if not isinstance(document.value, dict):
+        yield path, document
+    for key, item in document.entries.items():
+        yield from _leaves(f"{path}.{key}", item)

@@ -1,0 +1,83 @@
+"""The scores of MLPerf Inference's four load patterns."""
+
+from __future__ import annotations
+
+import math
+from contextlib import closing
+from typing import Any
+
+from hal import BadInput
+from sim.engine.records import Ending, Requests
+from sim.engine.run import Run
+from sim.results.summary import latency_statistics
+from sim.scenario.arrivals import MlPerf
+from sim.scenario.limits import check_request_count
+from sim.scenario.spec import Stream
+from sim.scenario.study import Study
+
+_SERVER_MISS_RATE = 0.01
+_RATE_TOLERANCE = 1.01
+_FEWEST_REQUESTS = 20
+
+
+def mlperf_score(
+    requests: Requests, stream: Stream, server_rate_hz: float
+) -> dict[str, Any] | None:
+    """A pattern that waits for its answers has no score unless all of them came."""
+    pattern = stream.arrival.mlperf
+    if pattern is None:
+        return None
+    score: dict[str, Any] = {"pattern": pattern.value, "latency_ms": None, "rate_hz": None}
+    if pattern is MlPerf.SERVER:
+        return score | {"rate_hz": server_rate_hz if _meets_bound(requests, stream) else None}
+    if not len(requests) or not requests.ended(Ending.COMPLETED).all():
+        return score
+    if pattern is MlPerf.OFFLINE:
+        total_ns = int(requests.end_ns.max())
+        return score | {"rate_hz": len(requests) * 1e9 / total_ns if total_ns else None}
+    queries_ns = requests.latency_ns.reshape(-1, stream.arrival.requests_at_once).max(axis=1)
+    percentile = "p90" if pattern is MlPerf.SINGLE_STREAM else "p99"
+    return score | {"latency_ms": latency_statistics(queries_ns)[percentile]}
+
+
+def highest_rate_hz(study: Study, seed: int, name: str) -> float:
+    """Bisect for the highest Poisson rate at which 99% of the stream's requests are in time.
+
+    Every trial has the same random numbers, so only the rate differs between them. If no rate is
+    low enough, this gives the lowest that was tried.
+    """
+    scenario, stream = study.scenario, study.scenario.streams[name]
+    seconds = scenario.duration / 1e9
+    lowest_hz = _FEWEST_REQUESTS / seconds
+
+    def passes(rate_hz: float) -> bool:
+        with closing(Run(study, seed, server_rate_hz=rate_hz)) as run:
+            run.run()
+        return _meets_bound(run.requests(name).since(scenario.warm_up), stream)
+
+    good_hz, bad_hz = 0.0, math.inf
+    rate_hz = max(_one_at_a_time_hz(study, seed, name) / 2, lowest_hz)
+    while bad_hz > good_hz * _RATE_TOLERANCE and rate_hz >= lowest_hz:
+        check_request_count(rate_hz * seconds * stream.arrival.requests_at_once, f"stream {name}")
+        if passes(rate_hz):
+            good_hz = rate_hz
+        else:
+            bad_hz = rate_hz
+        rate_hz = 2 * good_hz if bad_hz == math.inf else (good_hz + bad_hz) / 2
+    return good_hz or bad_hz
+
+
+def _one_at_a_time_hz(study: Study, seed: int, name: str) -> float:
+    """The rate of requests that each follow the last, or 0 if the model cannot be compiled."""
+    with closing(Run(study, seed)) as idle:
+        router = idle.flows[name].router
+    if router is None:
+        return 0
+    if not router.plan.latency_ns:
+        hint = "give the devices a `latency`"
+        raise BadInput("no rate is too high for it", where=f"stream {name}", hint=hint)
+    return 1e9 / router.plan.latency_ns
+
+
+def _meets_bound(requests: Requests, stream: Stream) -> bool:
+    return bool(len(requests) and requests.missed(stream.deadline).mean() <= _SERVER_MISS_RATE)

@@ -1,0 +1,187 @@
+"""The figures of one replication, as they appear in the JSON result."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from drivers.simulated.hardware import LOSES_MODELS, Window
+from sim.engine.records import Column, Ending, Mask, Requests, Route, Sample
+from sim.engine.station import Station
+from sim.scenario.metrics import LATENCY_PARTS, LATENCY_STATISTICS
+from sim.scenario.spec import Scenario, Stream
+
+K = TypeVar("K")
+
+_PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
+_BACKLOG_PERIODS = 8
+_BACKLOG_SAMPLES = 128
+"""In each period."""
+_LEAST_BACKLOG_GROWTH = 2
+
+
+def stream_summary(
+    everything: Requests, stream: Stream, scenario: Scenario, end_ns: int
+) -> dict[str, Any]:
+    """`everything` includes the warm-up, and `end_ns` is when the run ended."""
+    requests = everything.since(scenario.warm_up)
+    arrived, completed = len(requests), requests.ended(Ending.COMPLETED)
+    counts = np.bincount(requests.route, minlength=len(requests.routes)).tolist()
+    routes = [(route, count) for route, count in zip(requests.routes, counts, strict=True) if count]
+    endings = _tally((route.ending, count) for route, count in routes)
+    misses = int(requests.missed(stream.deadline).sum())
+    in_time = int((completed & (requests.end_ns <= scenario.duration)).sum())
+    end_to_end = None
+    if stream.arrival.after is not None:
+        end_to_end = latency_statistics((requests.end_ns - requests.origin_ns)[completed])
+    first_ns, last_ns = stream.arrival.start, stream.arrival.end_ns(scenario.duration)
+    return {
+        "arrived": arrived,
+        **{ending.value: endings.get(ending, 0) for ending in Ending},
+        "fell_back": sum(count for route, count in routes if route.fallbacks),
+        "deadline_misses": misses,
+        "unstable": _is_unstable(everything, first_ns, last_ns),
+        "availability": int(completed.sum()) / arrived if arrived else None,
+        "miss_rate": misses / arrived if arrived else None,
+        "throughput_hz": in_time * 1e9 / (scenario.duration - scenario.warm_up),
+        "device_share": _device_share(routes),
+        "latency_ms": latency_statistics(requests.latency_ns[completed]),
+        "end_to_end_ms": end_to_end,
+        "latency_parts_ms": {
+            part: _mean_ms(getattr(requests, f"{part}_ns"), completed) for part in LATENCY_PARTS
+        },
+        "recovery_ms": _recovery(requests, end_ns),
+        **_causes(routes),
+    }
+
+
+def latency_statistics(latencies_ns: Column) -> dict[str, float | None]:
+    """Percentiles are by nearest rank, so each is a latency that occurred. This sorts its input."""
+    count = len(latencies_ns)
+    if not count:
+        return dict.fromkeys(LATENCY_STATISTICS)
+    latencies_ns.sort()
+    statistics: dict[str, float | None] = {"mean": float(latencies_ns.mean()) / 1e6}
+    for name, percent in _PERCENTILES.items():
+        statistics[name] = int(latencies_ns[math.ceil(count * percent / 100) - 1]) / 1e6
+    return statistics
+
+
+def device_summary(station: Station, samples: Sequence[Sample], warm_up_ns: int) -> dict[str, Any]:
+    """Shares and energy are over the duration; counts include what was in flight at its end."""
+    counted = [sample for sample in samples if sample.time_ns >= warm_up_ns]
+    first, last = counted[0], counted[-1]
+    length_ns = last.time_ns - first.time_ns
+    heat, is_thermal = station.hardware.heat, last.temperature_c is not None
+    energy_j = (last.energy_j or 0) - (first.energy_j or 0) if heat else None
+    outages = station.hardware.timeline.history
+    down_ns = _covered_ns(outages, first.time_ns, last.time_ns)
+    return {
+        "steps": station.steps - first.steps,
+        "failed_steps": station.failed_steps - first.failed_steps,
+        "utilization": (last.busy_ns - first.busy_ns) / length_ns,
+        "uptime": 1 - down_ns / length_ns,
+        "restarts": sum(o.kind in LOSES_MODELS and o.start_ns >= warm_up_ns for o in outages),
+        "energy_j": energy_j,
+        "power_w": None if energy_j is None else energy_j * 1e9 / length_ns,
+        "peak_temperature_c": heat.peak_c if heat and is_thermal else None,
+        "final_temperature_c": last.temperature_c,
+        "throttled": (last.throttled_ns - first.throttled_ns) / length_ns if is_thermal else None,
+    }
+
+
+def _tally(pairs: Iterable[tuple[K, int]]) -> dict[K, int]:
+    """Totals by key, the largest first."""
+    totals: Counter[K] = Counter()
+    for key, count in pairs:
+        totals[key] += count
+    return dict(totals.most_common())
+
+
+def _mean_ms(times_ns: Column, chosen: Mask) -> float | None:
+    return float(times_ns.mean(where=chosen)) / 1e6 if chosen.any() else None
+
+
+def _device_share(routes: Sequence[tuple[Route, int]]) -> dict[str, float]:
+    operations = _tally(
+        (step.device, len(step.operations) * count)
+        for route, count in routes
+        for step in route.steps
+    )
+    total = sum(operations.values())
+    return {device: count / total for device, count in operations.items()}
+
+
+def _causes(routes: Sequence[tuple[Route, int]]) -> dict[str, Any]:
+    """Each count is of requests, however many of a request's steps had that cause."""
+    events = _tally(
+        (event, count)
+        for route, count in routes
+        for event in dict.fromkeys(
+            (f.source, f.target, f.cause.code.name, f.cause.message) for f in route.fallbacks
+        )
+    )
+    losses = _tally(((route.ending.value, route.cause), n) for route, n in routes if route.cause)
+    return {
+        "fallbacks_by_cause": _tally(
+            (code, count)
+            for route, count in routes
+            for code in dict.fromkeys(fallback.cause.code.name for fallback in route.fallbacks)
+        ),
+        "fallbacks": [
+            dict(zip(("source", "target", "code", "reason"), event, strict=True), requests=count)
+            for event, count in events.items()
+        ],
+        "losses": [
+            {"ending": ending, "reason": reason, "requests": count}
+            for (ending, reason), count in losses.items()
+        ],
+    }
+
+
+def _recovery(requests: Requests, end_ns: int) -> dict[str, Any]:
+    """An episode runs from a request that falls back or fails to the next normal answer."""
+    disturbed = requests.fell_back | requests.ended(Ending.FAILED)
+    if not disturbed.any():
+        return {"episodes": 0, "mean": 0.0, "max": 0.0, "recovered": True}
+    # Dropped requests tell nothing. Among the others, changes alternate: a start, then an end.
+    telling = disturbed | requests.ended(Ending.COMPLETED)
+    changes = np.flatnonzero(np.diff(disturbed[telling], prepend=False))
+    rows = np.flatnonzero(telling)[changes]
+    starts_ns, ends_ns = requests.arrival_ns[rows[::2]], requests.end_ns[rows[1::2]]
+    recovered = len(ends_ns) == len(starts_ns)
+    lengths_ns = (ends_ns if recovered else np.append(ends_ns, end_ns)) - starts_ns
+    return {
+        "episodes": len(starts_ns),
+        "mean": float(lengths_ns.mean()) / 1e6,
+        "max": int(lengths_ns.max()) / 1e6,
+        "recovered": recovered,
+    }
+
+
+def _is_unstable(requests: Requests, start_ns: int, end_ns: int) -> bool:
+    """Whether even the lowest backlog rose through each of the last three eighths of the time.
+
+    A stable queue keeps coming back to the same floor, however long it gets in between.
+    """
+    times_ns = np.linspace(start_ns, end_ns, _BACKLOG_PERIODS * _BACKLOG_SAMPLES, endpoint=False)
+    times_ns = times_ns.astype(np.int64)
+    arrived = np.searchsorted(requests.arrival_ns, times_ns, side="right")
+    ended = np.searchsorted(np.sort(requests.end_ns), times_ns, side="right")
+    floors = (arrived - ended).reshape(_BACKLOG_PERIODS, -1).min(axis=1)[-3:].tolist()
+    rising = all(earlier < later for earlier, later in pairwise(floors))
+    return bool(rising and floors[-1] - floors[0] >= _LEAST_BACKLOG_GROWTH)
+
+
+def _covered_ns(windows: Iterable[Window], start_ns: int, end_ns: int) -> int:
+    total_ns, reached_ns = 0, start_ns
+    for window in sorted(windows):
+        until_ns = min(window.end_ns, end_ns)
+        total_ns += max(until_ns - max(window.start_ns, reached_ns), 0)
+        reached_ns = max(reached_ns, until_ns)
+    return total_ns

@@ -1,0 +1,137 @@
+"""When a stream's requests arrive: the `arrival:` section of a scenario."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
+
+from hal import BadInput
+from hal.io.fields import Count, Text
+from hal.io.records import FieldError, Record, named, parsed_by
+from hal.io.units import DURATION, FREQUENCY, Duration, Fraction
+
+TimeBlock = NDArray[np.number]
+"""Successive arrival times in nanoseconds, counted from the stream's start."""
+
+_BLOCK = 4096
+
+
+def _rate_or_period(value: object) -> float:
+    if not DURATION.is_unit_of(value):
+        return float(FREQUENCY.parse(value))
+    if period_ns := DURATION.parse(value):
+        return float(1e9 / period_ns)
+    raise BadInput("a period must be more than zero", hint="for work at once, use `burst`")
+
+
+Rate = Annotated[
+    float, parsed_by(_rate_or_period, FREQUENCY.format, {"type": "string", "examples": ["30 Hz"]})
+]
+"""Hertz, which may be written as the time between arrivals."""
+
+
+class MlPerf(StrEnum):
+    SINGLE_STREAM = "single_stream"
+    MULTI_STREAM = "multi_stream"
+    SERVER = "server"
+    OFFLINE = "offline"
+
+
+_SAMPLES_A_QUERY = {MlPerf.MULTI_STREAM: 8, MlPerf.OFFLINE: 24_576}
+_PATTERNS = ("periodic", "poisson", "closed_loop", "replay", "after", "mlperf")
+_ONLY_WITH = {
+    "jitter": ("periodic",),
+    "think": ("closed_loop",),
+    "probability": ("after",),
+    "fan_out": ("after",),
+    "mean_fan_out": ("after",),
+    "burst": ("periodic", "poisson", "closed_loop", "replay", "mlperf"),
+    "start": ("periodic", "poisson", "closed_loop", "replay"),
+    "stop": ("periodic", "poisson", "closed_loop", "replay"),
+}
+
+
+class Arrival(Record):
+    """Exactly one pattern, and the keys that go with it."""
+
+    periodic: Rate | None = None
+    jitter: Duration = 0
+    """Each arrival is late by a uniformly random part of this."""
+    poisson: Rate | None = None
+    closed_loop: Count | None = None
+    """The number of clients, each of which waits for its answer before it asks again."""
+    think: Duration = 0
+    replay: str | None = None
+    after: Text | None = None
+    """The stream whose completions set this one off."""
+    probability: Fraction = 1
+    fan_out: Count = 1
+    mean_fan_out: Annotated[float, Field(gt=0, le=500)] | None = None
+    """The mean of a Poisson number of requests for each completion."""
+    mlperf: Annotated[MlPerf, named(MlPerf)] | None = None
+    burst: Count | None = None
+    """How many requests arrive together."""
+    start: Duration = 0
+    stop: Duration | None = None
+
+    @property
+    def requests_at_once(self) -> int:
+        return self.burst or (_SAMPLES_A_QUERY.get(self.mlperf, 1) if self.mlperf else 1)
+
+    @property
+    def clients(self) -> int | None:
+        """How many wait for their answers, or None if arrivals do not depend on answers."""
+        is_loop = self.mlperf in (MlPerf.SINGLE_STREAM, MlPerf.MULTI_STREAM)
+        return 1 if is_loop else self.closed_loop
+
+    def end_ns(self, duration_ns: int) -> int:
+        return duration_ns if self.stop is None else min(self.stop, duration_ns)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _ask_for_pattern(cls, given: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(given, str | int | float):
+            hint = "write it as in `{periodic: 30 fps}` or `{poisson: 30 Hz}`"
+            raise FieldError(f"`{given}` needs a pattern", hint)
+        return validate(given)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        chosen = [name for name in _PATTERNS if getattr(self, name) is not None]
+        if len(chosen) != 1:
+            found = f"has {' and '.join(chosen)}" if chosen else "has no pattern"
+            raise FieldError(found, f"give exactly one of {', '.join(_PATTERNS)}")
+        for key, patterns in _ONLY_WITH.items():
+            if key in self.model_fields_set and chosen[0] not in patterns:
+                hint = f"it goes with {', '.join(patterns)}"
+                raise FieldError(f"does not go with `{chosen[0]}`", hint, (key,))
+        if self.periodic and self.jitter > 1e9 / self.periodic:
+            raise FieldError("is longer than the period", below=("jitter",))
+        if self.mean_fan_out and "fan_out" in self.model_fields_set:
+            raise FieldError("give `fan_out` or `mean_fan_out`, not both")
+        if self.stop is not None and self.stop <= self.start:
+            raise FieldError("is not after `start`", below=("stop",))
+        return self
+
+
+def periodic_times(
+    rate_hz: float, jitter_ns: int, generator: np.random.Generator
+) -> Iterator[TimeBlock]:
+    """Blocks of times. Each is worked out from its number, so that rounding does not add up."""
+    for first in itertools.count(0, _BLOCK):
+        times = np.arange(first, first + _BLOCK) * (1e9 / rate_hz)
+        yield times + generator.uniform(0, jitter_ns, _BLOCK) if jitter_ns else times
+
+
+def poisson_times(rate_hz: float, generator: np.random.Generator) -> Iterator[TimeBlock]:
+    last_ns = 0.0
+    while True:
+        times = last_ns + np.cumsum(generator.standard_exponential(_BLOCK)) * (1e9 / rate_hz)
+        last_ns = times[-1]
+        yield times

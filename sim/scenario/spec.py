@@ -1,0 +1,286 @@
+"""The scenario file."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
+
+from drivers.simulated.spec import Platform
+from hal import BadInput, ExecutionPreference, FallbackMode, Model, Priority, Recovery
+from hal.io.fields import OneOrMore, Positive, Text
+from hal.io.records import FieldError, KeyPath, Record, named
+from hal.io.units import Duration, Fraction
+from hal.names import suggest
+from hal.runtime.options import MAX_RETRIES
+from hal.runtime.planning.planner import check_placement
+from hal.runtime.planning.selection import find_device
+from sim.scenario.arrivals import Arrival, MlPerf
+from sim.scenario.metrics import DEVICE_METRICS, Metric, stream_metrics
+from sim.scheduling import check_scheduler
+
+MAX_REPLICATIONS = 1000
+
+PositiveDuration = Annotated[Duration, Positive]
+
+
+def _model_name(given: object, validate: ValidatorFunctionWrapHandler) -> object:
+    return f"<{given.name or 'model'}>" if isinstance(given, Model) else validate(given)
+
+
+def _placement_name(given: object, validate: ValidatorFunctionWrapHandler) -> object:
+    if hasattr(given, "place"):
+        return _class_name(given)
+    with _blaming():
+        check_placement(validate(given))
+    return given
+
+
+def _scheduler_name(given: object, validate: ValidatorFunctionWrapHandler) -> object:
+    if hasattr(given, "decide"):
+        return _class_name(given)
+    with _blaming():
+        check_scheduler(validate(given))
+    return given
+
+
+def _split_at_commas(names: tuple[str, ...]) -> tuple[str, ...]:
+    """`dsp,cpu`, as `--devices` takes it, is a list too."""
+    return tuple(part.strip() for name in names for part in name.split(",") if part.strip())
+
+
+def _class_name(given: object) -> str:
+    return f"<{(given if isinstance(given, type) else type(given)).__name__}>"
+
+
+# A Python caller may give these as objects. The record then holds a name for results to show,
+# and the object stays in the study's document.
+_ModelName = Annotated[str, WrapValidator(_model_name)]
+_PlacementName = Annotated[str, WrapValidator(_placement_name)]
+_SchedulerName = Annotated[str, WrapValidator(_scheduler_name)]
+
+
+class DropRule(StrEnum):
+    NEVER = "never"
+    LATE = "late"
+    """Drop a request whose deadline has passed when a step of it would start."""
+    STALE = "stale"
+    """Drop a request that has not started when a newer one arrives."""
+
+
+class Stream(Record):
+    """Requests for one model. The keys from `devices` to `watchdog` are the runtime's options."""
+
+    model: _ModelName
+    arrival: Arrival
+    deadline: PositiveDuration | None = None
+    drop: Annotated[DropRule, named(DropRule)] = DropRule.NEVER
+
+    devices: Annotated[OneOrMore[Text], AfterValidator(_split_at_commas)] | None = None
+    placement: _PlacementName | None = None
+    fallback: Annotated[FallbackMode, named(FallbackMode)] | None = None
+    custom: str | None = None
+    pins: dict[str, Text] = Field(default_factory=dict)
+    relaxed: bool = False
+    preference: Annotated[ExecutionPreference, named(ExecutionPreference)] = (
+        ExecutionPreference.FAST_SINGLE_ANSWER
+    )
+    priority: Annotated[Priority, named(Priority)] = Priority.MEDIUM
+    recovery: Annotated[Recovery, named(Recovery)] = Recovery.AUTO
+    retries: Annotated[int, Field(ge=0, le=MAX_RETRIES)] = 0
+    backoff: Duration = 0
+    watchdog: PositiveDuration | None = None
+
+    scheduler: _SchedulerName | None = None
+    cold_start: bool | None = None
+    verify: Fraction = 0
+    """The share of requests whose tensors are computed and checked."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _point_to_arrival(cls, given: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        for key in given if isinstance(given, dict) else ():
+            if key in Arrival.model_fields or key in ("rate", "fps", "period"):
+                hint = "timing goes under `arrival`, as in `arrival: {periodic: 30 fps}`"
+                raise FieldError(f"unknown key `{key}`", hint, (key,))
+        return validate(given)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.deadline is None and self.drop is DropRule.LATE:
+            raise FieldError("nothing is late without a `deadline`", below=("drop",))
+        if self.deadline is None and self.arrival.mlperf is MlPerf.SERVER:
+            raise FieldError("the server pattern needs a `deadline` as its latency bound")
+        return self
+
+
+class Bounds(Record):
+    """The least and the most that a metric may be, with its unit."""
+
+    min: Any = None
+    max: Any = None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _ask_for_bound(cls, given: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(given, str | int | float):
+            hint = f"write `{{max: {given}}}` or `{{min: {given}}}`"
+            raise FieldError("needs a `min` or a `max`", hint)
+        return validate(given)
+
+
+class Expectation(NamedTuple):
+    """Bounds on one metric of one stream or device, in the unit of the results."""
+
+    name: str
+    metric_name: str
+    metric: Metric
+    min: float | None
+    max: float | None
+
+
+class Scenario(Platform):
+    """A platform, the work that it is given, and what is expected of it."""
+
+    duration: PositiveDuration
+    warm_up: Duration = 0
+    """What arrives in this first part of the duration is simulated, but not counted."""
+    replications: Annotated[int, Field(ge=1, le=MAX_REPLICATIONS)] = 1
+    streams: dict[str, Stream]
+    expect: dict[str, dict[str, Bounds]] = Field(default_factory=dict)
+
+    scheduler: _SchedulerName | None = None
+    cold_start: bool = False
+    compile_cache: bool = False
+    """Whether the compilation cache already has every model."""
+    estimate_error: Fraction = 0
+    """The spread of the error in the costs that placements and schedulers are told."""
+
+    @property
+    def server_stream(self) -> str | None:
+        """The stream whose highest rate is to be searched for."""
+        return next(self._server_streams(), None)
+
+    def expectations(self) -> list[Expectation]:
+        """Those in `expect`. A stream that is verified also expects no wrong output."""
+        wanted = {name: dict(bounds) for name, bounds in self.expect.items()}
+        for name, stream in self.streams.items():
+            if stream.verify:
+                wanted.setdefault(name, {}).setdefault("wrong_outputs", Bounds(max=0))
+        return [
+            self._expectation(name, metric, bounds)
+            for name, metrics in wanted.items()
+            for metric, bounds in metrics.items()
+        ]
+
+    def metrics_of(self, name: str) -> dict[str, tuple[str, Metric]]:
+        """The metrics of a stream or a device, each with its section of the results."""
+        found: dict[str, tuple[str, Metric]] = {}
+        if name in self.devices:
+            found |= {key: ("devices", metric) for key, metric in DEVICE_METRICS.items()}
+        if name in self.streams:
+            found |= {key: ("streams", m) for key, m in stream_metrics(self.devices).items()}
+        return found
+
+    def find_metric(self, name: str, metric: str) -> tuple[str, str]:
+        """A stream or device and a metric of it, as results spell them.
+
+        A device or a result code, also in `device_share.NAME`, may be in any letter case.
+        """
+        name = name if name in self.streams else _in_any_case(name, self.devices)
+        known = self.metrics_of(name)
+        if not known:
+            hint = suggest(name, [*self.streams, *self.devices])
+            raise BadInput(f"unknown stream or device `{name}`", hint=hint)
+        metric = _in_any_case(metric, known) if "." in metric else metric
+        if metric not in known:
+            plain = ", ".join(each for each in known if "." not in each)
+            hint = suggest(metric, known) or f"choose from {plain}"
+            raise BadInput(f"unknown metric `{metric}`", hint=hint)
+        return name, metric
+
+    def _expectation(self, name: str, metric_name: str, bounds: Bounds) -> Expectation:
+        path = ("expect", name, metric_name)
+        with _blaming(*path):
+            name, metric_name = self.find_metric(name, metric_name)
+        _, metric = self.metrics_of(name)[metric_name]
+        low = _bound(metric, bounds.min, (*path, "min"))
+        high = _bound(metric, bounds.max, (*path, "max"))
+        if low is None and high is None:
+            raise FieldError("needs a `min` or a `max`", below=path)
+        if low is not None and high is not None and low > high:
+            raise FieldError("`min` is more than `max`", below=path)
+        return Expectation(name, metric_name, metric, low, high)
+
+    def _server_streams(self) -> Iterator[str]:
+        return (n for n, stream in self.streams.items() if stream.arrival.mlperf is MlPerf.SERVER)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _ask_for_streams(cls, given: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        is_platform = isinstance(given, dict) and given.keys() <= Platform.model_fields.keys()
+        if is_platform:
+            hint = "a scenario has a `duration` and `streams`, and can name this as its `platform`"
+            raise FieldError("this is a platform, not a scenario", hint)
+        return validate(given)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.streams:
+            raise FieldError("there is no stream to simulate", below=("streams",))
+        if self.warm_up >= self.duration:
+            raise FieldError("leaves nothing of the `duration`", below=("warm_up",))
+        if len(servers := list(self._server_streams())) > 1:
+            message = "only one stream's rate can be searched for"
+            raise FieldError(message, below=("streams", servers[1], "arrival"))
+        for name in self.streams:
+            self._check_devices(name)
+            self._check_triggers(name)
+        self.expectations()
+        return self
+
+    def _check_devices(self, name: str) -> None:
+        for position, device in enumerate(self.streams[name].devices or ()):
+            with _blaming("streams", name, "devices", position):
+                find_device(self.devices, device)
+
+    def _check_triggers(self, name: str) -> None:
+        chain = [name]
+        while (parent := self.streams[chain[-1]].arrival.after) is not None:
+            path = ("streams", chain[-1], "arrival", "after")
+            if parent not in self.streams:
+                raise FieldError(f"unknown stream `{parent}`", suggest(parent, self.streams), path)
+            if parent in chain:
+                cycle = " after ".join([*chain[chain.index(parent) :], parent])
+                hint = "give one of them a pattern of its own, such as `periodic`"
+                raise FieldError(f"the triggers go round in a cycle: {cycle}", hint, path)
+            chain.append(parent)
+
+
+def _in_any_case(name: str, names: Collection[str]) -> str:
+    """The spelling that `names` has for `name`, or else `name` itself."""
+    return next((each for each in names if each.casefold() == name.casefold()), name)
+
+
+def _bound(metric: Metric, value: object, path: KeyPath) -> float | None:
+    with _blaming(*path):
+        return None if value is None else metric.unit.parse(value)
+
+
+@contextmanager
+def _blaming(*path: str | int) -> Iterator[None]:
+    """In a validator, turn a refusal into a mistake at a key below the one being checked."""
+    try:
+        yield
+    except BadInput as error:
+        raise FieldError(error.message, error.hint, path) from None

@@ -1,0 +1,49 @@
+import pytest
+
+from hal.errors import BadInput
+from hal.io.csv_files import read_csv
+
+
+@pytest.fixture
+def latencies(tmp_path):
+    def read(text):
+        (tmp_path / "f.csv").write_bytes(text.encode())
+        table = read_csv(tmp_path / "f.csv", lambda names: "latency_ms" in names, "`latency_ms`")
+        return dict(zip(table.texts("name"), table.numbers("latency_ms"), strict=True))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,latency_ms\né,1.5\nb,1200\n",
+        "\ufeffName , Latency (ms),\r\n\r\né, 1.5,\r\n,,\r\nb,1.2e3\r\n",
+        "Results, May\n\nname;latency_ms\né;1,5\nb;1.200,00\n",
+        'name,latency_ms\né,"1,5"\nb,1 200\n',
+        'name,latency_ms\né,1.5\nb,"1,200"\n',
+        "name;latency_ms\né;1.5\nb;1 200\n",
+        "sep=;\nname;latency_ms\né;1.5\nb;1200\n",
+        "name\tlatency_ms\r# a comment\ré\t1.5\rb\t1200",
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(latencies, text):
+    assert latencies(text) == {"é": 1.5, "b": 1200}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name,ms\na,1\n", "header row is missing"),
+        ('name,latency_ms\na,"1,200"\n', "f.csv:2: .* could mark decimals or thousands"),
+        ("name;latency_ms\na;850\nb;1.200\n", "f.csv:3: .* could mark decimals or thousands"),
+        ("name,latency_ms\na,1,5\n", "f.csv:2: the row has 3 cells"),
+        ("name,latency_ms\na,1\nb\n", "f.csv:3: latency_ms should be a number, but is empty"),
+        ("name,latency_ms\na,nan\n", "f.csv:2: latency_ms should be a number"),
+        ("name;latency_ms\na;1,5\nb;2.5\n", "f.csv:3: latency_ms should be a number"),
+        ("name,latency_ms,latency_ms\na,1,2\n", "two columns are named"),
+    ],
+)
+def test_an_unclear_table_is_refused_with_its_line(latencies, text, message):
+    with pytest.raises(BadInput, match=message):
+        latencies(text)

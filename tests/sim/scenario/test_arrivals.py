@@ -1,0 +1,182 @@
+import math
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy.optimize import brentq
+
+from hal.errors import BadInput
+from sim.scenario.replay import read_replay
+from tests.support.scenarios import MS, device, fault, latencies_ms, run, stream
+
+
+def arrivals_ms(result, name="s"):
+    return (result.requests[name].arrival_ns / MS).tolist()
+
+
+@pytest.mark.parametrize("rate", ["30 Hz", "30 fps", "1800/min"])
+def test_a_period_of_no_whole_nanoseconds_does_not_drift(rate):
+    assert run(stream(rate), "100 s").streams["s"]["arrived"] == 3000
+
+
+def test_arrivals_keep_between_start_and_stop():
+    result = run(stream({"periodic": "10 ms", "start": "5 ms", "stop": "35 ms", "burst": 2}))
+
+    assert arrivals_ms(result) == [5, 5, 15, 15, 25, 25]
+    assert latencies_ms(result) == [2, 4] * 3
+
+
+def test_jitter_delays_each_arrival_by_up_to_its_length():
+    result = run(stream({"periodic": "10 ms", "jitter": "4 ms"}), "10 s")
+
+    delays_ms = np.array(arrivals_ms(result)) - 10 * np.arange(1000)
+    assert 0 <= delays_ms.min() < 0.1 and 3.9 < delays_ms.max() <= 4
+
+
+def test_a_client_thinks_between_an_answer_and_its_next_request():
+    result = run(stream({"closed_loop": 2, "think": "3 ms"}), "11 ms")
+
+    assert arrivals_ms(result) == [0, 0, 5, 7, 10]
+
+
+def test_a_refused_client_waits_as_long_as_an_answer_would_take():
+    faults = [fault("offline", at="2 ms", duration="5 ms")]
+
+    result = run(stream({"closed_loop": 1}, fallback="none"), "10 ms", faults=faults)
+
+    assert arrivals_ms(result) == [0, 2, 4, 6, 8]
+    assert result.streams["s"]["failed"] == 3
+
+
+def test_a_closed_loop_that_takes_no_time_is_diagnosed():
+    with pytest.raises(BadInput, match="would never end"):
+        run(stream({"closed_loop": 1}), npu=device(0))
+
+
+def test_a_triggered_stream_is_timed_from_the_first_arrival_of_its_chain():
+    streams = {
+        "detect": stream("100 ms"),
+        "classify": stream({"after": "detect", "fan_out": 3}, devices=["dsp"]),
+        "label": stream({"after": "classify"}),
+    }
+
+    figures = run(streams).streams
+
+    assert [figures[name]["arrived"] for name in streams] == [10, 30, 30]
+    assert figures["classify"]["latency_ms"]["mean"] == 8
+    assert figures["classify"]["end_to_end_ms"]["max"] == 14
+    assert figures["label"]["end_to_end_ms"]["max"] == 16
+
+
+def test_a_chain_is_followed_to_its_end_after_the_duration():
+    streams = {"detect": stream(), "classify": stream({"after": "detect"})}
+
+    assert run(streams, "1 ms").streams["classify"]["completed"] == 1
+
+
+def test_a_random_fan_out_has_the_stated_mean():
+    after = {"after": "detect", "probability": "50%", "mean_fan_out": 3}
+
+    figures = run({"detect": stream(), "each": stream(after, devices="dsp")}, "30 s").streams
+
+    assert figures["each"]["arrived"] == approx(3000 * 0.5 * 3, rel=0.06)
+
+
+def test_a_failed_request_triggers_nothing():
+    streams = {"detect": stream(fallback="none"), "classify": stream({"after": "detect"})}
+
+    result = run(streams, faults=[fault("offline", at="500 ms")])
+
+    assert result.streams["classify"]["arrived"] == 50
+
+
+def test_warm_up_is_simulated_but_not_counted():
+    npu = {"latency": {"per_invoke": "2 ms", "compile": {"per_model": "50 ms"}}}
+
+    result = run(npu=npu, cold_start=True, warm_up="200 ms")
+
+    assert (result.streams["s"]["arrived"], result.streams["s"]["latency_ms"]["max"]) == (80, 2)
+    assert (result.devices["npu"]["steps"], result.devices["npu"]["utilization"]) == (80, 0.2)
+    assert latencies_ms(result)[0] == 52
+
+
+def test_a_restart_during_warm_up_is_not_counted():
+    faults = [fault("crash", at="100 ms"), fault("crash", at="300 ms")]
+
+    assert run(warm_up="200 ms", faults=faults).devices["npu"]["restarts"] == 1
+
+
+def test_a_replay_arrives_at_the_times_in_its_file(tmp_path):
+    (tmp_path / "log.csv").write_text("time_ms\n7\n1.5\n2000\n")
+
+    result = run(stream({"replay": str(tmp_path / "log.csv")}))
+
+    assert arrivals_ms(result) == [1.5, 7]
+    assert result.warnings == ["stream s: 1 of the replayed times are after the duration"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time_s\n0\n0.25\n1.5\n",
+        "\ufeffCamera log\r\n\r\nframe;Time (ms)\r\n1;0\r\n2;250,0\r\n;\r\n3;1.500,0\r\n",
+        "Arrival [µs]\tnote\n0\ta\n250000\tb\n1.5e6\tc\n",
+        "timestamp_s\n1700000000\n1700000000.25\n1700000001.5\n",
+        "timestamp\n2024-05-01T12:00:00\n2024-05-01 12:00:00.250\n2024-05-01T12:00:01.5\n",
+    ],
+)
+def test_a_replay_reads_the_same_however_it_was_saved(tmp_path, text):
+    (tmp_path / "log.csv").write_bytes(text.encode())
+
+    assert read_replay(tmp_path / "log.csv").tolist() == [0, 250 * MS, 1500 * MS]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time\n1\n", "header row is missing"),
+        ("time_s\n", "no arrivals"),
+        ("time_s\n1\n-2\n", "log.csv:3: a time cannot be negative"),
+        ("timestamp\n12.5\n", "log.csv:2: `12.5` is not a date"),
+        ("timestamp\n2024-05-01T12:00\n2024-05-01T12:01Z\n", "log.csv:3: only some dates"),
+    ],
+)
+def test_a_bad_replay_names_its_line(tmp_path, text, message):
+    (tmp_path / "log.csv").write_text(text)
+
+    with pytest.raises(BadInput, match=message):
+        read_replay(tmp_path / "log.csv")
+
+
+@pytest.mark.parametrize(
+    ("arrival", "latency_ms", "rate_hz"),
+    [
+        ({"mlperf": "single_stream"}, 2, None),
+        ({"mlperf": "multi_stream"}, 8, None),
+        ({"mlperf": "offline", "burst": 100}, None, 1000),
+    ],
+)
+def test_mlperf_scores_on_two_cores(arrival, latency_ms, rate_hz):
+    score = run(stream(arrival), npu=device(2, cores=2)).streams["s"]["mlperf"]
+
+    assert (score["latency_ms"], score["rate_hz"]) == (latency_ms, rate_hz)
+
+
+def test_the_server_search_finds_the_rate_that_erlangs_waiting_times_give():
+    def share_in_time(load, wait=3):
+        """Of an M/D/1 queue's requests, those that wait at most `wait` service times."""
+        terms = ((load * (k - wait), k) for k in range(wait + 1))
+        return (1 - load) * sum(math.exp(-x) * x**k / math.factorial(k) for x, k in terms)
+
+    load = brentq(lambda load: share_in_time(load) - 0.99, 0.1, 0.9)
+
+    figures = run(stream({"mlperf": "server"}, deadline="8 ms"), "50 s").streams["s"]
+
+    assert figures["mlperf"]["rate_hz"] == approx(load / 0.002, rel=0.08)
+    assert 0.008 < figures["miss_rate"] <= 0.01
+
+
+def test_the_server_search_has_no_score_when_no_rate_meets_the_bound():
+    result = run(stream({"mlperf": "server"}, deadline="1 ms"))
+
+    assert result.streams["s"]["mlperf"]["rate_hz"] is None
