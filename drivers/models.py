@@ -2,26 +2,41 @@
 
 from drivers.zoo import zoo_model, zoo_names
 from hal import BadInput, Model, read_model
-from hal.io.files import StrPath
+from hal.formats.model_files import refuse_signature
+from hal.io.files import StrPath, errors_inside
+from hal.model import Dims, Shapes, with_sizes
 
 ZOO_PREFIX = "zoo:"
 
 
-def load_model(source: StrPath, *, allow_unknown: bool = False) -> Model:
+def load_model(
+    source: StrPath,
+    *,
+    allow_unknown: bool = False,
+    signature: str | None = None,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+) -> Model:
     """The model in a `.tflite` or `.json` file, or the built-in one named `zoo:NAME`.
 
     With `allow_unknown`, an operation in a `.tflite` file that nnhal cannot compute becomes a
-    placeholder, so that the model can still be planned and simulated.
+    placeholder, so that the model can still be planned and simulated. `signature`, `dims` and
+    `shapes` are as for `hal.read_model`.
     """
     if is_zoo_source(source):
-        return zoo_model(str(source).strip()[len(ZOO_PREFIX) :])
+        refuse_signature(signature, source)
+        model = zoo_model(str(source).strip()[len(ZOO_PREFIX) :])
+        with errors_inside(source):
+            return with_sizes(model, dims, shapes)
     if source in zoo_names():
         raise BadInput(
             "a built-in model needs its prefix",
             where=source,
             hint=f"did you mean `{ZOO_PREFIX}{source}`?",
         )
-    return read_model(source, allow_unknown=allow_unknown)
+    return read_model(
+        source, allow_unknown=allow_unknown, signature=signature, dims=dims, shapes=shapes
+    )
 
 
 def is_zoo_source(source: StrPath) -> bool:

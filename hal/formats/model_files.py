@@ -4,20 +4,40 @@ from pathlib import Path
 
 from hal.errors import BadInput
 from hal.io.files import StrPath, errors_inside, read_bytes, read_text, write_file
-from hal.model import Model, limits
+from hal.model import Dims, Model, Shapes, limits, with_sizes
 
 MODEL_SUFFIXES = (".tflite", ".json")
 
 
-def read_model(path: StrPath, *, allow_unknown: bool = False) -> Model:
+def read_model(
+    path: StrPath,
+    *,
+    allow_unknown: bool = False,
+    signature: str | None = None,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+) -> Model:
     """Read a `.tflite` or `.json` model. A file that is wrong in any way raises `BadInput`.
 
     With `allow_unknown`, an operation in a `.tflite` file that nnhal cannot compute becomes a
-    placeholder, so that the model can still be planned and simulated.
+    placeholder, so that the model can still be planned and simulated. `signature` chooses among a
+    file's signatures. `dims` fixes unknown sizes by name, as in `{"sequence": 128}`, and `shapes`
+    by input, as in `{"image": [1, 224, 224, 3]}`; the others stay unknown.
     """
     if _suffix(path) == ".tflite":
-        return _read_tflite(path, allow_unknown)
-    return _read_json(path)
+        model = _read_tflite(path, allow_unknown, signature)
+    else:
+        refuse_signature(signature, path)
+        model = _read_json(path)
+    with errors_inside(path):
+        return with_sizes(model, dims, shapes)
+
+
+def refuse_signature(signature: str | None, source: StrPath) -> None:
+    """For the kinds of model that have none."""
+    if signature is not None:
+        hint = "only a .tflite file has signatures"
+        raise BadInput(f"the model has no signature `{signature}`", where=source, hint=hint)
 
 
 def write_model(model: Model, path: StrPath) -> None:
@@ -38,9 +58,10 @@ def write_model(model: Model, path: StrPath) -> None:
     write_file(path, contents)
 
 
-def _read_tflite(path: StrPath, allow_unknown: bool) -> Model:
+def _read_tflite(path: StrPath, allow_unknown: bool, signature: str | None) -> Model:
     from hal.formats.tflite.reader import model_from_tflite
 
+    refuse_signature(signature, path)
     contents = read_bytes(path, limits.MAX_MODEL_FILE_BYTES)
     with errors_inside(path):
         return model_from_tflite(contents, Path(path).stem, allow_unknown=allow_unknown)

@@ -24,6 +24,7 @@ from hal.model.operand import (
     cast_exactly,
     format_shape,
 )
+from hal.model.sizes import Dims, NoSuchSize, Shapes, parse_shape, with_assumed_sizes, with_sizes
 from hal.model.unknown import UNKNOWN
 
 __all__ = [
@@ -35,15 +36,18 @@ __all__ = [
     "SHAPED_TYPES",
     "UNKNOWN",
     "Array",
+    "Dims",
     "Fragment",
     "Graph",
     "Model",
     "ModelBuilder",
+    "NoSuchSize",
     "Node",
     "Operand",
     "Operation",
     "PartialShape",
     "Shape",
+    "Shapes",
     "Source",
     "cast_exactly",
     "checked_input",
@@ -51,6 +55,9 @@ __all__ = [
     "describe_operation",
     "format_shape",
     "indices_of",
+    "parse_shape",
     "random_inputs",
+    "with_assumed_sizes",
     "with_inner_operations",
+    "with_sizes",
 ]

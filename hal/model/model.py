@@ -65,7 +65,9 @@ class Model:
         level = max(op.level for graph in graphs for op in graph.operations)
         return max(level, FeatureLevel.FEATURE_LEVEL_2) if self.relaxed else level
 
-    def with_input_shapes(self, shapes: Sequence[Sequence[int] | None] | None = None) -> Model:
+    def with_input_shapes(
+        self, shapes: Sequence[Sequence[int | None] | None] | None = None
+    ) -> Model:
         """The model with its inputs' unknown sizes filled in, and the other shapes inferred.
 
         Without `shapes`, each unknown size, such as a dynamic batch, is 1.
