@@ -50,6 +50,7 @@ def interpret(
 
     `observer` is told of each operation as it is prepared.
     """
+    model.require_weights()
     by_type = {
         declaration_of(key).type if isinstance(key, str) else key: kernel
         for key, kernel in kernels.items()

@@ -45,6 +45,7 @@ def write_model(model: Model, path: StrPath) -> None:
 
     An operation that LiteRT's builtins cannot compute exactly raises `InvalidModel`.
     """
+    model.require_weights()
     contents: str | bytes
     if _suffix(path) == ".tflite":
         from hal.formats.tflite.writer import model_to_tflite

@@ -65,6 +65,25 @@ class Model:
         level = max(op.level for graph in graphs for op in graph.operations)
         return max(level, FeatureLevel.FEATURE_LEVEL_2) if self.relaxed else level
 
+    @cached_property
+    def missing_files(self) -> tuple[str, ...]:
+        """The absent files that hold weights. Without them it can be planned, but not executed."""
+        graphs = (self.main, *self.main.referenced)
+        names = (operand.missing_file for graph in graphs for operand in graph.operands)
+        return tuple(dict.fromkeys(filter(None, names)))
+
+    def require_weights(self) -> None:
+        """Internal: refuse a model whose weights are absent."""
+        if not self.missing_files:
+            return
+        first, *others = self.missing_files
+        more = f" and {len(others)} more" if others else ""
+        raise InvalidModel(
+            f"its weights are absent: they are in {first}{more}, which cannot be found",
+            where=self.name or None,
+            hint="a model without its weights can still be planned, predicted and simulated",
+        )
+
     def with_input_shapes(
         self, shapes: Sequence[Sequence[int | None] | None] | None = None
     ) -> Model:

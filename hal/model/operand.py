@@ -69,7 +69,8 @@ class Operand:
     """A tensor or scalar in a model.
 
     In `shape`, None is an unknown size; `shape=None` is an unknown rank. A quantised element `q`
-    stands for `scale * (q - zero_point)`. Giving `value` makes the operand a constant.
+    stands for `scale * (q - zero_point)`. Giving `value` makes the operand a constant, and a
+    read-only array, such as a mapped file, is not copied.
     """
 
     type: OperandType
@@ -85,6 +86,8 @@ class Operand:
     name: str = ""
     index: int = -1
     """The position in its graph's operands, set by the graph."""
+    missing_file: str = ""
+    """For a constant whose data is absent, the file that should hold it. Its `value` is None."""
 
     def __post_init__(self) -> None:
         vars(self)["type"] = parse_enum(OperandType, self.type)
@@ -120,6 +123,11 @@ class Operand:
     def is_variable(self) -> bool:
         """Whether each execution gives it a value: it is no constant, subgraph or omission."""
         return self.lifetime <= OperandLifeTime.SUBGRAPH_OUTPUT
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the model fixes its value, even if the data is absent."""
+        return self.value is not None or bool(self.missing_file)
 
     @property
     def is_sized(self) -> bool:
@@ -177,10 +185,10 @@ class Operand:
             )
         # An empty axis must not hide a huge one, which NumPy would refuse.
         elements = math.prod(size or 1 for size in self.shape or ())
-        if elements * self.dtype.itemsize > limits.MAX_TENSOR_BYTES:
+        limit = limits.MAX_CONSTANT_BYTES if self.is_constant else limits.MAX_TENSOR_BYTES
+        if elements * self.dtype.itemsize > limit:
             raise InvalidModel(
-                f"shape {format_shape(self.shape)} is over the limit of "
-                f"{limits.MAX_TENSOR_BYTES:,} bytes a tensor"
+                f"shape {format_shape(self.shape)} is over the limit of {limit:,} bytes a tensor"
             )
 
     def evolved(self, **changes: Any) -> Operand:
@@ -219,6 +227,10 @@ class Operand:
             raise InvalidModel("exactly the operands of type SUBGRAPH must name a subgraph")
         if self.subgraph is not None:
             fields["lifetime"] = OperandLifeTime.SUBGRAPH
+        elif self.missing_file:
+            fields["lifetime"] = OperandLifeTime.CONSTANT_REFERENCE
+            if self.value is not None or not self.is_sized:
+                raise InvalidModel("a constant whose data is absent has a known shape and no value")
         elif self.value is not None:
             fields |= self._constant_fields(self.value, fields.get("shape"))
         elif not (self.is_variable or self.is_omitted):

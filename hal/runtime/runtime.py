@@ -77,6 +77,7 @@ class Runtime:
         if unknown := unknown_operations(_checked(model)):
             message = f"nnhal cannot compute {', '.join(unknown)}"
             raise InvalidModel(message, where=model.name or None)
+        model.require_weights()
         planner = Planner(model, self._devices, options_from(options), predicts=False)
         _warn_of_idle_devices(planner)
         return Compilation(planner, self.clock)

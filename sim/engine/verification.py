@@ -36,6 +36,7 @@ def verify(run: Run, name: str, requests: Requests) -> dict[str, int | None]:
     with errors_inside(run.study.document.where(("streams", name, "verify"))):
         if unknown := unknown_operations(model):
             raise BadInput(f"nnhal cannot compute {', '.join(unknown)}")
+        model.require_weights()
         inputs = [*random_inputs(model, derive_seed(run.seed, "input", name)), *model.state]
         for (steps, spoiled), count in paths.items():
             actual = _outputs(run, model, inputs, steps, spoiled)

@@ -170,6 +170,7 @@ def compare(
     if not isinstance(model, Model):
         hint = "`drivers.load_model` reads one from a file or the zoo"
         raise BadInput(f"the model should be a `hal.Model`, not {type(model).__name__}", hint=hint)
+    model.require_weights()
     mode = arithmetic_mode(exact)
     model = replace(model, relaxed=model.relaxed or relaxed, arithmetic=mode or model.arithmetic)
     comparison = None

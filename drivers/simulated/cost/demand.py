@@ -137,7 +137,7 @@ def _item_bytes(operand: Operand, halved: bool) -> int:
 
 
 def _is_weight(operand: Operand) -> bool:
-    return operand.value is not None and operand.is_tensor
+    return operand.is_constant and operand.is_tensor
 
 
 Count = tuple[OperationClass, int]
