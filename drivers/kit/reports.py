@@ -10,10 +10,9 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
-from drivers.kit.checks.conformance import CheckResult, Conformance
-from drivers.kit.checks.fuzzing import FailingGraph, Fuzzing
-from drivers.kit.comparison.comparing import Comparison, Part
-from drivers.kit.judging import Outcome, Verdict
+from drivers.kit.checks import CheckResult, Conformance, FailingGraph, Fuzzing
+from drivers.kit.comparison import Comparison, Part
+from drivers.kit.judging import Judgement, Outcome, Verdict
 
 Rerun = Callable[[CheckResult], str]
 """Gives the command that runs one check again."""
@@ -38,12 +37,13 @@ def explanation(outcome: Outcome) -> str:
     return f"{outcome.message}\n{outcome.case}" if outcome.case else outcome.message
 
 
+def _header(result: Judgement, driver: str) -> dict[str, Any]:
+    return {"format": 1, "driver": driver, "ok": result.ok, "problems": result.problems}
+
+
 def report_to_json(report: Conformance, driver: str, rerun: Rerun) -> dict[str, Any]:
     return {
-        "format": 1,
-        "driver": driver,
-        "ok": report.ok,
-        "problems": report.problems,
+        **_header(report, driver),
         **{verdict.value: len(report.with_verdict(verdict)) for verdict in Verdict},
         "blamed": dict(report.blamed.most_common()),
         "failures": [
@@ -109,11 +109,8 @@ def comparison_to_json(comparison: Comparison, driver: str) -> dict[str, Any]:
         for output in comparison.outputs or ()
     ]
     return {
-        "format": 1,
+        **_header(comparison, driver),
         "model": model.name,
-        "driver": driver,
-        "ok": comparison.ok,
-        "problems": comparison.problems,
         "executions": comparison.executions,
         "operations": len(comparison.layers),
         "taken": len(comparison.taken),
@@ -136,10 +133,7 @@ def fuzzing_to_json(fuzzing: Fuzzing, driver: str) -> dict[str, Any]:
         }
 
     return {
-        "format": 1,
-        "driver": driver,
-        "ok": fuzzing.ok,
-        "problems": fuzzing.problems,
+        **_header(fuzzing, driver),
         "passed": fuzzing.passed,
         "failed": 1 if fuzzing.failure else 0,
         "unsupported": fuzzing.unsupported,

@@ -9,8 +9,7 @@ from functools import partial
 import pytest
 
 from drivers.kit.arguments import Names
-from drivers.kit.checks.check import Check
-from drivers.kit.checks.conformance import ConformanceRun, all_checks
+from drivers.kit.checks import Check, ConformanceRun, all_checks
 from drivers.kit.judging import Verdict
 from drivers.kit.reports import Rerun, explanation
 from hal import BadInput, Driver
@@ -39,14 +38,8 @@ def conformance_cases(
     """
     mode = exact_mode(exact)
     tested = DriverFlags(_spec_of(driver), in_process, timeout, allow_code)
-    run = ConformanceRun(
-        held.enter_context(tested.open()),
-        all_checks(cases, seed, mode),
-        only=only,
-        skip=skip,
-        types=types,
-        known_failures=known_failures,
-    )
+    subject = held.enter_context(tested.open())
+    run = ConformanceRun(subject, all_checks(cases, seed, mode), only, skip, types, known_failures)
     rerun = tested.rerun(seed, mode)
     tests = [(check.name, partial(_test_check, run, check, rerun)) for check in run.checks]
     tests += [(f"still-fails/{p}", partial(_test_still_fails, run, p)) for p in run.known_failures]

@@ -7,7 +7,7 @@ import numpy as np
 
 from drivers import CpuDriver
 from drivers.cpu.registry import reference_kernels
-from drivers.kit.generation.real_numbers import real_results, stored_values
+from drivers.kit.cases import real_results, stored_values
 from hal import Configurable, Driver, PreparedModel, Unsupported, declaration_of, interpret
 from hal.operations.checking import Arguments
 

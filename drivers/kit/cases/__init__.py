@@ -12,46 +12,42 @@ from drivers.kit.cases.case import (
     type_label,
 )
 from drivers.kit.cases.files import check_destination, find_case_files, read_cases, write_cases
-from drivers.kit.cases.propagation import (
-    allowing_for_propagation,
-    decides,
-    is_rounded,
-    judged_together,
+from drivers.kit.cases.propagation import allowing_for_propagation, decides, is_rounded
+from drivers.kit.cases.real_numbers import (
+    along,
+    quantization_for,
+    real_results,
+    real_values,
+    stored_values,
 )
-from drivers.kit.cases.recording import Tensors, Trace
+from drivers.kit.cases.recording import Recording, Tensors
 from drivers.kit.cases.tolerances import absolute_error, describe_mismatch, strict_tolerance
-from drivers.kit.cases.variants import (
-    expecting,
-    with_other_inputs,
-    with_other_weights,
-    with_unknown_shapes,
-)
 
 __all__ = [
     "ORACLE",
     "Case",
     "Expected",
+    "Recording",
     "RefusedCase",
     "Tensors",
-    "Trace",
     "absolute_error",
     "allowing_for_propagation",
+    "along",
     "case_expecting",
     "check_destination",
     "decides",
     "describe_mismatch",
     "exact_case",
-    "expecting",
     "find_case_files",
     "is_random",
     "is_rounded",
-    "judged_together",
     "main_type",
+    "quantization_for",
     "read_cases",
+    "real_results",
+    "real_values",
+    "stored_values",
     "strict_tolerance",
     "type_label",
-    "with_other_inputs",
-    "with_other_weights",
-    "with_unknown_shapes",
     "write_cases",
 ]

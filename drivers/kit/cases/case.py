@@ -48,6 +48,11 @@ class Case:
     runtime_only: bool = False
     """Internal: a note that Android's vectors carry."""
 
+    @property
+    def operation_names(self) -> tuple[str, ...]:
+        """Internal: the names of the model's operations, in order."""
+        return tuple(op.type.name for op in self.model.operations)
+
     def __repr__(self) -> str:
         return f"<Case {self.name!r}>"
 
@@ -61,11 +66,6 @@ class RefusedCase:
 
     name: str
     expect_failure: ClassVar[bool] = True
-
-
-def case_from_oracle(name: str, model: Model, inputs: Sequence[Array | None]) -> Case:
-    """The case that expects the reference driver's outputs."""
-    return case_expecting(name, model, inputs, ORACLE.prepare(model).execute(inputs))
 
 
 def case_expecting(

@@ -6,7 +6,7 @@ times larger. So the oracle is run again with such errors put in, to see how far
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -67,20 +67,6 @@ def decides(op: Operation) -> bool:
         return False
     is_discrete = "DETECTION" in op.type.name or not all(map(is_rounded, op.outputs))
     return is_discrete and any(is_rounded(o) for o in op.inputs if o.is_variable)
-
-
-def judged_together(model: Model, operations: Iterable[int]) -> tuple[int, ...]:
-    """These operations, less those that decide on another's results, and all that follows."""
-    computed: set[Operand] = set()
-    decided: set[Operand] = set()
-    kept = []
-    for op in (model.operations[index] for index in sorted(operations)):
-        if decided.intersection(op.inputs) or (decides(op) and computed.intersection(op.inputs)):
-            decided.update(op.outputs)
-        else:
-            computed.update(op.outputs)
-            kept.append(op.index)
-    return tuple(kept)
 
 
 def _widened(expected: Expected, trials: Sequence[Array]) -> Expected:

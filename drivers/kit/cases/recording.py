@@ -14,7 +14,7 @@ Tensors = dict[int, Array]
 """Values, by the index of their operand. An omitted input has none."""
 
 
-class Trace:
+class Recording:
     """One execution of a model without state. `real_data` says that the kit did not choose it."""
 
     def __init__(

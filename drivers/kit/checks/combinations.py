@@ -10,9 +10,8 @@ from contextlib import suppress
 from drivers.kit.cases import Case, exact_case
 from drivers.kit.checks.check import Check
 from drivers.kit.checks.series import Series
-from drivers.kit.generation.choices import Unsuitable
-from drivers.kit.generation.graphs import LAYERS, Accepts, chain_case, random_graph_case
-from drivers.kit.judging import Outcome, Verdict, claims, not_applicable, run_and_blame, unsupported
+from drivers.kit.generation import LAYERS, Accepts, Unsuitable, chain_case, random_graph_case
+from drivers.kit.judging import Outcome, Verdict, claims, run_and_blame
 from hal import Arithmetic, Declaration, Driver
 
 COMMON_OPERATIONS = (
@@ -57,14 +56,18 @@ class _Combination:
     def run(self, driver: Driver) -> Outcome:
         working = [s.declaration for s in self._parts if next(s.passed_by(driver), None)]
         if len(working) < self._needed:
-            return unsupported("the driver does not pass these operations one by one")
+            return Outcome(
+                Verdict.UNSUPPORTED, "the driver does not pass these operations one by one"
+            )
         if len(working) == len(self._parts) and self._usual_case:
             outcome = run_and_blame(self._usual_case, driver)
             if outcome.verdict is not Verdict.UNSUPPORTED:
                 return outcome
         case = self._case(working, lambda model: claims(model, driver))
         if case is None:
-            return not_applicable("the forms that the driver takes make no such graph")
+            return Outcome(
+                Verdict.NOT_APPLICABLE, "the forms that the driver takes make no such graph"
+            )
         return run_and_blame(case, driver)
 
     @functools.cached_property

@@ -100,11 +100,9 @@ def conform(
     The keywords are that command's flags. `known_failures` is a file, or reasons by pattern.
     `progress` is called with the number of checks that are done, and of all.
     """
-    checks = all_checks(cases, seed, exact)
-    run = ConformanceRun(
-        driver, checks, only=only, skip=skip, types=types, known_failures=known_failures
-    )
-    return run.finish(progress)
+    return ConformanceRun(
+        driver, all_checks(cases, seed, exact), only, skip, types, known_failures
+    ).finish(progress)
 
 
 def all_checks(
@@ -125,7 +123,6 @@ class ConformanceRun:
         self,
         driver: Driver,
         checks: Sequence[Check],
-        *,
         only: Names = (),
         skip: Names = (),
         types: Names = (),

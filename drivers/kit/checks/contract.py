@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from drivers.kit.cases import (
-    Case,
+from drivers.kit.cases import Case
+from drivers.kit.checks.variants import (
     expecting,
     with_other_inputs,
     with_other_weights,
@@ -21,9 +21,9 @@ from drivers.kit.cases import (
 from drivers.kit.judging import (
     SHORT_LOOP_TIMEOUT_NS,
     Declined,
-    Fault,
     NotApplicable,
     Raised,
+    Violation,
     calling,
     execute,
     judge,
@@ -125,7 +125,7 @@ def try_short_buffers(cases: Sequence[Case], driver: Driver) -> None:
     """Through the runtime, too small a buffer is reported with the shape that is needed."""
     try:
         try_estimate(cases, driver)
-    except Fault:
+    except Violation:
         raise NotApplicable("the runtime needs `estimate`, which fails its own check") from None
     for case, *_ in _claimed_with_unknown_shapes(cases, driver):
         room = [0] * len(case.outputs)
@@ -144,28 +144,30 @@ def try_short_buffers(cases: Sequence[Case], driver: Driver) -> None:
             outputs = compilation.execute(*case.inputs).outputs
         judge(case, outputs, f"{case.name}, after too small a buffer: ")
         if shapes != tuple(output.shape for output in outputs):
-            raise Fault(f"{case.name}: too small a buffer was answered with the shapes {shapes}")
+            raise Violation(
+                f"{case.name}: too small a buffer was answered with the shapes {shapes}"
+            )
 
 
 def try_identity(cases: Sequence[Case], driver: Driver) -> None:
     for attribute in ("name", "version"):
         text = getattr(driver, attribute, None)
         if not isinstance(text, str) or not text.strip():
-            raise Fault(f"`{attribute}` is {text!r}, not a string with something in it")
+            raise Violation(f"`{attribute}` is {text!r}, not a string with something in it")
     with calling("`status`"):
         status = driver.status()
     for attribute, enum in (("type", DeviceType), ("feature_level", FeatureLevel)):
         if (value := getattr(driver, attribute)) not in list(enum):
-            raise Fault(f"`{attribute}` is {value!r}, which is no {enum.__name__}")
+            raise Violation(f"`{attribute}` is {value!r}, which is no {enum.__name__}")
     if status != DeviceStatus.AVAILABLE:
-        raise Fault(f"the status is {status!r}, not AVAILABLE")
+        raise Violation(f"the status is {status!r}, not AVAILABLE")
 
 
 def try_capabilities(cases: Sequence[Case], driver: Driver) -> None:
     with calling("`capabilities`"):
         capabilities = driver.capabilities()
     if not isinstance(capabilities, Capabilities):
-        raise Fault(f"`capabilities` returned {type(capabilities).__name__}, not Capabilities")
+        raise Violation(f"`capabilities` returned {type(capabilities).__name__}, not Capabilities")
     declared = {
         str(getattr(key, "name", key)): value for key, value in capabilities.operands.items()
     }
@@ -173,7 +175,9 @@ def try_capabilities(cases: Sequence[Case], driver: Driver) -> None:
         declared[name] = getattr(capabilities, name)
     for name, figures in declared.items():
         if not all(figure > 0 for figure in figures):
-            raise Fault(f"the capabilities for {name} are {tuple(figures)}; both must be positive")
+            raise Violation(
+                f"the capabilities for {name} are {tuple(figures)}; both must be positive"
+            )
 
 
 def try_estimate(cases: Sequence[Case], driver: Driver) -> None:
@@ -184,7 +188,9 @@ def try_estimate(cases: Sequence[Case], driver: Driver) -> None:
         with calling("`estimate`" if work.operations else "given no operations, `estimate`"):
             estimate = driver.estimate(work)
         if not isinstance(estimate, Estimate | None):
-            raise Fault(f"`estimate` returned {type(estimate).__name__}, not an Estimate or None")
+            raise Violation(
+                f"`estimate` returned {type(estimate).__name__}, not an Estimate or None"
+            )
 
 
 def try_support(cases: Sequence[Case], driver: Driver) -> None:
@@ -194,7 +200,7 @@ def try_support(cases: Sequence[Case], driver: Driver) -> None:
         with suppress(Declined):
             prepare(case.model, driver)
         if not before == refusals(case.model, driver) == refusals(case.model, driver):
-            raise Fault(f"{case.name}: the answer of `supports` changes from call to call")
+            raise Violation(f"{case.name}: the answer of `supports` changes from call to call")
 
 
 def try_options(cases: Sequence[Case], driver: Driver) -> None:
@@ -262,7 +268,7 @@ def try_loop_timeout(cases: Sequence[Case], driver: Driver) -> None:
     with _may_miss_deadline():
         options = ExecuteOptions(loop_timeout_ns=SHORT_LOOP_TIMEOUT_NS)
         execute(prepared, [np.zeros(1, np.float32)], options)
-        raise Fault("an endless WHILE gave a result")
+        raise Violation("an endless WHILE gave a result")
 
 
 @contextmanager
@@ -271,7 +277,7 @@ def _may_miss_deadline() -> Iterator[None]:
         yield
     except Raised as fault:
         if getattr(fault.__cause__, "code", None) not in _MISSED:
-            raise Fault(f"{fault}\nrunning out of time must raise MissedDeadline") from None
+            raise Violation(f"{fault}\nrunning out of time must raise MissedDeadline") from None
 
 
 def _endless_loop() -> Model:

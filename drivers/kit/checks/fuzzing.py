@@ -10,17 +10,18 @@ from itertools import cycle, islice
 from drivers.kit.arguments import Names, Progress, as_list, require_driver, type_labels
 from drivers.kit.checks.combinations import COMMON_OPERATIONS
 from drivers.kit.checks.series import Series, series_of
-from drivers.kit.generation.choices import Unsuitable
-from drivers.kit.generation.draw import Flavour
-from drivers.kit.generation.graphs import random_graph_case
-from drivers.kit.generation.recipes import USUAL_CASES
-from drivers.kit.generation.single import testable_operations
+from drivers.kit.generation import (
+    USUAL_CASES,
+    Flavour,
+    Unsuitable,
+    random_graph_case,
+    testable_operations,
+)
 from drivers.kit.judging import (
     Judgement,
     Outcome,
     Verdict,
     claims,
-    operation_names,
     run_case,
     shrink,
 )
@@ -118,7 +119,7 @@ def fuzz(
             break
         if outcome.verdict is Verdict.PASSED:
             fuzzing.passed += 1
-            fuzzing.operations_run.update(operation_names(case))
+            fuzzing.operations_run.update(case.operation_names)
         else:
             fuzzing.unsupported += 1
     return fuzzing

@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from drivers.kit.cases import Case, exact_case
-from drivers.kit.generation.choices import Unsuitable
-from drivers.kit.generation.draw import Flavour
-from drivers.kit.generation.recipes import case_count
-from drivers.kit.generation.single import flavours_of, single_case
+from drivers.kit.generation import Flavour, Unsuitable, case_count, flavours_of, single_case
 from drivers.kit.judging import Outcome, Verdict, ask_support, blanket_refusal, run_and_blame
 from hal import Arithmetic, Declaration, Driver
 

@@ -11,8 +11,8 @@ from drivers.kit.checks import contract
 from drivers.kit.checks.check import Check
 from drivers.kit.checks.combinations import combination_checks
 from drivers.kit.checks.series import Series, series_of
-from drivers.kit.generation.single import testable_operations
-from drivers.kit.judging import Outcome, Trial, outcome_of, run_trial, try_bias, unsupported
+from drivers.kit.generation import testable_operations
+from drivers.kit.judging import Outcome, Trial, Verdict, outcome_of, run_trial, try_bias
 from hal import Arithmetic, Driver
 
 Pick = Callable[[Driver], Iterable[Case]]
@@ -31,6 +31,7 @@ _CONTRACT: dict[str, Trial] = {
     "deadlines": contract.try_deadlines,
     "loop-timeout": contract.try_loop_timeout,
 }
+_NO_CASE = Outcome(Verdict.UNSUPPORTED, "the driver passes no case that this check could use")
 _SAMPLES = 3
 _CASES_OF_A_KIND = 4
 
@@ -80,7 +81,7 @@ def _further_check(name: str, operation: str, label: str, trial: Trial, pick: Pi
     def run(driver: Driver) -> Outcome:
         cases = list(pick(driver))
         if not cases:
-            return unsupported("the driver passes no case that this check could use")
+            return _NO_CASE
         if trial is try_bias:
             # It runs many cases, each of which is to have the whole timeout.
             return outcome_of(lambda: try_bias(cases, driver))

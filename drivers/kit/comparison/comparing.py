@@ -14,28 +14,26 @@ from drivers.kit.arguments import Progress, arithmetic_mode, require_driver
 from drivers.kit.cases import (
     ORACLE,
     Case,
+    Recording,
     Tensors,
-    Trace,
     absolute_error,
+    decides,
     exact_case,
-    judged_together,
 )
 from drivers.kit.comparison.agreement import Agreement, OutputAgreement, Share
 from drivers.kit.comparison.executions import Inputs, executions_of
 from drivers.kit.judging import (
     PASSED,
-    Fault,
     Judgement,
     Outcome,
     Verdict,
+    Violation,
     call_beside,
     is_lean,
     judge,
-    operation_names,
     outcome_of,
     outputs_for,
     refusals,
-    unsupported,
 )
 from hal import (
     Arithmetic,
@@ -44,6 +42,7 @@ from hal import (
     Driver,
     HalWarning,
     Model,
+    Operand,
     Operation,
     PreparedModel,
     Runtime,
@@ -131,6 +130,17 @@ class Comparison(Judgement):
         return next((part for part in parts if part.failed), None)
 
     @property
+    def leaning(self) -> list[Part]:
+        """Internal: the quantised layers that are in tolerance, but mostly err to one side."""
+        return [
+            part
+            for op, part in zip(self.model.operations, self.layers, strict=True)
+            if op.output.is_quantized
+            and not part.failed
+            and is_lean(part.mean_error, part.elements)
+        ]
+
+    @property
     def outputs(self) -> list[OutputAgreement] | None:
         """How each output differs from end to end, or None if the whole model did not run."""
         return self.agreement.outputs if self.ran_whole else None
@@ -175,7 +185,7 @@ def compare(
     model = replace(model, relaxed=model.relaxed or relaxed, arithmetic=mode or model.arithmetic)
     comparison = None
     for sized, batch in _batches(model, executions_of(model, inputs, samples, seed)):
-        traces = [Trace(sized, values, real_data=True) for values in batch]
+        recordings = [Recording(sized, values, real_data=True) for values in batch]
         steps, reasons = _partition(sized, driver)
         if comparison is None:
             comparison = _blank_comparison(model, sized, steps, reasons)
@@ -185,11 +195,11 @@ def compare(
             if is_explained and part in comparison.pairs:
                 part.outcome = Outcome(Verdict.NOT_RUN, "one of the two fails alone")
             else:
-                _measure(part, traces, driver, mode)
+                _measure(part, recordings, driver, mode)
             if progress:
                 progress(done, len(parts))
         if comparison.ran_whole:
-            _run_whole(comparison, steps, traces, driver)
+            _run_whole(comparison, steps, recordings, driver)
         comparison.executions += len(batch)
     if comparison is None:
         raise BadInput("there are no inputs to compare on")
@@ -197,18 +207,9 @@ def compare(
     return comparison
 
 
-def leaning_layers(comparison: Comparison) -> list[Part]:
-    """The quantised layers that are in tolerance, but whose errors are mostly of one sign."""
-    return [
-        part
-        for op, part in zip(comparison.model.operations, comparison.layers, strict=True)
-        if op.output.is_quantized and not part.failed and is_lean(part.mean_error, part.elements)
-    ]
-
-
 def _warn_of_leans(comparison: Comparison) -> None:
     """No failure, as one model's data can make a fair rule for ties lean too."""
-    if leaning := leaning_layers(comparison):
+    if leaning := comparison.leaning:
         worst = max(leaning, key=lambda part: abs(part.mean_error))
         op = comparison.model.operations[worst.operations[0]]
         direction = "high" if worst.mean_error > 0 else "low"
@@ -255,7 +256,7 @@ Steps = list[tuple[bool, tuple[int, ...]]]
 def _partition(model: Model, driver: Driver) -> tuple[Steps, list[str | None]]:
     try:
         reasons = call_beside(driver, refusals, model)
-    except Fault as fault:
+    except Violation as fault:
         raise DeviceError(str(fault), where=driver.name) from None
     stand_in = _StandIn(reasons)
     plan = Runtime([stand_in, ORACLE]).plan(model, devices=[stand_in.name, ORACLE.name])
@@ -266,10 +267,27 @@ def _partition(model: Model, driver: Driver) -> tuple[Steps, list[str | None]]:
 def _blank_comparison(
     model: Model, sized: Model, steps: Steps, reasons: Sequence[str | None]
 ) -> Comparison:
-    layers = [Part((i,), unsupported(why) if why else PASSED) for i, why in enumerate(reasons)]
+    layers = [
+        Part((i,), Outcome(Verdict.UNSUPPORTED, why) if why else PASSED)
+        for i, why in enumerate(reasons)
+    ]
     partitions = [Part(judged_together(sized, part)) for on_driver, part in steps if on_driver]
     pairs = [Part(pair) for part in partitions for pair in _fusable(sized, part.operations)]
     return Comparison(model, layers, pairs, partitions, Agreement(model))
+
+
+def judged_together(model: Model, operations: Iterable[int]) -> tuple[int, ...]:
+    """These operations, less those that decide on another's results, and all that follows."""
+    computed: set[Operand] = set()
+    decided: set[Operand] = set()
+    kept = []
+    for op in (model.operations[index] for index in sorted(operations)):
+        if decided.intersection(op.inputs) or (decides(op) and computed.intersection(op.inputs)):
+            decided.update(op.outputs)
+        else:
+            computed.update(op.outputs)
+            kept.append(op.index)
+    return tuple(kept)
 
 
 def _fusable(model: Model, operations: Sequence[int]) -> Iterator[tuple[int, int]]:
@@ -280,11 +298,13 @@ def _fusable(model: Model, operations: Sequence[int]) -> Iterator[tuple[int, int
             yield op.index, readers[0]
 
 
-def _measure(part: Part, traces: Sequence[Trace], driver: Driver, exact: Arithmetic | None) -> None:
+def _measure(
+    part: Part, recordings: Sequence[Recording], driver: Driver, exact: Arithmetic | None
+) -> None:
     if part.outcome.fatal:
         return
-    name = f"{traces[0].model.name}/{'+'.join(map(str, part.operations[:2]))}"
-    cases = [exact_case(trace.case(name, part.operations), exact) for trace in traces]
+    name = f"{recordings[0].model.name}/{'+'.join(map(str, part.operations[:2]))}"
+    cases = [exact_case(recording.case(name, part.operations), exact) for recording in recordings]
     outcome, results = _executed(cases[0].model, [case.inputs for case in cases], driver)
     failing = cases[0]
     for case, outputs in zip(cases, results, strict=False):
@@ -292,7 +312,7 @@ def _measure(part: Part, traces: Sequence[Trace], driver: Driver, exact: Arithme
         if outcome is PASSED:
             outcome, failing = outcome_of(functools.partial(judge, case, outputs)), case
     if part.outcome is PASSED and outcome is not PASSED:
-        part.outcome = replace(outcome, blamed=operation_names(failing), case=failing)
+        part.outcome = replace(outcome, blamed=failing.operation_names, case=failing)
 
 
 def _add_errors(part: Part, case: Case, outputs: Sequence[Array]) -> None:
@@ -314,16 +334,16 @@ def _executed(
 
 
 def _run_whole(
-    comparison: Comparison, steps: Steps, traces: Sequence[Trace], driver: Driver
+    comparison: Comparison, steps: Steps, recordings: Sequence[Recording], driver: Driver
 ) -> None:
     """The model from end to end, each step reading what the steps before it gave."""
     if any(part.failed and not part.elements for part in comparison.partitions):
         comparison.end_to_end = Outcome(Verdict.NOT_RUN, "a partition gives no usable outputs")
         return
-    model = traces[0].model
+    model = recordings[0].model
     runs: list[Tensors] = [
-        {o.index: trace.tensors[o.index] for o in model.inputs if o.index in trace.tensors}
-        for trace in traces
+        {o.index: recording.tensors[o.index] for o in model.inputs if o.index in recording.tensors}
+        for recording in recordings
     ]
     for on_driver, operations in steps:
         fragment = model.extract(operations)
@@ -335,5 +355,5 @@ def _run_whole(
             return
         for run, outputs in zip(runs, results, strict=True):
             run.update(zip((o.index for o in fragment.outputs), outputs, strict=False))
-    for trace, run in zip(traces, runs, strict=True):
-        comparison.agreement.add(trace.tensors, run)
+    for recording, run in zip(recordings, runs, strict=True):
+        comparison.agreement.add(recording.tensors, run)

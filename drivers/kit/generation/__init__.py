@@ -1,1 +1,21 @@
 """Making seeded cases from the operation table."""
+
+from drivers.kit.generation.choices import Unsuitable
+from drivers.kit.generation.draw import Flavour
+from drivers.kit.generation.graphs import LAYERS, Accepts, chain_case, random_graph_case
+from drivers.kit.generation.recipes import USUAL_CASES, case_count
+from drivers.kit.generation.single import flavours_of, single_case, testable_operations
+
+__all__ = [
+    "LAYERS",
+    "USUAL_CASES",
+    "Accepts",
+    "Flavour",
+    "Unsuitable",
+    "case_count",
+    "chain_case",
+    "flavours_of",
+    "random_graph_case",
+    "single_case",
+    "testable_operations",
+]

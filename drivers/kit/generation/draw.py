@@ -9,9 +9,8 @@ from typing import NamedTuple, TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drivers.kit.cases import type_label
+from drivers.kit.cases import along, quantization_for, real_values, stored_values, type_label
 from drivers.kit.generation.choices import SMALL, Choices
-from drivers.kit.generation.real_numbers import quantization_for, real_values, stored_values
 from hal import Declaration, FusedActivation, Layout, Operand, OperandType, OperationKind
 from hal.model import DTYPES, QUANTIZED_TYPES, Array, Shape
 from hal.operations import OutputRequest, Quantization
@@ -133,10 +132,9 @@ class Draw(Choices):
     def main_near_limits(self, shape: Shape, channel_axis: int) -> Operand:
         """A quantised main tensor, whose channels lie near its top and its bottom in turn."""
         bounds, channels = np.iinfo(self.dtype), shape[channel_axis]
-        others = [axis for axis in range(len(shape)) if axis != channel_axis]
-        levels = np.expand_dims(self.arrays.uniform(0, 0.1, channels), others)
+        levels = along(self.arrays.uniform(0, 0.1, channels), channel_axis, len(shape))
         margins = (levels + self.arrays.uniform(0, 0.05, shape)) * (bounds.max - bounds.min)
-        is_high = np.expand_dims(np.arange(channels) % 2 == 0, others)
+        is_high = along(np.arange(channels) % 2 == 0, channel_axis, len(shape))
         stored = np.where(is_high, bounds.max - margins, bounds.min + margins).astype(self.dtype)
         return self.feed(self.tensor(shape).evolved(value=stored))
 

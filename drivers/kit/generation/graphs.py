@@ -10,8 +10,8 @@ import numpy as np
 from drivers.kit.cases import Case, allowing_for_propagation, case_expecting, decides, is_random
 from drivers.kit.generation.choices import Choices, Unsuitable
 from drivers.kit.generation.draw import Draw, Flavour
+from drivers.kit.generation.drawn import DrawnOperation, assemble, draw_operation
 from drivers.kit.generation.single import is_telling
-from drivers.kit.generation.steps import Step, assemble, draw_step
 from hal import Declaration, Model, Operand, declaration_of
 from hal.interpreter import CONTROL_FLOW
 
@@ -22,7 +22,7 @@ LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _EPILOGUES = ("ADD", "MUL", "SUB", "RELU", "RELU6")
 
 _ATTEMPTS = 30
-_ATTEMPTS_AT_A_STEP = 8
+_ATTEMPTS_AT_AN_OPERATION = 8
 _MAX_ELEMENTS = 20_000
 _WIDEST_TOLERANCE = 1 / 8
 """As a share of an output's range. A graph that needs more could hide a fault."""
@@ -35,33 +35,35 @@ class _Growth:
         self, flavour: Flavour, series: str, number: int, attempt: int, accepts: Accepts
     ) -> None:
         self.choices = Choices(series, number, attempt)
-        self.steps: list[Step] = []
+        self.drawn: list[DrawnOperation] = []
         self._flavour = flavour
         self._series = series
         self._accepts = accepts
 
     @property
     def computed(self) -> list[Operand]:
-        return [output for step in self.steps for output in step.outputs if output.is_tensor]
+        return [output for drawn in self.drawn for output in drawn.outputs if output.is_tensor]
 
     def add(self, declaration: Declaration, given: Operand | None) -> bool:
         """Try to add an operation that reads `given`, or else a new input."""
         if (given.type if given else self._flavour.type) not in declaration.levels:
             return False
-        tensors = [o for step in self.steps for o in step.inputs if o in step.fed] + self.computed
+        tensors = [
+            o for drawn in self.drawn for o in drawn.inputs if o in drawn.fed
+        ] + self.computed
         others = [tensor for tensor in dict.fromkeys(tensors) if tensor is not given]
-        series, number = f"{self._series}/{len(self.steps)}", self.choices.number
-        first = self.choices.attempt * _ATTEMPTS_AT_A_STEP
-        for attempt in range(first, first + _ATTEMPTS_AT_A_STEP):
+        series, number = f"{self._series}/{len(self.drawn)}", self.choices.number
+        first = self.choices.attempt * _ATTEMPTS_AT_AN_OPERATION
+        for attempt in range(first, first + _ATTEMPTS_AT_AN_OPERATION):
             draw = Draw(
                 declaration, self._flavour, series, number, attempt, given=given, others=others
             )
             try:
-                step, alone = draw_step(draw)
+                drawn, alone = draw_operation(draw)
             except Unsuitable:
                 continue
-            if self._fits(step, alone.model, given) and self._accepts(alone.model):
-                self.steps.append(step)
+            if self._fits(drawn, alone.model, given) and self._accepts(alone.model):
+                self.drawn.append(drawn)
                 return True
         return False
 
@@ -76,7 +78,7 @@ class _Growth:
     def add_any(self, operations: Sequence[Declaration]) -> None:
         """Try to add one of `operations`, favouring the sequences that drivers fuse."""
         choices, computed = self.choices, self.computed
-        follows_layer = bool(self.steps) and self.steps[-1].type.name in LAYERS
+        follows_layer = bool(self.drawn) and self.drawn[-1].type.name in LAYERS
         favoured = ("ADD", *_EPILOGUES) if follows_layer else ("CONV_2D", *LAYERS)
         candidates = [d for d in map(declaration_of, favoured) if d in operations]
         if candidates and choices.chance(0.6 if follows_layer or not computed else 0.25):
@@ -87,24 +89,24 @@ class _Growth:
         given = choices.random.choice(readable) if readable else None
         self.add(choices.random.choice(candidates), given)
 
-    def _fits(self, step: Step, model: Model, given: Operand | None) -> bool:
+    def _fits(self, drawn: DrawnOperation, model: Model, given: Operand | None) -> bool:
         op = model.operations[0]
         if is_random(op) or op.base_type in CONTROL_FLOW or not all(o.is_sized for o in op.outputs):
             return False
-        if (given and given not in step.inputs) or not is_telling(step):
+        if (given and given not in drawn.inputs) or not is_telling(drawn):
             return False
-        if decides(op) and set(step.inputs).intersection(self.computed):
+        if decides(op) and set(drawn.inputs).intersection(self.computed):
             return False
-        return sum(output.size for output in step.outputs) <= _MAX_ELEMENTS
+        return sum(output.size for output in drawn.outputs) <= _MAX_ELEMENTS
 
     def case(self, name: str) -> Case | None:
         """The graph as a case, unless it magnifies rounding errors too much."""
-        read = {operand for step in self.steps for operand in step.inputs}
+        read = {operand for drawn in self.drawn for operand in drawn.inputs}
         # A tensor that is both read and an output is one that a fusion must not remove.
         share = 0 if self.choices.plain else 0.35
-        written = [output for step in self.steps for output in step.outputs]
+        written = [output for drawn in self.drawn for output in drawn.outputs]
         outputs = [o for o in written if o not in read or self.choices.chance(share)]
-        whole = assemble(self.steps, outputs, self._flavour.relaxed)
+        whole = assemble(self.drawn, outputs, self._flavour.relaxed)
         model = replace(whole.model, name=name)
         case = case_expecting(name, model, whole.inputs, [output.data for output in outputs])
         case = allowing_for_propagation(case)
@@ -150,10 +152,10 @@ def random_graph_case(
         wanted = choices.between(min(3, max_operations), max_operations)
         for _ in range(4 * wanted):
             growth.add_any(operations)
-            if len(growth.steps) == wanted:
+            if len(growth.drawn) == wanted:
                 break
-        while len(growth.steps) >= 2:
+        while len(growth.drawn) >= 2:
             if case := growth.case(name):
                 return case
-            growth.steps.pop()
+            growth.drawn.pop()
     raise Unsuitable

@@ -9,8 +9,8 @@ import numpy as np
 from drivers.kit.cases import Case, case_expecting
 from drivers.kit.generation.choices import SMALL, Unsuitable
 from drivers.kit.generation.draw import Draw, Flavour
+from drivers.kit.generation.drawn import DrawnOperation, draw_operation
 from drivers.kit.generation.recipes import case_count
-from drivers.kit.generation.steps import Step, draw_step
 from hal import Declaration, OperandType, OperationKind
 from hal.model import DTYPES, Array
 from hal.operations import UNKNOWN_OPERATION, declarations
@@ -49,26 +49,26 @@ def single_case(declaration: Declaration, flavour: Flavour, number: int, seed: i
     for attempt in range(_ATTEMPTS):
         draw = Draw(declaration, flavour, f"{seed}/{name}", number, attempt, elements)
         try:
-            step, alone = draw_step(draw)
+            drawn, alone = draw_operation(draw)
         except Unsuitable as refusal:
             cause = str(refusal) or cause
             continue
         model = replace(alone.model, name=f"{name}/{number}")
-        case = case_expecting(model.name, model, alone.inputs, step.results)
+        case = case_expecting(model.name, model, alone.inputs, drawn.results)
         # A result of one element, as when every axis is reduced, is a form of its own.
-        is_lone = step.results[0].size == 1 and not (draw.plain or draw.clamped)
-        if is_lone or is_telling(step) or attempt >= _ATTEMPTS_FOR_A_TELLING_CASE:
+        is_lone = drawn.results[0].size == 1 and not (draw.plain or draw.clamped)
+        if is_lone or is_telling(drawn) or attempt >= _ATTEMPTS_FOR_A_TELLING_CASE:
             break
     if case is None:
         raise Unsuitable(cause)
     return case
 
 
-def is_telling(step: Step) -> bool:
+def is_telling(drawn: DrawnOperation) -> bool:
     """Whether the results vary enough for a fault to show, as they do not if all saturate."""
-    if step.type.name.endswith(("FILL", "ZEROS_LIKE", "RANK", "SHAPE")):
+    if drawn.type.name.endswith(("FILL", "ZEROS_LIKE", "RANK", "SHAPE")):
         return True
-    return any(_varies(result) for result in step.results)
+    return any(_varies(result) for result in drawn.results)
 
 
 def _varies(result: Array) -> bool:

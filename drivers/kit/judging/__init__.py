@@ -1,24 +1,17 @@
 """Running a case on a driver, and deciding what its answer shows."""
 
 from drivers.kit.judging.bias import is_lean, try_bias
-from drivers.kit.judging.blame import operation_names, run_and_blame, shrink
-from drivers.kit.judging.outcomes import (
-    PASSED,
-    Judgement,
-    Outcome,
-    Verdict,
-    not_applicable,
-    unsupported,
-)
+from drivers.kit.judging.blame import run_and_blame, shrink
+from drivers.kit.judging.outcomes import PASSED, Judgement, Outcome, Verdict
 from drivers.kit.judging.probing import blanket_refusal
 from drivers.kit.judging.running import (
     SHORT_LOOP_TIMEOUT_NS,
     BoolSupport,
     Declined,
-    Fault,
     NotApplicable,
     Raised,
     Trial,
+    Violation,
     ask_support,
     call_beside,
     calling,
@@ -38,13 +31,13 @@ __all__ = [
     "SHORT_LOOP_TIMEOUT_NS",
     "BoolSupport",
     "Declined",
-    "Fault",
     "Judgement",
     "NotApplicable",
     "Outcome",
     "Raised",
     "Trial",
     "Verdict",
+    "Violation",
     "ask_support",
     "blanket_refusal",
     "call_beside",
@@ -53,8 +46,6 @@ __all__ = [
     "execute",
     "is_lean",
     "judge",
-    "not_applicable",
-    "operation_names",
     "outcome_of",
     "outputs_for",
     "prepare",
@@ -64,5 +55,4 @@ __all__ = [
     "run_trial",
     "shrink",
     "try_bias",
-    "unsupported",
 ]

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivers.kit.cases import ORACLE, Case
-from drivers.kit.generation.real_numbers import real_results, stored_values
-from drivers.kit.judging.running import Fault, NotApplicable, call_beside, judge, outputs_for
+from drivers.kit.cases import ORACLE, Case, real_results, stored_values
+from drivers.kit.judging.running import NotApplicable, Violation, call_beside, judge, outputs_for
 from hal import Arithmetic, Driver, Operand
 from hal.model import Array
 
@@ -59,18 +58,18 @@ def try_bias(cases: Sequence[Case], driver: Driver) -> None:
     if lean.elements < _MIN_ELEMENTS:
         raise NotApplicable("too few quantised results to show a bias")
     if _is_biased(cases, outputs, MAX_BIAS):
-        raise Fault(_complaint(lean))
+        raise Violation(_complaint(lean))
     # Among the others, a path that few cases take would go unseen.
     for case, results in zip(cases, outputs, strict=True):
         lean = _lean([case], [results])
         is_enough = lean.elements >= _MIN_ELEMENTS_OF_ONE_CASE
         if is_enough and _is_biased([case], [results], _MAX_BIAS_OF_ONE_CASE):
-            raise Fault(f"{case.name}: {_complaint(lean)}")
+            raise Violation(f"{case.name}: {_complaint(lean)}")
     for name, side in _SIDES.items():
         lean = _lean(cases, outputs, side=side)
         is_enough = lean.elements >= _MIN_ELEMENTS_OF_ONE_CASE
         if is_enough and _is_biased(cases, outputs, _MAX_BIAS_OF_ONE_SIDE, side):
-            raise Fault(
+            raise Violation(
                 f"every element is in tolerance, but on average the {name} are {_describe(lean)}"
                 f"\nthe limit is {_MAX_BIAS_OF_ONE_SIDE}; rounding that is only right for one sign,"
                 " such as C's (sum + n / 2) / n, does this"

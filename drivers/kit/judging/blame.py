@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from drivers.kit.cases import Case, Trace
+from drivers.kit.cases import Case, Recording
 from drivers.kit.judging.outcomes import Outcome, Verdict
 from drivers.kit.judging.running import run_case
 from hal import Driver, HalError
@@ -22,11 +22,7 @@ def run_and_blame(case: Case, driver: Driver) -> Outcome:
     culprits = case
     if len(case.model.operations) <= _MAX_OPERATIONS_TO_NARROW and not case.expect_failure:
         culprits = _fewest_operations(case, driver)
-    return replace(outcome, blamed=operation_names(culprits), case=case)
-
-
-def operation_names(case: Case) -> tuple[str, ...]:
-    return tuple(op.type.name for op in case.model.operations)
+    return replace(outcome, blamed=culprits.operation_names, case=case)
 
 
 def _fewest_operations(case: Case, driver: Driver) -> Case:
@@ -35,13 +31,13 @@ def _fewest_operations(case: Case, driver: Driver) -> Case:
     if len(kept) == 1:
         return case
     try:
-        trace = Trace(case.model, case.inputs)
+        recording = Recording(case.model, case.inputs)
     except HalError:
         # A case file may hold an operation that only the driver knows.
         return case
     while len(kept) > 1:
         for part in _smaller_parts(kept):
-            smaller = trace.case(case.name, part)
+            smaller = recording.case(case.name, part)
             if run_case(smaller, driver).verdict is Verdict.FAILED:
                 case, kept = smaller, part
                 break
@@ -68,7 +64,7 @@ def shrink(case: Case, outcome: Outcome, driver: Driver) -> Outcome:
     if again.verdict is not Verdict.FAILED:
         message = f"{outcome.message}\nthe failure does not happen every time"
         again, smallest = replace(outcome, message=message), case
-    return replace(again, blamed=operation_names(smallest), case=smallest)
+    return replace(again, blamed=smallest.operation_names, case=smallest)
 
 
 def _failing_with_smaller_inputs(case: Case, driver: Driver) -> Case | None:
@@ -93,4 +89,4 @@ def _halved(case: Case) -> Iterator[Case]:
             operands[operand.index] = operand.evolved(shape=value.shape)
         with suppress(HalError):
             model = replace(case.model, main=case.model.main.with_operands(operands))
-            yield Trace(model, cut).case(case.name, range(len(model.operations)))
+            yield Recording(model, cut).case(case.name, range(len(model.operations)))

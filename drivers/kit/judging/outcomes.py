@@ -42,14 +42,6 @@ class Outcome:
 PASSED = Outcome(Verdict.PASSED)
 
 
-def not_applicable(reason: str) -> Outcome:
-    return Outcome(Verdict.NOT_APPLICABLE, reason)
-
-
-def unsupported(reason: str) -> Outcome:
-    return Outcome(Verdict.UNSUPPORTED, reason)
-
-
 class Judgement(ABC):
     """What a whole run of the kit found."""
 

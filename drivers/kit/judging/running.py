@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from drivers.isolated.driver import IsolatedDriver
-from drivers.kit.cases import Case, Expected, Trace, describe_mismatch
-from drivers.kit.judging.outcomes import PASSED, Outcome, Verdict, not_applicable, unsupported
+from drivers.kit.cases import Case, Expected, Recording, describe_mismatch
+from drivers.kit.judging.outcomes import PASSED, Outcome, Verdict
 from hal import (
     DeadObject,
     DeviceError,
@@ -38,11 +38,11 @@ _USUAL_PREPARATION = PrepareOptions()
 _USUAL_EXECUTION = ExecuteOptions()
 
 
-class Fault(Exception):
+class Violation(Exception):
     """The driver broke the contract."""
 
 
-class Raised(Fault):
+class Raised(Violation):
     """The driver raised an exception, which is this one's cause."""
 
 
@@ -69,11 +69,11 @@ def outcome_of(trial: Callable[[], Outcome | None]) -> Outcome:
     try:
         return trial() or PASSED
     except Declined as refusal:
-        return unsupported(str(refusal))
+        return Outcome(Verdict.UNSUPPORTED, str(refusal))
     except NotApplicable as cause:
-        return not_applicable(str(cause))
-    except Fault as fault:
-        return Outcome(Verdict.FAILED, str(fault))
+        return Outcome(Verdict.NOT_APPLICABLE, str(cause))
+    except Violation as violation:
+        return Outcome(Verdict.FAILED, str(violation))
     except (DeadObject, Hung) as error:
         return Outcome(Verdict.FAILED, f"{type(error).__name__}: {error}", fatal=True)
 
@@ -133,14 +133,16 @@ def refusals(model: Model, driver: Driver) -> list[str | None]:
     with calling("`supports`"):
         answers = list(driver.supported_operations(part))
     if len(answers) != len(shown):
-        raise Fault(f"{len(answers)} support answers came for {len(shown)} operations")
+        raise Violation(f"{len(answers)} support answers came for {len(shown)} operations")
     for index, answer in zip(shown, answers, strict=True):
         if not isinstance(answer, Supported | Unsupported):
             message = f"`supports` returned {answer!r}, not Supported() or Unsupported(reason)"
-            raise BoolSupport(message) if isinstance(answer, bool | np.bool_) else Fault(message)
+            raise (
+                BoolSupport(message) if isinstance(answer, bool | np.bool_) else Violation(message)
+            )
         if isinstance(answer, Unsupported):
             if not answer.reason:
-                raise Fault("`supports` declined the operation with an empty reason")
+                raise Violation("`supports` declined the operation with an empty reason")
             reasons[index] = str(answer.reason)
     return reasons
 
@@ -166,7 +168,7 @@ def prepare(
     with calling("the driver claims support, but `prepare`"):
         prepared = driver.prepare_with(model, options)
     if not isinstance(prepared, PreparedModel):
-        raise Fault(f"`prepare` returned {type(prepared).__name__}, not a PreparedModel")
+        raise Violation(f"`prepare` returned {type(prepared).__name__}, not a PreparedModel")
     return prepared
 
 
@@ -181,12 +183,12 @@ def execute(
         outputs = prepared.execute_with(list(given), options)
     for position, (before, after) in enumerate(zip(inputs, given, strict=True)):
         if before is not None and after is not None and before.tobytes() != after.tobytes():
-            raise Fault(f"the execution changed input {position}")
+            raise Violation(f"the execution changed input {position}")
     if not isinstance(outputs, list | tuple):
-        raise Fault(f"`execute` returned {type(outputs).__name__}, not a list of arrays")
+        raise Violation(f"`execute` returned {type(outputs).__name__}, not a list of arrays")
     for position, output in enumerate(outputs):
         if not isinstance(output, np.ndarray | np.generic):
-            raise Fault(f"output {position} is {type(output).__name__}, not an array")
+            raise Violation(f"output {position} is {type(output).__name__}, not an array")
     return [np.asarray(output) for output in outputs]
 
 
@@ -199,13 +201,15 @@ def outputs_for(
 
 
 def judge(case: Case, outputs: Sequence[Array], occasion: str = "") -> None:
-    """Raise a `Fault`, which begins with `occasion`, unless the case expects these outputs."""
+    """Raise a `Violation`, which begins with `occasion`, unless the case expects these outputs."""
     operands = case.model.outputs
     if len(outputs) != len(operands):
-        raise Fault(f"{occasion}{len(outputs)} outputs came from a model that has {len(operands)}")
+        raise Violation(
+            f"{occasion}{len(outputs)} outputs came from a model that has {len(operands)}"
+        )
     for position, expected in enumerate(case.outputs):
         if expected and (fault := _fault(case, operands[position], expected, outputs[position])):
-            raise Fault(f"{occasion}output {position}: {fault}")
+            raise Violation(f"{occasion}output {position}: {fault}")
 
 
 def _fault(case: Case, operand: Operand, expected: Expected, actual: Array) -> str | None:
@@ -222,7 +226,7 @@ def _fault(case: Case, operand: Operand, expected: Expected, actual: Array) -> s
 
 def _distribution_fault(case: Case, samples: Array) -> str | None:
     operand = case.model.operations[-1].inputs[0]
-    tensors = Trace(case.model, case.inputs).tensors
+    tensors = Recording(case.model, case.inputs).tensors
     logits = tensors[operand.index] if operand.is_variable else operand.data
     weights = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
     wanted = weights / weights.sum(axis=-1, keepdims=True)
@@ -247,4 +251,4 @@ def _try_to_fail(model: Model, inputs: Sequence[Array | None], driver: Driver) -
         execute(prepare(model, driver), inputs, options)
     except Raised:
         return
-    raise Fault("the execution succeeded, where the case expects an error")
+    raise Violation("the execution succeeded, where the case expects an error")

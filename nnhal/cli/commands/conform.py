@@ -50,7 +50,7 @@ def conform(
 ) -> None:
     """Test a driver against the reference driver and the contract."""
     from drivers.kit.cases import write_cases
-    from drivers.kit.checks.conformance import ConformanceRun, all_checks
+    from drivers.kit.checks import ConformanceRun, all_checks
     from drivers.kit.reports import report_to_json, report_to_junit
     from hal.io.files import write_file
     from nnhal.cli.views.kit import print_conformance
@@ -58,14 +58,8 @@ def conform(
     mode = flags.exact_mode(exact)
     tested = flags.DriverFlags(driver, in_process, timeout, allow_code)
     with tested.running("Testing", as_json=as_json) as (subject, advance):
-        run = ConformanceRun(
-            subject,
-            all_checks(cases, seed, mode),
-            only=only or (),
-            skip=skip or (),
-            types=types or (),
-            known_failures=known_failures,
-        )
+        checks = all_checks(cases, seed, mode)
+        run = ConformanceRun(subject, checks, only or (), skip or (), types or (), known_failures)
         report = None if list_only else run.finish(advance)
     if report is None:
         _print_names([check.name for check in run.checks], as_json)

@@ -7,8 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from drivers.kit import CheckResult, Comparison, Conformance, Fuzzing, Outcome, Part, Verdict
-from drivers.kit.checks.conformance import SUPPORTS_NOTHING
-from drivers.kit.comparison.comparing import leaning_layers
+from drivers.kit.checks import SUPPORTS_NOTHING
 from drivers.kit.reports import Rerun, explanation, matrix
 from hal.model import format_shape
 from hal.runtime.planning.plan import format_indices
@@ -129,7 +128,7 @@ def _cell(verdicts: Counter[Verdict] | None) -> str:
 
 
 def print_comparison(comparison: Comparison, saved: Saved) -> None:
-    model, leaning = comparison.model, leaning_layers(comparison)
+    model, leaning = comparison.model, comparison.leaning
     rows = [
         [
             op.index,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from drivers.kit.cases import quantization_for
 from drivers.kit.generation.draw import Draw, real
-from drivers.kit.generation.real_numbers import quantization_for
 from drivers.kit.generation.recipes import Arguments, recipe
 from hal import FusedActivation, Operand, OperandType
 from hal.model import DTYPES, QUANTIZED_TYPES, Shape

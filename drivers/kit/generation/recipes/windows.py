@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from drivers.kit.cases import along
 from drivers.kit.generation.draw import PER_CHANNEL, Draw, Style, in_layout, root_mean_square
 from drivers.kit.generation.recipes import Arguments, Stress, quantized_stress_of, recipe, stress_of
 from hal import FusedActivation, Layout, Operand, OperandType, PaddingCode
@@ -55,8 +56,7 @@ def _layer(
 def _one_sided(draw: Draw, shape: Shape, channel_axis: int) -> Array:
     """Values of up to 1, which are much the same within a channel."""
     levels = draw.arrays.permutation(np.linspace(1, 0.2, shape[channel_axis]))
-    others = [axis for axis in range(len(shape)) if axis != channel_axis]
-    return np.asarray(np.expand_dims(levels, others) * draw.arrays.uniform(0.9, 1, shape))
+    return np.asarray(along(levels, channel_axis, len(shape)) * draw.arrays.uniform(0.9, 1, shape))
 
 
 def _faint(draw: Draw, shape: Shape, share: float = 1) -> Array:

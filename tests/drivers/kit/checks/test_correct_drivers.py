@@ -6,7 +6,7 @@ import pytest
 from drivers import CpuDriver, load_driver
 from drivers.kit.generation.single import flavours_of
 from drivers.kit.generation.single import testable_operations as operations_with_cases
-from drivers.kit.judging.outcomes import Verdict, unsupported
+from drivers.kit.judging.outcomes import Outcome, Verdict
 from drivers.kit.reports import matrix
 from hal import (
     Arithmetic,
@@ -108,7 +108,9 @@ def test_an_operation_that_is_declined_by_its_type_alone_is_not_asked_about_case
 
     report = run_default(OnlyAdd(), "MUL/*/?")
 
-    assert {result.outcome for result in report.results} == {unsupported("only ADD")}
+    assert {result.outcome for result in report.results} == {
+        Outcome(Verdict.UNSUPPORTED, "only ADD")
+    }
     assert (len(report.results), len(asked)) == (60, 2)
 
 

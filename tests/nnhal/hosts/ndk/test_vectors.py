@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from drivers.kit.cases.files import read_cases
-from drivers.kit.judging.running import SHORT_LOOP_TIMEOUT_NS, Fault, judge
+from drivers.kit.judging.running import SHORT_LOOP_TIMEOUT_NS, Violation, judge
 from hal import OperandType, OperationType
 from hal.formats.json.model import decode_values
 from hal.model.operand import DTYPES
@@ -98,7 +98,7 @@ def problem_with(nn, document, case, *, backwards):
         judge(case, outputs)
     except Refused as refusal:
         return None if case.expect_failure else str(refusal)
-    except Fault as fault:
+    except Violation as fault:
         return str(fault)
 
 

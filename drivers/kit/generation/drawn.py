@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from drivers.kit.cases import ORACLE, describe_mismatch, is_random, strict_tolerance
+from drivers.kit.cases import (
+    ORACLE,
+    describe_mismatch,
+    is_random,
+    quantization_for,
+    real_results,
+    strict_tolerance,
+)
 from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Draw
-from drivers.kit.generation.real_numbers import quantization_for, real_results
 from drivers.kit.generation.recipes import recipe_for
 from hal import Graph, HalError, InvalidModel, Model, Operand, OperandLifeTime
 from hal.model import Array, Node
@@ -25,7 +32,7 @@ _ATTEMPTS_NEAR_EXACT = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class DrawnOperation:
     """An operation whose operands all hold their values. Those in `fed` are the model's inputs."""
 
     type: AnyOperationType
@@ -36,22 +43,25 @@ class Step:
     """The oracle's outputs. Before the oracle has run, the real ones, if they were needed."""
 
 
-@dataclass(frozen=True)
-class Assembly:
+class Assembly(NamedTuple):
     model: Model
     inputs: list[Array]
 
 
-def assemble(steps: Sequence[Step], outputs: Sequence[Operand], relaxed: bool) -> Assembly:
-    """The model of `steps`. What one of them feeds, or reads from a step left out, is an input."""
+def assemble(
+    operations: Sequence[DrawnOperation], outputs: Sequence[Operand], relaxed: bool
+) -> Assembly:
+    """The model of `operations`. What they feed, or read from one left out, is an input."""
     positions: dict[Operand, int] = {}
 
     def numbered(operands: Sequence[Operand]) -> list[int]:
         return [positions.setdefault(operand, len(positions)) for operand in operands]
 
-    nodes = [Node(step.type, numbered(step.inputs), numbered(step.outputs)) for step in steps]
-    written = {operand for step in steps for operand in step.outputs}
-    fed = {operand for step in steps for operand in step.fed} - written
+    nodes = [
+        Node(drawn.type, numbered(drawn.inputs), numbered(drawn.outputs)) for drawn in operations
+    ]
+    written = {operand for drawn in operations for operand in drawn.outputs}
+    fed = {operand for drawn in operations for operand in drawn.fed} - written
     inputs = [operand for operand in positions if operand in fed]
     operands = [
         o.evolved(value=None, lifetime=OperandLifeTime.TEMPORARY_VARIABLE)
@@ -63,12 +73,12 @@ def assemble(steps: Sequence[Step], outputs: Sequence[Operand], relaxed: bool) -
     return Assembly(Model(graph, relaxed=relaxed), [operand.data for operand in inputs])
 
 
-def draw_step(draw: Draw) -> tuple[Step, Assembly]:
+def draw_operation(draw: Draw) -> tuple[DrawnOperation, Assembly]:
     """Draw one operation and compute it, or raise `Unsuitable`."""
     try:
         with np.errstate(all="ignore"):
-            step = _unfinished_step(draw)
-        alone = assemble([step], step.outputs, draw.flavour.relaxed)
+            drawn = _unfinished(draw)
+        alone = assemble([drawn], drawn.outputs, draw.flavour.relaxed)
         results = ORACLE.prepare(alone.model).execute(alone.inputs)
     except HalError as error:
         raise Unsuitable(str(error)) from error
@@ -76,17 +86,17 @@ def draw_step(draw: Draw) -> tuple[Step, Assembly]:
         draw.require(result.size)
         if result.dtype.kind == "f":
             draw.require(abs(result).max() < (_LARGEST_HALF if draw.half else np.inf))
-    draw.require(draw.attempt >= _ATTEMPTS_NEAR_EXACT or _is_near_exact(step, results))
+    draw.require(draw.attempt >= _ATTEMPTS_NEAR_EXACT or _is_near_exact(drawn, results))
     if draw.fragile:
         draw.require(_is_steady(draw, alone, results))
     outputs = [
         operand.evolved(value=result, shape=result.shape, lifetime=OperandLifeTime.CONSTANT_COPY)
-        for operand, result in zip(step.outputs, results, strict=True)
+        for operand, result in zip(drawn.outputs, results, strict=True)
     ]
-    return replace(step, outputs=outputs, results=results), alone
+    return replace(drawn, outputs=outputs, results=results), alone
 
 
-def _unfinished_step(draw: Draw) -> Step:
+def _unfinished(draw: Draw) -> DrawnOperation:
     declaration = draw.declaration
     inputs = declaration.signature.encode(recipe_for(declaration)(draw), draw.type)
     fed = [*draw.fed, *draw.others, *([draw.given] if draw.given else [])]
@@ -100,15 +110,15 @@ def _unfinished_step(draw: Draw) -> Step:
         wanted = replace(wanted, scale=_HUGE_SCALE)
         outputs, is_scale_open = check_operation(declaration, inputs, wanted).outputs, True
     draw.require(sum(output.size for output in outputs if output.is_sized) <= _MAX_ELEMENTS)
-    step = Step(declaration.type, inputs, outputs, fed)
-    return _calibrated(draw, step) if is_scale_open else step
+    drawn = DrawnOperation(declaration.type, inputs, outputs, fed)
+    return _calibrated(draw, drawn) if is_scale_open else drawn
 
 
-def _calibrated(draw: Draw, step: Step) -> Step:
-    """The step with its real results, and with output quantisations that suit those."""
-    alone = assemble([step], step.outputs, relaxed=False)
+def _calibrated(draw: Draw, drawn: DrawnOperation) -> DrawnOperation:
+    """The operation with its real results, and with output quantisations that suit those."""
+    alone = assemble([drawn], drawn.outputs, relaxed=False)
     results = real_results(alone.model, alone.inputs)
-    outputs = list(step.outputs)
+    outputs = list(drawn.outputs)
     for position, output in enumerate(outputs):
         if not output.is_quantized:
             continue
@@ -121,12 +131,12 @@ def _calibrated(draw: Draw, step: Step) -> Step:
             above = -above
         scale, zero_point = quantization_for(output.type, low - below, high + above)
         outputs[position] = output.evolved(scale=scale, zero_point=zero_point)
-    return replace(step, outputs=outputs, results=results or ())
+    return replace(drawn, outputs=outputs, results=results or ())
 
 
-def _is_near_exact(step: Step, results: Sequence[Array]) -> bool:
+def _is_near_exact(drawn: DrawnOperation, results: Sequence[Array]) -> bool:
     """Whether 8-bit results are under a step from the real ones, so that exact rounding passes."""
-    for output, real, stored in zip(step.outputs, step.results, results, strict=False):
+    for output, real, stored in zip(drawn.outputs, drawn.results, results, strict=False):
         if output.is_quantized and output.dtype.itemsize == 1:
             bounds = np.iinfo(output.dtype)
             exact = np.clip(real / output.scale + output.zero_point, bounds.min, bounds.max)

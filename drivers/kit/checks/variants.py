@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from drivers.kit.cases.case import Case, case_from_oracle
+from drivers.kit.cases import ORACLE, Case, case_expecting
 from hal import HalError, Model
 from hal.model import Array
 
@@ -69,7 +69,7 @@ def _valid_case(case: Case, model: Model, inputs: Sequence[Array | None]) -> Cas
     try:
         if not all(operand.is_sized for operand in model.inputs):
             model.with_input_shapes([None if value is None else value.shape for value in inputs])
-        varied = case_from_oracle(case.name, model, inputs)
+        varied = case_expecting(case.name, model, inputs, ORACLE.prepare(model).execute(inputs))
     except HalError:
         return None
     values = [e.value for e in varied.outputs if e and e.value is not None]

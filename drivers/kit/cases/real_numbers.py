@@ -6,17 +6,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from drivers.kit.cases import ORACLE
+from drivers.kit.cases.case import ORACLE
 from hal import HalError, Model, Operand, OperandType
 from hal.model import DTYPES, Array
 from hal.operations import Quantization
 
 
+def along(values: ArrayLike, axis: int | None, rank: int) -> Array:
+    """A value for each channel, shaped to broadcast along `axis`."""
+    return np.expand_dims(values, [other for other in range(rank) if other != axis])
+
+
 def real_values(operand: Operand, stored: Array) -> Array:
     if operand.channel_scales:
-        others = [axis for axis in range(stored.ndim) if axis != operand.channel_dim]
-        return np.asarray(stored * np.expand_dims(operand.channel_scales, others))
+        return np.asarray(stored * along(operand.channel_scales, operand.channel_dim, stored.ndim))
     return np.asarray((stored.astype(np.float64) - operand.zero_point) * (operand.scale or 1))
 
 
