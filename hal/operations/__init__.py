@@ -1,6 +1,7 @@
 """The operation table and the machinery that declarations are written with."""
 
 from hal.operations.checking import Arguments, check_operation
+from hal.operations.costs import UNSTATED, VIEW, OperationClass, Sizes
 from hal.operations.declared.opaque import PERMUTE, UNKNOWN_OPERATION
 from hal.operations.parameters import (
     INT_TENSOR,
@@ -34,6 +35,8 @@ __all__ = [
     "PERMUTE",
     "TWIN_VENDOR",
     "UNKNOWN_OPERATION",
+    "UNSTATED",
+    "VIEW",
     "AnyOperationType",
     "Arguments",
     "Declaration",
@@ -42,6 +45,7 @@ __all__ = [
     "ExtensionType",
     "Factors",
     "HeightWidth",
+    "OperationClass",
     "OperationKind",
     "OutputRequest",
     "PairCodec",
@@ -49,6 +53,7 @@ __all__ = [
     "Quantization",
     "Role",
     "Rules",
+    "Sizes",
     "Weights",
     "as_tensor",
     "check_operation",

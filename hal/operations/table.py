@@ -16,6 +16,7 @@ from typing import Any, ClassVar, TypeVar
 from hal.enums import FeatureLevel, OperandType, OperationType
 from hal.errors import HalWarning, InvalidModel
 from hal.names import canonical, suggest
+from hal.operations.costs import UNSTATED, Cost, OperationClass, per_element
 from hal.operations.parameters import Role
 from hal.operations.signature import Signature
 from hal.operations.type_sets import ANY_TENSOR, V1_2, Types, TypeSet, as_type_set
@@ -79,6 +80,8 @@ class Declaration:
     """The types that the main tensor can have, and the feature level that each needs."""
     typed_by: str | None
     """The name of the parameter that is the main tensor."""
+    cost: Cost
+    """Internal: its class and its arithmetic, for the cost model."""
     twin_of: Declaration | None = None
     """For a `litert.` twin, the NNAPI operation that it widens."""
 
@@ -102,7 +105,12 @@ _TABLE: dict[str, Declaration] = {}
 
 
 def operation(
-    name: str, *, types: Types | None = None, typed_by: str | None = None
+    name: str,
+    *,
+    types: Types | None = None,
+    typed_by: str | None = None,
+    cost_class: str | None = None,
+    arithmetic: Callable[[Any], int] | None = None,
 ) -> Callable[[Rule], Rule]:
     """Declare the decorated function's rules as the extension operation `vendor.NAME`.
 
@@ -111,6 +119,10 @@ def operation(
 
     `types` are those that the main tensor can have, by default any. The main tensor is the first,
     or the parameter named by `typed_by`.
+
+    A simulated device runs it at the rate of `cost_class`, such as "dense". `arithmetic` counts its
+    operations from its `Arguments`, by default one for each element of its largest tensor. With no
+    class it is priced as one elementwise pass, and estimates warn of that.
     """
     if not isinstance(name, str):
         raise TypeError('`operation` needs a name, as in `@operation("vendor.NAME")`')
@@ -118,11 +130,12 @@ def operation(
     allowed = ANY_TENSOR if types is None else as_type_set(types)
     if not allowed or not allowed <= ANY_TENSOR:
         raise ValueError(f"`types` must be tensor types of `OperandType`, not {types!r}")
-    return declare(name, since=allowed, typed_by=typed_by)
+    return declare(name, _stated_cost(cost_class, arithmetic), since=allowed, typed_by=typed_by)
 
 
 def declare(
     type: OperationType | str,
+    cost: Cost,
     *,
     since: Mapping[TypeSet, FeatureLevel] | TypeSet = ANY_TENSOR,
     wider: TypeSet | None = None,
@@ -131,6 +144,7 @@ def declare(
 ) -> Callable[[Rule], Rule]:
     """`operation`, with what only built-in operations have: a code, feature levels and a twin.
 
+    `cost` is one of those in `costs.py`, or a function like them.
     `since` gives the feature level of each type of the main tensor; an extension gives just the
     types. `wider` also declares the twin `litert.NAME`, for the forms in `.tflite` files that NNAPI
     refuses. It has these further types and none of the `rules.nnapi` restrictions.
@@ -143,7 +157,7 @@ def declare(
     def register(rule: Rule) -> Rule:
         signature = Signature(rule)
         main_tensor = _main_parameter(signature, typed_by)
-        declaration = Declaration(declared_type, kind, rule, signature, levels, main_tensor)
+        declaration = Declaration(declared_type, kind, rule, signature, levels, main_tensor, cost)
         _add(declaration)
         if wider is not None:
             _add(_twin(declaration, wider))
@@ -199,6 +213,16 @@ def _add(declaration: Declaration) -> None:
     if key in _TABLE and not is_redefinition(declaration.rule, _TABLE[key].rule):
         raise ValueError(f"the operation {declaration.name} is already declared")
     _TABLE[key] = declaration
+
+
+def _stated_cost(cost_class: str | None, arithmetic: Callable[[Any], int] | None) -> Cost:
+    if cost_class is None and arithmetic is None:
+        return UNSTATED
+    classes = [c for c in OperationClass if c not in ("default", "epilogue")]
+    if cost_class not in classes:
+        raise ValueError(f"`cost_class` must be one of {', '.join(classes)}, not {cost_class!r}")
+    kind = OperationClass(cost_class)
+    return per_element(kind) if arithmetic is None else lambda op: (kind, arithmetic(op.args))
 
 
 def _main_parameter(signature: Signature, typed_by: str | None) -> str | None:

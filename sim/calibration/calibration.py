@@ -13,7 +13,7 @@ from ruamel.yaml.comments import CommentedMap
 from scipy.optimize import nnls
 
 from drivers.loading import read_device
-from drivers.simulated.cost.demand import OperationClass, Precision
+from drivers.simulated.cost.demand import Precision
 from drivers.simulated.cost.model import Latency
 from drivers.simulated.cost.provenance import FittedRange, Provenance, totals_of
 from drivers.simulated.spec import Source
@@ -21,6 +21,7 @@ from hal import BadInput
 from hal.io.files import StrPath
 from hal.io.yaml_files import find_file, read_named, read_yaml, shipped, write_yaml
 from hal.model import Array
+from hal.operations import OperationClass
 from sim.calibration.design import Structure
 from sim.calibration.fitting import Fitter, Solution
 from sim.calibration.measurements import Measurement

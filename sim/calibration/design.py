@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from drivers.simulated.cost.demand import Demand, OperationClass, Precision, bytes_of, demand_of
+from drivers.simulated.cost.demand import Demand, Precision, bytes_of, demand_of
 from drivers.simulated.cost.model import Latency, streamed_share
 from hal import Operation
 from hal.model import Array
+from hal.operations import OperationClass
 from sim.calibration.measurements import Measurement
 
 

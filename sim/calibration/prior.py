@@ -13,9 +13,10 @@ from typing import Self
 
 import numpy as np
 
-from drivers.simulated.cost.demand import WEIGHTED_CLASSES, OperationClass, Precision
+from drivers.simulated.cost.demand import WEIGHTED_CLASSES, Precision
 from drivers.simulated.cost.model import Latency
 from hal.model import Array
+from hal.operations import OperationClass
 from sim.calibration.design import (
     ACTIVATIONS,
     FLOOR,

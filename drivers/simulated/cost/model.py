@@ -9,7 +9,6 @@ from pydantic import BeforeValidator, Field
 
 from drivers.simulated.cost.demand import (
     Demand,
-    OperationClass,
     Precision,
     bytes_of,
     demand_of,
@@ -20,6 +19,7 @@ from drivers.simulated.cost.provenance import ClassName, PrecisionName, Provenan
 from hal import Estimate, Graph, Operation, OperationType, Work
 from hal.io.records import Record
 from hal.io.units import Bandwidth, Bytes, ComputeRate, Duration
+from hal.operations import OperationClass
 
 # A precision without rates of its own borrows those of the nearest that has some.
 _NEAREST = {
@@ -27,6 +27,16 @@ _NEAREST = {
     Precision.FLOAT16: (Precision.FLOAT16, Precision.FLOAT32, Precision.INT8, Precision.UINT8),
     Precision.INT8: (Precision.INT8, Precision.UINT8, Precision.FLOAT16, Precision.FLOAT32),
     Precision.UINT8: (Precision.UINT8, Precision.INT8, Precision.FLOAT16, Precision.FLOAT32),
+}
+
+# A class without a rate of its own borrows its parent's, and failing that the default.
+_PARENTS = {
+    OperationClass.POINTWISE: OperationClass.CONV,
+    OperationClass.GROUPED: OperationClass.CONV,
+    OperationClass.DENSE: OperationClass.CONV,
+    OperationClass.NONLINEAR: OperationClass.ELEMENTWISE,
+    OperationClass.REDUCE: OperationClass.ELEMENTWISE,
+    OperationClass.MOVEMENT: OperationClass.ELEMENTWISE,
 }
 
 
@@ -101,9 +111,12 @@ class Latency(Record):
 
     def rate(self, precision: Precision, kind: OperationClass) -> float | None:
         """Operations a second, or None if they cost nothing."""
+        stand_ins = [kind, _PARENTS.get(kind, kind)]
+        if kind is not OperationClass.EPILOGUE:
+            stand_ins.append(OperationClass.DEFAULT)
         for nearest in _NEAREST[precision]:
             table = self.rates.get(nearest, {})
-            for stand_in in kind.lineage:
+            for stand_in in stand_ins:
                 if stand_in in table:
                     return table[stand_in]
         return None

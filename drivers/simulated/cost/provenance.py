@@ -8,9 +8,10 @@ from typing import Annotated
 
 from pydantic import NonNegativeFloat, NonNegativeInt
 
-from drivers.simulated.cost.demand import Demand, OperationClass, Precision
+from drivers.simulated.cost.demand import Demand, Precision
 from hal.io.records import Record, named
 from hal.io.units import Bytes
+from hal.operations import OperationClass
 
 ClassName = Annotated[OperationClass, named(OperationClass)]
 PrecisionName = Annotated[Precision, named(Precision)]

@@ -4,6 +4,7 @@ import math
 
 from hal.enums import OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import ELEMENTWISE, NONLINEAR
 from hal.operations.declared.unary import each_element
 from hal.operations.parameters import Float32
 from hal.operations.requirements import nnapi_max_rank
@@ -52,62 +53,62 @@ def _clamp(rules: Rules, x: Operand) -> Shape:
     return x.dims
 
 
-@declare(OperationType.RELU, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(OperationType.RELU, ELEMENTWISE, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def relu(rules: Rules, x: Operand) -> Shape:
     """Replace negative elements by zero."""
     return _clamp(rules, x)
 
 
-@declare(OperationType.RELU1, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(OperationType.RELU1, ELEMENTWISE, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def relu1(rules: Rules, x: Operand) -> Shape:
     """Clamp each element to [-1, 1]."""
     return _clamp(rules, x)
 
 
-@declare(OperationType.RELU6, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(OperationType.RELU6, ELEMENTWISE, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def relu6(rules: Rules, x: Operand) -> Shape:
     """Clamp each element to [0, 6]."""
     return _clamp(rules, x)
 
 
-@declare("litert.RELU_0_TO_1", since=FLOAT | QUANTIZED)
+@declare("litert.RELU_0_TO_1", ELEMENTWISE, since=FLOAT | QUANTIZED)
 def relu_0_to_1(rules: Rules, x: Operand) -> Shape:
     """Clamp each element to [0, 1]."""
     return each_element(rules, x)
 
 
-@declare(OperationType.LOGISTIC, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(OperationType.LOGISTIC, NONLINEAR, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def logistic(rules: Rules, x: Operand) -> Shape:
     """The sigmoid, `1 / (1 + exp(-x))`. An 8-bit output spans [0, 1) with scale 1/256."""
     return _bounded(rules, x, zero_to_one(x))
 
 
-@declare(OperationType.TANH, since=QUANT8_SINCE_V1_2, wider=QUANT16_SYMM)
+@declare(OperationType.TANH, NONLINEAR, since=QUANT8_SINCE_V1_2, wider=QUANT16_SYMM)
 def tanh(rules: Rules, x: Operand) -> Shape:
     """The hyperbolic tangent. An 8-bit output spans [-1, 1) with scale 1/128."""
     return _bounded(rules, x, minus_one_to_one(x))
 
 
-@declare(OperationType.ELU, since={FLOAT: V1_3}, wider=QUANT8_SIGNED)
+@declare(OperationType.ELU, NONLINEAR, since={FLOAT: V1_3}, wider=QUANT8_SIGNED)
 def elu(rules: Rules, x: Operand, alpha: float = 1.0) -> Shape:
     """Replace negative elements by `alpha * (exp(x) - 1)`."""
     return each_element(rules, x)
 
 
-@declare(OperationType.HARD_SWISH, since={FLOAT | QUANT8 | QUANT8_SIGNED: V1_3})
+@declare(OperationType.HARD_SWISH, NONLINEAR, since={FLOAT | QUANT8 | QUANT8_SIGNED: V1_3})
 def hard_swish(rules: Rules, x: Operand) -> Shape:
     """`x * relu6(x + 3) / 6`."""
     return each_element(rules, x)
 
 
-@declare("litert.LEAKY_RELU", since=FLOAT | QUANTIZED)
+@declare("litert.LEAKY_RELU", ELEMENTWISE, since=FLOAT | QUANTIZED)
 def leaky_relu(rules: Rules, x: Operand, alpha: Float32 = 0.2) -> Shape:
     """Scale negative elements by `alpha`; keep the others."""
     rules.require(abs(alpha) < math.inf, f"`alpha` must be finite, not {alpha}")
     return each_element(rules, x)
 
 
-@declare("litert.GELU", since=FLOAT | QUANTIZED)
+@declare("litert.GELU", NONLINEAR, since=FLOAT | QUANTIZED)
 def gelu(rules: Rules, x: Operand, approximate: bool = False) -> Shape:
     """`x` times its normal cumulative probability, which `approximate` estimates with a tanh."""
     return each_element(rules, x)

@@ -4,6 +4,7 @@ import numpy as np
 
 from hal.enums import FusedActivation, OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import ELEMENTWISE, NONLINEAR
 from hal.operations.parameters import Tensors
 from hal.operations.requirements import nnapi_max_rank, whole_exponent
 from hal.operations.rules import Rules
@@ -46,7 +47,7 @@ def _fused_shape(rules: Rules, x: Operand, y: Operand, activation: FusedActivati
     return rules.broadcast(x, y)
 
 
-@declare(OperationType.ADD, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
+@declare(OperationType.ADD, ELEMENTWISE, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
 def add(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
@@ -57,6 +58,7 @@ def add(
 
 @declare(
     OperationType.SUB,
+    ELEMENTWISE,
     since={FLOAT32: V1_1, FLOAT16 | QUANT8: V1_2, QUANT8_SIGNED | INT32: V1_3},
     wider=QUANT16_SYMM | INTEGER,
 )
@@ -77,7 +79,7 @@ def aligning_shifts(x: Operand, y: Operand, output: Operand) -> list[int]:
     return shifts if min(shifts) == 0 else []
 
 
-@declare("litert.UNSHIFTED_ADD", since=QUANT16_SYMM)
+@declare("litert.UNSHIFTED_ADD", ELEMENTWISE, since=QUANT16_SYMM)
 def unshifted_add(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
@@ -91,7 +93,7 @@ def unshifted_add(
     return _fused_shape(rules, x, y, activation)
 
 
-@declare("litert.UNSHIFTED_SUB", since=QUANT16_SYMM)
+@declare("litert.UNSHIFTED_SUB", ELEMENTWISE, since=QUANT16_SYMM)
 def unshifted_sub(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
@@ -99,7 +101,7 @@ def unshifted_sub(
     return unshifted_add(rules, x, y, activation)
 
 
-@declare(OperationType.MUL, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
+@declare(OperationType.MUL, ELEMENTWISE, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
 def mul(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
@@ -119,7 +121,10 @@ def mul(
 
 
 @declare(
-    OperationType.DIV, since={FLOAT32: V1_1, FLOAT16: V1_2, INT32: V1_3}, wider=QUANTIZED | INT64
+    OperationType.DIV,
+    NONLINEAR,
+    since={FLOAT32: V1_1, FLOAT16: V1_2, INT32: V1_3},
+    wider=QUANTIZED | INT64,
 )
 def div(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
@@ -132,25 +137,25 @@ def div(
     return _fused_shape(rules, x, y, activation)
 
 
-@declare(OperationType.POW, since={FLOAT: V1_2}, wider=INT32)
+@declare(OperationType.POW, NONLINEAR, since={FLOAT: V1_2}, wider=INT32)
 def power(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Raise `x` to the power `y`."""
     return _binary(rules, x, y)
 
 
-@declare(OperationType.MAXIMUM, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
+@declare(OperationType.MAXIMUM, ELEMENTWISE, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
 def maximum(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The larger of each pair of elements. `litert.MAXIMUM` ignores scales and zero points."""
     return _binary(rules, x, y)
 
 
-@declare(OperationType.MINIMUM, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
+@declare(OperationType.MINIMUM, ELEMENTWISE, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
 def minimum(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The smaller of each pair of elements. `litert.MINIMUM` ignores scales and zero points."""
     return _binary(rules, x, y)
 
 
-@declare(OperationType.PRELU, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
+@declare(OperationType.PRELU, ELEMENTWISE, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
 def prelu(rules: Rules, x: Operand, alpha: Operand) -> Shape:
     """Scale negative elements by `alpha`; keep the others. A 16-bit `x` has an 8-bit `alpha`."""
     rules.output(x.type)
@@ -158,43 +163,43 @@ def prelu(rules: Rules, x: Operand, alpha: Operand) -> Shape:
     return rules.broadcast(x, alpha)
 
 
-@declare("litert.SQUARED_DIFFERENCE", since=FLOAT | INT32 | QUANT8_SIGNED)
+@declare("litert.SQUARED_DIFFERENCE", ELEMENTWISE, since=FLOAT | INT32 | QUANT8_SIGNED)
 def squared_difference(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The square of `x - y`."""
     return _binary(rules, x, y)
 
 
-@declare("litert.FLOOR_DIV", since=FLOAT | INTEGER)
+@declare("litert.FLOOR_DIV", ELEMENTWISE, since=FLOAT | INTEGER)
 def floor_div(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Divide `x` by `y` and round down. An integer divided by zero is zero."""
     return _binary(rules, x, y)
 
 
-@declare("litert.FLOOR_MOD", since=FLOAT | INTEGER)
+@declare("litert.FLOOR_MOD", ELEMENTWISE, since=FLOAT | INTEGER)
 def floor_mod(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The remainder of `litert.FLOOR_DIV`, which has the sign of `y`."""
     return _binary(rules, x, y)
 
 
-@declare("litert.ATAN2", since=FLOAT)
+@declare("litert.ATAN2", ELEMENTWISE, since=FLOAT)
 def atan2(rules: Rules, y: Operand, x: Operand) -> Shape:
     """The angle of the point (`x`, `y`), in radians."""
     return _binary(rules, y, x)
 
 
-@declare("litert.BITWISE_XOR", since=INTEGER)
+@declare("litert.BITWISE_XOR", ELEMENTWISE, since=INTEGER)
 def bitwise_xor(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The bits in which two integers differ."""
     return _binary(rules, x, y)
 
 
-@declare("litert.RIGHT_SHIFT", since=INTEGER)
+@declare("litert.RIGHT_SHIFT", ELEMENTWISE, since=INTEGER)
 def right_shift(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Shift `x` right by `y` bits, keeping its sign. `y` is clamped to the width of the type."""
     return _binary(rules, x, y)
 
 
-@declare("litert.ADD_N", since=FLOAT | INT32)
+@declare("litert.ADD_N", ELEMENTWISE, since=FLOAT | INT32)
 def add_n(rules: Rules, tensors: Tensors) -> Shape:
     """Add tensors of one shape."""
     rules.require(len(tensors) > 0, "needs at least one tensor")

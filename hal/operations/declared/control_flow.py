@@ -7,6 +7,7 @@ from hal.enums import OperandType, OperationType
 from hal.model.graph import Graph
 from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN
+from hal.operations.costs import VIEW
 from hal.operations.parameters import OperandListCodec, SubgraphCodec
 from hal.operations.rules import Rules
 from hal.operations.table import declare
@@ -18,7 +19,7 @@ Operands = Annotated[
 ]
 
 
-@declare(OperationType.IF, since={BOOL8: V1_3}, wider=NO_TYPES)
+@declare(OperationType.IF, VIEW, since={BOOL8: V1_3}, wider=NO_TYPES)
 def if_(
     rules: Rules,
     condition: Operand,
@@ -37,7 +38,7 @@ def if_(
     ]
 
 
-@declare(OperationType.WHILE, since={ANY_TENSOR - PER_CHANNEL: V1_3}, wider=NO_TYPES)
+@declare(OperationType.WHILE, VIEW, since={ANY_TENSOR - PER_CHANNEL: V1_3}, wider=NO_TYPES)
 def while_(
     rules: Rules, condition_graph: Subgraph, body_graph: Subgraph, operands: Operands
 ) -> list[Shape | None]:

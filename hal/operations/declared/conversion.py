@@ -4,6 +4,7 @@ import math
 
 from hal.enums import OperandType, OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import ELEMENTWISE
 from hal.operations.parameters import Float32
 from hal.operations.requirements import nnapi_max_rank
 from hal.operations.rules import Rules
@@ -34,7 +35,7 @@ _PLAIN_NUMBERS = FLOAT | INT32 | EXTENSION_TYPES
 _COPYABLE = BOOL8 | QUANT8_SIGNED | QUANT8_SYMM | QUANT16_SYMM | QUANT16_ASYMM
 
 
-@declare(OperationType.QUANTIZE, since={FLOAT: V1_2}, wider=QUANTIZED)
+@declare(OperationType.QUANTIZE, ELEMENTWISE, since={FLOAT: V1_2}, wider=QUANTIZED)
 def quantize(rules: Rules, x: Operand) -> Shape:
     """`round(x / scale) + zero_point`, clamped to the output's type.
 
@@ -47,7 +48,7 @@ def quantize(rules: Rules, x: Operand) -> Shape:
     return x.dims
 
 
-@declare("litert.REQUANTIZE", since=_REQUANTIZABLE)
+@declare("litert.REQUANTIZE", ELEMENTWISE, since=_REQUANTIZABLE)
 def requantize(
     rules: Rules,
     x: Operand,
@@ -68,6 +69,7 @@ def requantize(
 
 @declare(
     OperationType.DEQUANTIZE,
+    ELEMENTWISE,
     since={QUANT8: V1_0, QUANT8_SYMM | PER_CHANNEL: V1_2, QUANT8_SIGNED: V1_3},
     wider=QUANT16_SYMM | FLOAT16,
 )
@@ -78,7 +80,12 @@ def dequantize(rules: Rules, x: Operand) -> Shape:
     return x.dims
 
 
-@declare(OperationType.CAST, since={_CONVERTIBLE: V1_2, _COPYABLE: V1_3}, wider=EXTENSION_TYPES)
+@declare(
+    OperationType.CAST,
+    ELEMENTWISE,
+    since={_CONVERTIBLE: V1_2, _COPYABLE: V1_3},
+    wider=EXTENSION_TYPES,
+)
 def cast(rules: Rules, x: Operand) -> Shape:
     """Convert the stored numbers to the output's type, ignoring scales and zero points.
 
@@ -92,7 +99,7 @@ def cast(rules: Rules, x: Operand) -> Shape:
     return x.dims
 
 
-@declare("litert.BITCAST", since=_PLAIN_NUMBERS)
+@declare("litert.BITCAST", ELEMENTWISE, since=_PLAIN_NUMBERS)
 def bitcast(rules: Rules, x: Operand) -> Shape:
     """Read the same bytes as the output's type.
 
@@ -108,7 +115,7 @@ def bitcast(rules: Rules, x: Operand) -> Shape:
     return x.dims[:-1]
 
 
-@declare("litert.FAKE_QUANT", since=FLOAT32)
+@declare("litert.FAKE_QUANT", ELEMENTWISE, since=FLOAT32)
 def fake_quant(rules: Rules, x: Operand, min: Float32, max: Float32, num_bits: int = 8) -> Shape:
     """Round to `2 ** num_bits` levels from `min` to `max`, moved so that zero is one of them."""
     rules.output(x.type)
@@ -122,7 +129,7 @@ def fake_quant(rules: Rules, x: Operand, min: Float32, max: Float32, num_bits: i
     return x.dims
 
 
-@declare(OperationType.CAST_EX, since=COMMON_TYPES | BOOL8)
+@declare(OperationType.CAST_EX, ELEMENTWISE, since=COMMON_TYPES | BOOL8)
 def cast_ex(rules: Rules, x: Operand) -> Shape:
     """Convert to the output's type, applying the scales and zero points that CAST ignores.
 

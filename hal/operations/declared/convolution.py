@@ -8,6 +8,7 @@ from hal.errors import InvalidModel
 from hal.model import limits
 from hal.model.operand import Operand, Shape
 from hal.names import parse_enum
+from hal.operations.costs import Count, OperationClass, Sizes, last_sizes
 from hal.operations.parameters import (
     INT_SCALAR,
     INT_TENSOR,
@@ -37,7 +38,33 @@ from hal.operations.windows import (
 NO_PADDING = ExplicitPadding(0, 0, 0, 0)
 
 
-@declare(OperationType.CONV_2D, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+def _convolution_cost(op: Sizes) -> Count:
+    outputs, height, width, inputs = last_sizes(op.inputs[1], 4)
+    groups = max(op.channels(op.inputs[0]) // max(inputs, 1), 1)
+    if groups > 1:
+        kind = OperationClass.GROUPED
+    else:
+        kind = OperationClass.POINTWISE if height * width == 1 else OperationClass.CONV
+    # Each group is a matrix product whose depth is the whole window.
+    pairs = op.padded(height * width * inputs) * op.padded(outputs // groups)
+    return kind, 2 * op.pixels(op.outputs[0]) * groups * pairs
+
+
+def _depthwise_cost(op: Sizes) -> Count:
+    height, width, channels = last_sizes(op.inputs[1], 3)
+    taps = height * width * op.padded(channels)
+    return OperationClass.DEPTHWISE, 2 * op.pixels(op.outputs[0]) * taps
+
+
+def _transposed_cost(op: Sizes) -> Count:
+    outputs, height, width, inputs = last_sizes(op.inputs[1], 4)
+    pairs = op.padded(inputs) * op.padded(outputs)
+    return OperationClass.CONV, 2 * op.pixels(op.inputs[0]) * height * width * pairs
+
+
+@declare(
+    OperationType.CONV_2D, _convolution_cost, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM
+)
 def conv_2d(
     rules: Rules,
     x: Operand,
@@ -56,7 +83,12 @@ def conv_2d(
     return _output_shape(rules, image, filter.dims[0], filter, padding, stride, dilation, layout)
 
 
-@declare(OperationType.DEPTHWISE_CONV_2D, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(
+    OperationType.DEPTHWISE_CONV_2D,
+    _depthwise_cost,
+    since=float_and_quant8_since(V1_0),
+    wider=QUANT16_SYMM,
+)
 def depthwise_conv_2d(
     rules: Rules,
     x: Operand,
@@ -86,7 +118,12 @@ def depthwise_conv_2d(
     return _output_shape(rules, image, channels, filter, padding, stride, dilation, layout)
 
 
-@declare(OperationType.GROUPED_CONV_2D, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
+@declare(
+    OperationType.GROUPED_CONV_2D,
+    _convolution_cost,
+    since=float_and_quant8_since(V1_2),
+    wider=QUANT16_SYMM,
+)
 def grouped_conv_2d(
     rules: Rules,
     x: Operand,
@@ -157,7 +194,12 @@ class TransposePaddingCodec(PaddingCodec):
 TransposePadding = Annotated[OutputPadding | ExplicitPadding, TransposePaddingCodec()]
 
 
-@declare(OperationType.TRANSPOSE_CONV_2D, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
+@declare(
+    OperationType.TRANSPOSE_CONV_2D,
+    _transposed_cost,
+    since=float_and_quant8_since(V1_2),
+    wider=QUANT16_SYMM,
+)
 def transpose_conv_2d(
     rules: Rules,
     x: Operand,

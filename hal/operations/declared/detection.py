@@ -2,6 +2,7 @@
 
 from hal.enums import OperandType, OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import SORTING
 from hal.operations.parameters import Float32, Weights
 from hal.operations.requirements import require_not_negative
 from hal.operations.rules import Rules
@@ -11,7 +12,7 @@ from hal.operations.type_sets import FLOAT, FLOAT32, QUANT8, QUANT8_SIGNED, V1_2
 _FLOAT32_OR_QUANT8 = FLOAT32 | QUANT8 | QUANT8_SIGNED
 
 
-@declare(OperationType.DETECTION_POSTPROCESSING, since={FLOAT: V1_2})
+@declare(OperationType.DETECTION_POSTPROCESSING, SORTING, since={FLOAT: V1_2})
 def detection_postprocessing(
     rules: Rules,
     scores: Operand,
@@ -53,7 +54,7 @@ def detection_postprocessing(
     return [(batches, rows), (batches, rows, 4), (batches, rows), (batches,)]
 
 
-@declare("litert.DETECTION_POSTPROCESS", since=_FLOAT32_OR_QUANT8)
+@declare("litert.DETECTION_POSTPROCESS", SORTING, since=_FLOAT32_OR_QUANT8)
 def detection_postprocess(
     rules: Rules,
     deltas: Operand,

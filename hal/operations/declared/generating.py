@@ -7,6 +7,7 @@ import numpy as np
 from hal.enums import OperandType, OperationType
 from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN
+from hal.operations.costs import ELEMENTWISE, MOVING, VIEW
 from hal.operations.movement import MOVABLE, Element, element_type
 from hal.operations.parameters import INT_TENSOR, Ints, Weights
 from hal.operations.requirements import require_at_least, require_one_element
@@ -25,7 +26,7 @@ from hal.operations.type_sets import (
 _TENSOR_OF_SCALAR = {element_type(tensor_type): tensor_type for tensor_type in FLOAT | INT32}
 
 
-@declare(OperationType.FILL, since={FLOAT | INT32: V1_3})
+@declare(OperationType.FILL, MOVING, since={FLOAT | INT32: V1_3})
 def fill(rules: Rules, shape: Ints, value: Element) -> Shape:
     """Make a tensor whose elements are all `value`, and of its type."""
     rules.output(_TENSOR_OF_SCALAR[rules.inputs[1].type])
@@ -34,7 +35,7 @@ def fill(rules: Rules, shape: Ints, value: Element) -> Shape:
     return shape
 
 
-@declare("litert.FILL", since=MOVABLE)
+@declare("litert.FILL", MOVING, since=MOVABLE)
 def litert_fill(rules: Rules, shape: Ints, value: Operand) -> Shape:
     """As FILL, with the value in a tensor."""
     rules.output_like(value)
@@ -43,14 +44,14 @@ def litert_fill(rules: Rules, shape: Ints, value: Operand) -> Shape:
     return shape
 
 
-@declare("litert.ZEROS_LIKE", since=MOVABLE)
+@declare("litert.ZEROS_LIKE", ELEMENTWISE, since=MOVABLE)
 def zeros_like(rules: Rules, x: Operand) -> Shape:
     """Make a tensor of real zeros with the type and shape of `x`."""
     rules.output_like(x)
     return x.dims
 
 
-@declare("litert.RANGE", since=FLOAT32 | INT_TENSOR)
+@declare("litert.RANGE", ELEMENTWISE, since=FLOAT32 | INT_TENSOR)
 def range_(rules: Rules, start: Weights, limit: Weights, delta: Weights) -> Shape:
     """Count from `start` in steps of `delta`, and stop before `limit`."""
     rules.output(start.type)
@@ -71,28 +72,28 @@ def range_(rules: Rules, start: Weights, limit: Weights, delta: Weights) -> Shap
     return (math.ceil(steps),)
 
 
-@declare(OperationType.RANK, since={MOVABLE - EXTENSION_TYPES | PER_CHANNEL: V1_3})
+@declare(OperationType.RANK, VIEW, since={MOVABLE - EXTENSION_TYPES | PER_CHANNEL: V1_3})
 def rank(rules: Rules, x: Operand) -> Shape:
     """Give the number of axes, as a scalar."""
     rules.output(OperandType.INT32)
     return ()
 
 
-@declare("litert.RANK")
+@declare("litert.RANK", VIEW)
 def litert_rank(rules: Rules, x: Operand) -> Shape:
     """Give the number of axes, as a tensor of rank 0."""
     rules.output(INT32)
     return ()
 
 
-@declare("litert.SHAPE")
+@declare("litert.SHAPE", VIEW)
 def shape_of(rules: Rules, x: Operand) -> Shape:
     """Give the size of each axis."""
     rules.output(INT_TENSOR)
     return (len(x.dims),)
 
 
-@declare("litert.BROADCAST_ARGS", since=INT_TENSOR)
+@declare("litert.BROADCAST_ARGS", ELEMENTWISE, since=INT_TENSOR)
 def broadcast_args(rules: Rules, shape: Operand, other_shape: Operand) -> Shape:
     """Give the shape that two shapes broadcast to."""
     rules.output(shape.type)
@@ -102,14 +103,14 @@ def broadcast_args(rules: Rules, shape: Operand, other_shape: Operand) -> Shape:
     return (max(shape.dims[0], other_shape.dims[0]),)
 
 
-@declare("litert.WHERE", since=MOVABLE)
+@declare("litert.WHERE", ELEMENTWISE, since=MOVABLE)
 def where(rules: Rules, x: Operand) -> Shape:
     """Give the coordinates of the elements that are not zero, one in each row."""
     rules.output(INT64)
     return (UNKNOWN, len(x.dims))
 
 
-@declare("litert.UNIQUE", since=MOVABLE)
+@declare("litert.UNIQUE", ELEMENTWISE, since=MOVABLE)
 def unique(rules: Rules, x: Operand) -> list[Shape]:
     """Give a vector's distinct elements as they first appear, and each element's index in them."""
     rules.output_like(x)

@@ -6,6 +6,7 @@ from hal.enums import OperationType
 from hal.model import limits
 from hal.model.operand import Operand, Shape, format_shape
 from hal.model.unknown import UNKNOWN
+from hal.operations.costs import MOVING
 from hal.operations.movement import MOVABLE, OneInt, inserted, spliced
 from hal.operations.parameters import Ints, Tensors
 from hal.operations.requirements import divided, nnapi_rank, require_at_least, require_entries
@@ -21,7 +22,7 @@ from hal.operations.type_sets import (
 )
 
 
-@declare(OperationType.CONCATENATION, since=float_and_quant8_since(V1_0), wider=MOVABLE)
+@declare(OperationType.CONCATENATION, MOVING, since=float_and_quant8_since(V1_0), wider=MOVABLE)
 def concatenation(rules: Rules, tensors: Tensors, axis: int) -> Shape:
     """Join tensors along an axis. Quantised ones are rescaled to the output's scale."""
     rules.require(len(tensors) > 0, "needs at least one tensor")
@@ -38,7 +39,7 @@ def concatenation(rules: Rules, tensors: Tensors, axis: int) -> Shape:
     return spliced(common, axis, sum(tensor.dims[axis] for tensor in tensors))
 
 
-@declare(OperationType.PACK, since={COMMON_TYPES: LEVEL_6}, wider=MOVABLE)
+@declare(OperationType.PACK, MOVING, since={COMMON_TYPES: LEVEL_6}, wider=MOVABLE)
 def pack(rules: Rules, axis: int, tensors: Tensors) -> Shape:
     """Stack tensors of one shape along a new axis."""
     rules.require(len(tensors) > 0, "needs at least one tensor")
@@ -53,7 +54,7 @@ def pack(rules: Rules, axis: int, tensors: Tensors) -> Shape:
     return inserted(common, rules.axis(axis, len(common) + 1), len(tensors))
 
 
-@declare(OperationType.SPLIT, since=COMMON_SINCE_V1_2, wider=MOVABLE)
+@declare(OperationType.SPLIT, MOVING, since=COMMON_SINCE_V1_2, wider=MOVABLE)
 def split(rules: Rules, x: Operand, axis: int, num_splits: int) -> list[Shape]:
     """Cut an axis into equal parts, with an output for each."""
     count = _state_parts(rules, x, num_splits)
@@ -62,7 +63,7 @@ def split(rules: Rules, x: Operand, axis: int, num_splits: int) -> list[Shape]:
     return [spliced(x.dims, axis, size)] * count
 
 
-@declare("litert.SPLIT_V", since=MOVABLE)
+@declare("litert.SPLIT_V", MOVING, since=MOVABLE)
 def split_v(rules: Rules, x: Operand, sizes: Ints, axis: OneInt) -> list[Shape]:
     """Cut an axis into parts of these sizes. One can be -1, which takes what the others leave."""
     _state_parts(rules, x, len(sizes) if isinstance(sizes, tuple) else UNKNOWN)
@@ -77,7 +78,7 @@ def split_v(rules: Rules, x: Operand, sizes: Ints, axis: OneInt) -> list[Shape]:
     return [spliced(x.dims, axis, left if size == -1 else size) for size in sizes]
 
 
-@declare("litert.UNPACK", since=MOVABLE)
+@declare("litert.UNPACK", MOVING, since=MOVABLE)
 def unpack(rules: Rules, x: Operand, num_splits: int, axis: int = 0) -> list[Shape]:
     """Remove an axis of size `num_splits`, with an output for each position on it."""
     count = _state_parts(rules, x, num_splits)
@@ -86,7 +87,7 @@ def unpack(rules: Rules, x: Operand, num_splits: int, axis: int = 0) -> list[Sha
     return [spliced(x.dims, axis)] * count
 
 
-@declare(OperationType.TILE, since=COMMON_SINCE_V1_2, wider=MOVABLE)
+@declare(OperationType.TILE, MOVING, since=COMMON_SINCE_V1_2, wider=MOVABLE)
 def tile(rules: Rules, x: Operand, multiples: Ints) -> Shape:
     """Repeat a tensor `multiples[i]` times along each axis i."""
     rules.output_like(x)
@@ -96,7 +97,7 @@ def tile(rules: Rules, x: Operand, multiples: Ints) -> Shape:
     return tuple(size * times for size, times in zip(x.dims, multiples, strict=True))
 
 
-@declare("litert.BROADCAST_TO", since=MOVABLE)
+@declare("litert.BROADCAST_TO", MOVING, since=MOVABLE)
 def broadcast_to(rules: Rules, x: Operand, shape: Ints) -> Shape:
     """Repeat a tensor along its axes of size 1, and along new leading ones, to fill `shape`."""
     rules.output_like(x)

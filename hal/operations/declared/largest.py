@@ -4,6 +4,7 @@ import numpy as np
 
 from hal.enums import OperandType, OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import REDUCING, SORTING
 from hal.operations.movement import MOVABLE, OneInt, spliced
 from hal.operations.requirements import require_at_least, require_min_rank
 from hal.operations.rules import Rules
@@ -11,7 +12,7 @@ from hal.operations.table import declare
 from hal.operations.type_sets import BOOL8, COMMON_SINCE_V1_2, COMMON_TYPES, INT32
 
 
-@declare(OperationType.TOPK_V2, since=COMMON_SINCE_V1_2)
+@declare(OperationType.TOPK_V2, SORTING, since=COMMON_SINCE_V1_2)
 def topk_v2(rules: Rules, x: Operand, k: int) -> list[Shape]:
     """Give the `k` largest elements along the last axis, largest first, and their indices.
 
@@ -22,13 +23,13 @@ def topk_v2(rules: Rules, x: Operand, k: int) -> list[Shape]:
     return _top_shapes(rules, x, k, fewest=1)
 
 
-@declare(OperationType.TOPK_V2_EX, since=COMMON_TYPES)
+@declare(OperationType.TOPK_V2_EX, SORTING, since=COMMON_TYPES)
 def topk_v2_ex(rules: Rules, x: Operand, k: int) -> list[Shape]:
     """As TOPK_V2, but of equal elements the one with the lower index comes first."""
     return topk_v2(rules, x, k)
 
 
-@declare("litert.TOPK_V2", since=MOVABLE - BOOL8)
+@declare("litert.TOPK_V2", SORTING, since=MOVABLE - BOOL8)
 def litert_topk_v2(rules: Rules, x: Operand, k: OneInt) -> list[Shape]:
     """As TOPK_V2_EX, with `k` in a tensor."""
     rules.output_like(x)
@@ -39,7 +40,7 @@ def litert_topk_v2(rules: Rules, x: Operand, k: OneInt) -> list[Shape]:
     return shapes
 
 
-@declare(OperationType.TENSORFLOW_MAX_EX, since=COMMON_TYPES)
+@declare(OperationType.TENSORFLOW_MAX_EX, REDUCING, since=COMMON_TYPES)
 def tensorflow_max_ex(rules: Rules, x: Operand, axis: int) -> Shape:
     """Reduce an axis to its largest element, and remove it. A vector gives shape [1]."""
     rules.output_like(x)

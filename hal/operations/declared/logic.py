@@ -2,6 +2,7 @@
 
 from hal.enums import OperandType, OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import ELEMENTWISE
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
@@ -28,55 +29,55 @@ def _predicate(rules: Rules, x: Operand, y: Operand) -> Shape:
     return rules.broadcast(x, y)
 
 
-@declare(OperationType.EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.EQUAL, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
 def equal(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` equals `y`."""
     return _predicate(rules, x, y)
 
 
-@declare(OperationType.NOT_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.NOT_EQUAL, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
 def not_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` differs from `y`."""
     return _predicate(rules, x, y)
 
 
-@declare(OperationType.LESS, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.LESS, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
 def less(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` is less than `y`."""
     return _predicate(rules, x, y)
 
 
-@declare(OperationType.LESS_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.LESS_EQUAL, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
 def less_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` is at most `y`."""
     return _predicate(rules, x, y)
 
 
-@declare(OperationType.GREATER, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.GREATER, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
 def greater(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` is greater than `y`."""
     return _predicate(rules, x, y)
 
 
-@declare(OperationType.GREATER_EQUAL, since=_COMPARISON_LEVELS, wider=_WIDER)
+@declare(OperationType.GREATER_EQUAL, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
 def greater_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether `x` is at least `y`."""
     return _predicate(rules, x, y)
 
 
-@declare(OperationType.LOGICAL_AND, since={BOOL8: V1_2})
+@declare(OperationType.LOGICAL_AND, ELEMENTWISE, since={BOOL8: V1_2})
 def logical_and(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether both are true."""
     return _predicate(rules, x, y)
 
 
-@declare(OperationType.LOGICAL_OR, since={BOOL8: V1_2})
+@declare(OperationType.LOGICAL_OR, ELEMENTWISE, since={BOOL8: V1_2})
 def logical_or(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Whether either is true."""
     return _predicate(rules, x, y)
 
 
-@declare(OperationType.LOGICAL_NOT, since={BOOL8: V1_2})
+@declare(OperationType.LOGICAL_NOT, ELEMENTWISE, since={BOOL8: V1_2})
 def logical_not(rules: Rules, x: Operand) -> Shape:
     """Whether each element is false."""
     rules.output(x.type)
@@ -90,10 +91,7 @@ def _selection_types(rules: Rules, condition: Operand, x: Operand, y: Operand) -
 
 
 @declare(
-    OperationType.SELECT,
-    since=COMMON_SINCE_V1_2,
-    wider=_WIDER | BOOL8,
-    typed_by="x",
+    OperationType.SELECT, ELEMENTWISE, since=COMMON_SINCE_V1_2, wider=_WIDER | BOOL8, typed_by="x"
 )
 def select(rules: Rules, condition: Operand, x: Operand, y: Operand) -> Shape:
     """Take `x` where `condition` is true and `y` elsewhere. All three have one shape.
@@ -108,7 +106,7 @@ def select(rules: Rules, condition: Operand, x: Operand, y: Operand) -> Shape:
     return x.dims
 
 
-@declare("litert.SELECT_V2", since=FLOAT | INTEGER | QUANTIZED | BOOL8, typed_by="x")
+@declare("litert.SELECT_V2", ELEMENTWISE, since=FLOAT | INTEGER | QUANTIZED | BOOL8, typed_by="x")
 def select_v2(rules: Rules, condition: Operand, x: Operand, y: Operand) -> Shape:
     """Take `x` where `condition` is true and `y` elsewhere, with broadcasting.
 

@@ -2,6 +2,7 @@
 
 from hal.enums import OperandType, OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import MOVING
 from hal.operations.movement import INDICES, MOVABLE, spliced
 from hal.operations.requirements import nnapi_rank, require_min_rank
 from hal.operations.rules import Rules
@@ -25,7 +26,7 @@ from hal.operations.type_sets import (
 _HYBRID_TABLES = QUANT8 | QUANT8_SIGNED | QUANT8_SYMM | PER_CHANNEL
 
 
-@declare(OperationType.GATHER, since=COMMON_SINCE_V1_2)
+@declare(OperationType.GATHER, MOVING, since=COMMON_SINCE_V1_2)
 def gather(rules: Rules, x: Operand, axis: int, indices: Operand) -> Shape:
     """Take the slices at `indices` along an axis, which the indices' shape replaces."""
     rules.output_like(x)
@@ -34,13 +35,13 @@ def gather(rules: Rules, x: Operand, axis: int, indices: Operand) -> Shape:
     return spliced(x.dims, rules.axis(axis, len(x.dims)), *indices.dims)
 
 
-@declare(OperationType.GATHER_EX, since=COMMON_TYPES)
+@declare(OperationType.GATHER_EX, MOVING, since=COMMON_TYPES)
 def gather_ex(rules: Rules, x: Operand, indices: Operand, axis: int = 0) -> Shape:
     """As GATHER, with the indices before the axis."""
     return gather(rules, x, axis, indices)
 
 
-@declare("litert.GATHER", since=MOVABLE)
+@declare("litert.GATHER", MOVING, since=MOVABLE)
 def litert_gather(
     rules: Rules, x: Operand, indices: Operand, axis: int = 0, batch_dims: int = 0
 ) -> Shape:
@@ -55,7 +56,7 @@ def litert_gather(
     return spliced(x.dims, axis, *indices.dims[shared:])
 
 
-@declare("litert.GATHER_ND", since=MOVABLE)
+@declare("litert.GATHER_ND", MOVING, since=MOVABLE)
 def gather_nd(rules: Rules, x: Operand, indices: Operand) -> Shape:
     """Take the slices whose leading coordinates lie along the last axis of `indices`."""
     rules.output_like(x)
@@ -65,6 +66,7 @@ def gather_nd(rules: Rules, x: Operand, indices: Operand) -> Shape:
 
 @declare(
     OperationType.EMBEDDING_LOOKUP,
+    MOVING,
     since={FLOAT32: V1_0, INT32 | QUANT8: V1_2, FLOAT16 | QUANT8_SIGNED: V1_3},
     wider=MOVABLE | PER_CHANNEL,
     typed_by="x",
@@ -84,6 +86,7 @@ def embedding_lookup(rules: Rules, indices: Operand, x: Operand) -> Shape:
 
 @declare(
     OperationType.HASHTABLE_LOOKUP,
+    MOVING,
     since={FLOAT32 | INT32 | QUANT8: V1_0},
     wider=MOVABLE,
     typed_by="x",

@@ -3,6 +3,7 @@
 from hal.enums import OperationType
 from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN
+from hal.operations.costs import RECURRENT
 from hal.operations.lstm_cell import (
     Cell,
     CellTypes,
@@ -31,7 +32,7 @@ from hal.operations.type_sets import (
 )
 
 
-@declare(OperationType.LSTM, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
+@declare(OperationType.LSTM, RECURRENT, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
 def lstm(
     rules: Rules,
     x: Operand,
@@ -69,7 +70,7 @@ def lstm(
     return [(batches, size) for size in (gate_count * units, outputs, units, outputs)]
 
 
-@declare(OperationType.UNIDIRECTIONAL_SEQUENCE_LSTM, since={FLOAT: V1_2}, wider=NO_TYPES)
+@declare(OperationType.UNIDIRECTIONAL_SEQUENCE_LSTM, RECURRENT, since={FLOAT: V1_2}, wider=NO_TYPES)
 def unidirectional_sequence_lstm(
     rules: Rules,
     x: Operand,
@@ -104,7 +105,7 @@ def unidirectional_sequence_lstm(
     return shapes[:count]
 
 
-@declare(OperationType.BIDIRECTIONAL_SEQUENCE_LSTM, since={FLOAT: V1_2}, wider=NO_TYPES)
+@declare(OperationType.BIDIRECTIONAL_SEQUENCE_LSTM, RECURRENT, since={FLOAT: V1_2}, wider=NO_TYPES)
 def bidirectional_sequence_lstm(
     rules: Rules,
     x: Operand,

@@ -5,6 +5,7 @@ import math
 from hal.enums import FusedActivation, OperationType
 from hal.errors import InvalidModel
 from hal.model.operand import Operand, Shape, format_shape
+from hal.operations.costs import Count, OperationClass, Sizes, last_sizes
 from hal.operations.parameters import Weights
 from hal.operations.requirements import nnapi_max_rank, require_min_rank, require_not_empty
 from hal.operations.rules import Rules, broadcast_shapes
@@ -28,7 +29,24 @@ _NNAPI_INPUTS = 4
 _TOO_MANY_INPUTS = f"takes {_NNAPI_INPUTS} inputs; only the `litert.` twin takes more"
 
 
-@declare(OperationType.FULLY_CONNECTED, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+def _dense_cost(op: Sizes) -> Count:
+    outputs, inputs = last_sizes(op.inputs[1], 2)
+    rows = max(op.inputs[0].size // max(inputs, 1), 1)
+    return OperationClass.DENSE, 2 * rows * op.padded(inputs) * op.padded(outputs)
+
+
+def _product_cost(op: Sizes) -> Count:
+    rows, _ = last_sizes(op.outputs[0], 2)
+    depth = math.prod(last_sizes(op.inputs[0], 2)) // max(rows, 1)
+    return OperationClass.DENSE, 2 * op.outputs[0].size * op.padded(depth)
+
+
+@declare(
+    OperationType.FULLY_CONNECTED,
+    _dense_cost,
+    since=float_and_quant8_since(V1_0),
+    wider=QUANT16_SYMM,
+)
 def fully_connected(
     rules: Rules,
     x: Operand,
@@ -66,7 +84,10 @@ def fully_connected(
 
 
 @declare(
-    OperationType.BATCH_MATMUL, since={FLOAT | INT32 | QUANT8_SIGNED: LEVEL_6}, wider=QUANT16_SYMM
+    OperationType.BATCH_MATMUL,
+    _product_cost,
+    since={FLOAT | INT32 | QUANT8_SIGNED: LEVEL_6},
+    wider=QUANT16_SYMM,
 )
 def batch_matmul(
     rules: Rules,

@@ -5,6 +5,7 @@ import math
 from hal.enums import Layout, OperandType, OperationType
 from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN
+from hal.operations.costs import NORMALIZING
 from hal.operations.declared.activations import minus_one_to_one, zero_to_one
 from hal.operations.requirements import nnapi_max_rank, require_not_negative
 from hal.operations.rules import Rules
@@ -29,7 +30,7 @@ def _along_axis(rules: Rules, x: Operand, axis: int) -> Shape:
     return x.dims
 
 
-@declare(OperationType.SOFTMAX, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(OperationType.SOFTMAX, NORMALIZING, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
 def softmax(rules: Rules, x: Operand, beta: float = 1.0, *, axis: int = -1) -> Shape:
     """`exp(beta * x)`, scaled to sum to 1 along `axis`.
 
@@ -46,7 +47,7 @@ def softmax(rules: Rules, x: Operand, beta: float = 1.0, *, axis: int = -1) -> S
     return _along_axis(rules, x, axis)
 
 
-@declare(OperationType.LOG_SOFTMAX, since={FLOAT: V1_2}, wider=QUANT8 | QUANT8_SIGNED)
+@declare(OperationType.LOG_SOFTMAX, NORMALIZING, since={FLOAT: V1_2}, wider=QUANT8 | QUANT8_SIGNED)
 def log_softmax(rules: Rules, x: Operand, beta: float = 1.0, axis: int = -1) -> Shape:
     """The logarithm of SOFTMAX. A quantised output spans (-16, 0]."""
     rules.output(x.type, quantization=(1 / 16, 255 if x.type in QUANT8 else 127))
@@ -55,7 +56,7 @@ def log_softmax(rules: Rules, x: Operand, beta: float = 1.0, axis: int = -1) -> 
     return _along_axis(rules, x, axis)
 
 
-@declare(OperationType.L2_NORMALIZATION, since=QUANT8_SINCE_V1_2, wider=NO_TYPES)
+@declare(OperationType.L2_NORMALIZATION, NORMALIZING, since=QUANT8_SINCE_V1_2, wider=NO_TYPES)
 def l2_normalization(rules: Rules, x: Operand, *, axis: int = -1) -> Shape:
     """Scale to unit length along `axis`. An 8-bit output spans [-1, 1) with scale 1/128."""
     rules.output(x.type, quantization=minus_one_to_one(x))
@@ -64,7 +65,7 @@ def l2_normalization(rules: Rules, x: Operand, *, axis: int = -1) -> Shape:
     return _along_axis(rules, x, axis)
 
 
-@declare(OperationType.LOCAL_RESPONSE_NORMALIZATION, since=FLOAT_SINCE_V1_0)
+@declare(OperationType.LOCAL_RESPONSE_NORMALIZATION, NORMALIZING, since=FLOAT_SINCE_V1_0)
 def local_response_normalization(
     rules: Rules,
     x: Operand,
@@ -83,7 +84,7 @@ def local_response_normalization(
     return _along_axis(rules, x, axis)
 
 
-@declare(OperationType.INSTANCE_NORMALIZATION, since={FLOAT: V1_2})
+@declare(OperationType.INSTANCE_NORMALIZATION, NORMALIZING, since={FLOAT: V1_2})
 def instance_normalization(
     rules: Rules,
     x: Operand,

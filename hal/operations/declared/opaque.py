@@ -4,6 +4,7 @@ from typing import Annotated
 
 from hal.enums import Layout, OperandType, OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import MOVING, UNSTATED
 from hal.operations.parameters import OperandListCodec
 from hal.operations.rules import Rules
 from hal.operations.table import ExtensionType, declare
@@ -17,19 +18,19 @@ AnyOperands = Annotated[
 ]
 
 
-@declare(OperationType.OEM_OPERATION, since={ANY_TENSOR: V1_0})
+@declare(OperationType.OEM_OPERATION, UNSTATED, since={ANY_TENSOR: V1_0})
 def oem_operation(rules: Rules, operands: AnyOperands) -> list[Shape | None]:
     """Whatever a vendor's driver makes of it. The reference driver declines it."""
     return _as_declared(rules)
 
 
-@declare(UNKNOWN_OPERATION.name)
+@declare(UNKNOWN_OPERATION.name, UNSTATED)
 def unknown(rules: Rules, operands: AnyOperands) -> list[Shape | None]:
     """Stands for an operation in a file that nnhal cannot compute, so that it can be planned."""
     return _as_declared(rules)
 
 
-@declare(PERMUTE.name, since={ANY_TENSOR: V1_0}, internal=True)
+@declare(PERMUTE.name, MOVING, since={ANY_TENSOR: V1_0}, internal=True)
 def permute(rules: Rules, x: Operand, layout: Layout) -> Shape:
     """Store an image in `layout`. Its values and its shape in the model stay as they are."""
     rules.output_like(x)

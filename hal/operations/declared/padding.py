@@ -7,6 +7,7 @@ import numpy as np
 from hal.enums import OperationType
 from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN
+from hal.operations.costs import MOVING
 from hal.operations.movement import MOVABLE, Element, element_type
 from hal.operations.parameters import IntRows
 from hal.operations.requirements import nnapi_rank, require_one_element, require_pairs
@@ -20,7 +21,7 @@ class MirrorMode(IntEnum):
     SYMMETRIC = 1
 
 
-@declare(OperationType.PAD, since=float_and_quant8_since(V1_1), wider=MOVABLE)
+@declare(OperationType.PAD, MOVING, since=float_and_quant8_since(V1_1), wider=MOVABLE)
 def pad(rules: Rules, x: Operand, paddings: IntRows) -> Shape:
     """Put `paddings[i]`, a pair (before, after), of real zeros around each axis i."""
     rules.output_like(x)
@@ -30,7 +31,7 @@ def pad(rules: Rules, x: Operand, paddings: IntRows) -> Shape:
     return padded_shape(rules, x.dims, paddings)
 
 
-@declare(OperationType.PAD_V2, since=float_and_quant8_since(V1_2), wider=MOVABLE)
+@declare(OperationType.PAD_V2, MOVING, since=float_and_quant8_since(V1_2), wider=MOVABLE)
 def pad_v2(rules: Rules, x: Operand, paddings: IntRows, value: Element) -> Shape:
     """As PAD, with `value` for the border. It has the scale and zero point of `x`."""
     rules.output_like(x)
@@ -45,7 +46,7 @@ def pad_v2(rules: Rules, x: Operand, paddings: IntRows, value: Element) -> Shape
     return padded_shape(rules, x.dims, paddings)
 
 
-@declare("litert.PADV2", since=MOVABLE)
+@declare("litert.PADV2", MOVING, since=MOVABLE)
 def litert_padv2(rules: Rules, x: Operand, paddings: IntRows, value: Operand) -> Shape:
     """As PAD_V2, with the border's value in a tensor."""
     rules.output_like(x)
@@ -54,7 +55,7 @@ def litert_padv2(rules: Rules, x: Operand, paddings: IntRows, value: Operand) ->
     return padded_shape(rules, x.dims, paddings)
 
 
-@declare(OperationType.MIRROR_PAD, since={COMMON_TYPES: LEVEL_7}, wider=MOVABLE)
+@declare(OperationType.MIRROR_PAD, MOVING, since={COMMON_TYPES: LEVEL_7}, wider=MOVABLE)
 def mirror_pad(
     rules: Rules, x: Operand, paddings: IntRows, mode: MirrorMode = MirrorMode.REFLECT
 ) -> Shape:

@@ -1,9 +1,12 @@
 """Pooling: one number for each channel of each window."""
 
+import math
 from collections.abc import Mapping
 
 from hal.enums import FeatureLevel, FusedActivation, Layout, OperationType, PaddingCode
 from hal.model.operand import Operand, Shape
+from hal.model.unknown import UNKNOWN
+from hal.operations.costs import Count, OperationClass, Sizes, per_element, per_result
 from hal.operations.parameters import HeightWidth, Padding, Pair
 from hal.operations.requirements import require_at_least
 from hal.operations.rules import Rules
@@ -18,6 +21,13 @@ from hal.operations.type_sets import (
 from hal.operations.windows import ONE_BY_ONE, Window, checked_image, windowed_shape
 
 _TWO_BY_TWO = HeightWidth(2, 2)
+
+
+def _pool_cost(op: Sizes) -> Count:
+    window = op.args.size
+    if window is UNKNOWN or any(size is UNKNOWN for size in window):
+        return per_element(OperationClass.POOL)(op)
+    return per_result(OperationClass.POOL, math.prod(window))(op)
 
 
 def _declare_pool(
@@ -41,7 +51,7 @@ def _declare_pool(
         return windowed_shape(rules, image, window, layout, image.channels)
 
     pool.__doc__ = doc
-    declare(type, since=since, wider=wider)(pool)
+    declare(type, _pool_cost, since=since, wider=wider)(pool)
 
 
 _declare_pool(

@@ -13,6 +13,7 @@ from hal.operations.box_rules import (
     coordinate_type,
     output_coordinates,
 )
+from hal.operations.costs import ELEMENTWISE, SORTING
 from hal.operations.parameters import Weights
 from hal.operations.rules import Rules
 from hal.operations.table import declare
@@ -29,7 +30,10 @@ class NmsKernel(IntEnum):
 
 
 @declare(
-    OperationType.AXIS_ALIGNED_BBOX_TRANSFORM, since=float_and_quant8_since(V1_2), typed_by="deltas"
+    OperationType.AXIS_ALIGNED_BBOX_TRANSFORM,
+    ELEMENTWISE,
+    since=float_and_quant8_since(V1_2),
+    typed_by="deltas",
 )
 def axis_aligned_bbox_transform(
     rules: Rules, boxes: Operand, deltas: Operand, batch_indices: Operand, image_sizes: Operand
@@ -50,7 +54,7 @@ def axis_aligned_bbox_transform(
     return (count, columns)
 
 
-@declare(OperationType.BOX_WITH_NMS_LIMIT, since=float_and_quant8_since(V1_2))
+@declare(OperationType.BOX_WITH_NMS_LIMIT, SORTING, since=float_and_quant8_since(V1_2))
 def box_with_nms_limit(
     rules: Rules,
     scores: Operand,
@@ -85,7 +89,7 @@ def box_with_nms_limit(
     return [(UNKNOWN,), (UNKNOWN, 4), (UNKNOWN,), (UNKNOWN,)]
 
 
-@declare(OperationType.GENERATE_PROPOSALS, since=float_and_quant8_since(V1_2))
+@declare(OperationType.GENERATE_PROPOSALS, SORTING, since=float_and_quant8_since(V1_2))
 def generate_proposals(
     rules: Rules,
     scores: Operand,

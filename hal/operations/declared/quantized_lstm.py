@@ -2,6 +2,7 @@
 
 from hal.enums import OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import RECURRENT
 from hal.operations.lstm_cell import (
     GATE_NAMES,
     Cell,
@@ -34,7 +35,7 @@ _UINT8_TYPES = CellTypes(QUANT8, NO_TYPES, INT32, NO_TYPES, QUANT8, QUANT16_SYMM
 _INT8_TYPES = CellTypes(QUANT8_SYMM, QUANT16_SYMM, INT32, QUANT16_SYMM, QUANT8_SIGNED, QUANT16_SYMM)
 
 
-@declare(OperationType.QUANTIZED_16BIT_LSTM, since={QUANT8: V1_2})
+@declare(OperationType.QUANTIZED_16BIT_LSTM, RECURRENT, since={QUANT8: V1_2})
 def quantized_16bit_lstm(
     rules: Rules,
     x: Operand,
@@ -70,7 +71,7 @@ def quantized_16bit_lstm(
     return [(batches, units)] * 2
 
 
-@declare(OperationType.QUANTIZED_LSTM, since={QUANT8_SIGNED: V1_3})
+@declare(OperationType.QUANTIZED_LSTM, RECURRENT, since={QUANT8_SIGNED: V1_3})
 def quantized_lstm(
     rules: Rules,
     x: Operand,
@@ -111,7 +112,7 @@ def quantized_lstm(
     return [(batches, outputs), (batches, units), (batches, outputs)]
 
 
-@declare("litert.QUANTIZED_SEQUENCE_LSTM", since=QUANT8_SIGNED)
+@declare("litert.QUANTIZED_SEQUENCE_LSTM", RECURRENT, since=QUANT8_SIGNED)
 def quantized_sequence_lstm(
     rules: Rules,
     x: Operand,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hal.enums import OperationType
 from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN
+from hal.operations.costs import REDUCING
 from hal.operations.movement import OneInt
 from hal.operations.parameters import Ints
 from hal.operations.requirements import nnapi_max_rank
@@ -47,6 +48,7 @@ def _reduction(rules: Rules, x: Operand, axes: Sequence[int], keep_dims: bool) -
 
 @declare(
     OperationType.MEAN,
+    REDUCING,
     since=float_and_quant8_since(V1_1),
     wider=QUANT16_SYMM | INT32 | INT64,
 )
@@ -55,39 +57,52 @@ def mean(rules: Rules, x: Operand, axes: Ints, keep_dims: int = 0) -> Shape:
     return _reduction(rules, x, axes, keep_dims > 0)
 
 
-@declare(OperationType.REDUCE_SUM, since={FLOAT: V1_2}, wider=QUANTIZED | INTEGER)
+@declare(OperationType.REDUCE_SUM, REDUCING, since={FLOAT: V1_2}, wider=QUANTIZED | INTEGER)
 def reduce_sum(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """The sum over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
 
 
 @declare(
-    OperationType.REDUCE_PROD, since={FLOAT: V1_2}, wider=QUANT8_SIGNED | QUANT16_SYMM | INTEGER
+    OperationType.REDUCE_PROD,
+    REDUCING,
+    since={FLOAT: V1_2},
+    wider=QUANT8_SIGNED | QUANT16_SYMM | INTEGER,
 )
 def reduce_prod(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """The product over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
 
 
-@declare(OperationType.REDUCE_MAX, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM | INTEGER)
+@declare(
+    OperationType.REDUCE_MAX,
+    REDUCING,
+    since=float_and_quant8_since(V1_2),
+    wider=QUANT16_SYMM | INTEGER,
+)
 def reduce_max(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """The largest element over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
 
 
-@declare(OperationType.REDUCE_MIN, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM | INTEGER)
+@declare(
+    OperationType.REDUCE_MIN,
+    REDUCING,
+    since=float_and_quant8_since(V1_2),
+    wider=QUANT16_SYMM | INTEGER,
+)
 def reduce_min(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """The smallest element over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
 
 
-@declare(OperationType.REDUCE_ANY, since={BOOL8: V1_2}, wider=NO_TYPES)
+@declare(OperationType.REDUCE_ANY, REDUCING, since={BOOL8: V1_2}, wider=NO_TYPES)
 def reduce_any(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """Whether any element is true over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
 
 
-@declare(OperationType.REDUCE_ALL, since={BOOL8: V1_2}, wider=NO_TYPES)
+@declare(OperationType.REDUCE_ALL, REDUCING, since={BOOL8: V1_2}, wider=NO_TYPES)
 def reduce_all(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
     """Whether every element is true over `axes`, which stay, with size 1, if `keep_dims`."""
     return _reduction(rules, x, axes, keep_dims)
@@ -100,19 +115,23 @@ def _position(rules: Rules, x: Operand, axis: int) -> Shape:
     return _reduced_shape(rules, x, [axis], keep_dims=False)
 
 
-@declare(OperationType.ARGMAX, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8)
+@declare(
+    OperationType.ARGMAX, REDUCING, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8
+)
 def argmax(rules: Rules, x: Operand, axis: int = -1) -> Shape:
     """The position of the first largest element along `axis`."""
     return _position(rules, x, axis)
 
 
-@declare(OperationType.ARGMIN, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8)
+@declare(
+    OperationType.ARGMIN, REDUCING, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8
+)
 def argmin(rules: Rules, x: Operand, axis: int = -1) -> Shape:
     """The position of the first smallest element along `axis`."""
     return _position(rules, x, axis)
 
 
-@declare("litert.CUMSUM", since=FLOAT | INT32 | INT64)
+@declare("litert.CUMSUM", REDUCING, since=FLOAT | INT32 | INT64)
 def cumsum(
     rules: Rules, x: Operand, axis: OneInt = 0, exclusive: bool = False, reverse: bool = False
 ) -> Shape:

@@ -12,6 +12,7 @@ from hal.operations.box_rules import (
     coordinate_type,
     output_coordinates,
 )
+from hal.operations.costs import INTERPOLATING, REDUCING
 from hal.operations.parameters import Factors, HeightWidth
 from hal.operations.requirements import require_at_least
 from hal.operations.rules import Rules
@@ -23,7 +24,7 @@ _UNIT_STRIDE = Factors(1.0, 1.0)
 _ENOUGH_SAMPLES = HeightWidth(0, 0)
 
 
-@declare(OperationType.ROI_ALIGN, since=float_and_quant8_since(V1_2))
+@declare(OperationType.ROI_ALIGN, INTERPOLATING, since=float_and_quant8_since(V1_2))
 def roi_align(
     rules: Rules,
     x: Operand,
@@ -45,7 +46,7 @@ def roi_align(
     return _regions_shape(rules, x, boxes, batch_indices, size, stride, layout)
 
 
-@declare(OperationType.ROI_POOLING, since=float_and_quant8_since(V1_2))
+@declare(OperationType.ROI_POOLING, INTERPOLATING, since=float_and_quant8_since(V1_2))
 def roi_pooling(
     rules: Rules,
     x: Operand,
@@ -63,7 +64,7 @@ def roi_pooling(
     return _regions_shape(rules, x, boxes, batch_indices, size, stride, layout)
 
 
-@declare(OperationType.HEATMAP_MAX_KEYPOINT, since=float_and_quant8_since(V1_2))
+@declare(OperationType.HEATMAP_MAX_KEYPOINT, REDUCING, since=float_and_quant8_since(V1_2))
 def heatmap_max_keypoint(
     rules: Rules, heatmaps: Operand, boxes: Operand, layout: Layout = Layout.NHWC
 ) -> list[Shape]:

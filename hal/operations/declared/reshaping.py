@@ -5,6 +5,7 @@ import math
 from hal.enums import OperationType
 from hal.model.operand import Operand, Shape, format_shape
 from hal.model.unknown import UNKNOWN
+from hal.operations.costs import ELEMENTWISE, MOVING, VIEW
 from hal.operations.movement import MOVABLE, inserted
 from hal.operations.parameters import INT_TENSOR, Ints
 from hal.operations.requirements import divided, nnapi_rank, require_at_least
@@ -24,7 +25,10 @@ from hal.operations.type_sets import (
 
 
 @declare(
-    OperationType.RESHAPE, since=float_and_quant8_since(V1_0) | {INT32: LEVEL_6}, wider=MOVABLE
+    OperationType.RESHAPE,
+    VIEW,
+    since=float_and_quant8_since(V1_0) | {INT32: LEVEL_6},
+    wider=MOVABLE,
 )
 def reshape(rules: Rules, x: Operand, shape: Ints) -> Shape:
     """Give the elements a new shape. One size can be -1, which takes up what the others leave."""
@@ -47,7 +51,7 @@ def reshape(rules: Rules, x: Operand, shape: Ints) -> Shape:
     return result
 
 
-@declare(OperationType.SQUEEZE, since=float_and_quant8_since(V1_1), wider=MOVABLE)
+@declare(OperationType.SQUEEZE, VIEW, since=float_and_quant8_since(V1_1), wider=MOVABLE)
 def squeeze(rules: Rules, x: Operand, axes: Ints | None = None) -> Shape:
     """Remove these axes of size 1, or all of them. Where none remains, NNAPI gives shape [1]."""
     rules.output_like(x)
@@ -61,7 +65,7 @@ def squeeze(rules: Rules, x: Operand, axes: Ints | None = None) -> Shape:
     return kept if kept or rules.widened else (1,)
 
 
-@declare(OperationType.EXPAND_DIMS, since=COMMON_SINCE_V1_2, wider=MOVABLE)
+@declare(OperationType.EXPAND_DIMS, VIEW, since=COMMON_SINCE_V1_2, wider=MOVABLE)
 def expand_dims(rules: Rules, x: Operand, axis: int) -> Shape:
     """Insert an axis of size 1."""
     rules.output_like(x)
@@ -69,7 +73,7 @@ def expand_dims(rules: Rules, x: Operand, axis: int) -> Shape:
     return inserted(x.dims, rules.axis(axis, len(x.dims) + 1), 1)
 
 
-@declare(OperationType.TRANSPOSE, since=float_and_quant8_since(V1_1), wider=MOVABLE)
+@declare(OperationType.TRANSPOSE, MOVING, since=float_and_quant8_since(V1_1), wider=MOVABLE)
 def transpose(rules: Rules, x: Operand, permutation: Ints | None = None) -> Shape:
     """Make the input's axis `permutation[i]` the output's axis i. The default reverses the axes."""
     rules.output_like(x)
@@ -86,7 +90,7 @@ def transpose(rules: Rules, x: Operand, permutation: Ints | None = None) -> Shap
     return tuple(dims[axis] for axis in axes)
 
 
-@declare(OperationType.CHANNEL_SHUFFLE, since=float_and_quant8_since(V1_2))
+@declare(OperationType.CHANNEL_SHUFFLE, MOVING, since=float_and_quant8_since(V1_2))
 def channel_shuffle(rules: Rules, x: Operand, groups: int, axis: int = -1) -> Shape:
     """Cut an axis into equal groups, and interleave them."""
     rules.output_like(x)
@@ -97,7 +101,7 @@ def channel_shuffle(rules: Rules, x: Operand, groups: int, axis: int = -1) -> Sh
     return x.dims
 
 
-@declare(OperationType.REVERSE, since={COMMON_TYPES: LEVEL_7}, wider=MOVABLE)
+@declare(OperationType.REVERSE, MOVING, since={COMMON_TYPES: LEVEL_7}, wider=MOVABLE)
 def reverse(rules: Rules, x: Operand, axes: Ints) -> Shape:
     """Reverse the order along the axes given, of which NNAPI takes exactly one."""
     rules.output_like(x)
@@ -110,7 +114,7 @@ def reverse(rules: Rules, x: Operand, axes: Ints) -> Shape:
     return x.dims
 
 
-@declare("litert.REVERSE_SEQUENCE", since=MOVABLE)
+@declare("litert.REVERSE_SEQUENCE", ELEMENTWISE, since=MOVABLE)
 def reverse_sequence(
     rules: Rules, x: Operand, lengths: Operand, axis: int, batch_axis: int = 0
 ) -> Shape:

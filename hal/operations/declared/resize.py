@@ -9,6 +9,7 @@ from hal.enums import Layout, OperandType, OperationType
 from hal.errors import InvalidModel
 from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN
+from hal.operations.costs import INTERPOLATING, MOVING
 from hal.operations.movement import MOVABLE
 from hal.operations.parameters import (
     FLOAT_CODEC,
@@ -64,11 +65,7 @@ class SizeCodec(Codec):
 Size = Annotated[HeightWidth | Factors, SizeCodec()]
 
 
-@declare(
-    OperationType.RESIZE_BILINEAR,
-    since=QUANT8_SINCE_V1_2,
-    wider=QUANT16_SYMM,
-)
+@declare(OperationType.RESIZE_BILINEAR, INTERPOLATING, since=QUANT8_SINCE_V1_2, wider=QUANT16_SYMM)
 def resize_bilinear(
     rules: Rules,
     x: Operand,
@@ -86,9 +83,7 @@ def resize_bilinear(
 
 
 @declare(
-    OperationType.RESIZE_NEAREST_NEIGHBOR,
-    since=float_and_quant8_since(V1_2),
-    wider=MOVABLE,
+    OperationType.RESIZE_NEAREST_NEIGHBOR, MOVING, since=float_and_quant8_since(V1_2), wider=MOVABLE
 )
 def resize_nearest_neighbor(
     rules: Rules,

@@ -2,6 +2,7 @@
 
 from hal.enums import OperandType, OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import RECURRENT
 from hal.operations.parameters import Weights
 from hal.operations.recurrent_rules import (
     RecurrentActivation,
@@ -26,7 +27,7 @@ from hal.operations.type_sets import (
 )
 
 
-@declare(OperationType.RNN, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
+@declare(OperationType.RNN, RECURRENT, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
 def rnn(
     rules: Rules,
     x: Operand,
@@ -51,7 +52,7 @@ def rnn(
     return [(batches, units)] * 2
 
 
-@declare(OperationType.UNIDIRECTIONAL_SEQUENCE_RNN, since={FLOAT: V1_2}, wider=NO_TYPES)
+@declare(OperationType.UNIDIRECTIONAL_SEQUENCE_RNN, RECURRENT, since={FLOAT: V1_2}, wider=NO_TYPES)
 def unidirectional_sequence_rnn(
     rules: Rules,
     x: Operand,
@@ -78,7 +79,7 @@ def unidirectional_sequence_rnn(
     return shapes[:count]
 
 
-@declare(OperationType.BIDIRECTIONAL_SEQUENCE_RNN, since={FLOAT: V1_2}, wider=NO_TYPES)
+@declare(OperationType.BIDIRECTIONAL_SEQUENCE_RNN, RECURRENT, since={FLOAT: V1_2}, wider=NO_TYPES)
 def bidirectional_sequence_rnn(
     rules: Rules,
     x: Operand,
@@ -138,7 +139,7 @@ def _check_layer(
     return units
 
 
-@declare(OperationType.SVDF, since=FLOAT_SINCE_V1_0, wider=QUANT8_SIGNED)
+@declare(OperationType.SVDF, RECURRENT, since=FLOAT_SINCE_V1_0, wider=QUANT8_SIGNED)
 def svdf(
     rules: Rules,
     x: Operand,

@@ -4,6 +4,7 @@ from enum import IntEnum
 
 from hal.enums import OperandType, OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import ELEMENTWISE, NORMALIZING
 from hal.operations.parameters import Weights
 from hal.operations.requirements import check_tensor, require_min_rank, require_not_negative
 from hal.operations.rules import Rules
@@ -30,7 +31,7 @@ class Projection(IntEnum):
     """One number for each hash function, from a range that no other function uses."""
 
 
-@declare(OperationType.LSH_PROJECTION, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
+@declare(OperationType.LSH_PROJECTION, ELEMENTWISE, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
 def lsh_projection(
     rules: Rules,
     seeds: Operand,
@@ -53,7 +54,7 @@ def lsh_projection(
     return (functions * bits,) if projection == Projection.DENSE else (functions,)
 
 
-@declare(OperationType.RANDOM_MULTINOMIAL, since={FLOAT: V1_2})
+@declare(OperationType.RANDOM_MULTINOMIAL, NORMALIZING, since={FLOAT: V1_2})
 def random_multinomial(rules: Rules, logits: Operand, samples: int, seeds: Operand) -> Shape:
     """Draw `samples` classes from the softmax of each row of `logits`.
 

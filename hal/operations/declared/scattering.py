@@ -3,6 +3,7 @@
 import numpy as np
 
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import ELEMENTWISE
 from hal.operations.declared.lookup import indexed_shape
 from hal.operations.movement import MOVABLE, OneInt, inserted
 from hal.operations.parameters import INT_TENSOR, Ints, Weights
@@ -18,7 +19,7 @@ from hal.operations.table import declare
 from hal.operations.type_sets import FLOAT, FLOAT32, INT32, INT64
 
 
-@declare("litert.SCATTER_ND", since=MOVABLE, typed_by="updates")
+@declare("litert.SCATTER_ND", ELEMENTWISE, since=MOVABLE, typed_by="updates")
 def scatter_nd(rules: Rules, indices: Operand, updates: Operand, shape: Ints) -> Shape:
     """Add `updates` to a tensor of zeros, at the places from which GATHER_ND would read them."""
     rules.output_like(updates)
@@ -28,7 +29,7 @@ def scatter_nd(rules: Rules, indices: Operand, updates: Operand, shape: Ints) ->
     return shape
 
 
-@declare("litert.SPARSE_TO_DENSE", since=MOVABLE, typed_by="values")
+@declare("litert.SPARSE_TO_DENSE", ELEMENTWISE, since=MOVABLE, typed_by="values")
 def sparse_to_dense(
     rules: Rules, indices: Operand, shape: Ints, values: Operand, default_value: Operand
 ) -> Shape:
@@ -48,7 +49,7 @@ def sparse_to_dense(
     return shape
 
 
-@declare("litert.ONE_HOT", since=MOVABLE, typed_by="on_value")
+@declare("litert.ONE_HOT", ELEMENTWISE, since=MOVABLE, typed_by="on_value")
 def one_hot(
     rules: Rules,
     indices: Operand,
@@ -67,7 +68,7 @@ def one_hot(
     return inserted(indices.dims, rules.axis(axis, len(indices.dims) + 1), depth)
 
 
-@declare("litert.SEGMENT_SUM", since=FLOAT | INT32 | INT64)
+@declare("litert.SEGMENT_SUM", ELEMENTWISE, since=FLOAT | INT32 | INT64)
 def segment_sum(rules: Rules, x: Operand, segment_ids: Weights) -> Shape:
     """Add up the rows of `x` that have the same id. The ids are in ascending order."""
     rules.output_like(x)
@@ -90,7 +91,7 @@ def _declare_unsorted_segments(name: str, doc: str) -> None:
         return (num_segments, *x.dims[indexed_axes:])
 
     segments.__doc__ = f"{doc} the slices of `x` that have the same id. A negative id drops one."
-    declare(f"litert.UNSORTED_SEGMENT_{name}", since=FLOAT32 | INT32)(segments)
+    declare(f"litert.UNSORTED_SEGMENT_{name}", ELEMENTWISE, since=FLOAT32 | INT32)(segments)
 
 
 _declare_unsorted_segments("SUM", "Add up")
@@ -99,7 +100,7 @@ _declare_unsorted_segments("MAX", "Take the largest elements of")
 _declare_unsorted_segments("MIN", "Take the smallest elements of")
 
 
-@declare("litert.MATRIX_DIAG", since=MOVABLE)
+@declare("litert.MATRIX_DIAG", ELEMENTWISE, since=MOVABLE)
 def matrix_diag(rules: Rules, x: Operand) -> Shape:
     """Make each row of `x` the diagonal of a square matrix whose other stored values are 0."""
     rules.output_like(x)
@@ -107,7 +108,7 @@ def matrix_diag(rules: Rules, x: Operand) -> Shape:
     return (*x.dims, x.dims[-1])
 
 
-@declare("litert.MATRIX_SET_DIAG", since=MOVABLE)
+@declare("litert.MATRIX_SET_DIAG", ELEMENTWISE, since=MOVABLE)
 def matrix_set_diag(rules: Rules, x: Operand, diagonal: Operand) -> Shape:
     """Replace the diagonal of each matrix in the last two axes."""
     rules.output_like(x)

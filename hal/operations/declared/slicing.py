@@ -6,6 +6,7 @@ from hal.enums import OperationType
 from hal.errors import InvalidModel
 from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN
+from hal.operations.costs import ELEMENTWISE, MOVING
 from hal.operations.movement import MOVABLE
 from hal.operations.parameters import INT_TENSOR, Ints
 from hal.operations.requirements import nnapi_rank, require_at_least, require_entries
@@ -17,7 +18,7 @@ Subscript = tuple[slice | int | None, ...]
 """What NumPy takes between brackets: a range or a position for each axis, and None for new ones."""
 
 
-@declare(OperationType.SLICE, since=COMMON_SINCE_V1_2, wider=MOVABLE)
+@declare(OperationType.SLICE, MOVING, since=COMMON_SINCE_V1_2, wider=MOVABLE)
 def slice_(rules: Rules, x: Operand, begin: Ints, size: Ints) -> Shape:
     """Take `size[i]` elements from `begin[i]` on each axis i. A size of -1 takes all the rest."""
     rules.output_like(x)
@@ -35,7 +36,7 @@ def slice_(rules: Rules, x: Operand, begin: Ints, size: Ints) -> Shape:
     return tuple(shape)
 
 
-@declare(OperationType.STRIDED_SLICE, since=float_and_quant8_since(V1_1))
+@declare(OperationType.STRIDED_SLICE, MOVING, since=float_and_quant8_since(V1_1))
 def strided_slice(
     rules: Rules,
     x: Operand,
@@ -68,7 +69,7 @@ def strided_slice(
     return tuple(shape) or (1,)
 
 
-@declare("litert.STRIDED_SLICE", since=MOVABLE)
+@declare("litert.STRIDED_SLICE", MOVING, since=MOVABLE)
 def litert_strided_slice(
     rules: Rules,
     x: Operand,
@@ -92,7 +93,7 @@ def litert_strided_slice(
     return _sliced_shape(x.dims, strided_subscript(x.dims, begin, end, strides, *masks, offset))
 
 
-@declare("litert.DYNAMIC_UPDATE_SLICE", since=MOVABLE)
+@declare("litert.DYNAMIC_UPDATE_SLICE", ELEMENTWISE, since=MOVABLE)
 def dynamic_update_slice(rules: Rules, x: Operand, update: Operand, begin: Operand) -> Shape:
     """Write `update` over a copy of `x` at `begin`, which is moved as far as needed to fit."""
     rules.output_like(x)

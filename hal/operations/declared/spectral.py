@@ -1,6 +1,7 @@
 """Fourier transforms."""
 
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import ELEMENTWISE
 from hal.operations.parameters import Ints
 from hal.operations.requirements import require_min_rank
 from hal.operations.rules import Rules
@@ -8,7 +9,7 @@ from hal.operations.table import declare
 from hal.operations.type_sets import FLOAT32
 
 
-@declare("litert.RFFT2D", since=FLOAT32)
+@declare("litert.RFFT2D", ELEMENTWISE, since=FLOAT32)
 def rfft2d(rules: Rules, x: Operand, lengths: Ints = (1, 8)) -> list[Shape]:
     """The Fourier transform over the last two axes, as its real and its imaginary part.
 

@@ -1,6 +1,7 @@
 """TensorFlow's non-maximum suppression: one class of boxes that are already decoded."""
 
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import ELEMENTWISE
 from hal.operations.movement import OneInt
 from hal.operations.requirements import require_not_negative, require_one_element
 from hal.operations.rules import Rules
@@ -8,7 +9,7 @@ from hal.operations.table import declare
 from hal.operations.type_sets import FLOAT32, INT32
 
 
-@declare("litert.NON_MAX_SUPPRESSION_V4", since=FLOAT32)
+@declare("litert.NON_MAX_SUPPRESSION_V4", ELEMENTWISE, since=FLOAT32)
 def non_max_suppression_v4(
     rules: Rules,
     boxes: Operand,
@@ -29,7 +30,7 @@ def non_max_suppression_v4(
     return [(max_detections,), ()]
 
 
-@declare("litert.NON_MAX_SUPPRESSION_V5", since=FLOAT32)
+@declare("litert.NON_MAX_SUPPRESSION_V5", ELEMENTWISE, since=FLOAT32)
 def non_max_suppression_v5(
     rules: Rules,
     boxes: Operand,

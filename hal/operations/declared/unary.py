@@ -2,6 +2,7 @@
 
 from hal.enums import OperationType
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import ELEMENTWISE, NONLINEAR
 from hal.operations.requirements import nnapi_max_rank
 from hal.operations.rules import Rules
 from hal.operations.table import declare
@@ -28,82 +29,87 @@ def each_element(rules: Rules, x: Operand) -> Shape:
     return x.dims
 
 
-@declare(OperationType.ABS, since={FLOAT: V1_2, INT32: V1_3}, wider=QUANTIZED | INTEGER)
+@declare(
+    OperationType.ABS, ELEMENTWISE, since={FLOAT: V1_2, INT32: V1_3}, wider=QUANTIZED | INTEGER
+)
 def absolute(rules: Rules, x: Operand) -> Shape:
     """The absolute value of each element."""
     return each_element(rules, x)
 
 
-@declare(OperationType.EXP, since={FLOAT: V1_2}, wider=QUANTIZED)
+@declare(OperationType.EXP, NONLINEAR, since={FLOAT: V1_2}, wider=QUANTIZED)
 def exp(rules: Rules, x: Operand) -> Shape:
     """The exponential of each element."""
     return each_element(rules, x)
 
 
-@declare(OperationType.LOG, since={FLOAT: V1_2}, wider=QUANTIZED)
+@declare(OperationType.LOG, NONLINEAR, since={FLOAT: V1_2}, wider=QUANTIZED)
 def log(rules: Rules, x: Operand) -> Shape:
     """The natural logarithm of each element."""
     return each_element(rules, x)
 
 
-@declare(OperationType.NEG, since={FLOAT | INT32: V1_2}, wider=INT64)
+@declare(OperationType.NEG, ELEMENTWISE, since={FLOAT | INT32: V1_2}, wider=INT64)
 def neg(rules: Rules, x: Operand) -> Shape:
     """Negate each element."""
     return each_element(rules, x)
 
 
-@declare(OperationType.FLOOR, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
+@declare(OperationType.FLOOR, ELEMENTWISE, since=FLOAT_SINCE_V1_0, wider=NO_TYPES)
 def floor(rules: Rules, x: Operand) -> Shape:
     """Round each element down."""
     nnapi_max_rank(rules, x)
     return each_element(rules, x)
 
 
-@declare(OperationType.SIN, since={FLOAT: V1_2})
+@declare(OperationType.SIN, NONLINEAR, since={FLOAT: V1_2})
 def sin(rules: Rules, x: Operand) -> Shape:
     """The sine of each element."""
     return each_element(rules, x)
 
 
-@declare(OperationType.SQRT, since={FLOAT: V1_2}, wider=QUANTIZED)
+@declare(OperationType.SQRT, NONLINEAR, since={FLOAT: V1_2}, wider=QUANTIZED)
 def sqrt(rules: Rules, x: Operand) -> Shape:
     """The square root of each element."""
     return each_element(rules, x)
 
 
 @declare(
-    OperationType.RSQRT, since={FLOAT: V1_2, QUANT8 | QUANT8_SIGNED: LEVEL_7}, wider=QUANT16_SYMM
+    OperationType.RSQRT,
+    NONLINEAR,
+    since={FLOAT: V1_2, QUANT8 | QUANT8_SIGNED: LEVEL_7},
+    wider=QUANT16_SYMM,
 )
 def rsqrt(rules: Rules, x: Operand) -> Shape:
     """The reciprocal of the square root of each element."""
     return each_element(rules, x)
 
 
-@declare("litert.SQUARE", since=FLOAT | INT32)
+@declare("litert.SQUARE", ELEMENTWISE, since=FLOAT | INT32)
 def square(rules: Rules, x: Operand) -> Shape:
     """The square of each element."""
     return each_element(rules, x)
 
 
-@declare("litert.COS", since=FLOAT)
+@declare("litert.COS", NONLINEAR, since=FLOAT)
 def cos(rules: Rules, x: Operand) -> Shape:
     """The cosine of each element."""
     return each_element(rules, x)
 
 
-@declare("litert.CEIL", since=FLOAT)
+@declare("litert.CEIL", ELEMENTWISE, since=FLOAT)
 def ceil(rules: Rules, x: Operand) -> Shape:
     """Round each element up."""
     return each_element(rules, x)
 
 
-@declare("litert.ROUND", since=FLOAT)
+@declare("litert.ROUND", ELEMENTWISE, since=FLOAT)
 def round_(rules: Rules, x: Operand) -> Shape:
     """Round each element to the nearest integer, and ties to the even one."""
     return each_element(rules, x)
 
 
-@declare("litert.SIGN", since=FLOAT | INT32)
+@declare("litert.SIGN", ELEMENTWISE, since=FLOAT | INT32)
 def sign(rules: Rules, x: Operand) -> Shape:
     """1 for a positive element, -1 for a negative one, and otherwise 0."""
     return each_element(rules, x)

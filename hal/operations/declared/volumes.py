@@ -1,10 +1,12 @@
 """Convolutions over three axes: tensors are [batch, depth, height, width, channels]."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from hal.enums import FusedActivation, PaddingCode
 from hal.model.operand import Operand, Shape
+from hal.operations.costs import Count, OperationClass, Sizes
 from hal.operations.parameters import INT_CODEC, Ints, PerAxisCodec, Weights
 from hal.operations.requirements import require_at_least, require_entries, require_not_empty
 from hal.operations.rules import Rules
@@ -25,7 +27,20 @@ Triple = Annotated[DepthHeightWidth, PerAxisCodec(INT_CODEC, DepthHeightWidth)]
 _ONES = DepthHeightWidth(1, 1, 1)
 
 
-@declare("litert.CONV_3D", since=FLOAT32)
+def _forward_cost(op: Sizes) -> Count:
+    return _filtering(op.outputs[0], op.args.filter)
+
+
+def _transposed_cost(op: Sizes) -> Count:
+    return _filtering(op.args.x, op.args.filter)
+
+
+def _filtering(volume: Operand, filter: Operand) -> Count:
+    """Each voxel of `volume` meets the whole filter."""
+    return OperationClass.CONV, 2 * math.prod(volume.nominal_shape[:-1]) * filter.size
+
+
+@declare("litert.CONV_3D", _forward_cost, since=FLOAT32)
 def conv_3d(
     rules: Rules,
     x: Operand,
@@ -47,7 +62,7 @@ def conv_3d(
     return (x.dims[0], *(slide.positions for slide in slides), outputs)
 
 
-@declare("litert.CONV_3D_TRANSPOSE", since=FLOAT32, typed_by="x")
+@declare("litert.CONV_3D_TRANSPOSE", _transposed_cost, since=FLOAT32, typed_by="x")
 def conv_3d_transpose(
     rules: Rules,
     shape: Ints,

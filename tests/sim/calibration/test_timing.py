@@ -3,8 +3,9 @@ import pytest
 
 from drivers.cpu.driver import CpuDriver
 from drivers.loading import load_driver
-from drivers.simulated.cost.demand import OperationClass, demand_of
+from drivers.simulated.cost.demand import demand_of
 from hal import Driver, HalWarning, PreparedModel, Supported
+from hal.operations import OperationClass
 from sim.calibration import time_driver, timing
 from sim.calibration.probes import probe_loaders
 from tests.support.networks import chain, write_layer_list

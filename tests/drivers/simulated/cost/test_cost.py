@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from drivers.simulated.cost.demand import _COUNTERS, demand_of
+from drivers.simulated.cost.demand import demand_of
 from drivers.simulated.cost.model import Latency
 from hal import BadInput, Layout, ModelBuilder, OperandType, PaddingCode, Work
 from hal.io.records import validate_record
-from hal.operations.table import declarations
+from hal.operations import UNSTATED, declarations
 
 
 def estimate(model, **costs):
@@ -102,8 +102,9 @@ def test_arithmetic_is_counted_by_class(name, shape, arguments, options, kind, a
     assert (demand.kind, demand.arithmetic) == (kind, arithmetic)
 
 
-def test_every_classified_name_is_a_declared_operation():
-    assert set(_COUNTERS) <= {d.name.removeprefix("litert.") for d in declarations()}
+def test_only_opaque_built_in_operations_leave_their_cost_unstated():
+    built_in = [d for d in declarations() if d.rule.__module__.startswith("hal.")]
+    assert [d.name for d in built_in if d.cost is UNSTATED] == ["OEM_OPERATION", "nnhal.UNKNOWN"]
 
 
 def test_a_missing_rate_is_borrowed_from_the_parent_class_then_the_nearest_precision():
