@@ -2,9 +2,8 @@
 
 from drivers.cpu.driver import CpuDriver
 from drivers.cpu.registry import kernel
-from drivers.isolated.driver import IsolatedDriver
 from drivers.litert.driver import LiteRtDriver
-from drivers.loading import load_driver, load_platform
+from drivers.loading import IsolatedDriver, load_driver, load_platform
 from drivers.models import load_model
 from drivers.simulated.driver import SimulatedDriver
 from drivers.simulated.runtime import SimulatedRuntime

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from drivers.isolated import ChildDriver
 from drivers.simulated.driver import SimulatedDriver
 from drivers.simulated.runtime import SimulatedRuntime
 from drivers.simulated.spec import (
@@ -77,6 +78,27 @@ def load_driver(
         faults=scripted,
         seed=seed,
     )
+
+
+class IsolatedDriver(ChildDriver):
+    """Runs a driver in a child process, one call at a time.
+
+    `spec` is what `load_driver` takes, or a picklable function that makes a driver. A crash raises
+    `DeadObject`. A call that outlasts `timeout_s`, its deadline or its watchdog raises `Hung`.
+    Either way the prepared models are lost, and the next call starts a new child. What the driver
+    prints goes to stderr.
+    """
+
+    def __init__(
+        self,
+        spec: Source | Driver | Callable[[], Driver],
+        *,
+        timeout_s: float = 60,
+        allow_code: bool = False,
+    ) -> None:
+        if isinstance(spec, Driver) or not callable(spec):
+            spec = partial(load_driver, spec, allow_code=allow_code)
+        super().__init__(spec, timeout_s=timeout_s)
 
 
 def load_platform(
@@ -166,9 +188,6 @@ def _computing_driver(device: Device, document: Document, allow_code: bool) -> D
     with errors_inside(mention.place or "compute.driver"):
         if not device.compute.isolated:
             return create()
-        # Imported late, because an isolated driver in turn loads drivers by name.
-        from drivers.isolated.driver import IsolatedDriver
-
         return IsolatedDriver(create, timeout_s=device.compute.timeout / 1e9)
 
 

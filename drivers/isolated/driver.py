@@ -13,11 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from drivers.isolated.server import Options, Server
-from drivers.isolated.session import Session, call_of
+from drivers.isolated.connection import Connection, call_of
+from drivers.isolated.server import CallOptions, Server
 from drivers.isolated.wire import Reply
-from drivers.loading import load_driver
-from drivers.simulated.spec import Source
 from hal import (
     BadInput,
     BadState,
@@ -47,34 +45,20 @@ _LONGEST_TIMEOUT_S = 1e9
 _GRACE_S = 0.25
 
 
-class IsolatedDriver(Driver):
-    """Runs a driver in a child process, one call at a time.
+class ChildDriver(Driver):
+    """Stands for the driver that a picklable function makes in a child process."""
 
-    `spec` is what `load_driver` takes, or a picklable function that makes a driver. A crash raises
-    `DeadObject`. A call that outlasts `timeout_s`, its deadline or its watchdog raises `Hung`.
-    Either way the prepared models are lost, and the next call starts a new child. What the driver
-    prints goes to stderr.
-    """
-
-    def __init__(
-        self,
-        spec: Source | Driver | Callable[[], Driver],
-        *,
-        timeout_s: float = 60,
-        allow_code: bool = False,
-    ) -> None:
+    def __init__(self, create: Callable[[], Driver], *, timeout_s: float) -> None:
         if not timeout_s > 0:
             raise BadInput(f"`timeout_s` must be more than zero, not {timeout_s}")
-        if isinstance(spec, Driver) or not callable(spec):
-            spec = functools.partial(load_driver, spec, allow_code=allow_code)
         self._timeout_s = min(timeout_s, _LONGEST_TIMEOUT_S)
-        self._new_session = functools.partial(
-            Session, call_of(Server.open, spec), Path.cwd(), self._timeout_s
+        self._new_connection = functools.partial(
+            Connection, call_of(Server.open, create), Path.cwd(), self._timeout_s
         )
         self._lock = threading.Lock()
         self._closed = False
         self._start(restarts=0)
-        self.clock = VirtualClock() if self._session.greeting.is_simulated else None
+        self.clock = VirtualClock() if self._connection.greeting.is_simulated else None
 
     def apply(self, function: Callable[[Driver], T]) -> T:
         """Call a picklable `function` on the real driver, in the child, and give its result."""
@@ -83,8 +67,8 @@ class IsolatedDriver(Driver):
     def status(self) -> DeviceStatus:
         if self._closed:
             return DeviceStatus.OFFLINE
-        session = self._polled()
-        return session.status if session.child.is_alive else DeviceStatus.AVAILABLE
+        connection = self._polled()
+        return connection.status if connection.child.is_alive else DeviceStatus.AVAILABLE
 
     def restarts(self) -> int:
         return self._polled().restarts
@@ -100,7 +84,7 @@ class IsolatedDriver(Driver):
 
     def estimate(self, work: Work) -> Estimate | None:
         # Planning asks often, and each question would carry the weights across.
-        if not self._session.greeting.has_estimates:
+        if not self._connection.greeting.has_estimates:
             return None
         return cast(Estimate | None, self._call(Server.query, "estimate", work))
 
@@ -110,9 +94,9 @@ class IsolatedDriver(Driver):
     def prepare_with(self, model: Model, options: PrepareOptions) -> PreparedModel:
         call = call_of(Server.prepare, model, _without_listeners(options))
         with self._turn(options.timeout_ns) as left_s:
-            session = self._live_session()
-            reply = self._ask(session, call, left_s)
-        return _Prepared(self, session, _replayed(reply, model, options), model)
+            connection = self._live_connection()
+            reply = self._ask(connection, call, left_s)
+        return _Prepared(self, connection, _replayed(reply, model, options), model)
 
     def close(self) -> None:
         if self._closed:
@@ -122,49 +106,49 @@ class IsolatedDriver(Driver):
         if self._lock.acquire(blocking=False):
             try:
                 with suppress(HalError):
-                    self._ask(self._session, call_of(Server.close))
-                self._session.child.stop()
+                    self._ask(self._connection, call_of(Server.close))
+                self._connection.child.stop()
             finally:
                 self._lock.release()
-        self._session.child.kill()
+        self._connection.child.kill()
 
     def _start(self, restarts: int) -> None:
-        self._session = self._new_session(restarts)
-        vars(self).update(self._session.greeting.identity)
+        self._connection = self._new_connection(restarts)
+        vars(self).update(self._connection.greeting.identity)
 
-    def _live_session(self) -> Session:
-        if not (self._closed or self._session.child.is_alive):
+    def _live_connection(self) -> Connection:
+        if not (self._closed or self._connection.child.is_alive):
             try:
-                self._start(self._session.restarts)
+                self._start(self._connection.restarts)
             except HalError as error:
                 raise DeadObject(f"the driver cannot be restarted: {error}") from error
         if self._closed:
             # Another thread may have closed the driver while this one started a child.
-            self._session.child.kill()
+            self._connection.child.kill()
             raise BadState("the driver is closed", where=self.name)
-        return self._session
+        return self._connection
 
-    def _polled(self) -> Session:
-        """The session, with the driver's state as of now or, if it is busy, as last seen."""
+    def _polled(self) -> Connection:
+        """The connection, with the driver's state as of now or, if it is busy, as last seen."""
         if self._lock.acquire(blocking=False):
             try:
                 with suppress(DeadObject, Hung):
-                    state = self._ask(self._session, call_of(Server.state)).result()
-                    self._session.status, self._session.own_restarts = state
+                    state = self._ask(self._connection, call_of(Server.state)).result()
+                    self._connection.status, self._connection.own_restarts = state
             finally:
                 self._lock.release()
-        return self._session
+        return self._connection
 
     def _call(self, method: Callable[..., object], *arguments: object) -> object:
         call = call_of(method, *arguments)
         with self._turn(None):
-            return self._ask(self._live_session(), call).result()
+            return self._ask(self._live_connection(), call).result()
 
-    def _ask(self, session: Session, call: bytes, limit_s: float = math.inf) -> Reply:
-        if not session.child.is_alive:
+    def _ask(self, connection: Connection, call: bytes, limit_s: float = math.inf) -> Reply:
+        if not connection.child.is_alive:
             raise DeadObject("the prepared model was lost in a restart")
         now_ns = self.clock.now_ns if self.clock else 0
-        return session.ask(call, min(limit_s, self._timeout_s), now_ns)
+        return connection.ask(call, min(limit_s, self._timeout_s), now_ns)
 
     @contextmanager
     def _turn(self, timeout_ns: int | None) -> Iterator[float]:
@@ -184,13 +168,15 @@ class IsolatedDriver(Driver):
 
 
 class _Prepared(PreparedModel):
-    def __init__(self, driver: IsolatedDriver, session: Session, handle: int, model: Model) -> None:
+    def __init__(
+        self, driver: ChildDriver, connection: Connection, handle: int, model: Model
+    ) -> None:
         self._driver = driver
-        self._session = session
+        self._connection = connection
         self._handle = handle
         self._model = model
         # A finalizer can run in the middle of another call, so it only leaves word.
-        weakref.finalize(self, session.released.append, handle)
+        weakref.finalize(self, connection.released.append, handle)
 
     def execute(self, inputs: Sequence[Array | None]) -> list[Array]:
         return self.execute_with(inputs, ExecuteOptions())
@@ -200,16 +186,16 @@ class _Prepared(PreparedModel):
         call = call_of(Server.execute, self._handle, list(inputs), _without_listeners(options))
         watchdog_s = driver._wall_s(options.watchdog_ns or None)
         with driver._turn(options.timeout_ns) as left_s:
-            reply = driver._ask(self._session, call, min(left_s, watchdog_s))
+            reply = driver._ask(self._connection, call, min(left_s, watchdog_s))
         return cast(list[Array], _replayed(reply, self._model, options))
 
     def to_cache(self) -> bytes | None:
         with self._driver._turn(None):
-            reply = self._driver._ask(self._session, call_of(Server.to_cache, self._handle))
+            reply = self._driver._ask(self._connection, call_of(Server.to_cache, self._handle))
         return cast(bytes | None, reply.result())
 
 
-def _without_listeners(options: Options) -> Options:
+def _without_listeners(options: CallOptions) -> CallOptions:
     return replace(options, observer=None, report_time=None)
 
 

@@ -1,12 +1,9 @@
-"""What runs in the child: the real driver, answering one request at a time."""
+"""What runs in the child: the real driver, answering one question at a time."""
 
 from __future__ import annotations
 
-import faulthandler
 import itertools
 import pickle
-import signal
-import socket
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -31,7 +28,7 @@ from hal.model import Array
 from hal.plugins import describe_exception
 
 T = TypeVar("T")
-Options = TypeVar("Options", PrepareOptions, ExecuteOptions)
+CallOptions = TypeVar("CallOptions", PrepareOptions, ExecuteOptions)
 
 _IDENTITY = ("name", "version", "type", "feature_level", "runtime", "layout")
 
@@ -45,7 +42,7 @@ class Greeting(NamedTuple):
 
 
 class Server:
-    """A request names one of its methods, which `answer` calls."""
+    """A question names one of its methods, which `answer` calls."""
 
     def __init__(self) -> None:
         self._driver: Driver
@@ -98,21 +95,21 @@ class Server:
         self._prepared.clear()
         self._driver.close()
 
-    def _listening(self, options: Options) -> Options:
+    def _listening(self, options: CallOptions) -> CallOptions:
         return replace(
             options,
             observer=lambda op, took_ns, _: self._observed.append((op.index, took_ns)),
             report_time=self._reported_ns.append,
         )
 
-    def answer(self, request: wire.Request) -> bytes:
-        self._clock.advance_to(request.now_ns)
-        for handle in request.released:
+    def answer(self, question: wire.Question) -> bytes:
+        self._clock.advance_to(question.now_ns)
+        for handle in question.released:
             del self._prepared[handle]
         self._observed, self._reported_ns = [], []
         method = None
         try:
-            method, arguments = _decoded(request.call)
+            method, arguments = _decoded(question.call)
             return self._reply(method(self, *arguments), None)
         except (Exception, SystemExit) as error:
             # The caller of `apply` knows its function's exceptions, and may want to catch them.
@@ -125,16 +122,12 @@ class Server:
         return wire.encode(wire.Reply(value, error, self._observed, self._reported_ns))
 
 
-def serve(channel_descriptor: int, stack_descriptor: int) -> None:
-    """Answer requests until the parent closes the channel."""
-    faulthandler.enable(stack_descriptor, all_threads=False)
-    faulthandler.register(signal.SIGTERM, stack_descriptor, all_threads=False, chain=True)
-    server = Server()
-    with socket.socket(fileno=channel_descriptor) as channel, suppress(EOFError, ConnectionError):
-        # A program that the driver starts must not hold the channel open after a crash.
-        channel.set_inheritable(False)
-        while True:
-            wire.send(channel, server.answer(pickle.loads(wire.receive(channel))))
+_server = Server()
+
+
+def answer(message: bytearray) -> bytes:
+    """A child has one driver, and so one server."""
+    return _server.answer(pickle.loads(message))
 
 
 def _decoded(call: bytes) -> Any:

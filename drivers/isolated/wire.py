@@ -5,8 +5,6 @@ from __future__ import annotations
 import inspect
 import io
 import pickle
-import socket
-import struct
 import sys
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -16,10 +14,8 @@ from hal import Declaration, ExtensionType, InvalidModel, declaration_of
 from hal.operations import declarations
 from hal.plugins import load_module
 
-_LENGTH = struct.Struct("<Q")
 
-
-class Request(NamedTuple):
+class Question(NamedTuple):
     call: bytes
     """A function of the server, encoded apart so that the rest survives if it cannot be read."""
     released: list[int]
@@ -46,29 +42,9 @@ def encode(message: object) -> bytes:
     return buffer.getvalue()
 
 
-def send(channel: socket.socket, data: bytes) -> None:
-    channel.sendall(_LENGTH.pack(len(data)) + data)
-
-
-def receive(channel: socket.socket) -> bytearray:
-    """The next message, or EOFError if the other end has gone."""
-    (length,) = _LENGTH.unpack(_read(channel, _LENGTH.size))
-    return _read(channel, length)
-
-
 def vendor_operations() -> list[ExtensionType]:
     """The operations that code outside nnhal has declared in this process."""
     return [d.type for d in declarations() if isinstance(d.type, ExtensionType) and _is_vendors(d)]
-
-
-def _read(channel: socket.socket, length: int) -> bytearray:
-    data = bytearray(length)
-    rest = memoryview(data)
-    while rest:
-        if not (count := channel.recv_into(rest)):
-            raise EOFError
-        rest = rest[count:]
-    return data
 
 
 class _Pickler(pickle.Pickler):

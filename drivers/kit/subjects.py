@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager, closing
 
-from drivers.isolated.driver import IsolatedDriver
-from drivers.loading import load_driver
+from drivers.loading import IsolatedDriver, load_driver
 from hal import BadInput, Driver
 from hal.io.yaml_files import shipped
 

@@ -88,7 +88,7 @@ def run_point(point: Point) -> Outcome:
         return _outcome(run_study(replace(study, scenario=once), seed=point.seed))
     except HalError as error:
         return Outcome(error=explain(error))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return Outcome(error=describe_exception(error))
 
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from drivers.isolated.driver import IsolatedDriver
 from drivers.kit.cases import Case, Expected, Recording, describe_mismatch
 from drivers.kit.judging.outcomes import PASSED, Outcome, Verdict
+from drivers.loading import IsolatedDriver
 from hal import (
     DeadObject,
     DeviceError,

@@ -164,7 +164,7 @@ def test_the_fallback_serves_for_as_long_as_the_driver_cannot_restart(tmp_path):
 def test_an_interrupted_call_leaves_no_stale_reply(driver, monkeypatch):
     pid = driver.apply(process_id)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("drivers.isolated.wire.receive", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr("drivers.isolated.child._receive", Mock(side_effect=KeyboardInterrupt))
         driver.apply(process_id)
     assert ends(pid)
     assert driver.apply(attrgetter("name")) == "fragile"
@@ -219,7 +219,7 @@ def test_a_child_that_hangs_in_c_dies_with_a_killed_parent():
     # The forked copy, as a process pool makes them, must not keep the child alive.
     program = (
         "import os, sys; from tests.support.crashing import *;"
-        "from drivers.isolated.driver import IsolatedDriver; driver = IsolatedDriver(Fragile);"
+        "from drivers.loading import IsolatedDriver; driver = IsolatedDriver(Fragile);"
         "driver.apply(announce_and_hang) if os.fork() else sys.stdin.read()"
     )
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -277,7 +277,7 @@ def test_the_parent_learns_the_operations_that_the_driver_declares(tmp_path):
         "        return hal.interpret(model, {model.operations[0].type: lambda x: x * 2})\n"
     )
     program = (
-        "import hal, numpy; from drivers.isolated.driver import IsolatedDriver;"
+        "import hal, numpy; from drivers.loading import IsolatedDriver;"
         "driver = IsolatedDriver('vendor.py:Vendor'); b = hal.ModelBuilder();"
         "model = b.build(b.apply('isolated.TWICE', b.input([1])));"
         "print(driver.prepare(model).execute([numpy.float32([4])]))"

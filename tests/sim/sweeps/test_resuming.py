@@ -120,12 +120,13 @@ def test_stopping_a_sweep_leaves_no_process_and_only_whole_files(tmp_path, stop)
     ) as parent:
         try:
             wait_until(lambda: stalled.exists() and any(folder.glob("cache/[!.]*.json")))
-            (worker,) = psutil.Process(parent.pid).children()
+            started = psutil.Process(parent.pid).children(recursive=True)
         finally:
             parent.send_signal(stop)
         _, errors = parent.communicate(timeout=60)
 
-    wait_until(lambda: is_gone(worker), 10)
+    assert started
+    wait_until(lambda: all(map(is_gone, started)), 10)
     assert parent.returncode == (130 if stop == signal.SIGINT else -stop)
     assert b"Traceback" not in errors
     assert not list(folder.glob("*out*"))

@@ -7,27 +7,27 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
-from drivers.isolated import wire
-from drivers.isolated.process import Child
-from drivers.isolated.server import Greeting
+from drivers.isolated import server, wire
+from drivers.isolated.child import Child
 from hal import BadInput, DeviceError, DeviceStatus
 
 _START_TIME_S = 60.0
 
 
-class Session:
+class Connection:
     """Only one thread at a time may `ask`."""
 
     def __init__(self, opening: bytes, folder: Path, timeout_s: float, restarts: int) -> None:
-        self.child = Child(folder)
+        self.child = Child(server.answer, folder)
         self.released: deque[int] = deque()
-        """The prepared models to free with the next request."""
+        """The prepared models to free with the next question."""
         self.status = DeviceStatus.AVAILABLE
         self.own_restarts = 0
         """What the driver itself last said."""
         self._earlier_restarts = restarts
         try:
-            self.greeting: Greeting = self.ask(opening, max(timeout_s, _START_TIME_S)).result()
+            reply = self.ask(opening, max(timeout_s, _START_TIME_S))
+            self.greeting: server.Greeting = reply.result()
         except BaseException:
             self.child.kill()
             raise
@@ -38,7 +38,7 @@ class Session:
 
     def ask(self, call: bytes, limit_s: float, now_ns: int = 0) -> wire.Reply:
         released = [self.released.popleft() for _ in range(len(self.released))]
-        answer = self.child.exchange(wire.encode(wire.Request(call, released, now_ns)), limit_s)
+        answer = self.child.exchange(wire.encode(wire.Question(call, released, now_ns)), limit_s)
         try:
             reply: wire.Reply = pickle.loads(answer)
         except (ImportError, AttributeError, TypeError) as error:

@@ -1,27 +1,35 @@
-"""The life of one child process."""
+"""The life of one child process, which answers messages. Sweeps run their points in these too.
+
+`multiprocessing` would not do: it runs the caller's script again in every child, and leaves
+behind a child that hangs in C when its parent is killed.
+"""
 
 from __future__ import annotations
 
+import faulthandler
 import os
+import pkgutil
 import re
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
 import weakref
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from drivers.isolated import wire
 from hal import BadInput, DeadObject, Hung
 from hal.plugins import users_place
 
 _STDERR = 2
 _EXIT_TIME_S = 1.0
+_LENGTH = struct.Struct("<Q")
 _SERVE = (
-    "import sys; _, channel, stack, *sys.path = sys.argv;"
-    "from drivers.isolated.server import serve; serve(int(channel), int(stack))"
+    "import sys; _, answer, channel, stack, *sys.path = sys.argv;"
+    "from drivers.isolated.child import serve; serve(answer, int(channel), int(stack))"
 )
 # The guard waits for the end of a pipe that only the parent holds, and then kills its own process
 # group. A thread in the child could not: a hang in C may keep the GIL. Nor could Linux's
@@ -32,9 +40,17 @@ _children: weakref.WeakSet[Child] = weakref.WeakSet()
 
 
 class Child:
-    """A server process. It and all that it starts end with this object, or this process."""
+    """A process in which `answer`, a function of a module, makes the reply to each message.
 
-    def __init__(self, folder: Path) -> None:
+    It and all that it starts end with this object, or with this process.
+    """
+
+    def __init__(
+        self,
+        answer: Callable[[bytearray], bytes],
+        folder: Path | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
         if os.name != "posix":
             raise BadInput("only Linux and macOS can isolate a driver", hint="run it in-process")
         self.is_alive = True
@@ -46,24 +62,26 @@ class Child:
         assert guard.stdin
         self._files.enter_context(guard.stdin)
         descriptors = (theirs.fileno(), self._stack.fileno())
+        arguments = (f"{answer.__module__}:{answer.__name__}", *descriptors, *sys.path)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _SERVE, *map(str, (*descriptors, *sys.path))],
+                [sys.executable, "-u", "-c", _SERVE, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=_STDERR,
                 cwd=folder,
+                env=environment,
                 pass_fds=descriptors,
                 process_group=guard.pid,
             )
         self._end = weakref.finalize(self, _end, guard, self._process, self._files)
         _children.add(self)
 
-    def exchange(self, request: bytes, limit_s: float) -> bytearray:
+    def exchange(self, request: bytes, limit_s: float | None = None) -> bytearray:
         """Send a request and wait for the reply. Whatever prevents one also ends the child."""
         try:
             self._channel.settimeout(limit_s)
-            wire.send(self._channel, request)
-            return wire.receive(self._channel)
+            _send(self._channel, request)
+            return _receive(self._channel)
         except TimeoutError:
             self._process.terminate()
             place = self._last_place()
@@ -75,6 +93,10 @@ class Child:
             # After Ctrl-C, the reply would be taken for that of the next request.
             self.kill()
             raise
+
+    def exit_status(self) -> int:
+        """Of a child that has ended. It is minus the signal, if one killed it."""
+        return self._process.wait()
 
     def stop(self) -> None:
         """Let an idle child exit as a program does, flushing its files."""
@@ -108,11 +130,43 @@ class Child:
         return users_place((file, int(line)) for file, line in frames)
 
     def _fate(self) -> str:
-        status = self._process.wait()
+        status = self.exit_status()
         if status >= 0:
             return f"exited with status {status}"
         names = {member.value: member.name for member in signal.Signals}
         return f"died of {names.get(-status, f'signal {-status}')}"
+
+
+def serve(answer_name: str, channel_descriptor: int, stack_descriptor: int) -> None:
+    """What the child does, until the parent closes the channel."""
+    faulthandler.enable(stack_descriptor, all_threads=False)
+    faulthandler.register(signal.SIGTERM, stack_descriptor, all_threads=False, chain=True)
+    answer = pkgutil.resolve_name(answer_name)
+    with socket.socket(fileno=channel_descriptor) as channel, suppress(EOFError, ConnectionError):
+        # A program that the child starts must not hold the channel open after a crash.
+        channel.set_inheritable(False)
+        while True:
+            _send(channel, answer(_receive(channel)))
+
+
+def _send(channel: socket.socket, data: bytes) -> None:
+    channel.sendall(_LENGTH.pack(len(data)) + data)
+
+
+def _receive(channel: socket.socket) -> bytearray:
+    """The next message, or EOFError if the other end has gone."""
+    (length,) = _LENGTH.unpack(_read(channel, _LENGTH.size))
+    return _read(channel, length)
+
+
+def _read(channel: socket.socket, length: int) -> bytearray:
+    data = bytearray(length)
+    rest = memoryview(data)
+    while rest:
+        if not (count := channel.recv_into(rest)):
+            raise EOFError
+        rest = rest[count:]
+    return data
 
 
 def _end(
