@@ -96,7 +96,7 @@ def _members(owner: type) -> Iterator[Entry]:
             found.append(Entry(name, _summary(method.__doc__), _signature(method)))
     for member in found:
         is_inherited = any(
-            hasattr(base, member.name) for base in owner.__bases__ if _is_public(base)
+            hasattr(base, member.name) for base in owner.__mro__[1:] if _is_public(base)
         )
         if not (
             member.name.startswith("_") or member.summary.startswith("Internal") or is_inherited
