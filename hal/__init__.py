@@ -49,7 +49,7 @@ from hal.errors import (
 )
 from hal.formats.model_files import read_model, write_model
 from hal.interpreter import Configurable, interpret
-from hal.model import Graph, Model, ModelBuilder, Operand, Operation, random_inputs
+from hal.model import Blocks, Graph, Model, ModelBuilder, Operand, Operation, random_inputs
 from hal.operations import (
     Arguments,
     Declaration,
@@ -78,6 +78,7 @@ __all__ = [
     "Attempt",
     "BadInput",
     "BadState",
+    "Blocks",
     "Capabilities",
     "Compilation",
     "Configurable",

@@ -151,6 +151,8 @@ class OperandType(IntEnum):
     TENSOR_UINT32 = 50004
     TENSOR_FLOAT64 = 50005
 
+    TENSOR_QUANT_BLOCKS = 50100
+
 
 class OperandLifeTime(IntEnum):
     """Where an operand's value comes from."""

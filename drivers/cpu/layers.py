@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from drivers.cpu.hybrid import quantize_dynamically
-from drivers.cpu.quantization import activation_range, scale_of
+from drivers.cpu.quantization import activation_range, dequantize, scale_of
 from drivers.cpu.requantize import Requantization, Rounding, Store, along_row
 from hal import Arithmetic, Operand, Operation, OperationType
 from hal.interpreter import Run
@@ -58,7 +58,10 @@ def weighted_layer(
     `asymmetric` is how a float input is quantised if the weights are 8-bit.
     """
     x, output = op.args.x, op.output
-    values = without_zero_point(weights.data, weights.zero_point, np.dtype(np.float32))
+    if weights.blocks is None:
+        values = without_zero_point(weights.data, weights.zero_point, np.dtype(np.float32))
+    else:
+        values = dequantize(weights.data, weights)
     values = np.moveaxis(values, channel_axis, 0)
     bias = np.zeros(len(values), np.int32) if op.args.bias is None else op.args.bias.data
     low, high = activation_range(op.args.activation, output)
@@ -74,15 +77,16 @@ def weighted_layer(
         return sum_products(Layer(exact, x.zero_point, requantize.store, output.dtype))
 
     float_store = partial(_float_store, bias.astype(np.float32), low, high)
-    if not weights.is_quantized:
+    if not weights.is_quantized or (weights.blocks and weights.blocks.weight_only):
         return sum_products(Layer(values, 0, float_store, np.dtype(np.float32)))
 
-    exact = _summing_exactly(values, -255, 255)
+    exact = values if weights.blocks else _summing_exactly(values, -255, 255)
     sum_steps = sum_products(Layer(exact, 0, lambda pixels: _store_sums, np.dtype(np.float32)))
-    weight_scales = _scales(weights).astype(np.float32)
+    weight_scales = np.float32(1) if weights.blocks else _scales(weights).astype(np.float32)
     finish = float_store(1)
 
     def run(x: Array) -> Array:
+        x = x.astype(np.float32, copy=False)
         steps, scale = quantize_dynamically(x, tuple(range(1, x.ndim)), asymmetric=asymmetric)
         result: Array = sum_steps(steps) * weight_scales * scale
         rows = result.reshape(-1, len(bias))

@@ -33,6 +33,8 @@ def quantize(real: ArrayLike, operand: Operand) -> Array:
 
 def dequantize(stored: Array, operand: Operand) -> Array:
     """The float32 numbers that a tensor stands for. Float tensors pass through."""
+    if operand.blocks is not None:
+        return operand.blocks.dequantize(stored)
     real = stored.astype(np.float32, copy=False)
     if not operand.is_quantized:
         return real

@@ -1,5 +1,6 @@
 """What is computed: operands, graphs and models, the builder, and a model's inputs."""
 
+from hal.model.blocks import Blocks, block_counts
 from hal.model.builder import ModelBuilder
 from hal.model.graph import (
     Graph,
@@ -36,6 +37,7 @@ __all__ = [
     "SHAPED_TYPES",
     "UNKNOWN",
     "Array",
+    "Blocks",
     "Dims",
     "Fragment",
     "Graph",
@@ -49,6 +51,7 @@ __all__ = [
     "Shape",
     "Shapes",
     "Source",
+    "block_counts",
     "cast_exactly",
     "checked_input",
     "checked_inputs",

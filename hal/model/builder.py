@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from hal.enums import Arithmetic, OperandLifeTime, OperandType
 from hal.errors import HalError, InvalidModel
+from hal.model.blocks import Blocks
 from hal.model.graph import Graph, Node, Source, describe_operation, indices_of
 from hal.model.model import Model
 from hal.model.operand import Array, Operand, cast_exactly
@@ -37,6 +38,8 @@ class Described(TypedDict, total=False):
     zero_point: int
     channel_scales: tuple[float, ...]
     channel_dim: int
+    blocks: Blocks | None
+    bits: int
     name: str
 
 
@@ -64,8 +67,8 @@ class ModelBuilder:
     ) -> Operand:
         """Add an input. In `shape`, None is a size that varies.
 
-        `fields` are `scale`, `zero_point`, `channel_scales`, `channel_dim` and `name`, as in
-        `Operand`.
+        `fields` are `scale`, `zero_point`, `channel_scales`, `channel_dim`, `blocks`, `bits` and
+        `name`, as in `Operand`.
         """
         self._inputs.append(self._add_input(shape, type, fields))
         return self._inputs[-1]

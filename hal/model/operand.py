@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from hal.enums import OperandLifeTime, OperandType
 from hal.errors import InvalidModel
 from hal.model import limits
+from hal.model.blocks import Blocks, block_counts
 from hal.model.unknown import UNKNOWN, NotYetKnown
 from hal.names import parse_enum, suggest
 
@@ -50,6 +51,7 @@ DTYPES: dict[OperandType, np.dtype[Any]] = {
         OperandType.TENSOR_UINT8: "uint8",
         OperandType.TENSOR_UINT32: "uint32",
         OperandType.TENSOR_FLOAT64: "float64",
+        OperandType.TENSOR_QUANT_BLOCKS: "int8",
     }.items()
 }
 
@@ -80,6 +82,10 @@ class Operand:
     zero_point: int = 0
     channel_scales: tuple[float, ...] = ()
     channel_dim: int = 0
+    blocks: Blocks | None = None
+    """The scales and zero points of a `TENSOR_QUANT_BLOCKS`."""
+    bits: int = 0
+    """2 or 4 if quantised int8 elements fit so few bits. Arrays still give each a byte."""
     value: Array | None = None
     subgraph: Graph | None = None
     lifetime: OperandLifeTime = OperandLifeTime.TEMPORARY_VARIABLE
@@ -95,6 +101,7 @@ class Operand:
         if not self.is_omitted:
             self.check_size()
             self._check_quantization()
+            self._check_bits()
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -157,6 +164,15 @@ class Operand:
         return self.size * self.dtype.itemsize
 
     @property
+    def packed_nbytes(self) -> int:
+        """Internal: its size on a device, which packs narrow elements and has float16 scales."""
+        width = self.bits or 8 * self.dtype.itemsize
+        total = self.size * width
+        if self.blocks is not None:
+            total += self.blocks.scales.size * (16 + width * (self.blocks.zero_points is not None))
+        return -(-total // 8)
+
+    @property
     def data(self) -> Array:
         """The value of an operand that has to be a constant."""
         if self.value is None:
@@ -201,6 +217,8 @@ class Operand:
         text = self.type.name
         if self.is_tensor:
             text += f" {format_shape(self.shape)}"
+        if self.bits:
+            text += f" of {self.bits} bits"
         if self.scale:
             text += f" (scale {self.scale:.6g}, zero point {self.zero_point})"
         return text
@@ -263,10 +281,14 @@ class Operand:
 
     def _check_quantization(self) -> None:
         name = self.type.name
+        if (self.type is OperandType.TENSOR_QUANT_BLOCKS) != (self.blocks is not None):
+            raise InvalidModel("exactly the operands of type TENSOR_QUANT_BLOCKS have `blocks`")
         if self.type is OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL:
             self._check_channel_scales()
         elif self.channel_scales:
             raise InvalidModel(f"{name} cannot have channel scales")
+        elif self.blocks is not None:
+            self._check_blocks(self.blocks)
         elif self.is_quantized:
             if not 0 < self.scale < math.inf:
                 raise InvalidModel(
@@ -285,6 +307,26 @@ class Operand:
                 )
         elif self.zero_point and self.type not in _OPTIONALLY_SCALED_TYPES:
             raise InvalidModel(f"the zero point of {name} must be 0, not {self.zero_point}")
+
+    def _check_blocks(self, blocks: Blocks) -> None:
+        if self.scale or not self.is_sized:
+            raise InvalidModel("an operand in blocks has a known shape, and no `scale`")
+        counts = block_counts(blocks.shape, self.dims)
+        if blocks.scales.shape != counts:
+            raise InvalidModel(
+                f"shape {format_shape(self.shape)} in blocks of {format_shape(blocks.shape)} needs "
+                f"scales of shape {format_shape(counts)}, not {format_shape(blocks.scales.shape)}"
+            )
+
+    def _check_bits(self) -> None:
+        if not self.bits:
+            return
+        if self.bits not in (2, 4) or not self.is_quantized or self.dtype != np.int8:
+            raise InvalidModel("`bits` is 2 or 4, and only for quantised types that hold int8")
+        top = 1 << (self.bits - 1)
+        value = self.value
+        if value is not None and not -top <= value.min(initial=0) <= value.max(initial=0) < top:
+            raise InvalidModel(f"values of {self.bits} bits must be from {-top} to {top - 1}")
 
     def _check_channel_scales(self) -> None:
         if self.scale:

@@ -14,7 +14,9 @@ from hal.operations.parameters import FLOAT_SCALAR, Role, float_scalar_type
 from hal.operations.rules import OutputRequest, Rules, check_request_met
 from hal.operations.signature import Parameter
 from hal.operations.table import TWIN_VENDOR, Declaration, OperationKind
-from hal.operations.type_sets import EXTENSION_TYPES, V1_2, level_of_type
+from hal.operations.type_sets import BLOCKS, EXTENSION_TYPES, V1_2, level_of_type
+
+_OUTSIDE_NNAPI = EXTENSION_TYPES | BLOCKS
 
 
 class Arguments(SimpleNamespace):
@@ -130,7 +132,7 @@ def _check_types(
             if operand.is_omitted:
                 continue
             rules.since(level_of_type(operand.type))
-            if declaration.kind is OperationKind.NNAPI and operand.type in EXTENSION_TYPES:
+            if declaration.kind is OperationKind.NNAPI and operand.type in _OUTSIDE_NNAPI:
                 rules.require(False, f"is {operand.type.name}, which NNAPI lacks", operand)
             if parameter.codec.matches_precision and operand.type in FLOAT_SCALAR and lead:
                 rules.type(operand, float_scalar_type(lead.type))

@@ -19,7 +19,7 @@ from hal.names import canonical, suggest
 from hal.operations.costs import UNSTATED, Cost, OperationClass, per_element
 from hal.operations.parameters import Role
 from hal.operations.signature import Signature
-from hal.operations.type_sets import ANY_TENSOR, V1_2, Types, TypeSet, as_type_set
+from hal.operations.type_sets import ANY_TENSOR, BLOCKS, V1_2, Types, TypeSet, as_type_set
 from hal.plugins import import_submodules
 
 TWIN_VENDOR = "litert"
@@ -128,7 +128,7 @@ def operation(
         raise TypeError('`operation` needs a name, as in `@operation("vendor.NAME")`')
     _load_built_ins()
     allowed = ANY_TENSOR if types is None else as_type_set(types)
-    if not allowed or not allowed <= ANY_TENSOR:
+    if not allowed or not allowed <= ANY_TENSOR | BLOCKS:
         raise ValueError(f"`types` must be tensor types of `OperandType`, not {types!r}")
     return declare(name, _stated_cost(cost_class, arithmetic), since=allowed, typed_by=typed_by)
 

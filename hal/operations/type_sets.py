@@ -10,7 +10,9 @@ Types = OperandType | Collection[OperandType]
 """One operand type, or a choice of them."""
 
 NO_TYPES: TypeSet = frozenset()
-ANY_TENSOR = TENSOR_TYPES
+BLOCKS = frozenset({OperandType.TENSOR_QUANT_BLOCKS})
+"""A type for weights, which only the operations that name it take."""
+ANY_TENSOR = TENSOR_TYPES - BLOCKS
 FLOAT32 = frozenset({OperandType.TENSOR_FLOAT32})
 FLOAT16 = frozenset({OperandType.TENSOR_FLOAT16})
 FLOAT = FLOAT32 | FLOAT16
@@ -31,7 +33,7 @@ V1_3 = FeatureLevel.FEATURE_LEVEL_4
 LEVEL_6 = FeatureLevel.FEATURE_LEVEL_6
 LEVEL_7 = FeatureLevel.FEATURE_LEVEL_7
 
-EXTENSION_TYPES = frozenset(t for t in OperandType if t >= OperandType.TENSOR_INT64)
+EXTENSION_TYPES = frozenset(t for t in OperandType if t >= OperandType.TENSOR_INT64) - BLOCKS
 INTEGER = INT32 | (EXTENSION_TYPES - {OperandType.TENSOR_FLOAT64})
 QUANTIZED = QUANT8 | QUANT8_SIGNED | QUANT16_SYMM
 """The types of quantised activations in `.tflite` files."""
@@ -51,7 +53,7 @@ def float_and_quant8_since(first: FeatureLevel) -> dict[TypeSet, FeatureLevel]:
 
 def level_of_type(operand_type: OperandType) -> FeatureLevel:
     """The first feature level that has this operand type."""
-    if operand_type in EXTENSION_TYPES:
+    if operand_type in EXTENSION_TYPES or operand_type in BLOCKS:
         return V1_2
     if operand_type <= OperandType.TENSOR_QUANT8_ASYMM or operand_type >= OperandType.OEM:
         return V1_0
@@ -63,7 +65,7 @@ def as_type_set(types: Types) -> TypeSet:
 
 
 def describe_types(types: TypeSet) -> str:
-    return "a tensor" if types == TENSOR_TYPES else join_or([t.name for t in sorted(types)])
+    return "a tensor" if types >= ANY_TENSOR else join_or([t.name for t in sorted(types)])
 
 
 def join_or(words: Sequence[str]) -> str:

@@ -5,16 +5,34 @@ import math
 from hal.enums import OperandType
 from hal.model.operand import Operand
 from hal.operations.rules import Rules
-from hal.operations.type_sets import FLOAT16, INT8_WEIGHTS, INT32, INT64, PER_CHANNEL, V1_2, TypeSet
+from hal.operations.type_sets import (
+    FLOAT16,
+    INT8_WEIGHTS,
+    INT32,
+    INT64,
+    NO_TYPES,
+    PER_CHANNEL,
+    V1_2,
+    TypeSet,
+)
 
 _BIAS_SCALE_TOLERANCE = 1e-6
 
 
 def check_weights_and_bias(
-    rules: Rules, x: Operand, weights: Operand, bias: Operand | None, channel_axis: int = 0
+    rules: Rules,
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None,
+    channel_axis: int = 0,
+    *,
+    also: TypeSet = NO_TYPES,
 ) -> None:
-    """`channel_axis` is the axis of `weights` along which the output channels lie."""
-    rules.type(weights, _weight_types(rules, x))
+    """`channel_axis` is the axis of `weights` along which the output channels lie.
+
+    `also` are further types that the weights may have.
+    """
+    rules.type(weights, _weight_types(rules, x) | also)
     if weights.type in PER_CHANNEL:
         message = f"must be quantised along axis {channel_axis}, not {weights.channel_dim}"
         rules.require(weights.channel_dim == channel_axis, message, weights)

@@ -44,7 +44,9 @@ def embedding_lookup(op: Operation, arithmetic: Arithmetic) -> Run:
     def run(indices: Array, x: Array) -> Array:
         check_indices(op, indices, len(x))
         rows: Array = x[indices]
-        if hybrid:
+        if table.blocks is not None:
+            rows = table.blocks.of_rows(indices).dequantize(rows)
+        elif hybrid:
             # LiteRT reads such a table as signed and symmetric, whatever its type says.
             rows = (rows.view(np.int8).T * row_scales[indices]).T
         return rows

@@ -20,6 +20,8 @@ def along(values: ArrayLike, axis: int | None, rank: int) -> Array:
 
 
 def real_values(operand: Operand, stored: Array) -> Array:
+    if operand.blocks is not None:
+        return operand.blocks.dequantize(stored).astype(np.float64)
     if operand.channel_scales:
         return np.asarray(stored * along(operand.channel_scales, operand.channel_dim, stored.ndim))
     return np.asarray((stored.astype(np.float64) - operand.zero_point) * (operand.scale or 1))

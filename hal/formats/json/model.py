@@ -17,11 +17,13 @@ from hal.model import (
     DTYPES,
     SHAPED_TYPES,
     Array,
+    Blocks,
     Graph,
     Model,
     Node,
     Operand,
     Source,
+    block_counts,
     cast_exactly,
     indices_of,
     limits,
@@ -61,6 +63,13 @@ _OperationName = Annotated[
 ]
 
 
+class BlocksRecord(Record):
+    shape: list[int] = Field(description="a block's size along each axis")
+    scales: list[float] = Field(description="one for each block, row-major")
+    zero_points: list[float] | None = None
+    weight_only: bool = Field(False, description="whether layers leave their float input as it is")
+
+
 class OperandRecord(Record):
     type: Annotated[OperandType, named(OperandType)]
     lifetime: Annotated[OperandLifeTime, named(OperandLifeTime)] = (
@@ -73,6 +82,8 @@ class OperandRecord(Record):
     zero_point: int = 0
     channel_scales: list[float] = Field(default_factory=list)
     channel_dim: int = 0
+    blocks: BlocksRecord | None = None
+    bits: int = Field(0, description="2 or 4, if each element fits so few bits")
     value: Values | None = Field(None, description="a constant's raw elements, row-major")
     subgraph: int | None = Field(None, description="an index into `referenced`")
     name: str = ""
@@ -213,6 +224,8 @@ class _Reader:
                 zero_point=record.zero_point,
                 channel_scales=tuple(record.channel_scales),
                 channel_dim=record.channel_dim,
+                blocks=_blocks(record),
+                bits=record.bits,
                 value=_value(record),
                 subgraph=subgraph,
                 lifetime=record.lifetime,
@@ -282,6 +295,26 @@ def _shape(record: OperandRecord) -> tuple[int | None, ...] | None:
     return tuple(size or None for size in record.shape)
 
 
+def _blocks(record: OperandRecord) -> Blocks | None:
+    if record.blocks is None:
+        return None
+    block = tuple(record.blocks.shape)
+    counts = block_counts(block, tuple(record.shape or ()))
+
+    def arranged(numbers: list[float]) -> Array:
+        if len(numbers) != math.prod(counts):
+            raise InvalidModel(
+                f"there are {math.prod(counts)} blocks, but {len(numbers)} numbers for them"
+            )
+        return np.reshape(numbers, counts)
+
+    zero_points = record.blocks.zero_points
+    offsets = None if zero_points is None else arranged(zero_points)
+    return Blocks(
+        block, arranged(record.blocks.scales), offsets, weight_only=record.blocks.weight_only
+    )
+
+
 def _value(record: OperandRecord) -> Array | None:
     if record.value is None:
         return None
@@ -323,11 +356,17 @@ def _operand_to_json(operand: Operand, positions: Mapping[Graph, int]) -> dict[s
     entry: dict[str, Any] = {"type": operand.type.name, "lifetime": operand.lifetime.name}
     if operand.shape is not None and operand.type in SHAPED_TYPES:
         entry["shape"] = [size or 0 for size in operand.shape]
-    for key in ("scale", "zero_point", "channel_dim", "name"):
+    for key in ("scale", "zero_point", "channel_dim", "bits", "name"):
         if getattr(operand, key):
             entry[key] = getattr(operand, key)
     if operand.channel_scales:
         entry["channel_scales"] = list(operand.channel_scales)
+    if blocks := operand.blocks:
+        entry["blocks"] = {"shape": list(blocks.shape), "scales": encode_values(blocks.scales)}
+        if blocks.zero_points is not None:
+            entry["blocks"]["zero_points"] = encode_values(blocks.zero_points)
+        if blocks.weight_only:
+            entry["blocks"]["weight_only"] = True
     if operand.value is not None:
         entry["value"] = encode_values(operand.value)
     if operand.subgraph is not None:

@@ -123,7 +123,7 @@ def differently_quantized(*operands: Operand) -> bool:
 
 def tensor_of(operand: Operand) -> FileTensor:
     """The file's tensor for an operand. A scalar becomes a tensor of rank 0."""
-    if operand.type in (OperandType.OEM, OperandType.TENSOR_OEM_BYTE):
+    if operand.type in (OperandType.OEM, OperandType.TENSOR_OEM_BYTE) or operand.blocks:
         raise InvalidModel(f"LiteRT has no type for {operand.type.name}")
     data = None if operand.value is None else np.frombuffer(operand.value.tobytes(), np.uint8)
     scales = operand.channel_scales or ((operand.scale,) if operand.scale else ())

@@ -10,6 +10,7 @@ from hal.operations.requirements import nnapi_max_rank
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
+    BLOCKS,
     BOOL8,
     COMMON_TYPES,
     EXTENSION_TYPES,
@@ -71,10 +72,10 @@ def requantize(
     OperationType.DEQUANTIZE,
     ELEMENTWISE,
     since={QUANT8: V1_0, QUANT8_SYMM | PER_CHANNEL: V1_2, QUANT8_SIGNED: V1_3},
-    wider=QUANT16_SYMM | FLOAT16,
+    wider=QUANT16_SYMM | FLOAT16 | BLOCKS,
 )
 def dequantize(rules: Rules, x: Operand) -> Shape:
-    """`(x - zero_point) * scale`. `litert.DEQUANTIZE` also widens float16."""
+    """`(x - zero_point) * scale`. `litert.DEQUANTIZE` also takes blocks, and widens float16."""
     rules.output(FLOAT)
     nnapi_max_rank(rules, x)
     return x.dims

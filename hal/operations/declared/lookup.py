@@ -8,6 +8,7 @@ from hal.operations.requirements import nnapi_rank, require_min_rank
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
+    BLOCKS,
     COMMON_SINCE_V1_2,
     COMMON_TYPES,
     FLOAT,
@@ -23,7 +24,7 @@ from hal.operations.type_sets import (
     V1_3,
 )
 
-_HYBRID_TABLES = QUANT8 | QUANT8_SIGNED | QUANT8_SYMM | PER_CHANNEL
+_HYBRID_TABLES = QUANT8 | QUANT8_SIGNED | QUANT8_SYMM | PER_CHANNEL | BLOCKS
 
 
 @declare(OperationType.GATHER, MOVING, since=COMMON_SINCE_V1_2)
@@ -68,11 +69,11 @@ def gather_nd(rules: Rules, x: Operand, indices: Operand) -> Shape:
     OperationType.EMBEDDING_LOOKUP,
     MOVING,
     since={FLOAT32: V1_0, INT32 | QUANT8: V1_2, FLOAT16 | QUANT8_SIGNED: V1_3},
-    wider=MOVABLE | PER_CHANNEL,
+    wider=MOVABLE | PER_CHANNEL | BLOCKS,
     typed_by="x",
 )
 def embedding_lookup(rules: Rules, indices: Operand, x: Operand) -> Shape:
-    """Take the rows of `x` at `indices`. LiteRT can also give an 8-bit table's rows as floats."""
+    """Take the rows of `x` at `indices`. LiteRT can also give quantised rows as floats."""
     if rules.widened and x.type in _HYBRID_TABLES:
         rules.nnapi_output(FLOAT | ({x.type} & MOVABLE), (x.scale, x.zero_point))
     else:

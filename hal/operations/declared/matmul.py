@@ -11,11 +11,13 @@ from hal.operations.requirements import nnapi_max_rank, require_min_rank, requir
 from hal.operations.rules import Rules, broadcast_shapes
 from hal.operations.table import declare
 from hal.operations.type_sets import (
+    BLOCKS,
     FLOAT,
     FLOAT32,
     INT8_WEIGHTS,
     INT32,
     LEVEL_6,
+    NO_TYPES,
     PER_CHANNEL,
     QUANT8,
     QUANT8_SIGNED,
@@ -66,7 +68,8 @@ def fully_connected(
     rules.output(QUANT8 | QUANT16_SYMM if may_widen else x.type)
     rules.nnapi(len(rules.inputs) == _NNAPI_INPUTS, _TOO_MANY_INPUTS)
     rules.nnapi(weights.type not in PER_CHANNEL, "cannot be quantised per channel", weights)
-    check_weights_and_bias(rules, x, weights, bias)
+    takes_blocks = rules.widened and x.type in FLOAT
+    check_weights_and_bias(rules, x, weights, bias, also=BLOCKS if takes_blocks else NO_TYPES)
     rules.rank(weights, 2)
     if not rules.widened:
         rules.rank(x, 2, 3, 4)
