@@ -1,24 +1,18 @@
-"""Charts whose marks are SVG from matplotlib, and whose every word is HTML.
+"""Charts whose marks are SVG paths, and whose every word is HTML.
 
-The marks stretch to the page's width while the text keeps its size, and a name from a user's file
-never meets matplotlib, which would read `$...$` as mathematics and lacks most scripts.
+The marks stretch to the page's width while the text keeps its size, and the browser lays out the
+names from a user's file, in any script.
 """
 
 from __future__ import annotations
 
-import io
 import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import matplotlib.style
 import numpy as np
 from markupsafe import Markup
-from matplotlib.figure import Figure
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path
 from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
@@ -26,6 +20,9 @@ from numpy.typing import ArrayLike, NDArray
 BLUE, ORANGE, RED = "#0072b2", "#e69f00", "#d55e00"
 GREEN, PURPLE, SKY = "#009e73", "#cc79a7", "#56b4e9"
 PALE_BLUE, INK, GRID = "#7fb8d8", "#1c2733", "#e4e8ec"
+
+Points = NDArray[np.float64]
+"""Rows of x and y."""
 
 _WIDTH, _HEIGHT = 900, 200
 _LEAST_BAR = 0.025
@@ -89,12 +86,15 @@ class Chart:
     def __init__(self, title: str, x: Axis, y: Axis) -> None:
         self.title, self.x, self.y = title, x, y
         self.keys: list[Key] = []
-        self._layers: list[tuple[Path, dict[str, Any]]] = []
+        self._paths: list[str] = []
         rules = np.array([tick.place for tick in y.ticks])
         self.segments(0, rules, 1, rules, Key("", GRID, "line"), width=1)
 
     def line(self, x: ArrayLike, y: ArrayLike, key: Key, width: float = 1.75) -> None:
-        self._stroke(Path(np.column_stack([x, y])), key, width)
+        """NaN breaks the line."""
+        points = np.column_stack([x, y])
+        _, firsts, lasts = runs_of(~np.isnan(points).any(axis=1))
+        self._stroke([points[a : b + 1] for a, b in zip(firsts, lasts, strict=True)], key, width)
 
     def level(self, value: float, key: Key) -> None:
         """A horizontal line at a value of the y axis."""
@@ -104,50 +104,39 @@ class Chart:
         self, x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike, key: Key, width: float
     ) -> None:
         """Separate lines with round ends, so that one without length is a dot."""
-        ends = np.column_stack(np.broadcast_arrays(x0, y0, x1, y1)).reshape(-1, 2)
-        self._stroke(Path(ends, [Path.MOVETO, Path.LINETO] * (len(ends) // 2)), key, width)
+        ends = np.column_stack(np.broadcast_arrays(x0, y0, x1, y1))
+        self._stroke(ends[~np.isnan(ends).any(axis=1)].reshape(-1, 2, 2), key, width)
 
     def bars(self, edges: ArrayLike, heights: ArrayLike, key: Key) -> None:
         """A bar with anything in it is tall enough to be seen."""
         seen = np.maximum(heights, _LEAST_BAR) * np.greater(heights, 0)
         tops = np.concatenate([[0], np.repeat(seen, 2), [0]])
-        self._fill(Path(np.column_stack([np.repeat(edges, 2), tops])), key)
+        self._draw([np.column_stack([np.repeat(edges, 2), tops])], key, f"fill:{key.colour}")
 
     def bands(self, spans: Sequence[tuple[float, float]], key: Key) -> None:
         """Shade from each start to its end, at full height."""
         corners = [[(start, 0), (start, 1), (end, 1), (end, 0)] for start, end in spans]
-        if corners:
-            self._fill(Path.make_compound_path_from_polys(np.array(corners)), key)
+        self._draw(np.array(corners), key, f"fill:{key.colour}")
 
     def svg(self) -> Markup:
-        text = io.StringIO()
-        # The default style, so that nobody's matplotlibrc changes the page.
-        with matplotlib.style.context("default"):
-            figure = Figure(figsize=(_WIDTH / 72, _HEIGHT / 72), frameon=False)
-            for path, style in self._layers:
-                patch = PathPatch(path, transform=figure.transFigure, snap=False, **style)
-                figure.add_artist(patch)
-            figure.savefig(text, format="svg")
-        # Only the paths: the rest is a date, and ids that would clash between charts.
-        paths = " ".join(re.findall(r"<path .*?/>", text.getvalue(), re.DOTALL))
-        compact = " ".join(re.sub(r"(\.\d\d)\d+", r"\1", paths).split())
-        return Markup(f"{_SVG_TAG}{compact}</svg>")
+        return Markup(f"{_SVG_TAG}{''.join(self._paths)}</svg>")
 
-    def _stroke(self, path: Path, key: Key, width: float) -> None:
-        pattern = {"linestyle": (0, (5, 4))} if key.mark == "dash" else {"capstyle": "round"}
-        style = {"edgecolor": key.colour, "linewidth": width, "joinstyle": "round"}
-        self._add(path, key, {"fill": False, **style, **pattern})
+    def _stroke(self, outlines: Iterable[Points], key: Key, width: float) -> None:
+        dashes = f"stroke-dasharray:{5 * width},{4 * width}"
+        pattern = dashes if key.mark == "dash" else "stroke-linecap:round"
+        self._draw(outlines, key, f"fill:none;stroke:{key.colour};stroke-width:{width};{pattern}")
 
-    def _fill(self, path: Path, key: Key) -> None:
-        self._add(path, key, {"facecolor": key.colour, "linewidth": 0})
-
-    def _add(self, path: Path, key: Key, style: dict[str, Any]) -> None:
-        if len(path):
-            # Simplification would take out the dots, as they have no length.
-            path.should_simplify = False
-            self._layers.append((path, style))
+    def _draw(self, outlines: Iterable[Points], key: Key, style: str) -> None:
+        if commands := "".join(map(_commands, outlines)):
+            self._paths.append(f'<path d="{commands}" style="{style}"/>')
             if key.label and key not in self.keys:
                 self.keys.append(key)
+
+
+def _commands(points: Points) -> str:
+    """SVG's for a line through the points. Its y axis runs downwards."""
+    pixels = np.round((0, _HEIGHT) + points * (_WIDTH, -_HEIGHT), 2)
+    return "M" + "L".join(f"{x:g} {y:g}" for x, y in pixels.tolist())
 
 
 def runs_of(marked: NDArray[np.bool_]) -> tuple[NDArray[np.intp], ...]:
