@@ -8,14 +8,23 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
     from hal import HalError
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+def _note_json(context: typer.Context, as_json: bool) -> bool:
+    """A failure is reported outside the command, and has to be in the form that was asked for."""
+    context.ensure_object(dict)["as_json"] = as_json
+    return as_json
+
+
+JsonFlag = Annotated[
+    bool, typer.Option("--json", callback=_note_json, help="Print one JSON document.")
+]
 AllowCodeFlag = Annotated[
     bool, typer.Option("--allow-code", help="Let files name Python code or a library to run.")
 ]
@@ -36,6 +45,11 @@ def writable(path: Path | None) -> Path | None:
 
         require_writable(path)
     return path
+
+
+def output_file(help: str) -> Any:
+    """The flag of a file to write."""
+    return typer.Option(metavar="FILE", callback=writable, help=help)
 
 
 def print_line(text: object = "") -> None:

@@ -2,14 +2,12 @@
 
 from drivers.simulated.hardware import Window
 from sim.engine.records import Ending, Requests, Route, Sample
-from sim.exploration.exploring import explore
-from sim.exploration.findings import Exploration, Finding, Problem
+from sim.exploration import Exploration, Finding, Problem, explore
 from sim.report import write_report
-from sim.results.result import Interval, SimulationResult, Verdict
+from sim.results import Interval, SimulationResult, Verdict
 from sim.scheduling import Decision, DeviceView, Dispatch, Drop, ReadyStep, Scheduler, Wait
 from sim.simulation import simulate
-from sim.sweeps.result import Alternative, SweepResult
-from sim.sweeps.sweeping import sweep
+from sim.sweeps import Alternative, SweepResult, sweep
 
 __all__ = [
     "Alternative",

@@ -10,8 +10,8 @@ from pydantic_core import core_schema
 from drivers.simulated.spec import Device, Platform
 from hal.formats.json.model import ModelRecord
 from hal.io.document import ANCHORS_PREFIX
-from sim.scenario.metrics import DEVICE_METRICS, STREAM_METRICS
-from sim.scenario.spec import Scenario
+from sim.metrics import DEVICE_METRICS, STREAM_METRICS
+from sim.scenario import Scenario
 
 
 class FileKind(StrEnum):

@@ -75,13 +75,13 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # As on stderr, a name that the terminal's encoding lacks is spelt out.
         sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = sys.argv[1:] if arguments is None else arguments
+    flags = {"as_json": False}
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print_warning(str(message))
         try:
-            build_app()(arguments, prog_name="nnhal")
+            build_app()(arguments, prog_name="nnhal", obj=flags)
         except Exception as error:
-            sys.exit(_report(error, as_json="--json" in arguments))
+            sys.exit(_report(error, as_json=flags["as_json"]))
 
 
 def _report(error: Exception, *, as_json: bool) -> int:

@@ -11,13 +11,13 @@ from drivers.simulated.hardware import derive_seed
 from drivers.simulated.spec import Call, FaultKind, Source
 from hal import BadInput, HalWarning
 from hal.names import parse_enum
-from hal.runtime.planning.selection import find_device
 from sim.exploration.findings import Exploration, Finding, Problem
 from sim.exploration.sites import Injection, Place, Site, sites_of
 from sim.exploration.trials import Trials
-from sim.results.result import SimulationResult
-from sim.scenario.study import Study, load_study
+from sim.results import SimulationResult
+from sim.scenario import Study, load_study
 from sim.simulation import Progress
+from sim.wording import split_names
 
 MAX_SINGLES = 10_000
 MAX_EXPLORED_REQUESTS = 20_000_000
@@ -62,9 +62,9 @@ def explore(
         hint = "give the stream a `poisson` arrival at the rate that `nnhal simulate` finds"
         where = study.document.where(("streams", study.scenario.server_stream, "arrival"))
         raise BadInput("a search for a rate cannot be explored", where=where, hint=hint)
-    chosen = {parse_enum(FaultKind, kind) for kind in _names(kinds)} or _DEFAULT_KINDS
-    platform = study.scenario.devices
-    targets = [find_device(platform, name) for name in _names(devices)] or list(platform)
+    chosen = {parse_enum(FaultKind, kind) for kind in split_names(kinds)} or _DEFAULT_KINDS
+    named = [study.scenario.find_device(name) for name in split_names(devices)]
+    targets = named or list(study.scenario.devices)
     exploration = _Explorer(study, chosen, targets).explore(pairs, progress or (lambda *_: None))
     for message in exploration.warnings:
         warnings.warn(message, HalWarning, stacklevel=2)
@@ -174,11 +174,6 @@ def _in_order_of_promise(pairs: Sequence[_Pair], planned: set[Place]) -> list[_P
 
     shuffled = sorted(pairs, key=lambda pair: derive_seed(0, *(each.kind.value for each in pair)))
     return sorted(shuffled, key=turn)
-
-
-def _names(given: str | Iterable[str]) -> list[str]:
-    names = given.split(",") if isinstance(given, str) else given
-    return [name.strip() for name in names if name.strip()]
 
 
 def _check_size(singles: int, requests: int) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from sim.results.result import versions
-from sim.results.wording import counted, flow_text
+from sim.results import versions
+from sim.wording import counted, flow_text
 
 
 class Problem(NamedTuple):

@@ -12,7 +12,7 @@ from drivers.simulated.spec import Call, FaultKind
 from hal.io.units import DURATION
 from hal.runtime.planning.plan import format_indices
 from sim.engine.run import Run
-from sim.results.result import SimulationResult
+from sim.results import SimulationResult
 
 _OUTAGE = {"duration": "100 ms"}
 _DETAILS: dict[FaultKind, dict[str, Any]] = {

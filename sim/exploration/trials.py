@@ -12,10 +12,10 @@ from hal import BadInput
 from sim.engine.records import Ending, Requests
 from sim.exploration.findings import Problem
 from sim.exploration.sites import Injection
-from sim.results.result import SimulationResult
-from sim.results.wording import counted
-from sim.scenario.study import Study
+from sim.results import SimulationResult
+from sim.scenario import Study
 from sim.simulation import run_study
+from sim.wording import counted
 
 
 class Trials:

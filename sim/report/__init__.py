@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from hal import BadInput
 from hal.io.files import StrPath
-from sim.results.result import SimulationResult
-from sim.sweeps.result import SweepResult
+from sim.results import SimulationResult
+from sim.sweeps import SweepResult
 
 
 def write_report(result: SimulationResult | SweepResult, path: StrPath) -> None:

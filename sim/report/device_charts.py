@@ -9,9 +9,9 @@ import numpy as np
 
 from drivers.simulated.spec import Thermal
 from sim.engine.records import Sample
+from sim.metrics import CELSIUS, SHARE
 from sim.report.charts import BLUE, INK, PALE_BLUE, PURPLE, RED, Axis, Chart, Key
 from sim.report.timeline import Timeline
-from sim.scenario.metrics import CELSIUS, SHARE
 
 _SHARES = Axis(0, 1, {0: "0", 0.5: "50%", 1: "100%"})
 _STEPS_A_BAR = 8

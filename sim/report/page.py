@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hal.io.files import StrPath, write_file
-from sim.scenario import metrics
+from sim import metrics
 
 _TEMPLATES = Environment(
     loader=PackageLoader("sim.report"),

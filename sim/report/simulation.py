@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from hal.runtime.planning.plan import format_indices
+from sim.metrics import DEVICE_METRICS, LATENCY_PARTS, STREAM_METRICS, Summary
 from sim.report import device_charts, stream_charts
 from sim.report.charts import BLUE, GREEN, ORANGE, RED, SKY, Chart, Key
 from sim.report.timeline import Timeline
-from sim.results.result import SimulationResult, versions
-from sim.results.wording import flow_text, format_interval
-from sim.scenario.metrics import DEVICE_METRICS, LATENCY_PARTS, STREAM_METRICS, Metric, Summary
+from sim.results import SimulationResult, versions
+from sim.wording import flow_text
 
 MOST_CHARTED = 12
 """Of the streams, and of the devices. With the bounds on each chart, the page stays under 5 MB."""
@@ -39,12 +39,9 @@ def page_contents(result: SimulationResult) -> dict[str, Any]:
         "over_time": {name: stream_charts.over_time(result, name, timeline) for name in streams},
         "distributions": {name: stream_charts.distribution(result, name) for name in streams},
         "parts": [Key(*pair, "area") for pair in zip(LATENCY_PARTS, _PART_COLOURS, strict=True)],
-        "intervals": _intervals(result) if len(result.replications) > 1 else {},
+        "intervals": result.shown_intervals(_INTERVALS) if len(result.replications) > 1 else {},
         "device_figures": {
-            name: {
-                key.replace("_", " "): _shown(metric, device)
-                for key, metric in DEVICE_METRICS.items()
-            }
+            name: {key: metric.shown(device) for key, metric in DEVICE_METRICS.items()}
             for name, device in result.devices.items()
         },
         "activity": {n: device_charts.activity(n, result.samples[n], timeline) for n in devices},
@@ -54,29 +51,14 @@ def page_contents(result: SimulationResult) -> dict[str, Any]:
     }
 
 
-def _shown(metric: Metric, summary: Summary) -> str:
-    value = metric.read(summary)
-    return "-" if value is None else metric.unit.format(value)
-
-
 def _notes(stream: Summary) -> Iterator[str]:
     if stream["recovery_ms"]["episodes"] and stream["recovery_ms"]["recovered"]:
-        yield f"back on its plan within {_shown(STREAM_METRICS['recovery_time'], stream)}"
+        yield f"back on its plan within {STREAM_METRICS['recovery_time'].shown(stream)}"
     if stream["verified"] and not stream["wrong_outputs"]:
         yield f"all {stream['verified']:,} verified outputs were right"
     for metric, label in _SCORES.items():
-        if (score := _shown(STREAM_METRICS[metric], stream)) != "-":
+        if (score := STREAM_METRICS[metric].shown(stream)) != "-":
             yield f"{label} ({stream['mlperf']['pattern']}): {score}"
-
-
-def _intervals(result: SimulationResult) -> dict[str, dict[str, str]]:
-    def cell(name: str, metric: str) -> str:
-        interval = result.interval(name, metric)
-        return format_interval(interval, STREAM_METRICS[metric].unit) if interval else "-"
-
-    return {
-        name: {m.replace("_", " "): cell(name, m) for m in _INTERVALS} for name in result.streams
-    }
 
 
 def _heat(result: SimulationResult, name: str, timeline: Timeline) -> list[Chart]:

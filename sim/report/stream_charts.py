@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sim.engine.records import Column, Ending
 from sim.report.charts import BLUE, INK, PALE_BLUE, RED, Axis, Chart, Key, runs_of
 from sim.report.timeline import Timeline
-from sim.results.result import SimulationResult
+from sim.results import SimulationResult
 
 _DEADLINE = Key("deadline", RED, "dash")
 _FELL_BACK = Key("fell back", "#d98200", "dot")

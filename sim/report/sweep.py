@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sim.report.charts import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SKY, Axis, Chart, Key
-from sim.results.result import versions
-from sim.sweeps.measures import Measure
-from sim.sweeps.result import Comparison, Mean, SweepResult
+from sim.results import versions
+from sim.sweeps import Mean, Measure, Standing, SweepResult
 
 MOST_ROWS = 4000
 """Over all the measures."""
@@ -26,7 +25,7 @@ class Panel(NamedTuple):
     """One measure of the alternatives."""
 
     measure: Measure
-    comparisons: Sequence[Comparison]
+    comparisons: Sequence[Standing]
     value_axis: Axis
     difference_axis: Axis
     curves: Chart | None
@@ -65,7 +64,7 @@ def _curves(result: SweepResult, measure: Measure) -> Chart | None:
     """If the last key is a quantity, the measure against it, a line for each of the rest."""
     if not result.keys:
         return None
-    lines: dict[str, list[Comparison]] = {}
+    lines: dict[str, list[Standing]] = {}
     for comparison in result.comparisons[measure]:
         lines.setdefault(comparison.alternative.label(slice(-1)), []).append(comparison)
     steps = [each.alternative.shown_settings[-1] for each in next(iter(lines.values()))]

@@ -10,7 +10,7 @@ import numpy as np
 from drivers.simulated.spec import FaultKind
 from hal.io.units import DURATION
 from sim.report.charts import Axis, Chart, Key, runs_of
-from sim.results.result import SimulationResult
+from sim.results import SimulationResult
 
 _COLUMNS = 400
 _MOST_SHADES = 6

@@ -4,52 +4,56 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hal import BadInput, HalWarning
+from drivers.simulated.hardware import Window
+from hal import HalWarning
 from hal.io.csv_files import write_csv
 from hal.io.files import StrPath
 from hal.io.traces import Trace
 from hal.runtime.planning.plan import format_indices
-from sim.engine.records import Ending, Requests, Route, Span
-from sim.scenario.limits import MAX_TRACE_SPANS
-from sim.scenario.metrics import LATENCY_PARTS
-
-if TYPE_CHECKING:
-    from sim.results.result import SimulationResult
+from sim.engine.records import Ending, Requests, Route, Sample, Span
+from sim.metrics import LATENCY_PARTS
+from sim.scenario import Scenario, limits
 
 _TIMES = ("arrival", "end", "latency", *LATENCY_PARTS)
 _ROUTE_COLUMNS = ("ending", "devices", "fallbacks", "cause")
 _ROWS_AT_ONCE = 10_000
 
 
-def write_requests(result: SimulationResult, path: StrPath) -> None:
-    """Write a CSV file with a row for each request of the first replication."""
+def write_requests(path: StrPath, scenario: Scenario, requests: Mapping[str, Requests]) -> None:
+    """Write a CSV file with a row for each request."""
     times = (f"{name}_ms" for name in _TIMES)
     header = ["stream", "request", *times, "missed_deadline", "warm_up", *_ROUTE_COLUMNS]
-    write_csv(path, header, (row for name in result.requests for row in _rows(result, name)))
+    rows = (row for name, each in requests.items() for row in _rows(scenario, name, each))
+    write_csv(path, header, rows)
 
 
-def write_trace(result: SimulationResult, path: StrPath) -> None:
+def write_trace(
+    path: StrPath,
+    scenario: Scenario,
+    requests: Mapping[str, Requests],
+    spans: Mapping[str, Sequence[Span]],
+    faults: Mapping[str, Sequence[Window]],
+    samples: Mapping[str, Sequence[Sample]],
+) -> None:
     """Write a trace for ui.perfetto.dev, with a track for each core of each device."""
-    if result.spans is None:
-        raise BadInput("the result has no trace", hint="simulate with `trace=True`")
-    trace, until_ns = Trace(), _last_start_ns(result.spans)
-    for name, spans in result.spans.items():
-        several = result.study.scenario.devices[name].cores > 1
-        for span in spans:
+    trace, until_ns = Trace(), _last_start_ns(spans)
+    for name, device in scenario.devices.items():
+        for span in spans[name]:
             if span.start_ns <= until_ns:
-                _add_span(trace, name, f"{name} core {span.core}" if several else name, span)
-        _add_conditions(trace, result, name, until_ns)
-    for name, requests in result.requests.items():
-        _add_losses(trace, name, requests)
+                _add_span(
+                    trace, name, f"{name} core {span.core}" if device.cores > 1 else name, span
+                )
+        _add_faults(trace, name, faults[name], until_ns)
+        _add_counters(trace, name, [each for each in samples[name] if each.time_ns <= until_ns])
+    for name, each in requests.items():
+        _add_losses(trace, name, each)
     trace.write(path)
 
 
-def _rows(result: SimulationResult, name: str) -> Iterator[list[object]]:
-    requests, scenario = result.requests[name], result.study.scenario
+def _rows(scenario: Scenario, name: str, requests: Requests) -> Iterator[list[object]]:
     columns = [getattr(requests, f"{time}_ns") / 1e6 for time in _TIMES]
     columns.append(requests.missed(scenario.streams[name].deadline).astype(int))
     columns.append((requests.origin_ns < scenario.warm_up).astype(int))
@@ -68,10 +72,12 @@ def _describe(route: Route) -> tuple[str, ...]:
 
 def _last_start_ns(spans: Mapping[str, Sequence[Span]]) -> float:
     starts_ns = sorted(span.start_ns for each in spans.values() for span in each)
-    if len(starts_ns) <= MAX_TRACE_SPANS:
+    if len(starts_ns) <= limits.MAX_TRACE_SPANS:
         return float("inf")
-    until_ns = starts_ns[MAX_TRACE_SPANS - 1]
-    message = f"the trace stops at {until_ns / 1e9:g} s, at the limit of {MAX_TRACE_SPANS:,} steps"
+    until_ns = starts_ns[limits.MAX_TRACE_SPANS - 1]
+    message = (
+        f"the trace stops at {until_ns / 1e9:g} s, at the limit of {limits.MAX_TRACE_SPANS:,} steps"
+    )
     warnings.warn(message, HalWarning, stacklevel=4)
     return until_ns
 
@@ -86,21 +92,23 @@ def _add_span(trace: Trace, device: str, track: str, span: Span) -> None:
 
 def _add_losses(trace: Trace, stream: str, requests: Requests) -> None:
     lost = np.flatnonzero(~requests.ended(Ending.COMPLETED))
-    for row in lost[:MAX_TRACE_SPANS].tolist():
+    for row in lost[: limits.MAX_TRACE_SPANS].tolist():
         route, end_ns = requests.routes[requests.route[row]], int(requests.end_ns[row])
         details = {"request": row, "cause": route.cause}
         trace.instant("lost requests", stream, route.ending.value, end_ns, details)
 
 
-def _add_conditions(trace: Trace, result: SimulationResult, name: str, until_ns: float) -> None:
+def _add_faults(trace: Trace, name: str, windows: Sequence[Window], until_ns: float) -> None:
     # Slices on a track must not overlap, so each kind has its own, and overlaps are trimmed.
     reached_ns: dict[str, int] = {}
-    for start_ns, end_ns, kind in result.faults[name]:
+    for start_ns, end_ns, kind in windows:
         start_ns = max(start_ns, reached_ns.get(kind, 0))
         if start_ns <= min(end_ns, until_ns):
             trace.span(name, f"{name} {kind}", kind.value, start_ns, end_ns - start_ns)
             reached_ns[kind] = end_ns
-    samples = [sample for sample in result.samples[name] if sample.time_ns <= until_ns]
+
+
+def _add_counters(trace: Trace, name: str, samples: Sequence[Sample]) -> None:
     has_queue = any(sample.queued for sample in samples)
     for sample in samples:
         if has_queue:

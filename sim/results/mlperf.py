@@ -10,10 +10,7 @@ from hal import BadInput
 from sim.engine.records import Ending, Requests
 from sim.engine.run import Run
 from sim.results.summary import latency_statistics
-from sim.scenario.arrivals import MlPerf
-from sim.scenario.limits import check_request_count
-from sim.scenario.spec import Stream
-from sim.scenario.study import Study
+from sim.scenario import Stream, Study, arrivals, limits
 
 _SERVER_MISS_RATE = 0.01
 _RATE_TOLERANCE = 1.01
@@ -28,15 +25,15 @@ def mlperf_score(
     if pattern is None:
         return None
     score: dict[str, Any] = {"pattern": pattern.value, "latency_ms": None, "rate_hz": None}
-    if pattern is MlPerf.SERVER:
+    if pattern is arrivals.MlPerf.SERVER:
         return score | {"rate_hz": server_rate_hz if _meets_bound(requests, stream) else None}
     if not len(requests) or not requests.ended(Ending.COMPLETED).all():
         return score
-    if pattern is MlPerf.OFFLINE:
+    if pattern is arrivals.MlPerf.OFFLINE:
         total_ns = int(requests.end_ns.max())
         return score | {"rate_hz": len(requests) * 1e9 / total_ns if total_ns else None}
     queries_ns = requests.latency_ns.reshape(-1, stream.arrival.requests_at_once).max(axis=1)
-    percentile = "p90" if pattern is MlPerf.SINGLE_STREAM else "p99"
+    percentile = "p90" if pattern is arrivals.MlPerf.SINGLE_STREAM else "p99"
     return score | {"latency_ms": latency_statistics(queries_ns)[percentile]}
 
 
@@ -58,7 +55,9 @@ def highest_rate_hz(study: Study, seed: int, name: str) -> float:
     good_hz, bad_hz = 0.0, math.inf
     rate_hz = max(_one_at_a_time_hz(study, seed, name) / 2, lowest_hz)
     while bad_hz > good_hz * _RATE_TOLERANCE and rate_hz >= lowest_hz:
-        check_request_count(rate_hz * seconds * stream.arrival.requests_at_once, f"stream {name}")
+        limits.check_request_count(
+            rate_hz * seconds * stream.arrival.requests_at_once, f"stream {name}"
+        )
         if passes(rate_hz):
             good_hz = rate_hz
         else:

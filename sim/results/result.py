@@ -12,13 +12,13 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 from drivers.simulated.hardware import Window
+from hal import BadInput
 from hal.io.files import StrPath
 from sim.engine.records import Requests, Sample, Span
+from sim.metrics import DEVICE_METRICS, STREAM_METRICS, Summary, Unit, stream_metrics
 from sim.results import export
 from sim.results.assumptions import assumed_values
-from sim.scenario.metrics import DEVICE_METRICS, Summary, Unit, stream_metrics
-from sim.scenario.spec import Expectation
-from sim.scenario.study import Study
+from sim.scenario import Expectation, Study
 
 CONFIDENCE = 0.95
 
@@ -47,6 +47,14 @@ class Interval(NamedTuple):
         quantile = float(stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2))
         margin = quantile * statistics.stdev(values) / math.sqrt(len(values))
         return cls(mean, mean - margin, mean + margin)
+
+    def shown(self, unit: Unit, *, signed: bool = False) -> str:
+        """Internal: as in "2.6 ms +/- 120 us". A margin of nothing is left out."""
+        mean, margin = float(f"{self.mean:.4g}"), float(f"{self.high - self.mean:.2g}")
+        if abs(mean) >= 1e4:  # Four digits would put false zeros in a count.
+            mean = round(self.mean)
+        text = ("+" if signed and mean > 0 else "") + unit.format(mean)
+        return f"{text} +/- {unit.format(margin)}" if margin > 1e-9 * abs(mean) else text
 
 
 @dataclass(frozen=True)
@@ -147,13 +155,25 @@ class SimulationResult:
         present = [value for value in values if value is not None]
         return Interval.of(present) if len(present) == len(values) > 1 else None
 
+    def shown_intervals(self, metrics: Sequence[str]) -> dict[str, dict[str, str]]:
+        """Internal: a table of them, by stream."""
+
+        def cell(stream: str, metric: str) -> str:
+            interval = self.interval(stream, metric)
+            return interval.shown(STREAM_METRICS[metric].unit) if interval else "-"
+
+        return {name: {metric: cell(name, metric) for metric in metrics} for name in self.streams}
+
     def write_csv(self, path: StrPath) -> None:
         """Write a row for each request."""
-        export.write_requests(self, path)
+        export.write_requests(path, self.study.scenario, self.requests)
 
     def write_trace(self, path: StrPath) -> None:
         """Write a trace for ui.perfetto.dev. This needs `simulate(..., trace=True)`."""
-        export.write_trace(self, path)
+        if self.spans is None:
+            raise BadInput("the result has no trace", hint="simulate with `trace=True`")
+        scenario = self.study.scenario
+        export.write_trace(path, scenario, self.requests, self.spans, self.faults, self.samples)
 
     def to_json(self) -> dict[str, Any]:
         """The document that `nnhal simulate --json` prints."""

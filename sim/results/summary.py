@@ -13,8 +13,8 @@ import numpy as np
 from drivers.simulated.hardware import LOSES_MODELS, Window
 from sim.engine.records import Column, Ending, Mask, Requests, Route, Sample
 from sim.engine.station import Station
-from sim.scenario.metrics import LATENCY_PARTS, LATENCY_STATISTICS
-from sim.scenario.spec import Scenario, Stream
+from sim.metrics import LATENCY_PARTS, LATENCY_STATISTICS
+from sim.scenario import Scenario, Stream
 
 K = TypeVar("K")
 

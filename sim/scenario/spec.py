@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import Annotated, Any, NamedTuple, Self
@@ -25,9 +25,10 @@ from hal.names import suggest
 from hal.runtime.options import MAX_RETRIES
 from hal.runtime.planning.planner import check_placement
 from hal.runtime.planning.selection import find_device
+from sim.metrics import DEVICE_METRICS, Metric, stream_metrics
 from sim.scenario.arrivals import Arrival, MlPerf
-from sim.scenario.metrics import DEVICE_METRICS, Metric, stream_metrics
 from sim.scheduling import check_scheduler
+from sim.wording import split_names
 
 MAX_REPLICATIONS = 1000
 
@@ -38,36 +39,24 @@ def _model_name(given: object, validate: ValidatorFunctionWrapHandler) -> object
     return f"<{given.name or 'model'}>" if isinstance(given, Model) else validate(given)
 
 
-def _placement_name(given: object, validate: ValidatorFunctionWrapHandler) -> object:
-    if hasattr(given, "place"):
-        return _class_name(given)
-    with _blaming():
-        check_placement(validate(given))
-    return given
+def _policy(method: str, check_name: Callable[[str], object]) -> WrapValidator:
+    """For a key that takes a policy's name, or an object or class that has `method`."""
 
+    def name_of(given: object, validate: ValidatorFunctionWrapHandler) -> object:
+        if hasattr(given, method):
+            return f"<{(given if isinstance(given, type) else type(given)).__name__}>"
+        with _blaming():
+            check_name(validate(given))
+        return given
 
-def _scheduler_name(given: object, validate: ValidatorFunctionWrapHandler) -> object:
-    if hasattr(given, "decide"):
-        return _class_name(given)
-    with _blaming():
-        check_scheduler(validate(given))
-    return given
-
-
-def _split_at_commas(names: tuple[str, ...]) -> tuple[str, ...]:
-    """`dsp,cpu`, as `--devices` takes it, is a list too."""
-    return tuple(part.strip() for name in names for part in name.split(",") if part.strip())
-
-
-def _class_name(given: object) -> str:
-    return f"<{(given if isinstance(given, type) else type(given)).__name__}>"
+    return WrapValidator(name_of)
 
 
 # A Python caller may give these as objects. The record then holds a name for results to show,
 # and the object stays in the study's document.
 _ModelName = Annotated[str, WrapValidator(_model_name)]
-_PlacementName = Annotated[str, WrapValidator(_placement_name)]
-_SchedulerName = Annotated[str, WrapValidator(_scheduler_name)]
+_PlacementName = Annotated[str, _policy("place", check_placement)]
+_SchedulerName = Annotated[str, _policy("decide", check_scheduler)]
 
 
 class DropRule(StrEnum):
@@ -86,7 +75,7 @@ class Stream(Record):
     deadline: PositiveDuration | None = None
     drop: Annotated[DropRule, named(DropRule)] = DropRule.NEVER
 
-    devices: Annotated[OneOrMore[Text], AfterValidator(_split_at_commas)] | None = None
+    devices: Annotated[OneOrMore[Text], AfterValidator(split_names)] | None = None
     placement: _PlacementName | None = None
     fallback: Annotated[FallbackMode, named(FallbackMode)] | None = None
     custom: str | None = None
@@ -192,6 +181,9 @@ class Scenario(Platform):
             found |= {key: ("streams", m) for key, m in stream_metrics(self.devices).items()}
         return found
 
+    def find_device(self, name: str) -> str:
+        return find_device(self.devices, name)
+
     def find_metric(self, name: str, metric: str) -> tuple[str, str]:
         """A stream or device and a metric of it, as results spell them.
 
@@ -252,7 +244,7 @@ class Scenario(Platform):
     def _check_devices(self, name: str) -> None:
         for position, device in enumerate(self.streams[name].devices or ()):
             with _blaming("streams", name, "devices", position):
-                find_device(self.devices, device)
+                self.find_device(device)
 
     def _check_triggers(self, name: str) -> None:
         chain = [name]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from drivers.loading import permit_code
 from drivers.models import is_zoo_source, load_model
 from drivers.simulated.spec import Source, open_document, with_devices
-from hal import BadInput, Model, Options
+from hal import Model, Options
 from hal.io.document import Document
-from hal.io.files import StrPath, errors_inside, read_bytes
+from hal.io.files import errors_inside, read_bytes
 from hal.model import MAX_MODEL_FILE_BYTES
 from hal.plugins import names_class
 from hal.runtime.planning.pins import resolve_pins
@@ -40,14 +40,6 @@ class Study:
     replays: Mapping[str, Times]
     """Like `models`, by stream."""
     allow_code: bool
-
-    @property
-    def objects(self) -> list[tuple[str, ...]]:
-        """The keys at which a Python caller gave a model or a policy itself, not its name."""
-        keys = ("model", "placement", "scheduler")
-        paths = [("streams", name, key) for name in self.scenario.streams for key in keys]
-        values = {path: self.document.get(path) for path in (("scheduler",), *paths)}
-        return [path for path, item in values.items() if item and not isinstance(item.value, str)]
 
     def policy_at(self, *path: str) -> Any:
         """The placement or scheduler there, if any. A user's file gets a path that holds here."""
@@ -77,21 +69,6 @@ class Study:
                 watchdog_ns=stream.watchdog,
             )
 
-    def check_output(self, path: StrPath) -> None:
-        """Refuse to write over a file that the study was read from."""
-        if Path(path).resolve() in {file.resolve() for file in self._input_files()}:
-            hint = "this option writes a file: give it another name"
-            raise BadInput(
-                "the scenario reads this file, which would be lost", where=path, hint=hint
-            )
-
-    def _input_files(self) -> Iterator[Path]:
-        yield from self.document.files()
-        for name in self.scenario.streams:
-            for key in (("model",), ("arrival", "replay")):
-                if mention := self.document.get(("streams", name, *key)):
-                    yield mention.folder / str(mention.value)
-
 
 def load_study(
     source: Source,
@@ -107,15 +84,15 @@ def load_study(
         document = document.with_value(["seed"], Document.of(seed))
     scenario = document.validate(Scenario)
 
+    files = data_files(document)
     models, replays = {}, {}
-    for name, stream in scenario.streams.items():
+    for name in scenario.streams:
         model_key, replay_key = ("streams", name, "model"), ("streams", name, "arrival", "replay")
         with errors_inside(document.where(model_key)):
-            models[name] = _load(document.nearest(model_key))
-        if stream.arrival.replay is not None:
+            models[name] = _load(files.get(model_key) or document.nearest(model_key).value)
+        if replay_key in files:
             with errors_inside(document.where(replay_key)):
-                folder = document.nearest(replay_key).folder
-                replays[name] = read_replay(folder / stream.arrival.replay)
+                replays[name] = read_replay(files[replay_key])
     check_limits(scenario, document, replays)
 
     title = written.file.stem if written.file else "scenario"
@@ -123,6 +100,23 @@ def load_study(
     for name in scenario.streams:
         _check_options(study, name)
     return study
+
+
+def data_files(document: Document) -> dict[tuple[str, ...], Path]:
+    """The models and replays that a scenario names, by key."""
+    files: dict[tuple[str, ...], Path] = {}
+    for name in document.nearest(("streams",)).entries:
+        for key in (("streams", name, "model"), ("streams", name, "arrival", "replay")):
+            mention = document.get(key)
+            if mention and isinstance(mention.value, str) and not is_zoo_source(mention.value):
+                files[key] = mention.folder / mention.value
+    return files
+
+
+def files_read(source: Source, overrides: Mapping[str, object]) -> set[Path]:
+    """Those that a scenario is made of, and its models and replays."""
+    document = with_devices(overridden(open_document(source, "scenario"), overrides))
+    return {file.resolve() for file in (*document.files(), *data_files(document).values())}
 
 
 def _check_options(study: Study, name: str) -> None:
@@ -133,13 +127,12 @@ def _check_options(study: Study, name: str) -> None:
         resolve_pins(study.models[name].model, study.scenario.devices, options.pins)
 
 
-def _load(mention: Document) -> LoadedModel:
-    if isinstance(mention.value, Model):
-        return _hashed(mention.value)
-    if is_zoo_source(mention.value):
-        return _load_zoo(mention.value)
-    path = mention.folder / mention.value
-    return _load_file(path, hashlib.sha256(read_bytes(path, MAX_MODEL_FILE_BYTES)).hexdigest())
+def _load(source: Model | Path | str) -> LoadedModel:
+    if isinstance(source, Model):
+        return _hashed(source)
+    if isinstance(source, str):
+        return _load_zoo(source)
+    return _load_file(source, hashlib.sha256(read_bytes(source, MAX_MODEL_FILE_BYTES)).hexdigest())
 
 
 # Every point of a sweep loads the same few models.

@@ -1,1 +1,7 @@
 """A scenario over a grid of settings and seeds."""
+
+from sim.sweeps.measures import Measure
+from sim.sweeps.result import Alternative, Mean, Standing, SweepResult
+from sim.sweeps.sweeping import sweep
+
+__all__ = ["Alternative", "Mean", "Measure", "Standing", "SweepResult", "sweep"]

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from hal import BadInput
 from hal.io.files import StrPath, write_file
-from sim.sweeps.points import Outcome, Point
+from sim.sweeps.points import Point, PointResult
 
 
-class Cache:
+class PointCache:
     def __init__(self, folder: StrPath) -> None:
         self._folder = Path(folder)
         if not self._folder.is_dir():
@@ -20,15 +20,15 @@ class Cache:
                 raise BadInput(message, where=folder, hint="name another, or use none") from error
             write_file(self._folder / ".gitignore", "*\n")
 
-    def get(self, point: Point) -> Outcome | None:
+    def get(self, point: Point) -> PointResult | None:
         """A file that is damaged counts as missing."""
         try:
-            outcome = Outcome.model_validate_json(self._path(point).read_bytes())
+            outcome = PointResult.model_validate_json(self._path(point).read_bytes())
         except (OSError, ValueError):
             return None
         return outcome if outcome.figures else None
 
-    def put(self, point: Point, outcome: Outcome) -> None:
+    def put(self, point: Point, outcome: PointResult) -> None:
         """Failures are not kept, so that the next sweep tries them again."""
         if outcome.error is None:
             write_file(self._path(point), outcome.model_dump_json())

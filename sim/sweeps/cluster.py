@@ -7,15 +7,18 @@ import tempfile
 import threading
 import uuid
 import warnings
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hal import BadInput, HalError, HalWarning
 from hal.plugins import describe_exception
-from sim.sweeps.points import Outcome, Point
-from sim.sweeps.references import Parcel, Reference, pack, unpack
+from sim.scenario import Reference
+from sim.sweeps.points import Point, PointResult
 from sim.sweeps.workers import Finished, Workers
 
 _CONNECT_TIMEOUT_S = 10
@@ -34,7 +37,7 @@ class _Visit:
         self.is_over = False
 
 
-_visits: dict[str, _Visit] = {}
+_visits: dict[str, _Visit] = defaultdict(_Visit)
 _visits_lock = threading.Lock()
 
 
@@ -74,6 +77,9 @@ def _connect(address: str) -> Any:
 
 
 def _submit(client: Any, sweep_id: str, points: Sequence[Point]) -> dict[Any, Point]:
+    """Tasks are partials because Dask searches arguments, and would take a name in a user's file
+    for the key of another task.
+    """
     parcels: dict[tuple[str, tuple[str, ...]], Any] = {}
 
     def parcel_of(reference: Reference) -> Any:
@@ -81,59 +87,45 @@ def _submit(client: Any, sweep_id: str, points: Sequence[Point]) -> dict[Any, Po
         if identity not in parcels:
             # A task and not `scatter`, so that the files outlive the worker that holds them.
             with warnings.catch_warnings(action="ignore", category=UserWarning):
-                parcels[identity] = client.submit(_Holder(pack(reference)), pure=False)
+                parcels[identity] = client.submit(partial(dict, reference.pack()), pure=False)
         return parcels[identity]
 
     return {
         client.submit(
-            _Errand(sweep_id, point),
-            *(parcel_of(reference) for reference in point.references if reference.files),
+            partial(_run_on_worker, sweep_id, point),
+            *(parcel_of(reference) for reference in point.variant.references if reference.files),
             key=f"nnhal-{sweep_id}-{number}",
         ): point
         for number, point in enumerate(points)
     }
 
 
-def _outcome(future: Any, address: str) -> Outcome:
+def _outcome(future: Any, address: str) -> PointResult:
     if future.cancelled():
         raise HalError("the scheduler went away or cancelled the sweep", where=address)
     try:
-        outcome: Outcome = future.result()
+        outcome: PointResult = future.result()
     except Exception as error:
-        return Outcome(error=describe_exception(error))
+        return PointResult(error=describe_exception(error))
     return outcome
 
 
-# Tasks are objects because Dask searches arguments, and would take a name in a user's file for the
-# key of another task.
-class _Holder:
-    def __init__(self, parcel: Parcel) -> None:
-        self._parcel = parcel
-
-    def __call__(self) -> Parcel:
-        return self._parcel
-
-
-class _Errand:
-    def __init__(self, sweep_id: str, point: Point) -> None:
-        self._sweep_id, self._point = sweep_id, point
-
-    def __call__(self, *parcels: Parcel) -> Outcome:
-        document = self._point.document
-        carried = [reference for reference in self._point.references if reference.files]
-        with _visits_lock:
-            visit = _visits.setdefault(self._sweep_id, _Visit())
-            for reference, parcel in zip(carried, parcels, strict=True):
-                if not visit.is_over:
-                    visit.folder = visit.folder or Path(tempfile.mkdtemp(prefix="nnhal-"))
-                    document = unpack(document, reference, parcel, visit.folder)
-        return visit.workers.run(self._point._replace(document=document))
+def _run_on_worker(sweep_id: str, point: Point, *parcels: Mapping[str, bytes]) -> PointResult:
+    document = point.variant.document
+    carried = [reference for reference in point.variant.references if reference.files]
+    with _visits_lock:
+        visit = _visits[sweep_id]
+        for reference, parcel in zip(carried, parcels, strict=True):
+            if not visit.is_over:
+                visit.folder = visit.folder or Path(tempfile.mkdtemp(prefix="nnhal-"))
+                document = reference.unpack(parcel, visit.folder, document)
+    return visit.workers.run(point._replace(variant=replace(point.variant, document=document)))
 
 
 def _leave(sweep_id: str) -> None:
     """The visit stays on record, so that a task which was about to start does nothing."""
     with _visits_lock:
-        visit = _visits.setdefault(sweep_id, _Visit())
+        visit = _visits[sweep_id]
         visit.is_over = True
     visit.workers.close()
     if visit.folder:

@@ -14,7 +14,7 @@ from hal import BadInput
 from hal.io.document import Document
 from hal.io.fields import Seed
 from hal.io.records import Record
-from sim.scenario.study import load_study
+from sim.scenario import load_study
 from sim.sweeps.points import Variant
 
 MAX_SWEEP_POINTS = 10_000

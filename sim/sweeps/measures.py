@@ -7,18 +7,8 @@ from typing import NamedTuple
 
 from hal import BadInput
 from hal.names import suggest
-from sim.scenario import metrics
-from sim.scenario.spec import Scenario
-
-_UNIT_NAMES = {
-    metrics.COUNT: "count",
-    metrics.SHARE: "fraction",
-    metrics.MILLISECONDS: "ms",
-    metrics.HERTZ: "Hz",
-    metrics.JOULES: "J",
-    metrics.WATTS: "W",
-    metrics.CELSIUS: "C",
-}
+from sim import metrics
+from sim.scenario import Scenario
 
 
 class Measure(NamedTuple):
@@ -28,13 +18,9 @@ class Measure(NamedTuple):
     metric: str
     unit: metrics.Unit
 
-    @property
-    def unit_name(self) -> str:
-        return _UNIT_NAMES[self.unit]
-
     def is_called(self, text: str) -> bool:
         """By its metric alone or with its name, in any letter case."""
-        return text.strip().casefold() in (self.metric.casefold(), str(self).casefold())
+        return text.casefold() in (self.metric.casefold(), str(self).casefold())
 
     def __str__(self) -> str:
         return f"{self.name}.{self.metric}"

@@ -14,11 +14,9 @@ from hal import HalError
 from hal.io.document import Document
 from hal.io.records import Record
 from hal.plugins import describe_exception
-from sim.results.result import SimulationResult, versions
-from sim.scenario.spec import Scenario
-from sim.scenario.study import Study, load_study
+from sim.results import SimulationResult, versions
+from sim.scenario import Reference, Scenario, Study, load_study, references_of
 from sim.simulation import run_study
-from sim.sweeps.references import Reference, references_of
 
 
 @dataclass(frozen=True)
@@ -43,30 +41,22 @@ class Variant:
         fingerprint = hashlib.sha256(json.dumps(contents.plain(), default=str).encode()).hexdigest()
         return cls(study.name, study.scenario, document, references, study.allow_code, fingerprint)
 
-    def point(self, seed: int, installed: Mapping[str, str]) -> Point:
-        return Point(
-            self.document, self.references, self.allow_code, self.fingerprint, seed, installed
-        )
-
 
 class Point(NamedTuple):
     """All that a worker is sent."""
 
-    document: Document
-    references: Sequence[Reference]
-    allow_code: bool
-    fingerprint: str
+    variant: Variant
     seed: int
     versions: Mapping[str, str]
 
     @property
     def key(self) -> str:
         """Points with the same key have the same outcome."""
-        identity = json.dumps([self.fingerprint, self.seed, self.versions])
+        identity = json.dumps([self.variant.fingerprint, self.seed, self.versions])
         return hashlib.sha256(identity.encode()).hexdigest()
 
 
-class Outcome(Record):
+class PointResult(Record):
     """The figures of a point, or why there are none."""
 
     error: str | None = None
@@ -77,30 +67,30 @@ class Outcome(Record):
     warnings: tuple[str, ...] = ()
 
 
-def run_point(point: Point) -> Outcome:
+def run_point(point: Point) -> PointResult:
     try:
         if versions() != point.versions:
             raise HalError(f"the worker has {versions()}, but the sweep has {point.versions}")
-        study = load_study(point.document.value, allow_code=point.allow_code)
-        if Variant.of(study).fingerprint != point.fingerprint:
+        study = load_study(point.variant.document.value, allow_code=point.variant.allow_code)
+        if Variant.of(study).fingerprint != point.variant.fingerprint:
             raise HalError("a model, replay or module is not what it was when the sweep began")
         once = study.scenario.model_copy(update={"replications": 1})
         return _outcome(run_study(replace(study, scenario=once), seed=point.seed))
     except HalError as error:
-        return Outcome(error=explain(error))
+        return PointResult(error=explain(error))
     except (Exception, SystemExit) as error:
-        return Outcome(error=describe_exception(error))
+        return PointResult(error=describe_exception(error))
 
 
 def explain(error: HalError) -> str:
     return f"{error} ({error.hint})" if error.hint else str(error)
 
 
-def _outcome(result: SimulationResult) -> Outcome:
+def _outcome(result: SimulationResult) -> PointResult:
     metrics_of = result.study.scenario.metrics_of
     unstable = [name for name, stream in result.streams.items() if stream["unstable"]]
     unmet = (verdict for verdict in result.expectations if not verdict.met)
-    return Outcome(
+    return PointResult(
         figures={
             name: {
                 metric: reader.read(result.replications[0][section][name])

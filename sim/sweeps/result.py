@@ -13,10 +13,10 @@ from hal.io.csv_files import write_csv
 from hal.io.files import StrPath
 from hal.names import suggest
 from hal.runtime.planning.plan import format_indices
-from sim.results.result import Interval, versions
-from sim.results.wording import counted, flow_text, format_interval
+from sim.results import Interval, versions
 from sim.sweeps.measures import Measure
-from sim.sweeps.points import Outcome
+from sim.sweeps.points import PointResult
+from sim.wording import counted, flow_text
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,7 +27,7 @@ class Alternative:
     """Counted from 1."""
     settings: Mapping[str, Any]
     """The value of each varied key. As `overrides`, they make `simulate` run this alternative."""
-    outcomes: Mapping[int, Outcome]
+    outcomes: Mapping[int, PointResult]
     """Internal: by seed."""
 
     @property
@@ -105,10 +105,12 @@ class Mean(NamedTuple):
         if self.mean is None:
             return "-"
         high = self.mean if self.high is None else self.high
-        return format_interval(Interval(self.mean, self.mean, high), measure.unit, signed=signed)
+        return Interval(self.mean, self.mean, high).shown(measure.unit, signed=signed)
 
 
-class Comparison(NamedTuple):
+class Standing(NamedTuple):
+    """How one alternative does by one measure."""
+
     alternative: Alternative
     value: Mean
     difference: Mean
@@ -166,7 +168,7 @@ class SweepResult:
         ]
 
     @cached_property
-    def comparisons(self) -> dict[Measure, list[Comparison]]:
+    def comparisons(self) -> dict[Measure, list[Standing]]:
         """Internal: the table, by measure."""
         return {m: [self._compare(each, m) for each in self.alternatives] for m in self.measures}
 
@@ -183,7 +185,7 @@ class SweepResult:
                 **alternative.settings,
                 "name": measure.name,
                 "metric": measure.metric,
-                "unit": measure.unit_name,
+                "unit": measure.unit.name,
                 "seeds": len(alternative.outcomes) - len(alternative.errors),
                 **value._asdict(),
                 "difference": difference.mean,
@@ -222,13 +224,13 @@ class SweepResult:
         )
         return f"<SweepResult of {self.name!r}: {size}>"
 
-    def _compare(self, alternative: Alternative, measure: Measure) -> Comparison:
+    def _compare(self, alternative: Alternative, measure: Measure) -> Standing:
         first = self.alternatives[0]
         own, base = (_values(each, measure.name, measure.metric) for each in (alternative, first))
         pairs = [(own[seed], base[seed]) for seed in own if seed in base]
         differences = [None if a is None or b is None else a - b for a, b in pairs]
         difference = Mean() if alternative is first else Mean.of(differences)
-        return Comparison(alternative, Mean.of(list(own.values())), difference)
+        return Standing(alternative, Mean.of(list(own.values())), difference)
 
     def _describe(self, alternative: Alternative) -> dict[str, Any]:
         by_seed = {str(m): _values(alternative, m.name, m.metric) for m in self.measures}

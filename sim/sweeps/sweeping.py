@@ -11,15 +11,16 @@ from typing import Any
 from drivers.simulated.spec import Source
 from hal import BadInput, HalWarning
 from hal.io.files import StrPath
-from sim.results.result import versions
+from sim.results import versions
 from sim.simulation import Progress
-from sim.sweeps.cache import Cache
+from sim.sweeps.cache import PointCache
 from sim.sweeps.cluster import run_on_cluster
 from sim.sweeps.grid import build_grid
 from sim.sweeps.measures import choose_measures
-from sim.sweeps.points import Outcome, Point, Variant, explain
+from sim.sweeps.points import Point, PointResult, Variant, explain
 from sim.sweeps.result import Alternative, SweepResult
 from sim.sweeps.workers import run_locally
+from sim.wording import split_names
 
 
 def sweep(
@@ -51,18 +52,17 @@ def sweep(
     settings = {**(overrides or {}), **({} if seed is None else {"seed": seed})}
     grid = build_grid(scenario, vary, settings, seeds, allow_code=allow_code)
     valid = [variant for variant in grid.variants if isinstance(variant, Variant)]
-    asked = metrics.split(",") if isinstance(metrics, str) else metrics
-    measures = choose_measures([variant.scenario for variant in valid], asked)
+    measures = choose_measures([variant.scenario for variant in valid], split_names(metrics))
 
     installed = versions()
-    points = [variant.point(each, installed) for variant in valid for each in grid.seeds]
-    store = None if cache is None else Cache(cache)
+    points = [Point(variant, each, installed) for variant in valid for each in grid.seeds]
+    store = None if cache is None else PointCache(cache)
     outcomes, reused = _run(points, store, workers, scheduler, progress or (lambda *_: None))
 
-    def outcomes_of(variant: Variant | BadInput) -> dict[int, Outcome]:
+    def outcomes_of(variant: Variant | BadInput) -> dict[int, PointResult]:
         if isinstance(variant, BadInput):
-            return dict.fromkeys(grid.seeds, Outcome(error=explain(variant)))
-        return {each: outcomes[variant.point(each, installed).key] for each in grid.seeds}
+            return dict.fromkeys(grid.seeds, PointResult(error=explain(variant)))
+        return {each: outcomes[Point(variant, each, installed).key] for each in grid.seeds}
 
     result = SweepResult(
         name=valid[0].name,
@@ -83,11 +83,11 @@ def sweep(
 
 def _run(
     points: Sequence[Point],
-    cache: Cache | None,
+    cache: PointCache | None,
     workers: int | None,
     scheduler: str | None,
     progress: Progress,
-) -> tuple[dict[str, Outcome], int]:
+) -> tuple[dict[str, PointResult], int]:
     """The outcomes by key, and how many of them were in the cache."""
     distinct = {point.key: point for point in points}
     outcomes = {key: kept for key, p in distinct.items() if cache and (kept := cache.get(p))}

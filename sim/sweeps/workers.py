@@ -12,9 +12,9 @@ from contextlib import closing
 
 from drivers.isolated import Child
 from hal import DeadObject
-from sim.sweeps.points import Outcome, Point, run_point
+from sim.sweeps.points import Point, PointResult, run_point
 
-Finished = Generator[tuple[Point, Outcome], None, None]
+Finished = Generator[tuple[Point, PointResult], None, None]
 """Points as they finish. Closing it ends the work."""
 
 
@@ -33,20 +33,20 @@ class Workers:
         self._children: dict[int, Child] = {}
         self._closed = False
 
-    def run(self, point: Point) -> Outcome:
+    def run(self, point: Point) -> PointResult:
         if os.name != "posix" and not self._closed:
             return run_point(point)
         with self._lock:
             if self._closed:
-                return Outcome(error="the sweep was stopped")
+                return PointResult(error="the sweep was stopped")
             child = self._children.get(thread := threading.get_ident())
             if not (child and child.is_alive):
                 environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
                 child = self._children[thread] = Child(answer, environment=environment)
         try:
-            outcome: Outcome = pickle.loads(child.exchange(pickle.dumps(point)))
+            outcome: PointResult = pickle.loads(child.exchange(pickle.dumps(point)))
         except DeadObject:
-            return Outcome(error=f"its process {_fate(child.exit_status())}")
+            return PointResult(error=f"its process {_fate(child.exit_status())}")
         return outcome
 
     def close(self) -> None:

@@ -1,10 +1,11 @@
 """`nnhal explore`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from nnhal.cli.flags.scenario import ScenarioArgument, SeedOption, SetOption, parse_overrides
+from nnhal.cli.flags import scenario as flags
+from nnhal.cli.flags.groups import flag_group
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, progress
 
 KindsOption = Annotated[
@@ -24,13 +25,14 @@ PairsOption = Annotated[
 ]
 
 
+@flag_group("overrides", flags.scenario_overrides)
 def explore(
-    scenario: ScenarioArgument,
+    scenario: flags.ScenarioArgument,
+    *,
     kinds: KindsOption = "",
     devices: DevicesOption = "",
     pairs: PairsOption = None,
-    seed: SeedOption = None,
-    settings: SetOption = None,
+    overrides: dict[str, Any],
     every: Annotated[bool, typer.Option("--all", help="List every finding.")] = False,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
@@ -42,7 +44,7 @@ def explore(
     with progress("exploring") as report:
         exploration = sim.explore(
             scenario,
-            overrides=parse_overrides(settings, seed),
+            overrides=overrides,
             kinds=kinds,
             devices=devices,
             pairs=pairs,

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 import typer
 
 from nnhal.cli.flags import placement as flags
+from nnhal.cli.flags.groups import flag_group
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json
 
 
-@flags.flag_group("options", flags.placement_options)
+@flag_group("options", flags.placement_options)
 def plan(
     model: flags.ModelArgument,
     *,

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from nnhal.cli.flags import placement as flags
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, progress, writable
+from nnhal.cli.flags.groups import flag_group
+from nnhal.output import AllowCodeFlag, JsonFlag, output_file, print_json, print_line, progress
 
 if TYPE_CHECKING:
     from hal import Fallback, Model, Result, VirtualClock
@@ -43,8 +44,8 @@ def _failure_options(
     }
 
 
-@flags.flag_group("options", flags.placement_options)
-@flags.flag_group("failure_options", _failure_options)
+@flag_group("options", flags.placement_options)
+@flag_group("failure_options", _failure_options)
 def run(
     model: flags.ModelArgument,
     *,
@@ -56,9 +57,7 @@ def run(
             show_default="random",
         ),
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option(help="Save the outputs in this .npz file.", callback=writable)
-    ] = None,
+    output: Annotated[Path | None, output_file("Save the outputs in this .npz file.")] = None,
     repeat: Annotated[
         int, typer.Option(min=1, max=_MAX_REPEAT, help="Execute one compilation this many times.")
     ] = 1,
@@ -75,10 +74,7 @@ def run(
         str, typer.Option(help="Fail a WHILE after this; at most 15 s.")
     ] = "2 s",
     profile: Annotated[bool, typer.Option("--profile", help="Time each operation.")] = False,
-    trace: Annotated[
-        Path | None,
-        typer.Option(help="Write a trace for Perfetto, even of a failure.", callback=writable),
-    ] = None,
+    trace: Annotated[Path | None, output_file("Write a Perfetto trace, even of a failure.")] = None,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:

@@ -1,65 +1,41 @@
 """`nnhal simulate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from nnhal.cli.flags.scenario import (
-    HtmlOption,
-    ScenarioArgument,
-    SeedOption,
-    SetOption,
-    parse_overrides,
-)
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_warning, progress, writable
-
-TraceOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", callback=writable, help="Write a Perfetto trace to this file."),
-]
-CsvOption = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE", callback=writable, help="Write a row for each request to this file."
-    ),
-]
+from nnhal.cli.flags import scenario as flags
+from nnhal.cli.flags.groups import flag_group
+from nnhal.output import AllowCodeFlag, JsonFlag, output_file, print_json, progress
 
 
+@flag_group("overrides", flags.scenario_overrides)
 def simulate(
-    scenario: ScenarioArgument,
-    seed: SeedOption = None,
-    settings: SetOption = None,
-    html: HtmlOption = None,
-    trace: TraceOption = None,
-    csv: CsvOption = None,
+    scenario: flags.ScenarioArgument,
+    overrides: dict[str, Any],
+    html: flags.HtmlOption = None,
+    trace: Annotated[Path | None, output_file("Write a Perfetto trace to this file.")] = None,
+    csv: Annotated[Path | None, output_file("Write a row for each request to this file.")] = None,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a scenario in virtual time. Exits with 1 if an expectation is not met."""
-    from hal import BadInput
+    import sim
     from nnhal.cli.views.simulation import print_result
-    from sim import write_report
-    from sim.scenario.study import load_study
-    from sim.simulation import run_study
 
-    study = load_study(scenario, parse_overrides(settings, seed), allow_code=allow_code)
-    outputs = [path for path in (html, trace, csv) if path]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise BadInput("two outputs name the same file", hint="give each a file of its own")
-    for path in outputs:
-        study.check_output(path)
+    flags.check_outputs(scenario, overrides, html, trace, csv)
     with progress("simulating") as report:
-        result = run_study(study, trace=trace is not None, progress=report)
+        result = sim.simulate(
+            scenario, overrides=overrides, trace=bool(trace), allow_code=allow_code, progress=report
+        )
     # Files come first, as a reader such as `head` can end the command while it prints.
     if csv:
         result.write_csv(csv)
     if trace:
         result.write_trace(trace)
     if html:
-        write_report(result, html)
-    for message in result.warnings:
-        print_warning(message)
+        sim.write_report(result, html)
     if as_json:
         print_json(result.to_json())
     else:

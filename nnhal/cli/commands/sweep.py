@@ -5,14 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from nnhal.cli.flags.scenario import (
-    HtmlOption,
-    ScenarioArgument,
-    SeedOption,
-    SetOption,
-    parse_overrides,
-)
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, progress, writable
+from nnhal.cli.flags import scenario as flags
+from nnhal.cli.flags.groups import flag_group
+from nnhal.output import AllowCodeFlag, JsonFlag, output_file, print_json, progress
 
 VaryOption = Annotated[
     list[str] | None,
@@ -31,10 +26,6 @@ MetricOption = Annotated[
     list[str] | None,
     typer.Option("--metric", metavar="A,B,...", help="What to compare, as `p99` or `camera.p99`."),
 ]
-CsvOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", callback=writable, help="Write the table to this file."),
-]
 WorkersOption = Annotated[
     int | None,
     typer.Option(metavar="N", help="How many local processes: by default one for each core."),
@@ -51,15 +42,16 @@ CacheOption = Annotated[
 NoCacheFlag = Annotated[bool, typer.Option("--no-cache", help="Neither reuse nor keep points.")]
 
 
+@flag_group("overrides", flags.scenario_overrides)
 def sweep(
-    scenario: ScenarioArgument,
+    scenario: flags.ScenarioArgument,
+    *,
     vary: VaryOption = None,
     seeds: SeedsOption = None,
-    seed: SeedOption = None,
-    settings: SetOption = None,
+    overrides: dict[str, Any],
     metrics: MetricOption = None,
-    html: HtmlOption = None,
-    csv: CsvOption = None,
+    html: flags.HtmlOption = None,
+    csv: Annotated[Path | None, output_file("Write the table to this file.")] = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     cache: CacheOption = Path(".nnhal-cache"),
@@ -71,20 +63,16 @@ def sweep(
     import sim
     from nnhal.cli.views.studies import print_sweep
 
-    axes, overrides = _parse_axes(vary or []), parse_overrides(settings, seed)
-    if csv and html and csv.resolve() == html.resolve():
-        raise typer.BadParameter("--csv and --html name the same file")
-    if outputs := [path for path in (csv, html) if path]:
-        _spare_inputs(
-            scenario, overrides | {key: values[0] for key, values in axes.items()}, outputs
-        )
+    axes = _parse_axes(vary or [])
+    first = overrides | {key: values[0] for key, values in axes.items()}
+    flags.check_outputs(scenario, first, csv, html)
     with progress("sweeping") as report:
         result = sim.sweep(
             scenario,
             axes,
             seeds=seeds,
             overrides=overrides,
-            metrics=",".join(metrics) if metrics else (),
+            metrics=metrics or (),
             workers=workers,
             scheduler=scheduler,
             cache=None if no_cache else cache,
@@ -102,27 +90,13 @@ def sweep(
     raise typer.Exit(0 if result.passed else 1)
 
 
-def _spare_inputs(scenario: str, overrides: dict[str, Any], outputs: list[Path]) -> None:
-    """Refuse to write over a file that the first alternative reads."""
-    from hal import BadInput
-    from sim.scenario.study import load_study
-
-    try:
-        study = load_study(scenario, overrides)
-    except BadInput:
-        # The sweep decides whether this is fatal, and reports it.
-        return
-    for path in outputs:
-        study.check_output(path)
-
-
-def _parse_axes(flags: list[str]) -> dict[str, Any]:
+def _parse_axes(varied: list[str]) -> dict[str, Any]:
     """The values of each `--vary` are the items of a YAML list, without its brackets."""
     from hal import BadInput
     from hal.io.yaml_files import parse_yaml
 
     axes = {}
-    for flag in flags:
+    for flag in varied:
         key, _, text = (part.strip() for part in flag.partition("="))
         where, hint = f"--vary {flag}", "write it as in `--vary streams.camera.fallback=cpu,next`"
         if not (key and text):

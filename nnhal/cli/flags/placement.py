@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,8 +11,6 @@ from nnhal.output import print_warning
 
 if TYPE_CHECKING:
     from hal import Model
-
-Command = Callable[..., None]
 
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A .tflite file, a .json model or zoo:NAME.")
@@ -55,30 +50,6 @@ def placement_options(
         "preference": preference,
         "pins": pins_from_environment(os.environ),
     }
-
-
-def flag_group(name: str, group: Callable[..., object]) -> Callable[[Command], Command]:
-    """Give a command the flags of the function `group`, and its result as the parameter `name`.
-
-    Typer has no way to share flags. It reads them from the signature, so that is what is changed.
-    """
-    flags = inspect.signature(group, eval_str=True).parameters
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def with_group(**given: Any) -> None:
-            result = group(**{flag: given.pop(flag) for flag in flags})
-            command(**given, **{name: result})
-
-        parameters: list[inspect.Parameter] = []
-        for own in inspect.signature(command, eval_str=True).parameters.values():
-            parameters += flags.values() if own.name == name else [own]
-        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters]
-        vars(with_group)["__signature__"] = inspect.Signature(parameters)
-        with_group.__annotations__ = {each.name: each.annotation for each in parameters}
-        return with_group
-
-    return decorate
 
 
 def warn_of_unknown_sizes(model: Model) -> None:

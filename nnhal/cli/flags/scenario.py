@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nnhal.output import writable
+from nnhal.output import output_file
 
 ScenarioArgument = Annotated[
     str,
@@ -13,8 +13,8 @@ ScenarioArgument = Annotated[
         metavar="SCENARIO", help="A scenario file, or the name of a shipped one such as `camera`."
     ),
 ]
-SeedOption = Annotated[int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")]
-SetOption = Annotated[
+_SeedOption = Annotated[int | None, typer.Option(metavar="N", help="Replace the scenario's seed.")]
+_SetOption = Annotated[
     list[str] | None,
     typer.Option(
         "--set",
@@ -22,14 +22,11 @@ SetOption = Annotated[
         help="Replace a value of the scenario, as in `streams.camera.fallback=cpu`. Repeatable.",
     ),
 ]
-HtmlOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", callback=writable, help="Write a report to this file."),
-]
+HtmlOption = Annotated[Path | None, output_file("Write a report to this file.")]
 
 
-def parse_overrides(settings: list[str] | None, seed: int | None) -> dict[str, Any]:
-    """The `overrides` that `--set` and `--seed` stand for. Each value of `--set` is YAML."""
+def scenario_overrides(seed: _SeedOption = None, settings: _SetOption = None) -> dict[str, Any]:
+    """The `overrides` that these flags stand for. Each value of `--set` is YAML."""
     from hal import BadInput
     from hal.io.document import Document
     from hal.io.yaml_files import parse_yaml
@@ -47,3 +44,24 @@ def parse_overrides(settings: list[str] | None, seed: int | None) -> dict[str, A
     if seed is not None:
         overrides["seed"] = Document(seed, "--seed")
     return overrides
+
+
+def check_outputs(scenario: str, overrides: dict[str, Any], *paths: Path | None) -> None:
+    """Refuse, before the work, to write one file twice or over one that the scenario reads."""
+    from hal import BadInput
+    from sim.scenario import files_read
+
+    outputs = [path for path in paths if path]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise BadInput("two outputs name the same file", hint="give each a file of its own")
+    try:
+        inputs = files_read(scenario, overrides) if outputs else set()
+    except BadInput:
+        # In a sweep this need not be fatal, so the work decides, and reports it.
+        return
+    for path in outputs:
+        if path.resolve() in inputs:
+            message = "the scenario reads this file, which would be lost"
+            raise BadInput(
+                message, where=path, hint="this option writes a file: give it another name"
+            )

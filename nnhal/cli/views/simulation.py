@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from nnhal.output import print_line, print_table
-from sim.results.result import SimulationResult
-from sim.results.wording import counted, format_interval
-from sim.scenario.metrics import (
+from sim.metrics import (
     DEVICE_METRICS,
     HERTZ,
     LATENCY_PARTS,
     MILLISECONDS,
-    STREAM_METRICS,
     Summary,
 )
+from sim.results import SimulationResult
+from sim.wording import counted
 
 _COUNTS = {
     "arrived": "arrived",
@@ -65,12 +64,10 @@ def _table(first: str, rows: Mapping[str, Mapping[str, str]], text: tuple[str, .
         print_table([first, *headers], cells, numeric=set(headers) - set(text))
 
 
-def _shown(value: float | None, show: Callable[[float], str]) -> str:
-    return "-" if value is None else show(value)
-
-
-def _milliseconds(value: float | None) -> str:
-    return _shown(value, lambda ms: f"{ms:,.2f}" if ms >= 0.1 or not ms else f"{ms:.2g}")
+def _milliseconds(ms: float | None) -> str:
+    if ms is None:
+        return "-"
+    return f"{ms:,.2f}" if ms >= 0.1 or not ms else f"{ms:.2g}"
 
 
 def _counts(result: SimulationResult) -> None:
@@ -94,9 +91,8 @@ def _latencies(result: SimulationResult) -> None:
 
 
 def _devices(result: SimulationResult) -> None:
-    metrics = {name: DEVICE_METRICS[name] for name in _DEVICE_COLUMNS}
     rows = {
-        device: {name: _shown(m.read(summary), m.unit.format) for name, m in metrics.items()}
+        device: {name: DEVICE_METRICS[name].shown(summary) for name in _DEVICE_COLUMNS}
         for device, summary in result.devices.items()
     }
     if not any(summary["restarts"] for summary in result.devices.values()):
@@ -106,12 +102,7 @@ def _devices(result: SimulationResult) -> None:
 
 
 def _intervals(result: SimulationResult) -> None:
-    def cell(stream: str, metric: str) -> str:
-        interval = result.interval(stream, metric)
-        return format_interval(interval, STREAM_METRICS[metric].unit) if interval else "-"
-
-    rows = {name: {metric: cell(name, metric) for metric in _INTERVALS} for name in result.streams}
-    _table(f"{len(result.replications)} replications (95%)", rows)
+    _table(f"{len(result.replications)} replications (95%)", result.shown_intervals(_INTERVALS))
 
 
 def _notes(result: SimulationResult) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from nnhal.output import print_line, print_table
-from sim.exploration.findings import Exploration, Finding
-from sim.results.wording import counted
-from sim.sweeps.result import SweepResult
+from sim.exploration import Exploration, Finding
+from sim.sweeps import SweepResult
+from sim.wording import counted
 
 _PLACES_SHOWN = 10
 

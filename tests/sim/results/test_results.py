@@ -150,7 +150,7 @@ def test_the_trace_has_a_track_for_each_device_and_its_faults(tmp_path):
 
 
 def test_a_long_trace_is_cut_short_with_a_warning(tmp_path, monkeypatch):
-    monkeypatch.setattr("sim.results.export.MAX_TRACE_SPANS", 10)
+    monkeypatch.setattr("sim.scenario.limits.MAX_TRACE_SPANS", 10)
 
     with pytest.warns(HalWarning, match=r"the trace stops at 0\.09 s"):
         run(trace=True).write_trace(tmp_path / "trace.json")

@@ -12,21 +12,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from drivers.loading import permit_code
-from drivers.models import is_zoo_source
 from hal import BadInput
 from hal.io.document import Document
 from hal.io.files import read_bytes, write_file
 from hal.model import MAX_MODEL_FILE_BYTES
 from hal.plugins import names_class
-from sim.scenario.study import Study
+from sim.scenario.study import Study, data_files
 
 _LIBRARY = "litert:"
+
+Key = tuple[str, ...]
+Parcel = Mapping[str, bytes]
+"""The contents of a reference's files."""
 
 
 class Reference(NamedTuple):
     """A key whose value names a file."""
 
-    key: tuple[str, ...]
+    key: Key
     digest: str
     """Of what it names, wherever that is kept."""
     folder: Path = Path()
@@ -35,52 +38,51 @@ class Reference(NamedTuple):
     value: str = ""
     """What the key would say if it were written in `folder`."""
 
+    def pack(self) -> Parcel:
+        return {name: _read(self.folder / name) for name in self.files}
 
-Parcel = Mapping[str, bytes]
-"""The contents of a reference's files."""
+    def unpack(self, parcel: Parcel, root: Path, document: Document) -> Document:
+        """Save the files below `root`, and point the document at them."""
+        folder = root / self.digest
+        for name, contents in parcel.items():
+            if not (folder / name).exists():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                write_file(folder / name, contents)
+        mention = replace(document.nearest(self.key), value=str(folder / self.value))
+        return document.with_value(self.key, mention)
 
 
 def references_of(study: Study) -> list[Reference]:
     """This runs none of the user's code, but refuses any that is not allowed."""
-    if study.objects:
+    digests: dict[Key, str] = {
+        ("streams", name, "model"): loaded.sha256 for name, loaded in study.models.items()
+    }
+    for name, times in study.replays.items():
+        digests["streams", name, "arrival", "replay"] = hashlib.sha256(times.tobytes()).hexdigest()
+    files = data_files(study.document)
+    references = []
+    for key in (*digests, *_code_keys(study)):
+        if path := files.get(key):
+            references.append(Reference(key, digests[key], path.parent, (path.name,), path.name))
+        elif (spec := _name_at(study, key)) and key in digests:
+            references.append(Reference(key, digests[key]))
+        elif names_class(spec) and not spec.startswith(_LIBRARY):
+            references.append(_code(study, key))
+    return references
+
+
+def _name_at(study: Study, key: Key) -> str:
+    mention = study.document.get(key)
+    if mention and not isinstance(mention.value, str):
         raise BadInput(
             "a sweep runs in other processes, which a Python object cannot reach",
-            where=study.document.where(study.objects[0]),
+            where=study.document.where(key),
             hint="name a file instead: one that holds the model, or `file.py:Class`",
         )
-    return [*_data(study), *filter(None, (_code(study, key) for key in _code_keys(study)))]
+    return mention.value if mention else ""
 
 
-def pack(reference: Reference) -> Parcel:
-    return {name: _read(reference.folder / name) for name in reference.files}
-
-
-def unpack(document: Document, reference: Reference, parcel: Parcel, root: Path) -> Document:
-    """Save the files below `root`, and point the document at them."""
-    folder = root / reference.digest
-    for name, contents in parcel.items():
-        if not (folder / name).exists():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            write_file(folder / name, contents)
-    mention = replace(document.nearest(reference.key), value=str(folder / reference.value))
-    return document.with_value(reference.key, mention)
-
-
-def _data(study: Study) -> Iterator[Reference]:
-    def named(key: tuple[str, ...], digest: str) -> Reference:
-        mention = study.document.nearest(key)
-        path = mention.folder / mention.value
-        return Reference(key, digest, path.parent, (path.name,), path.name)
-
-    for name, stream in study.scenario.streams.items():
-        key, digest = ("streams", name, "model"), study.models[name].sha256
-        yield Reference(key, digest) if is_zoo_source(stream.model) else named(key, digest)
-        if name in study.replays:
-            digest = hashlib.sha256(study.replays[name].tobytes()).hexdigest()
-            yield named(("streams", name, "arrival", "replay"), digest)
-
-
-def _code_keys(study: Study) -> Iterator[tuple[str, ...]]:
+def _code_keys(study: Study) -> Iterator[Key]:
     yield ("scheduler",)
     for name in study.scenario.streams:
         yield from (("streams", name, key) for key in ("scheduler", "placement"))
@@ -88,13 +90,10 @@ def _code_keys(study: Study) -> Iterator[tuple[str, ...]]:
         yield ("devices", name, "compute", "driver")
 
 
-def _code(study: Study, key: tuple[str, ...]) -> Reference | None:
+def _code(study: Study, key: Key) -> Reference:
     mention = study.document.nearest(key)
-    spec = mention.value
-    if not isinstance(spec, str) or spec.startswith(_LIBRARY) or not names_class(spec):
-        return None
     permit_code(mention, study.allow_code)
-    place, _, name = spec.rpartition(":")
+    place, _, name = mention.value.rpartition(":")
     if place.endswith(".py"):
         folder, script = (mention.folder / place).parent, Path(place).name
     else:
@@ -102,9 +101,9 @@ def _code(study: Study, key: tuple[str, ...]) -> Reference | None:
         folder = mention.folder if key[0] == "devices" else Path()
         script = f"{place}.py"
         if not (folder / script).is_file():
-            return Reference(key, _digest(spec, _installed(place)))
+            return Reference(key, _digest(mention.value, _installed(place)))
     reference = Reference(key, "", folder, _with_neighbours(folder, script), f"{script}:{name}")
-    return reference._replace(digest=_digest(reference.value, pack(reference)))
+    return reference._replace(digest=_digest(reference.value, reference.pack()))
 
 
 def _with_neighbours(folder: Path, script: str) -> tuple[str, ...]:

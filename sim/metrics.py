@@ -18,6 +18,7 @@ LATENCY_PARTS = ("queueing", "compiling", "transfer", "compute", "wasted")
 class Unit(NamedTuple):
     """How a metric is read from a file into the unit that results use, and shown again."""
 
+    name: str
     parse: Callable[[object], float]
     format: Callable[[float], str]
 
@@ -28,16 +29,16 @@ def _parse_count(value: object) -> float:
     return float(value)
 
 
-COUNT = Unit(_parse_count, lambda count: f"{count:,.10g}")
-FLAG = Unit(_parse_count, lambda flag: "true" if flag else "false")
-SHARE = Unit(parse_fraction, lambda share: f"{share * 100:.4g}%")
+COUNT = Unit("count", _parse_count, lambda count: f"{count:,.10g}")
+FLAG = Unit("flag", _parse_count, lambda flag: "true" if flag else "false")
+SHARE = Unit("fraction", parse_fraction, lambda share: f"{share * 100:.4g}%")
 MILLISECONDS = Unit(
-    lambda text: DURATION.parse(text) / 1e6, lambda ms: DURATION.format(ms * 1e6, 4)
+    "ms", lambda text: DURATION.parse(text) / 1e6, lambda ms: DURATION.format(ms * 1e6, 4)
 )
-HERTZ = Unit(FREQUENCY.parse, lambda rate: FREQUENCY.format(rate, 4))
-JOULES = Unit(ENERGY.parse, lambda energy: ENERGY.format(energy, 4))
-WATTS = Unit(POWER.parse, lambda power: POWER.format(power, 4))
-CELSIUS = Unit(TEMPERATURE.parse, lambda temperature: TEMPERATURE.format(temperature, 3))
+HERTZ = Unit("Hz", FREQUENCY.parse, lambda rate: FREQUENCY.format(rate, 4))
+JOULES = Unit("J", ENERGY.parse, lambda energy: ENERGY.format(energy, 4))
+WATTS = Unit("W", POWER.parse, lambda power: POWER.format(power, 4))
+CELSIUS = Unit("C", TEMPERATURE.parse, lambda temperature: TEMPERATURE.format(temperature, 3))
 
 
 class Metric(NamedTuple):
@@ -56,6 +57,10 @@ class Metric(NamedTuple):
         for key in self.path:
             value = None if value is None else value.get(key, self.when_absent)
         return None if value is None else float(value)
+
+    def shown(self, summary: Summary) -> str:
+        value = self.read(summary)
+        return "-" if value is None else self.unit.format(value)
 
 
 def _fields(unit: Unit, *names: str) -> dict[str, Metric]:
