@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.tables import print_table
 from drivers.litert.session import Session
 from drivers.loading import load_driver
-from drivers.simulated.cost.model import Latency
+from drivers.simulated.cost import Latency
 from hal.driver import Driver, PreparedModel, Support, Supported
 from hal.formats.tflite.writer import model_to_tflite
 from hal.model.graph import Operation

@@ -196,7 +196,6 @@ def parse_fraction(value: object) -> float:
 
 Duration = Annotated[int, DURATION.field()]
 """Nanoseconds."""
-"""Hertz."""
 Bytes = Annotated[int, BYTES.field()]
 Bandwidth = Annotated[float, BANDWIDTH.field()]
 """Bytes a second."""
@@ -204,7 +203,6 @@ ComputeRate = Annotated[float, COMPUTE_RATE.field()]
 """Operations a second."""
 Power = Annotated[float, POWER.field()]
 """Watts."""
-"""Joules."""
 Temperature = Annotated[float, TEMPERATURE.field()]
 """Degrees Celsius."""
 TemperatureDifference = Annotated[float, TEMPERATURE_DIFFERENCE.field()]

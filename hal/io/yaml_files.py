@@ -90,8 +90,8 @@ def read_named(name: Document, kind: Kind) -> Document:
         raise
 
 
-def with_bases(document: Document, kind: Kind) -> Document:
-    """`document` laid over the file that its `extends` names, and so on."""
+def chain_of(document: Document, kind: Kind) -> list[Document]:
+    """`document`, then the file that its `extends` names, and so on."""
     _check_kind(document, kind)
     chain = [document]
     while name := chain[-1].entries.get("extends"):
@@ -99,9 +99,14 @@ def with_bases(document: Document, kind: Kind) -> Document:
         _check_kind(base, kind)
         _check_chain([link.entries["extends"] for link in chain], base)
         chain.append(base)
-    merged = chain.pop()
-    while chain:
-        merged = chain.pop().without("extends").laid_over(merged)
+    return chain
+
+
+def with_bases(document: Document, kind: Kind) -> Document:
+    """`document` laid over the files that it extends."""
+    *above, merged = chain_of(document, kind)
+    for link in reversed(above):
+        merged = link.without("extends").laid_over(merged)
     return merged
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,19 +14,15 @@ from ruamel.yaml.comments import CommentedMap
 from scipy.optimize import nnls
 
 from drivers.loading import read_device
-from drivers.simulated.cost.demand import Precision
-from drivers.simulated.cost.model import Latency
-from drivers.simulated.cost.provenance import FittedRange, Provenance, totals_of
+from drivers.simulated.cost import FittedRange, Latency, Provenance, demand_of, guessed_costs
 from drivers.simulated.spec import Source
-from hal import BadInput
+from hal import BadInput, HalWarning
 from hal.io.files import StrPath
-from hal.io.yaml_files import find_file, read_named, read_yaml, shipped, write_yaml
-from hal.model import Array
-from hal.operations import OperationClass
-from sim.calibration.design import Structure
-from sim.calibration.fitting import Fitter, Solution
+from hal.io.yaml_files import chain_of, find_file, read_yaml, shipped, write_yaml
+from sim.calibration.design import Floats, Rows, Structure
+from sim.calibration.fitting import Fitter
 from sim.calibration.measurements import Measurement
-from sim.calibration.plot import plot_calibration
+from sim.calibration.plot import plot_fit
 
 MIN_MEASUREMENTS = 5
 
@@ -88,7 +85,8 @@ class Calibration:
 
     def plot(self, path: StrPath) -> None:
         """Draw predicted against measured, as .png, .svg or .pdf."""
-        plot_calibration(self, path)
+        rows = [(row.measured_ms, row.predicted_ms, row.flops_only_ms) for row in self.held_out]
+        plot_fit(path, rows, self.error_percent, self.flops_only_error_percent)
 
     def to_json(self) -> dict[str, Any]:
         """What `nnhal calibrate --json` prints. Its `latency` is that of the device file."""
@@ -103,7 +101,7 @@ class Calibration:
 
     def device_keys(self) -> dict[str, Any]:
         """Internal: the keys of a device file that a calibration sets."""
-        latency = self.latency.model_dump(mode="json", exclude_unset=True, exclude={"calibration"})
+        latency = self.latency.stated()
         for precision, rates in latency["rates"].items():
             table = CommentedMap(rates)
             table.fa.set_block_style()
@@ -133,61 +131,49 @@ def calibrate(
             f"too few measurements: there are {count}, and a fit needs at least {MIN_MEASUREMENTS}",
             hint="measure more models, of different sizes and kinds; about 20 is enough",
         )
+    for guess in guessed_costs({op: None for m in measurements for op in m.timed_operations}):
+        warnings.warn(guess, HalWarning, stacklevel=2)
     fitter = Fitter(measurements, read_device(extends).latency if extends else Latency())
     folds = count if count <= _MAX_FOR_LEAVE_ONE_OUT else _FOLDS
     held_out = _cross_validate(fitter, measurements, folds)
 
     solution = fitter.fit(np.arange(len(measurements)))
     latency = fitter.latency(solution)
-    fitted = [str(term) for term in fitter.identified(solution)]
-    searched = [*map(str, fitter.incurred(solution)), *Structure._fields]
+    fitted = [term.key for term in fitter.identified(solution)]
+    searched = [*(term.key for term in fitter.incurred(solution)), *Structure._fields]
     provenance = Provenance(
         source=source,
         measurements=len(measurements),
         error_percent=round(_mean_error_percent(held_out, [r.predicted_ms for r in held_out]), 1),
         fitted=tuple(fitted),
         unidentified=tuple(key for key in searched if key not in fitted),
-        assumed=tuple(key for key in stated_terms(latency) if key not in searched),
-        range=_fitted_range(fitter, solution),
+        assumed=tuple(key for key in dotted(latency.stated()) if key not in searched),
+        range=_fitted_range(measurements, latency.channel_multiple),
     )
     latency = latency.model_copy(update={"calibration": provenance})
     return Calibration(held_out, folds, latency, provenance, extends)
 
 
-def stated_terms(latency: Latency) -> dict[str, str]:
-    """The values that a `latency:` section states, by their dotted keys."""
-
-    def flatten(fields: dict[str, Any], prefix: str) -> dict[str, str]:
-        flat: dict[str, str] = {}
-        for key, value in fields.items():
-            if isinstance(value, dict):
-                flat |= flatten(value, f"{prefix}{key}.")
-            else:
-                flat[prefix + key] = str(value)
-        return flat
-
-    return flatten(latency.model_dump(mode="json", exclude_unset=True, exclude={"calibration"}), "")
+def dotted(fields: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    """The values in nested mappings, by their dotted keys."""
+    flat: dict[str, str] = {}
+    for key, value in fields.items():
+        name = prefix + key
+        flat |= dotted(value, f"{name}.") if isinstance(value, dict) else {name: str(value)}
+    return flat
 
 
 def name_of_base(device: StrPath, output: Path) -> str:
     """What a file at `output` has for `extends`. It may not replace a file that it builds on."""
     file = find_file(device, "device")
-    if output.resolve() in {each.resolve() for each in _files_of(file)}:
+    if output.resolve() in {
+        link.file.resolve() for link in chain_of(read_yaml(file), "device") if link.file
+    }:
         hint = "write the result to another file"
         raise BadInput("a device cannot extend itself", where=output, hint=hint)
     if file in shipped("device").values():
         return file.stem
     return Path(os.path.relpath(file.resolve(), output.resolve().parent)).as_posix()
-
-
-def _files_of(device: Path) -> list[Path]:
-    """A device file, and those that it extends."""
-    # This refuses a cycle, round which the loop would go for ever.
-    read_device(device)
-    chain = [read_yaml(device)]
-    while base := chain[-1].entries.get("extends"):
-        chain.append(read_named(base, "device"))
-    return [link.file for link in chain if link.file]
 
 
 def _cross_validate(
@@ -214,7 +200,7 @@ def _cross_validate(
     )
 
 
-def _flops_only_ns(fitter: Fitter, rows: Array) -> Array:
+def _flops_only_ns(fitter: Fitter, rows: Rows) -> Floats:
     """What the best line through `rows`, by relative error, gives for every measurement."""
     arithmetic = fitter.designer.arithmetic
     amounts = np.column_stack([np.ones(len(arithmetic)), arithmetic / max(arithmetic.max(), 1)])
@@ -227,16 +213,8 @@ def _mean_error_percent(rows: Sequence[HeldOut], predicted_ms: Sequence[float]) 
     return 100 * float(np.average(errors, weights=[row.weight for row in rows]))
 
 
-def _fitted_range(fitter: Fitter, solution: Solution) -> FittedRange:
-    multiple = solution.structure.channel_multiple
-    totals = [totals_of(demands) for demands in fitter.designer.model_demands(multiple)]
-    bounds = {key: (min(t[key] for t in totals), max(t[key] for t in totals)) for key in totals[0]}
-    working = [demand for demand in fitter.designer.demands(multiple) if demand.arithmetic]
-    return FittedRange.model_validate(
-        {
-            "precisions": [p for p in Precision if any(d.precision.signed is p for d in working)],
-            "classes": [kind for kind in OperationClass if any(d.kind is kind for d in working)],
-            **bounds,
-            **{key: [f"{size} B" for size in bounds[key]] for key in ("activations", "weights")},
-        }
+def _fitted_range(measurements: Sequence[Measurement], multiple: int) -> FittedRange:
+    works = {id(m.work): m.work for m in measurements}.values()
+    return FittedRange.of(
+        [[demand_of(op, multiple, halved=w.relaxed) for op in w.operations] for w in works]
     )

@@ -1,58 +1,25 @@
-"""The cost model as arrays, which a fit can evaluate thousands of times.
-
-It restates `Latency.estimate` as a function of the terms' costs, and a test holds the two equal.
-"""
+"""The table of terms as arrays over some measurements, which a fit evaluates thousands of times."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from drivers.simulated.cost.demand import Demand, Precision, bytes_of, demand_of
-from drivers.simulated.cost.model import Latency, streamed_share
+from drivers.simulated import cost
+from drivers.simulated.cost import Latency, Part, Precision
 from hal import Operation
-from hal.model import Array
 from hal.operations import OperationClass
 from sim.calibration.measurements import Measurement
 
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
 
-class Term(NamedTuple):
-    """A key of `Latency`. Its cost is nanoseconds for one of what it counts."""
-
-    key: str
-    precision: Precision = Precision.FLOAT32
-    kind: OperationClass = OperationClass.DEFAULT
-
-    @property
-    def is_time(self) -> bool:
-        return self.key != "rates" and not self.key.endswith("bandwidth")
-
-    def cost_in(self, latency: Latency) -> float:
-        if self.key == "rates":
-            value = latency.rate(self.precision, self.kind)
-        else:
-            value = getattr(latency, self.key)
-        if not value:
-            return 0
-        return float(value if self.is_time else 1e9 / value)
-
-    def __str__(self) -> str:
-        return f"rates.{self.precision}.{self.kind}" if self.key == "rates" else self.key
-
-
-PER_INVOKE = Term("per_invoke")
-TRANSFER = Term("transfer_bandwidth")
-PER_OPERATION = Term("per_operation")
-FLOOR = Term("operation_floor")
-ACTIVATIONS = Term("activation_bandwidth")
-WEIGHTS = Term("weight_bandwidth")
-_SHARED_TERMS = (PER_INVOKE, TRANSFER, PER_OPERATION, FLOOR, ACTIVATIONS, WEIGHTS)
-_FLOOR_COLUMN = _SHARED_TERMS.index(FLOOR)
 _CLASSES = [kind for kind in OperationClass if kind is not OperationClass.DEFAULT]
 
 
@@ -65,35 +32,44 @@ class Structure(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """How much of each term every measurement incurs."""
+    """How much of each term every measurement incurs. A term's cost is in nanoseconds for one."""
 
-    overheads: Array
-    """[measurement, term], for the terms that do not overlap with the floor."""
-    busy: Array
-    """[distinct operation, term]."""
+    steps: Floats
+    """[measurement, term], for the terms of a whole step."""
+    operations: dict[Part, tuple[Rows, Floats]]
+    """For each part of an operation's time, its terms, and their amounts by [operation, term]."""
     counts: sparse.csr_array
     """[measurement, distinct operation]."""
-    fixed_ns: Array
+    fixed_ns: Floats
     """For each measurement, the time of the terms that are not fitted."""
 
-    def rows(self, chosen: Array) -> Design:
-        return replace(
-            self,
-            overheads=self.overheads[chosen],
-            counts=self.counts[chosen],
-            fixed_ns=self.fixed_ns[chosen],
-        )
+    def rows(self, rows: Rows) -> Design:
+        steps, counts, fixed_ns = self.steps[rows], self.counts[rows], self.fixed_ns[rows]
+        return replace(self, steps=steps, counts=counts, fixed_ns=fixed_ns)
 
-    def times_ns(self, costs: Array) -> Array:
-        operations_ns = np.maximum(self.busy @ costs, costs[_FLOOR_COLUMN])
-        return np.asarray(self.fixed_ns + self.overheads @ costs + self.counts @ operations_ns)
+    def times_ns(self, costs: Floats) -> Floats:
+        parts_ns = self._parts_ns(costs)
+        shares = cost.exposure(parts_ns)
+        each_ns = np.sum([shares[part] * parts_ns[part] for part in shares], axis=0)
+        return np.asarray(self.fixed_ns + self.steps @ costs + self.counts @ each_ns)
 
-    def parts_ns(self, costs: Array) -> Array:
+    def terms_ns(self, costs: Floats) -> Floats:
         """[measurement, term]: the time that is owed to each term."""
-        at_floor = self.busy @ costs < costs[_FLOOR_COLUMN]
-        amounts = self.busy * ~at_floor[:, None]
-        amounts[:, _FLOOR_COLUMN] = at_floor
-        return np.asarray((self.overheads + self.counts @ amounts) * costs)
+        exposed = self.steps.copy()
+        for part, share in cost.exposure(self._parts_ns(costs)).items():
+            terms, amounts = self.operations[part]
+            exposed[:, terms] = self.counts @ (amounts * np.reshape(share, (-1, 1)))
+        return exposed * costs
+
+    def incurred(self) -> NDArray[np.bool_]:
+        """Whether some measurement depends on each term."""
+        used = np.asarray(self.steps.any(axis=0))
+        for terms, amounts in self.operations.values():
+            used[terms] = amounts.any(axis=0)
+        return used
+
+    def _parts_ns(self, costs: Floats) -> dict[Part, Floats]:
+        return {part: each @ costs[terms] for part, (terms, each) in self.operations.items()}
 
 
 class Designer:
@@ -101,80 +77,58 @@ class Designer:
 
     def __init__(self, measurements: Sequence[Measurement], base: Latency) -> None:
         self._measurements = measurements
-        self._whole = np.array([m.operations is None for m in measurements])
-        carried = [(*m.work.inputs, *m.work.outputs) for m in measurements]
-        self._carried_bytes = self._whole * [float(bytes_of(tensors)) for tensors in carried]
-        self._fixed_ns = self._whole * [float(len(c) * base.per_transfer) for c in carried]
-
-        self._columns: dict[tuple[Operation, bool], int] = {}
-        self._in_model = self._count([m.work.operations for m in measurements])
-        self._timed = self._count([m.timed_operations for m in measurements])
-        self._demands: dict[int, list[Demand]] = {}
-        demands = self.demands(1)
-        self.weight_bytes = self._in_model @ np.array([d.weight_bytes for d in demands], float)
+        self._timed = [Counter(m.timed_operations) for m in measurements]
+        weight_bytes, arithmetic, seen = [], [], set()
+        for m, timed in zip(measurements, self._timed, strict=True):
+            whole = Counter(m.work.operations)
+            demands = {op: cost.demand_of(op, halved=m.work.relaxed) for op in whole}
+            weight_bytes.append(sum(n * demands[op].weight_bytes for op, n in whole.items()))
+            arithmetic.append(sum(n * demands[op].arithmetic for op, n in timed.items()))
+            seen |= {demand.precision for demand in demands.values()}
+        self.weight_bytes = np.array(weight_bytes, float)
         """The size of the weights of each measurement's model."""
-        self.arithmetic = self._timed @ np.array([d.arithmetic for d in demands], float)
+        self.arithmetic = np.array(arithmetic, float)
 
-        seen = {demand.precision for demand in demands}
         # The two kinds of 8-bit tensor share a table of rates unless there is cause to part them.
         apart = {Precision.INT8, Precision.UINT8} <= seen or Precision.UINT8 in base.rates
         self._tables = {p: p if apart else p.signed for p in Precision if p in seen}
-        rates = [Term("rates", table, kind) for table in self._tables.values() for kind in _CLASSES]
-        self.terms = (*_SHARED_TERMS, *rates)
+        rates = [cost.rate_term(p, kind) for p in self._tables.values() for kind in _CLASSES]
+        self.terms = [term for term in (*cost.TERMS, *rates) if term.usual_cost]
+        """Those that are fitted."""
 
-    def demands(self, channel_multiple: int) -> list[Demand]:
-        """What each distinct operation asks of the device."""
-        if channel_multiple not in self._demands:
-            self._demands[channel_multiple] = [
-                demand_of(op, channel_multiple, halved=relaxed) for op, relaxed in self._columns
+        self._steps = np.zeros((len(measurements), len(self.terms)))
+        self._fixed_ns = np.zeros(len(measurements))
+        for term in (term for term in cost.TERMS if term.part <= Part.TRANSFER):
+            amounts = [
+                0 if m.operations else term.amount((*m.work.inputs, *m.work.outputs))
+                for m in measurements
             ]
-        return self._demands[channel_multiple]
-
-    def model_demands(self, channel_multiple: int) -> Iterator[list[Demand]]:
-        """The demands of each measured model's operations."""
-        demands = self.demands(channel_multiple)
-        for work in {id(m.work): m.work for m in self._measurements}.values():
-            yield [demands[self._columns[op, work.relaxed]] for op in work.operations]
+            if term.usual_cost:
+                self._steps[:, self.terms.index(term)] = amounts
+            else:
+                self._fixed_ns += np.multiply(amounts, base.cost_ns(term))
 
     def design(self, structure: Structure) -> Design:
-        streamed = np.array(
-            [streamed_share(w, structure.on_chip_memory) for w in self.weight_bytes]
-        )
         # One operation costs more in a model that has to stream more of its weights.
-        cells = self._timed.tocoo()
-        shares, share_of = np.unique(streamed, return_inverse=True)
-        # So a column is a distinct pair of a share and an operation, coded as one number.
-        keys = share_of[cells.row] * len(self._columns) + cells.col
-        variants, columns = np.unique(keys, return_inverse=True)
-        share_index, operation_index = np.divmod(variants, len(self._columns))
-        counts = sparse.csr_array((cells.data, (cells.row, columns)))
-        busy = self._busy(self.demands(structure.channel_multiple))[operation_index]
-        busy[:, self.terms.index(WEIGHTS)] *= shares[share_index]
-
-        overheads = np.zeros((len(self._measurements), len(self.terms)))
-        overheads[:, self.terms.index(PER_INVOKE)] = self._whole
-        overheads[:, self.terms.index(TRANSFER)] = self._carried_bytes
-        overheads[:, self.terms.index(PER_OPERATION)] = counts.sum(axis=1)
-        return Design(overheads, busy, counts, self._fixed_ns)
-
-    def _busy(self, demands: Sequence[Demand]) -> Array:
-        columns = {term: column for column, term in enumerate(self.terms)}
-        busy = np.zeros((len(demands), len(self.terms)))
-        for row, demand in zip(busy, demands, strict=True):
-            table = self._tables[demand.precision]
-            row[columns[Term("rates", table, demand.kind)]] = demand.arithmetic
-            row[columns[Term("rates", table, OperationClass.EPILOGUE)]] = demand.results
-            row[columns[ACTIVATIONS]] = demand.activation_bytes
-            row[columns[WEIGHTS]] = demand.weight_bytes
-        return busy
-
-    def _count(self, operations: Sequence[Sequence[Operation]]) -> sparse.csr_array:
-        """[measurement, distinct operation]: how many times each occurs."""
+        distinct: dict[tuple[Operation, bool, float], int] = {}
         cells = []
-        for row, measurement in enumerate(self._measurements):
-            for op, count in Counter(operations[row]).items():
-                key = (op, measurement.work.relaxed)
-                cells.append((float(count), row, self._columns.setdefault(key, len(self._columns))))
+        for row, m in enumerate(self._measurements):
+            streamed = cost.streamed_share(float(self.weight_bytes[row]), structure.on_chip_memory)
+            for op, count in self._timed[row].items():
+                column = distinct.setdefault((op, m.work.relaxed, streamed), len(distinct))
+                cells.append((float(count), row, column))
         counts, rows, columns = zip(*cells, strict=True)
-        shape = (len(self._measurements), len(self._columns))
-        return sparse.csr_array((counts, (rows, columns)), shape=shape)
+
+        column_of = {term: column for column, term in enumerate(self.terms)}
+        amounts = np.zeros((len(distinct), len(self.terms)))
+        for (op, relaxed, streamed), row in distinct.items():
+            demand = cost.demand_of(op, structure.channel_multiple, halved=relaxed)
+            for term in cost.operation_terms(self._tables[demand.precision], demand.kind):
+                amounts[row, column_of[term]] = term.amount(demand, streamed)
+        terms_of = {part: np.flatnonzero([t.part is part for t in self.terms]) for part in Part}
+        parts = {
+            p: (terms, amounts[:, terms]) for p, terms in terms_of.items() if p > Part.TRANSFER
+        }
+        return Design(
+            self._steps, parts, sparse.csr_array((counts, (rows, columns))), self._fixed_ns
+        )

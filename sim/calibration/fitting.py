@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares, nnls
 
-from drivers.simulated.cost.model import Latency
-from hal.io.units import BANDWIDTH, BYTES, COMPUTE_RATE, DURATION
-from hal.model import Array
-from sim.calibration.design import FLOOR, Design, Designer, Structure, Term
+from drivers.simulated.cost import Latency, Term
+from sim.calibration.design import Design, Designer, Floats, Rows, Structure
 from sim.calibration.measurements import Measurement
 from sim.calibration.prior import Prior
 
@@ -38,8 +37,8 @@ _DIGITS = 4
 @dataclass(frozen=True)
 class Solution:
     structure: Structure
-    costs: Array
-    information: Array
+    costs: Floats
+    information: Floats
     """[term, term]: how sharply the measurements alone fix the costs' logarithms."""
     surprise: float
     """The negative logarithm of the structure's posterior probability, but for a constant."""
@@ -56,7 +55,7 @@ class Fitter:
         self._prior = Prior.of(self.designer.terms, base)
         self._designs: dict[Structure, Design] = {}
 
-    def fit(self, rows: Array) -> Solution:
+    def fit(self, rows: Rows) -> Solution:
         """Choose the channel multiple, then the on-chip memory, by the evidence for each."""
         usual = self._prior.structure
         multiples = [usual._replace(channel_multiple=multiple) for multiple in _CHANNEL_MULTIPLES]
@@ -65,15 +64,13 @@ class Fitter:
         others = [best.structure._replace(on_chip_memory=size) for size in sizes]
         return self._best(rows, [s for s in others if s != best.structure], best)
 
-    def predict_ns(self, solution: Solution, rows: Array) -> Array:
+    def predict_ns(self, solution: Solution, rows: Rows) -> Floats:
         return self._design(solution.structure).rows(rows).times_ns(solution.costs)
 
     def incurred(self, solution: Solution) -> list[Term]:
         """The terms that some measurement depends on."""
-        design = self._design(solution.structure)
-        timed = design.counts.sum(axis=0) > 0
-        used = np.asarray(design.overheads.any(axis=0) | design.busy[timed].any(axis=0))
-        return [t for t, seen in zip(self.designer.terms, used, strict=True) if seen or t == FLOOR]
+        incurred = self._design(solution.structure).incurred()
+        return list(itertools.compress(self.designer.terms, incurred))
 
     def identified(self, solution: Solution) -> list[Term]:
         """The terms that cannot be halved or doubled without a misfit, however the others move."""
@@ -102,12 +99,12 @@ class Fitter:
         incurred = self.incurred(solution)
         fields = self.base.model_dump(mode="json", exclude_defaults=True, exclude={"calibration"})
         fields["channel_multiple"] = solution.structure.channel_multiple
-        fields["on_chip_memory"] = BYTES.format(solution.structure.on_chip_memory)
+        fields["on_chip_memory"] = f"{solution.structure.on_chip_memory} B"
         for term, cost in zip(self.designer.terms, solution.costs, strict=True):
             if term in incurred:
                 _write(fields, term, cost)
-            elif term.key == "rates":
-                _write(fields, term, term.cost_in(self.base) or cost)
+            elif term.rate_of:
+                _write(fields, term, self.base.cost_ns(term) or cost)
         return Latency.model_validate(fields)
 
     def _design(self, structure: Structure) -> Design:
@@ -115,7 +112,7 @@ class Fitter:
             self._designs[structure] = self.designer.design(structure)
         return self._designs[structure]
 
-    def _best(self, rows: Array, structures: Sequence[Structure], *rivals: Solution) -> Solution:
+    def _best(self, rows: Rows, structures: Sequence[Structure], *rivals: Solution) -> Solution:
         times_ns = self.times_ns[rows]
         # A profile's short operators are timed coarsely, and matter little to the whole.
         leniency = np.sqrt(1 + self._is_operator[rows] * times_ns.mean() / times_ns / 4)
@@ -129,7 +126,7 @@ class Fitter:
 class _Problem:
     """One structure's posterior, as a sum of squares in the log costs' departure from the prior."""
 
-    def __init__(self, design: Design, times_ns: Array, leniency: Array, prior: Prior) -> None:
+    def __init__(self, design: Design, times_ns: Floats, leniency: Floats, prior: Prior) -> None:
         self._design = design
         self._times_ns = times_ns
         self._leniency = leniency
@@ -157,41 +154,41 @@ class _Problem:
         )
         return Solution(structure, self._costs(departure), information, float(surprise))
 
-    def _minimise(self, start: Array, noise: float) -> Array:
+    def _minimise(self, start: Floats, noise: float) -> Floats:
         found = least_squares(
             self._residuals, start, self._jacobian, method="lm", ftol=1e-4, x_scale=1, args=(noise,)
         )
         return np.asarray(found.x)
 
-    def _costs(self, departure: Array) -> Array:
+    def _costs(self, departure: Floats) -> Floats:
         bounded = departure.clip(-_MAX_LOG_DEPARTURE, _MAX_LOG_DEPARTURE)
         return np.asarray(self._centre * np.exp(bounded))
 
-    def _errors(self, departure: Array) -> Array:
+    def _errors(self, departure: Floats) -> Floats:
         predicted_ns = self._design.times_ns(self._costs(departure))
         return np.asarray(np.log(predicted_ns / self._times_ns) / self._leniency)
 
-    def _error_slopes(self, departure: Array) -> Array:
-        parts_ns = self._design.parts_ns(self._costs(departure))
+    def _error_slopes(self, departure: Floats) -> Floats:
+        parts_ns = self._design.terms_ns(self._costs(departure))
         totals_ns = parts_ns.sum(axis=1) + self._design.fixed_ns
         return np.asarray(parts_ns / (totals_ns * self._leniency)[:, None])
 
-    def _residuals(self, departure: Array, noise: float) -> Array:
+    def _residuals(self, departure: Floats, noise: float) -> Floats:
         softened = _softened(self._errors(departure), noise)
         return np.concatenate([softened, self._prior.whitening @ departure])
 
-    def _jacobian(self, departure: Array, noise: float) -> Array:
+    def _jacobian(self, departure: Floats, noise: float) -> Floats:
         errors = self._errors(departure)
         # The slope has a limit at zero, but this formula would divide by it.
         errors[errors == 0] = 1e-12
         slopes = _weights(errors, noise) * errors / _softened(errors, noise)
         return np.vstack([self._error_slopes(departure) * slopes[:, None], self._prior.whitening])
 
-    def _information(self, departure: Array, noise: float) -> Array:
+    def _information(self, departure: Floats, noise: float) -> Floats:
         slopes = self._error_slopes(departure)
         return np.asarray(slopes.T * _weights(self._errors(departure), noise) @ slopes)
 
-    def _noise(self, departure: Array, noise: float) -> float:
+    def _noise(self, departure: Floats, noise: float) -> float:
         """A better estimate of the noise, allowing for the freedom that the fit has used."""
         errors, whitening = self._errors(departure), self._prior.whitening
         information = self._information(departure, noise)
@@ -201,24 +198,21 @@ class _Problem:
         return math.sqrt((squares + usual) / (len(errors) - used + _USUAL_NOISE_WORTH))
 
 
-def _softened(errors: Array, noise: float) -> Array:
+def _softened(errors: Floats, noise: float) -> Floats:
     """Values whose half squares are the errors' negative log-likelihoods."""
     scaled = np.square(errors / noise) / _DEGREES_OF_FREEDOM
     return np.asarray(np.sign(errors) * np.sqrt((_DEGREES_OF_FREEDOM + 1) * np.log1p(scaled)))
 
 
-def _weights(errors: Array, noise: float) -> Array:
+def _weights(errors: Floats, noise: float) -> Floats:
     """How much each measurement counts. An outlier counts for little."""
     return np.asarray((_DEGREES_OF_FREEDOM + 1) / (_DEGREES_OF_FREEDOM * noise**2 + errors**2))
 
 
-def _write(fields: dict[str, Any], term: Term, cost: float) -> None:
-    if term.is_time:
-        fields[term.key] = DURATION.format(min(cost, DURATION.largest), _DIGITS)
-    elif term.key == "rates":
-        table = fields.setdefault("rates", {}).setdefault(term.precision.value, {})
-        # Every class gets a rate of its own, which leaves nothing for a default to do.
-        table.pop("default", None)
-        table[term.kind.value] = COMPUTE_RATE.format(min(1e9 / cost, COMPUTE_RATE.largest), _DIGITS)
-    else:
-        fields[term.key] = BANDWIDTH.format(min(1e9 / cost, BANDWIDTH.largest), _DIGITS)
+def _write(fields: dict[str, Any], term: Term, cost_ns: float) -> None:
+    *path, key = term.key.split(".")
+    for name in path:
+        fields = fields.setdefault(name, {})
+    # Every class gets a rate of its own, which leaves nothing for a default to do.
+    fields.pop("default", None)
+    fields[key] = term.quantity.format(term.value_for(cost_ns), _DIGITS)

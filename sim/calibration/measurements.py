@@ -11,8 +11,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import PureWindowsPath
 from unicodedata import normalize
 
-from drivers.simulated.cost.demand import has_subgraphs
-from hal import BadInput, HalWarning, Operation, Work
+from hal import BadInput, HalWarning, Operation, OperationType, Work
 from hal.formats.model_files import MODEL_SUFFIXES
 from hal.io.csv_files import Table, read_csv, time_unit_ns
 from hal.io.files import StrPath, errors_inside
@@ -57,7 +56,7 @@ class Measurement:
             message = f"the operations of `{self.name}` should be indices from 0 to {count - 1}"
             raise BadInput(message)
         for op in dict.fromkeys(self.timed_operations):
-            if has_subgraphs(op):
+            if op.base_type in (OperationType.IF, OperationType.WHILE):
                 raise BadInput(
                     f"`{self.name}` has {op}, whose time depends on the data",
                     hint="leave it out of the measurements",

@@ -1,15 +1,9 @@
 """The plot of predicted against measured latency."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hal import BadInput
 from hal.io.files import StrPath, replacing
-
-if TYPE_CHECKING:
-    from sim.calibration.calibration import Calibration
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _BAND = 0.1
@@ -22,14 +16,15 @@ def check_plot_path(path: StrPath) -> None:
         raise BadInput(f"a plot's name ends in one of {', '.join(_SUFFIXES)}", where=path)
 
 
-def plot_calibration(calibration: Calibration, path: StrPath) -> None:
+def plot_fit(
+    path: StrPath, rows: list[tuple[float, float, float]], error: float, flops_only_error: float
+) -> None:
+    """Each row has milliseconds: measured, predicted and by FLOPs only. Errors are percentages."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
     check_plot_path(path)
-    rows = calibration.held_out
-    measured = [row.measured_ms for row in rows]
-    predicted = [row.predicted_ms for row in rows]
+    measured, predicted, flops_only = zip(*rows, strict=True)
     ends = (min(*measured, *predicted) / _MARGIN, max(*measured, *predicted) * _MARGIN)
     size = 28 if len(rows) <= _MAX_FOR_LARGE_MARKERS else 5
 
@@ -38,10 +33,9 @@ def plot_calibration(calibration: Calibration, path: StrPath) -> None:
     low, high = ([end * (1 + side * _BAND) for end in ends] for side in (-1, 1))
     axes.fill_between(ends, low, high, color="0.92", label=f"within {_BAND:.0%} of measured")
     axes.plot(ends, ends, color="0.5", linewidth=0.8)
-    label = f"FLOPs only: mean error {calibration.flops_only_error_percent:.1f}%"
-    flops_only = [row.flops_only_ms for row in rows]
+    label = f"FLOPs only: mean error {flops_only_error:.1f}%"
     axes.scatter(measured, flops_only, size, "#e69f00", marker="x", linewidths=0.9, label=label)
-    label = f"cost model: mean error {calibration.error_percent:.1f}%"
+    label = f"cost model: mean error {error:.1f}%"
     axes.scatter(measured, predicted, size, "#0072b2", linewidths=0, zorder=3, label=label)
 
     axes.set(xlabel="measured (ms)", ylabel="predicted when left out of the fit (ms)")

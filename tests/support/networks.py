@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from drivers.simulated.cost.model import Latency
+from drivers.simulated.cost import Latency
 from sim.calibration import Measurement
 from sim.calibration.layer_lists import read_layer_list
 

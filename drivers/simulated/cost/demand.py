@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from hal import Operand, OperandType, Operation, OperationType
-from hal.operations import VIEW, OperationClass, Sizes
+from hal import Operand, OperandType, Operation
+from hal.operations import UNSTATED, VIEW, OperationClass, Sizes
 
 WEIGHTED_CLASSES = (
     OperationClass.CONV,
@@ -78,8 +78,19 @@ def _count(op: Operation, channel_multiple: int, halved: bool) -> Demand:
     return Demand(kind, precision, arithmetic, results, traffic, weights)
 
 
-def has_subgraphs(op: Operation) -> bool:
-    return op.base_type in (OperationType.IF, OperationType.WHILE)
+def streamed_share(weight_bytes: float, on_chip_bytes: int) -> float:
+    """The part of a step's weights that does not fit on the chip."""
+    return max(1 - on_chip_bytes / weight_bytes, 0) if weight_bytes else 0
+
+
+def guessed_costs(operations: Iterable[Operation]) -> list[str]:
+    """A warning for each kind of operation whose declaration states no cost."""
+    guessed = (op for op in operations if op.declaration.cost is UNSTATED)
+    names = dict.fromkeys(op.source.name if op.source else op.type.name for op in guessed)
+    return [
+        f"the cost of {name} is not declared, so it is taken for one elementwise pass"
+        for name in names
+    ]
 
 
 def weights_of(operations: Iterable[Operation]) -> list[Operand]:

@@ -31,6 +31,20 @@ class FittedRange(Record):
     activations: tuple[Bytes, Bytes]
     weights: tuple[Bytes, Bytes]
 
+    @classmethod
+    def of(cls, models: Sequence[Sequence[Demand]]) -> FittedRange:
+        """The range of some models, each given by its operations' demands."""
+        totals = [_totals_of(demands) for demands in models]
+        bounds = {
+            key: (min(t[key] for t in totals), max(t[key] for t in totals)) for key in totals[0]
+        }
+        working = {demand for demands in models for demand in demands if demand.arithmetic}
+        return cls.model_construct(
+            precisions=tuple(p for p in Precision if any(d.precision.signed is p for d in working)),
+            classes=tuple(kind for kind in OperationClass if any(d.kind is kind for d in working)),
+            **bounds,  # type: ignore[arg-type]
+        )
+
     def departures(self, demands: Sequence[Demand], times_ns: Sequence[float]) -> list[str]:
         """The ways in which operations that take `times_ns` lie outside the range."""
         notable_ns = _NOTABLE_SHARE * sum(times_ns)
@@ -42,7 +56,7 @@ class FittedRange(Record):
                 unmeasured[demand.kind] += time_ns
         names = [name for name, time_ns in unmeasured.items() if time_ns > notable_ns]
         found = [f"no {' or '.join(names)} operation was measured"] if names else []
-        return found + self._size_departures(totals_of(demands))[:1]
+        return found + self._size_departures(_totals_of(demands))[:1]
 
     def _size_departures(self, totals: dict[str, int]) -> list[str]:
         found = []
@@ -79,7 +93,7 @@ class Provenance(Record):
         return (f"outside the range that the device was fitted on: {'; '.join(departures)}",)
 
 
-def totals_of(demands: Sequence[Demand]) -> dict[str, int]:
+def _totals_of(demands: Sequence[Demand]) -> dict[str, int]:
     """The quantities that a `FittedRange` bounds, by its names for them."""
     return {
         "arithmetic": sum(demand.arithmetic for demand in demands),

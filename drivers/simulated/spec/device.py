@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from drivers.simulated.cost.model import Latency
+from drivers.simulated.cost import Latency
 from drivers.simulated.spec.support import Supports
 from hal import Arithmetic, BadInput, DeviceStatus, DeviceType, FeatureLevel, Layout, OperandType
 from hal.io.fields import Factor, Format, OneOrMore, Positive, Text

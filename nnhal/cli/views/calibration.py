@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nnhal.output import print_line, print_table
-from sim.calibration.calibration import Calibration, stated_terms
+from sim.calibration.calibration import Calibration, dotted
 
 _WORST_SHOWN = 3
 
@@ -23,7 +23,9 @@ def _print_terms(result: Calibration) -> None:
         **dict.fromkeys(provenance.unidentified, "not identified"),
         **dict.fromkeys(provenance.fitted, "fitted"),
     }
-    rows = [(term, value, standing[term]) for term, value in stated_terms(result.latency).items()]
+    rows = [
+        (term, value, standing[term]) for term, value in dotted(result.latency.stated()).items()
+    ]
     print_table(["term", "value", ""], rows, numeric=["value"])
     print_line("\nnot identified: fitted, but others could take its place, so trust only the total")
     if provenance.assumed:

@@ -5,7 +5,7 @@ import pytest
 
 from drivers.loading import load_driver, read_device
 from drivers.models import load_model
-from drivers.simulated.cost.model import Latency
+from drivers.simulated.cost import Latency
 from hal import BadInput, Work
 from sim.calibration import calibrate, read_measurements
 from sim.calibration.design import Designer, Structure
@@ -66,14 +66,14 @@ def test_the_design_gives_the_times_of_the_cost_model(measurements):
         }
     )
     designer = Designer(rows, latency)
-    costs = np.array([term.cost_in(latency) for term in designer.terms])
+    costs = np.array([latency.cost_ns(term) for term in designer.terms])
     design = designer.design(Structure(16, 20_000))
 
     estimates = [latency.estimate(row.work) for row in rows]
     expected_ns = [estimate.latency_ns for estimate in estimates[:-1]]
     expected_ns.append(estimates[-1].operations_ns[0] + estimates[-1].operations_ns[2])
     assert design.times_ns(costs) == pytest.approx(expected_ns, abs=1)
-    assert design.parts_ns(costs).sum(axis=1) + design.fixed_ns == pytest.approx(expected_ns, abs=1)
+    assert design.terms_ns(costs).sum(axis=1) + design.fixed_ns == pytest.approx(expected_ns, abs=1)
 
 
 def test_known_costs_are_recovered(calibration):

@@ -3,7 +3,7 @@ import pytest
 
 from drivers.cpu.driver import CpuDriver
 from drivers.loading import load_driver
-from drivers.simulated.cost.demand import demand_of
+from drivers.simulated.cost import demand_of
 from hal import Driver, HalWarning, PreparedModel, Supported
 from hal.operations import OperationClass
 from sim.calibration import time_driver, timing

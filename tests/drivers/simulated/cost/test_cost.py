@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from drivers.simulated.cost import Latency
 from drivers.simulated.cost.demand import demand_of
-from drivers.simulated.cost.model import Latency
 from hal import BadInput, Layout, ModelBuilder, OperandType, PaddingCode, Work
 from hal.io.records import validate_record
 from hal.operations import UNSTATED, declarations

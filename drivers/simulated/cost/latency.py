@@ -1,7 +1,8 @@
-"""The cost model: the `latency:` section of a device file, and the times that follow from it."""
+"""The `latency:` section of a device file, and the times that follow from it."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
@@ -12,10 +13,12 @@ from drivers.simulated.cost.demand import (
     Precision,
     bytes_of,
     demand_of,
-    has_subgraphs,
+    guessed_costs,
+    streamed_share,
     weights_of,
 )
 from drivers.simulated.cost.provenance import ClassName, PrecisionName, Provenance
+from drivers.simulated.cost.terms import TERMS, Part, Term, exposure, operation_terms
 from hal import Estimate, Graph, Operation, OperationType, Work
 from hal.io.records import Record
 from hal.io.units import Bandwidth, Bytes, ComputeRate, Duration
@@ -64,7 +67,7 @@ class CompileTime(Record):
 
 
 class Latency(Record):
-    """What a step costs. The terms add up, and one that is left out costs nothing."""
+    """What a step costs. `terms.py` has the formula. A term that is left out costs nothing."""
 
     per_invoke: Duration = 0
     per_operation: Duration = 0
@@ -87,16 +90,20 @@ class Latency(Record):
     calibration: Provenance | None = None
 
     def estimate(self, work: Work) -> Estimate:
-        demands = self._demands(work.operations, work.relaxed)
-        carried = [*work.inputs, *work.outputs]
-        times_ns = self._operations_ns(work.operations, demands, work.relaxed, {})
+        carried = (*work.inputs, *work.outputs)
+        step_ns: dict[Part, float] = {Part.DISPATCH: 0, Part.TRANSFER: 0}
+        for term in TERMS:
+            if term.part in step_ns:
+                step_ns[term.part] += term.time_ns(term.amount(carried), self.value_of(term))
+        pricing = _Pricing(self, self._halves(work.relaxed))
+        demands, times_ns = pricing.price(work.operations)
+        doubts = self.calibration.warnings(demands, times_ns) if self.calibration else ()
         return Estimate(
-            dispatch_ns=self.per_invoke,
+            dispatch_ns=step_ns[Part.DISPATCH],
             operations_ns=times_ns,
-            transfer_ns=len(carried) * self.per_transfer
-            + _time_ns(bytes_of(carried), self.transfer_bandwidth),
+            transfer_ns=step_ns[Part.TRANSFER],
             compile_ns=self._compile_ns(work),
-            warnings=self.calibration.warnings(demands, times_ns) if self.calibration else (),
+            warnings=(*doubts, *dict.fromkeys(pricing.guesses)),
         )
 
     def weight_bytes(self, work: Work) -> int:
@@ -109,63 +116,28 @@ class Latency(Record):
             return 0
         return _time_ns(min(self.weight_bytes(work), self.on_chip_memory), self.weight_bandwidth)
 
-    def rate(self, precision: Precision, kind: OperationClass) -> float | None:
-        """Operations a second, or None if they cost nothing."""
+    def value_of(self, term: Term) -> float | None:
+        """What the device states for a term, or for a rate the nearest that it states."""
+        if term.rate_of is None:
+            stated: float | None = getattr(self, term.key)
+            return stated
+        precision, kind = term.rate_of
         stand_ins = [kind, _PARENTS.get(kind, kind)]
         if kind is not OperationClass.EPILOGUE:
             stand_ins.append(OperationClass.DEFAULT)
-        for nearest in _NEAREST[precision]:
-            table = self.rates.get(nearest, {})
-            for stand_in in stand_ins:
-                if stand_in in table:
-                    return table[stand_in]
-        return None
+        tables = (self.rates.get(nearest, {}) for nearest in _NEAREST[precision])
+        return next((table[name] for table in tables for name in stand_ins if name in table), None)
+
+    def cost_ns(self, term: Term) -> float:
+        """The time for one of what the term counts."""
+        return term.time_ns(1, self.value_of(term))
+
+    def stated(self) -> dict[str, Any]:
+        """The keys that were given, as a file has them, without the record of a fit."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude={"calibration"})
 
     def _halves(self, relaxed: bool) -> bool:
         return relaxed and Precision.FLOAT16 in self.rates
-
-    def _demands(self, operations: Sequence[Operation], relaxed: bool) -> list[Demand]:
-        halved = self._halves(relaxed)
-        return [demand_of(op, self.channel_multiple, halved=halved) for op in operations]
-
-    def _operations_ns(
-        self,
-        operations: Sequence[Operation],
-        demands: Sequence[Demand],
-        relaxed: bool,
-        graphs_ns: dict[Graph, float],
-    ) -> tuple[float, ...]:
-        streamed = streamed_share(sum(d.weight_bytes for d in demands), self.on_chip_memory)
-        return tuple(
-            self.per_operation
-            + max(self.operation_floor, self._busy_ns(demand, streamed))
-            + self._subgraphs_ns(op, relaxed, graphs_ns)
-            for op, demand in zip(operations, demands, strict=True)
-        )
-
-    def _busy_ns(self, demand: Demand, streamed: float) -> float:
-        return (
-            _time_ns(demand.arithmetic, self.rate(demand.precision, demand.kind))
-            + _time_ns(demand.results, self.rate(demand.precision, OperationClass.EPILOGUE))
-            + _time_ns(demand.activation_bytes, self.activation_bandwidth)
-            + _time_ns(demand.weight_bytes * streamed, self.weight_bandwidth)
-        )
-
-    def _subgraphs_ns(self, op: Operation, relaxed: bool, graphs_ns: dict[Graph, float]) -> float:
-        """An IF costs its dearer branch; a WHILE, its condition and body for each iteration."""
-        if not has_subgraphs(op):
-            return 0
-        graphs = [operand.subgraph for operand in op.inputs if operand.subgraph is not None]
-        for graph in graphs:
-            # Nested graphs that are shared would otherwise be costed exponentially often.
-            if graph not in graphs_ns:
-                demands = self._demands(graph.operations, relaxed)
-                times_ns = self._operations_ns(graph.operations, demands, relaxed, graphs_ns)
-                graphs_ns[graph] = sum(times_ns)
-        first_ns, second_ns = (graphs_ns[graph] for graph in graphs)
-        if op.base_type is OperationType.IF:
-            return max(first_ns, second_ns)
-        return first_ns + self.loop_iterations * (first_ns + second_ns)
 
     def _compile_ns(self, work: Work) -> float:
         terms = self.compile
@@ -174,9 +146,46 @@ class Latency(Record):
         return fixed_ns + _time_ns(weights, terms.weight_bandwidth)
 
 
-def streamed_share(weight_bytes: float, on_chip_bytes: int) -> float:
-    """The part of a step's weights that does not fit on the chip."""
-    return max(1 - on_chip_bytes / weight_bytes, 0) if weight_bytes else 0
+class _Pricing:
+    """The times of operations on one device, for the length of one estimate."""
+
+    def __init__(self, latency: Latency, halved: bool) -> None:
+        self._latency = latency
+        self._halved = halved
+        self.guesses: list[str] = []
+        self._values: dict[Term, float | None] = {}
+        # Nested graphs that are shared would otherwise be costed exponentially often.
+        self._graphs_ns: dict[Graph, float] = {}
+
+    def price(self, operations: Sequence[Operation]) -> tuple[list[Demand], tuple[float, ...]]:
+        multiple, on_chip = self._latency.channel_multiple, self._latency.on_chip_memory
+        demands = [demand_of(op, multiple, halved=self._halved) for op in operations]
+        streamed = streamed_share(sum(demand.weight_bytes for demand in demands), on_chip)
+        self.guesses += guessed_costs(operations)
+        own_ns = {demand: self._own_ns(demand, streamed) for demand in set(demands)}
+        pairs = zip(operations, demands, strict=True)
+        return demands, tuple(own_ns[demand] + self._subgraphs_ns(op) for op, demand in pairs)
+
+    def _own_ns(self, demand: Demand, streamed: float) -> float:
+        parts_ns: dict[Part, float] = defaultdict(float)
+        for term in operation_terms(demand.precision, demand.kind):
+            if term not in self._values:
+                self._values[term] = self._latency.value_of(term)
+            parts_ns[term.part] += term.time_ns(term.amount(demand, streamed), self._values[term])
+        return float(sum(share * parts_ns[part] for part, share in exposure(parts_ns).items()))
+
+    def _subgraphs_ns(self, op: Operation) -> float:
+        """An IF costs its dearer branch; a WHILE, its condition and body for each iteration."""
+        if op.base_type not in (OperationType.IF, OperationType.WHILE):
+            return 0
+        graphs = [operand.subgraph for operand in op.inputs if operand.subgraph is not None]
+        for graph in graphs:
+            if graph not in self._graphs_ns:
+                self._graphs_ns[graph] = sum(self.price(graph.operations)[1])
+        first_ns, second_ns = (self._graphs_ns[graph] for graph in graphs)
+        if op.base_type is OperationType.IF:
+            return max(first_ns, second_ns)
+        return first_ns + self._latency.loop_iterations * (first_ns + second_ns)
 
 
 def _time_ns(amount: float, per_second: float | None) -> float:
