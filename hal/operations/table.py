@@ -19,7 +19,7 @@ from hal.names import canonical, suggest
 from hal.operations.costs import UNSTATED, Cost, OperationClass, per_element
 from hal.operations.parameters import Role
 from hal.operations.signature import Signature
-from hal.operations.type_sets import ANY_TENSOR, BLOCKS, V1_2, Types, TypeSet, as_type_set
+from hal.operations.type_sets import ANY_TENSOR, BLOCKS, V1_2, Levels, Types, TypeSet, as_type_set
 from hal.plugins import import_submodules
 
 TWIN_VENDOR = "litert"
@@ -137,7 +137,7 @@ def declare(
     type: OperationType | str,
     cost: Cost,
     *,
-    since: Mapping[TypeSet, FeatureLevel] | TypeSet = ANY_TENSOR,
+    since: Levels | TypeSet = ANY_TENSOR,
     wider: TypeSet | None = None,
     typed_by: str | None = None,
     internal: bool = False,

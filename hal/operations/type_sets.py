@@ -1,11 +1,12 @@
 """Short names for the operand types and feature levels that declarations speak of."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from hal.enums import FeatureLevel, OperandType
 from hal.model.operand import TENSOR_TYPES
 
 TypeSet = frozenset[OperandType]
+Levels = Mapping[TypeSet, FeatureLevel]
 Types = OperandType | Collection[OperandType]
 """One operand type, or a choice of them."""
 

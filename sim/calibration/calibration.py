@@ -60,9 +60,7 @@ class Calibration:
     folds: int
     """Into how many parts the measurements were split, of which each was left out in turn."""
     latency: Latency
-    """Internal: the costs, fitted to all the measurements."""
-    provenance: Provenance
-    """Internal: the record of the fit."""
+    """Internal: the costs, fitted to all the measurements, with the record of the fit."""
     extends: Source | None
     """Internal: the device that was the prior."""
 
@@ -101,13 +99,11 @@ class Calibration:
 
     def device_keys(self) -> dict[str, Any]:
         """Internal: the keys of a device file that a calibration sets."""
-        latency = self.latency.stated()
+        latency = self.latency.model_dump(mode="json", exclude_unset=True)
         for precision, rates in latency["rates"].items():
-            table = CommentedMap(rates)
+            latency["rates"][precision] = table = CommentedMap(rates)
             table.fa.set_block_style()
-            latency["rates"][precision] = table
-        # Every key is written, so that none shows through from the device that this one extends.
-        return {"latency": latency | {"calibration": self.provenance.model_dump(mode="json")}}
+        return {"latency": latency}
 
     def __repr__(self) -> str:
         size = f"{len(self.held_out)} measurements"
@@ -141,6 +137,7 @@ def calibrate(
     latency = fitter.latency(solution)
     fitted = [term.key for term in fitter.identified(solution)]
     searched = [*(term.key for term in fitter.incurred(solution)), *Structure._fields]
+    # Every key is given, so that none shows through from the device that this one extends.
     provenance = Provenance(
         source=source,
         measurements=len(measurements),
@@ -151,7 +148,7 @@ def calibrate(
         range=_fitted_range(measurements, latency.channel_multiple),
     )
     latency = latency.model_copy(update={"calibration": provenance})
-    return Calibration(held_out, folds, latency, provenance, extends)
+    return Calibration(held_out, folds, latency, extends)
 
 
 def dotted(fields: dict[str, Any], prefix: str = "") -> dict[str, str]:

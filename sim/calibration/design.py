@@ -50,7 +50,7 @@ class Design:
     def times_ns(self, costs: Floats) -> Floats:
         parts_ns = self._parts_ns(costs)
         shares = cost.exposure(parts_ns)
-        each_ns = np.sum([shares[part] * parts_ns[part] for part in shares], axis=0)
+        each_ns = sum((shares[part] * parts_ns[part] for part in shares), np.zeros(1))
         return np.asarray(self.fixed_ns + self.steps @ costs + self.counts @ each_ns)
 
     def terms_ns(self, costs: Floats) -> Floats:

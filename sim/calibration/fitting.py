@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -53,7 +54,7 @@ class Fitter:
         self.times_ns = np.array([m.latency_ns for m in measurements], float)
         self._is_operator = np.array([m.operations is not None for m in measurements])
         self._prior = Prior.of(self.designer.terms, base)
-        self._designs: dict[Structure, Design] = {}
+        self._design = functools.cache(self.designer.design)
 
     def fit(self, rows: Rows) -> Solution:
         """Choose the channel multiple, then the on-chip memory, by the evidence for each."""
@@ -106,11 +107,6 @@ class Fitter:
             elif term.rate_of:
                 _write(fields, term, self.base.cost_ns(term) or cost)
         return Latency.model_validate(fields)
-
-    def _design(self, structure: Structure) -> Design:
-        if structure not in self._designs:
-            self._designs[structure] = self.designer.design(structure)
-        return self._designs[structure]
 
     def _best(self, rows: Rows, structures: Sequence[Structure], *rivals: Solution) -> Solution:
         times_ns = self.times_ns[rows]

@@ -6,28 +6,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
 
 from drivers.models import is_zoo_source, load_model
 from hal import BadInput, Model, Work
 from hal.formats.model_files import MODEL_SUFFIXES
 from hal.io.files import StrPath
-from sim.calibration.layer_lists import read_layer_list
+from sim.calibration.layer_lists import ListedNetwork, read_layer_list
 
 _LAYER_LIST_SUFFIXES = (".jsonl", ".ndjson", ".gz")
 
 
-class Network(Protocol):
-    """A model that is loaded when it is needed."""
-
-    @property
-    def work(self) -> Work: ...
-
-    def model(self) -> Model: ...
-
-
 @dataclass(frozen=True)
 class _ModelSource:
+    """A model that is loaded when it is needed."""
+
     source: str | Path
 
     @cached_property
@@ -36,6 +28,9 @@ class _ModelSource:
 
     def model(self) -> Model:
         return load_model(self.source, allow_unknown=True).with_input_shapes()
+
+
+Network = _ModelSource | ListedNetwork
 
 
 def find_networks(source: StrPath) -> Mapping[str, Network]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager, closing, nullcontext
 
-from drivers.loading import load_driver
+from drivers import load_driver
 from hal import Driver
 from hal.io.files import StrPath
 

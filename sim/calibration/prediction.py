@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 
-from drivers.simulated.driver import SimulatedDriver
+from drivers import SimulatedDriver
 from hal import BadInput, Driver, HalWarning, Operation, Unsupported, Work
 from hal.io.files import StrPath
 from sim.calibration.networks import find_networks

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from drivers.zoo import zoo_model, zoo_names
+from drivers import load_model, zoo_names
 from hal import (
     Driver,
     ExecuteOptions,
@@ -88,7 +88,8 @@ def _loaders(source: StrPath | None) -> dict[str, _Loader]:
     """By name. Models are loaded one at a time, as together they could fill the memory."""
     if source is not None:
         return {name: network.model for name, network in find_networks(source).items()}
-    return probe_loaders() | {f"zoo:{name}": partial(zoo_model, name) for name in zoo_names()}
+    zoo = [f"zoo:{name}" for name in zoo_names()]
+    return probe_loaders() | {name: partial(load_model, name) for name in zoo}
 
 
 def _run_times_ns(driver: Driver, model: Model, cpu_time: bool) -> list[int]:

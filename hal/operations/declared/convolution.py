@@ -37,6 +37,8 @@ from hal.operations.windows import (
 
 NO_PADDING = ExplicitPadding(0, 0, 0, 0)
 
+_SINCE_V1_0, _SINCE_V1_2 = float_and_quant8_since(V1_0), float_and_quant8_since(V1_2)
+
 
 def _convolution_cost(op: Sizes) -> Count:
     outputs, height, width, inputs = last_sizes(op.inputs[1], 4)
@@ -62,9 +64,7 @@ def _transposed_cost(op: Sizes) -> Count:
     return OperationClass.CONV, 2 * op.pixels(op.inputs[0]) * height * width * pairs
 
 
-@declare(
-    OperationType.CONV_2D, _convolution_cost, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM
-)
+@declare(OperationType.CONV_2D, _convolution_cost, since=_SINCE_V1_0, wider=QUANT16_SYMM)
 def conv_2d(
     rules: Rules,
     x: Operand,
@@ -83,12 +83,7 @@ def conv_2d(
     return _output_shape(rules, image, filter.dims[0], filter, padding, stride, dilation, layout)
 
 
-@declare(
-    OperationType.DEPTHWISE_CONV_2D,
-    _depthwise_cost,
-    since=float_and_quant8_since(V1_0),
-    wider=QUANT16_SYMM,
-)
+@declare(OperationType.DEPTHWISE_CONV_2D, _depthwise_cost, since=_SINCE_V1_0, wider=QUANT16_SYMM)
 def depthwise_conv_2d(
     rules: Rules,
     x: Operand,
@@ -118,12 +113,7 @@ def depthwise_conv_2d(
     return _output_shape(rules, image, channels, filter, padding, stride, dilation, layout)
 
 
-@declare(
-    OperationType.GROUPED_CONV_2D,
-    _convolution_cost,
-    since=float_and_quant8_since(V1_2),
-    wider=QUANT16_SYMM,
-)
+@declare(OperationType.GROUPED_CONV_2D, _convolution_cost, since=_SINCE_V1_2, wider=QUANT16_SYMM)
 def grouped_conv_2d(
     rules: Rules,
     x: Operand,
@@ -194,12 +184,7 @@ class TransposePaddingCodec(PaddingCodec):
 TransposePadding = Annotated[OutputPadding | ExplicitPadding, TransposePaddingCodec()]
 
 
-@declare(
-    OperationType.TRANSPOSE_CONV_2D,
-    _transposed_cost,
-    since=float_and_quant8_since(V1_2),
-    wider=QUANT16_SYMM,
-)
+@declare(OperationType.TRANSPOSE_CONV_2D, _transposed_cost, since=_SINCE_V1_2, wider=QUANT16_SYMM)
 def transpose_conv_2d(
     rules: Rules,
     x: Operand,

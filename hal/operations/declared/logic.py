@@ -29,40 +29,20 @@ def _predicate(rules: Rules, x: Operand, y: Operand) -> Shape:
     return rules.broadcast(x, y)
 
 
-@declare(OperationType.EQUAL, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
-def equal(rules: Rules, x: Operand, y: Operand) -> Shape:
-    """Whether `x` equals `y`."""
-    return _predicate(rules, x, y)
+def _declare_comparison(type: OperationType, relation: str) -> None:
+    def compare(rules: Rules, x: Operand, y: Operand) -> Shape:
+        return _predicate(rules, x, y)
+
+    compare.__doc__ = f"Whether `x` {relation} `y`."
+    declare(type, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)(compare)
 
 
-@declare(OperationType.NOT_EQUAL, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
-def not_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
-    """Whether `x` differs from `y`."""
-    return _predicate(rules, x, y)
-
-
-@declare(OperationType.LESS, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
-def less(rules: Rules, x: Operand, y: Operand) -> Shape:
-    """Whether `x` is less than `y`."""
-    return _predicate(rules, x, y)
-
-
-@declare(OperationType.LESS_EQUAL, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
-def less_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
-    """Whether `x` is at most `y`."""
-    return _predicate(rules, x, y)
-
-
-@declare(OperationType.GREATER, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
-def greater(rules: Rules, x: Operand, y: Operand) -> Shape:
-    """Whether `x` is greater than `y`."""
-    return _predicate(rules, x, y)
-
-
-@declare(OperationType.GREATER_EQUAL, ELEMENTWISE, since=_COMPARISON_LEVELS, wider=_WIDER)
-def greater_equal(rules: Rules, x: Operand, y: Operand) -> Shape:
-    """Whether `x` is at least `y`."""
-    return _predicate(rules, x, y)
+_declare_comparison(OperationType.EQUAL, "equals")
+_declare_comparison(OperationType.NOT_EQUAL, "differs from")
+_declare_comparison(OperationType.LESS, "is less than")
+_declare_comparison(OperationType.LESS_EQUAL, "is at most")
+_declare_comparison(OperationType.GREATER, "is greater than")
+_declare_comparison(OperationType.GREATER_EQUAL, "is at least")
 
 
 @declare(OperationType.LOGICAL_AND, ELEMENTWISE, since={BOOL8: V1_2})

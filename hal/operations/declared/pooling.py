@@ -1,9 +1,8 @@
 """Pooling: one number for each channel of each window."""
 
 import math
-from collections.abc import Mapping
 
-from hal.enums import FeatureLevel, FusedActivation, Layout, OperationType, PaddingCode
+from hal.enums import FusedActivation, Layout, OperationType, PaddingCode
 from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN
 from hal.operations.costs import Count, OperationClass, Sizes, per_element, per_result
@@ -15,6 +14,7 @@ from hal.operations.type_sets import (
     FLOAT_SINCE_V1_0,
     QUANT16_SYMM,
     V1_0,
+    Levels,
     TypeSet,
     float_and_quant8_since,
 )
@@ -30,9 +30,7 @@ def _pool_cost(op: Sizes) -> Count:
     return per_result(OperationClass.POOL, math.prod(window))(op)
 
 
-def _declare_pool(
-    type: OperationType, doc: str, since: Mapping[TypeSet, FeatureLevel], wider: TypeSet | None
-) -> None:
+def _declare_pool(type: OperationType, doc: str, since: Levels, wider: TypeSet | None) -> None:
     def pool(
         rules: Rules,
         x: Operand,

@@ -24,6 +24,8 @@ from hal.operations.type_sets import (
     QUANTIZED,
     V1_1,
     V1_2,
+    Levels,
+    TypeSet,
     float_and_quant8_since,
 )
 
@@ -57,55 +59,23 @@ def mean(rules: Rules, x: Operand, axes: Ints, keep_dims: int = 0) -> Shape:
     return _reduction(rules, x, axes, keep_dims > 0)
 
 
-@declare(OperationType.REDUCE_SUM, REDUCING, since={FLOAT: V1_2}, wider=QUANTIZED | INTEGER)
-def reduce_sum(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
-    """The sum over `axes`, which stay, with size 1, if `keep_dims`."""
-    return _reduction(rules, x, axes, keep_dims)
+def _declare_reduction(type: OperationType, result: str, since: Levels, wider: TypeSet) -> None:
+    def reduce(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
+        return _reduction(rules, x, axes, keep_dims)
+
+    reduce.__doc__ = f"{result} over `axes`, which stay, with size 1, if `keep_dims`."
+    declare(type, REDUCING, since=since, wider=wider)(reduce)
 
 
-@declare(
-    OperationType.REDUCE_PROD,
-    REDUCING,
-    since={FLOAT: V1_2},
-    wider=QUANT8_SIGNED | QUANT16_SYMM | INTEGER,
+_ORDERED, _WIDER = float_and_quant8_since(V1_2), QUANT16_SYMM | INTEGER
+_declare_reduction(OperationType.REDUCE_SUM, "The sum", {FLOAT: V1_2}, _WIDER | QUANTIZED)
+_declare_reduction(OperationType.REDUCE_PROD, "The product", {FLOAT: V1_2}, _WIDER | QUANT8_SIGNED)
+_declare_reduction(OperationType.REDUCE_MAX, "The largest element", _ORDERED, _WIDER)
+_declare_reduction(OperationType.REDUCE_MIN, "The smallest element", _ORDERED, _WIDER)
+_declare_reduction(OperationType.REDUCE_ANY, "Whether any element is true", {BOOL8: V1_2}, NO_TYPES)
+_declare_reduction(
+    OperationType.REDUCE_ALL, "Whether every element is true", {BOOL8: V1_2}, NO_TYPES
 )
-def reduce_prod(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
-    """The product over `axes`, which stay, with size 1, if `keep_dims`."""
-    return _reduction(rules, x, axes, keep_dims)
-
-
-@declare(
-    OperationType.REDUCE_MAX,
-    REDUCING,
-    since=float_and_quant8_since(V1_2),
-    wider=QUANT16_SYMM | INTEGER,
-)
-def reduce_max(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
-    """The largest element over `axes`, which stay, with size 1, if `keep_dims`."""
-    return _reduction(rules, x, axes, keep_dims)
-
-
-@declare(
-    OperationType.REDUCE_MIN,
-    REDUCING,
-    since=float_and_quant8_since(V1_2),
-    wider=QUANT16_SYMM | INTEGER,
-)
-def reduce_min(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
-    """The smallest element over `axes`, which stay, with size 1, if `keep_dims`."""
-    return _reduction(rules, x, axes, keep_dims)
-
-
-@declare(OperationType.REDUCE_ANY, REDUCING, since={BOOL8: V1_2}, wider=NO_TYPES)
-def reduce_any(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
-    """Whether any element is true over `axes`, which stay, with size 1, if `keep_dims`."""
-    return _reduction(rules, x, axes, keep_dims)
-
-
-@declare(OperationType.REDUCE_ALL, REDUCING, since={BOOL8: V1_2}, wider=NO_TYPES)
-def reduce_all(rules: Rules, x: Operand, axes: Ints, keep_dims: bool = False) -> Shape:
-    """Whether every element is true over `axes`, which stay, with size 1, if `keep_dims`."""
-    return _reduction(rules, x, axes, keep_dims)
 
 
 def _position(rules: Rules, x: Operand, axis: int) -> Shape:
@@ -115,17 +85,13 @@ def _position(rules: Rules, x: Operand, axis: int) -> Shape:
     return _reduced_shape(rules, x, [axis], keep_dims=False)
 
 
-@declare(
-    OperationType.ARGMAX, REDUCING, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8
-)
+@declare(OperationType.ARGMAX, REDUCING, since=COMMON_SINCE_V1_2, wider=_WIDER | BOOL8)
 def argmax(rules: Rules, x: Operand, axis: int = -1) -> Shape:
     """The position of the first largest element along `axis`."""
     return _position(rules, x, axis)
 
 
-@declare(
-    OperationType.ARGMIN, REDUCING, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER | BOOL8
-)
+@declare(OperationType.ARGMIN, REDUCING, since=COMMON_SINCE_V1_2, wider=_WIDER | BOOL8)
 def argmin(rules: Rules, x: Operand, axis: int = -1) -> Shape:
     """The position of the first smallest element along `axis`."""
     return _position(rules, x, axis)

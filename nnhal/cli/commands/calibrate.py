@@ -136,7 +136,7 @@ def _time(
     spec: str, models: str | None, cpu_time: bool, allow_code: bool
 ) -> tuple[list[Measurement], str]:
     """Measurements of a driver, and a note of their source."""
-    from drivers.loading import load_driver
+    from drivers import load_driver
     from sim.calibration import time_driver
 
     with closing(load_driver(spec, allow_code=allow_code)) as driver, progress("timing") as report:

@@ -17,7 +17,8 @@ def print_calibration(result: Calibration) -> None:
 
 
 def _print_terms(result: Calibration) -> None:
-    provenance = result.provenance
+    provenance = result.latency.calibration
+    assert provenance
     standing = {
         **dict.fromkeys(provenance.assumed, "assumed"),
         **dict.fromkeys(provenance.unidentified, "not identified"),

@@ -86,7 +86,7 @@ def test_known_costs_are_recovered(calibration):
 
 
 def test_terms_are_told_apart_by_what_the_data_say_of_them(calibration):
-    record = calibration.provenance
+    record = calibration.latency.calibration
     assert {"per_invoke", "rates.int8.conv", "rates.int8.pool"} <= set(record.fitted)
     assert "weight_bandwidth" in record.unidentified
     assert "rates.int8.dense" in record.assumed
@@ -95,7 +95,9 @@ def test_terms_are_told_apart_by_what_the_data_say_of_them(calibration):
 def test_terms_that_always_occur_together_are_not_identified(tmp_path):
     pair = ["CONV_2D", "MAX_POOL_2D"]
     networks = [chain(f"net{n}", 32, 16, pair * n) for n in range(1, 9)]
-    record = calibrate(measure(write_layer_list(tmp_path / "nets.jsonl", networks))).provenance
+    record = calibrate(
+        measure(write_layer_list(tmp_path / "nets.jsonl", networks))
+    ).latency.calibration
     assert {"rates.int8.conv", "rates.int8.pool"} <= set(record.unidentified)
 
 
@@ -134,7 +136,7 @@ def test_only_what_no_measurement_depends_on_counts_as_assumed(calibration, tmp_
 
     assumed = run(npu={"extends": tmp_path / "chip.yaml"}).assumed["npu"]
 
-    assert set(assumed) == {f"latency.{term}" for term in calibration.provenance.assumed}
+    assert set(assumed) == {f"latency.{term}" for term in calibration.latency.calibration.assumed}
 
 
 def test_a_prior_device_supplies_what_was_not_measured(measurements, tmp_path):

@@ -1,11 +1,20 @@
 import numpy as np
 import pytest
 
-from drivers.simulated.cost import Latency
-from drivers.simulated.cost.demand import demand_of
-from hal import BadInput, Layout, ModelBuilder, OperandType, PaddingCode, Work
+from drivers.simulated.cost import TERMS, Latency, demand_of
+from hal import (
+    BadInput,
+    Layout,
+    ModelBuilder,
+    Operand,
+    OperandType,
+    PaddingCode,
+    Rules,
+    Work,
+    operation,
+)
 from hal.io.records import validate_record
-from hal.operations import UNSTATED, declarations
+from hal.operations import UNSTATED, declarations, table
 
 
 def estimate(model, **costs):
@@ -197,3 +206,51 @@ def test_a_misspelt_class_gets_a_suggestion():
     with pytest.raises(BadInput) as raised:
         validate_record(Latency, {"rates": {"int8": {"deptwise": "1 GOPS"}}})
     assert raised.value.hint == "did you mean `depthwise`?"
+
+
+@pytest.fixture(autouse=True)
+def forget_the_declared_operations():
+    yield
+    for name in [name for name in table._TABLE if name.startswith("PRICED.")]:
+        del table._TABLE[name]
+
+
+def declared(name, **cost):
+    @operation(f"priced.{name}", **cost)
+    def rule(rules: Rules, x: Operand):
+        rules.output_like(x)
+        return x.dims
+
+    b = ModelBuilder()
+    return b.build(getattr(b, f"priced_{name.lower()}")(b.input([10])))
+
+
+@pytest.mark.parametrize(
+    ("name", "cost", "expected_ns", "warnings"),
+    [
+        ("UNSTATED", {}, 10, 1),
+        ("CLASSED", {"cost_class": "dense"}, 5, 0),
+        ("COUNTED", {"cost_class": "dense", "arithmetic": lambda args: args.x.size**2}, 50, 0),
+    ],
+)
+def test_an_extension_costs_what_it_states_or_is_warned_of(name, cost, expected_ns, warnings):
+    found = estimate(
+        declared(name, **cost), rates={"float32": {"default": "1 GOPS", "conv": "2 GOPS"}}
+    )
+    assert found.latency_ns == expected_ns
+    assert ["the cost of priced.UNSTATED is not" in w for w in found.warnings] == [True] * warnings
+
+
+@pytest.mark.parametrize("cost", [{"cost_class": "epilogue"}, {"arithmetic": len}])
+def test_an_extension_needs_a_real_class(cost):
+    with pytest.raises(ValueError, match="`cost_class` must be one of conv, "):
+        declared("WRONG", **cost)
+
+
+def test_a_built_in_declaration_cannot_leave_its_cost_out():
+    with pytest.raises(TypeError, match="cost"):
+        table.declare("litert.FREE")
+
+
+def test_every_term_is_a_key_of_a_device_file():
+    assert {term.key for term in TERMS} <= set(Latency.model_fields)
