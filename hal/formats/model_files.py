@@ -41,11 +41,16 @@ def refuse_signature(signature: str | None, source: StrPath) -> None:
 
 
 def write_model(model: Model, path: StrPath) -> None:
-    """Write a model as `.json`, which loses nothing, or as `.tflite`, by the file's name.
+    """Write a model as `.json`, which loses nothing, or as `.tflite` or `.onnx`, by its name.
 
-    An operation that LiteRT's builtins cannot compute exactly raises `InvalidModel`.
+    An operation that the format cannot compute exactly raises `InvalidModel`.
     """
     model.require_weights()
+    if Path(path).suffix.lower() == ".onnx":
+        from hal.formats.onnx.writing import write_onnx
+
+        write_onnx(model, path)
+        return
     contents: str | bytes
     if _suffix(path) == ".tflite":
         from hal.formats.tflite.writer import model_to_tflite

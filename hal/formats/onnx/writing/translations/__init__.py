@@ -1,0 +1,1 @@
+"""The ONNX nodes for each operation, by family."""

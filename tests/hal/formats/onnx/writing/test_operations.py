@@ -1,0 +1,118 @@
+"""Each operation, written as ONNX and run by ONNX Runtime, gives what the kit expects of it."""
+
+import contextlib
+from dataclasses import replace
+
+import onnx
+import pytest
+
+from drivers.kit.cases import Case, describe_mismatch, read_cases
+from drivers.kit.generation import Unsuitable, case_count, flavours_of, single_case
+from hal import InvalidModel, ModelBuilder, OperandLifeTime, OperandType, OperationKind
+from hal.formats.onnx.writing import model_to_onnx
+from hal.model import Graph, Node
+from hal.operations import UNKNOWN_OPERATION, declarations
+from tests.support.onnx_runtime import run_onnx
+from tests.support.shared import shared
+
+OPERATIONS = {
+    declaration.name: declaration
+    for declaration in declarations()
+    if declaration.kind not in (OperationKind.OEM, OperationKind.INTERNAL)
+    and declaration.type is not UNKNOWN_OPERATION
+}
+INEXPRESSIBLE = {
+    "AXIS_ALIGNED_BBOX_TRANSFORM",
+    "BOX_WITH_NMS_LIMIT",
+    "GENERATE_PROPOSALS",
+    "HEATMAP_MAX_KEYPOINT",
+    "LSH_PROJECTION",
+    "QUANTIZED_16BIT_LSTM",
+    "QUANTIZED_LSTM",
+    "RANDOM_MULTINOMIAL",
+    "ROI_ALIGN",
+    "ROI_POOLING",
+    "litert.LSH_PROJECTION",
+    "litert.NON_MAX_SUPPRESSION_V4",
+    "litert.NON_MAX_SUPPRESSION_V5",
+    "litert.QUANTIZED_SEQUENCE_LSTM",
+    "litert.REQUANTIZE",
+}
+
+
+def cases_of(name, count=None, seed=0):
+    declaration = OPERATIONS[name]
+    for flavour in flavours_of(declaration):
+        for number in range(0 if flavour.relaxed else count or case_count(declaration)):
+            with contextlib.suppress(Unsuitable):
+                yield single_case(declaration, flavour, number, seed)
+
+
+def is_written_right(case):
+    """False if it is refused. A wrong file fails the test."""
+    try:
+        contents = model_to_onnx(case.model)
+    except InvalidModel:
+        return False
+    if all(operand.rank is not None for operand in (*case.model.inputs, *case.model.outputs)):
+        onnx.checker.check_model(contents, full_check=True)
+    outputs = run_onnx(contents, case.inputs)
+    for operand, expected, actual in zip(case.model.outputs, case.outputs, outputs, strict=True):
+        if expected is not None:
+            assert (actual.dtype, actual.shape) == (operand.dtype, expected.shape), case.name
+            assert describe_mismatch(expected.value, actual, expected.tolerance) is None, case.name
+    return True
+
+
+def after_a_window(case):
+    """The case with a pool of one pixel on its first input, which leaves that channels-first."""
+    graph = case.model.main
+    if not graph.inputs or graph.inputs[0].rank != 4:
+        return None
+    x, b = graph.inputs[0], ModelBuilder()
+    try:
+        image = b.input(x.shape, x.type, scale=x.scale, zero_point=x.zero_point)
+        pool = b.build(b.max_pool_2d(image, size=1)).operations[0]
+    except InvalidModel:
+        return None
+    operands = [*graph.operands, *pool.inputs]
+    operands[x.index] = pool.output.evolved(lifetime=OperandLifeTime.TEMPORARY_VARIABLE)
+    added = range(len(graph.operands), len(operands))
+    inputs = [added[0], *(operand.index for operand in graph.inputs[1:])]
+    nodes = [Node(pool.type, added, [x.index]), *graph.nodes()]
+    main = Graph(operands, nodes, inputs, [operand.index for operand in graph.outputs])
+    return replace(case, model=replace(case.model, main=main))
+
+
+def test_the_first_case_of_each_operation_in_float32_and_in_8_bits():
+    types = (OperandType.TENSOR_FLOAT32, OperandType.TENSOR_QUANT8_ASYMM_SIGNED)
+    cases = [
+        single_case(declaration, flavour, 1, 0)
+        for name, declaration in OPERATIONS.items()
+        if name not in INEXPRESSIBLE and not declaration.twin_of
+        for flavour in flavours_of(declaration)
+        if flavour.type in types and not flavour.relaxed
+    ]
+
+    assert sum(map(is_written_right, cases)) >= 0.95 * len(cases) > 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_every_case_of_the_kit(name):
+    cases = list(cases_of(name))
+    cases += filter(None, map(after_a_window, cases.copy()))
+
+    assert any(list(map(is_written_right, cases))) == (name not in INEXPRESSIBLE)
+
+
+@pytest.mark.slow
+def test_a_quarter_of_androids_vectors():
+    cases = [
+        case
+        for case in read_cases(shared("cases/nnapi"))[::4]
+        if isinstance(case, Case) and not case.expect_failure
+        if all(value is not None for value in case.inputs)
+    ]
+
+    assert sum(map(is_written_right, cases)) > len(cases) / 2
