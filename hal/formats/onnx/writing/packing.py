@@ -39,7 +39,7 @@ def packed(body: Body, name: str, data_file: DataFile | None = None) -> ModelPro
         raise InvalidModel(f"its weights are over the limit of {MAX_MODEL_FILE_BYTES:,} bytes")
     opsets = [helper.make_opsetid("", OPSET)]
     model = ModelProto(ir_version=_IR_VERSION, opset_import=opsets, producer_name="nnhal")
-    _Packer(model.graph, data_file).fill(model.graph, body, ChainMap(), is_main=True)
+    _Packer(model.graph, data_file).fill(model.graph, body, ChainMap())
     model.graph.name = name or "model"
     return model
 
@@ -52,12 +52,12 @@ class _Packer:
         self._constants: dict[object, str] = {}
 
     def fill(
-        self, graph: GraphProto, body: Body, names: ChainMap[Value, str], *, is_main: bool = False
+        self, graph: GraphProto, body: Body, names: ChainMap[Value, str]
     ) -> None:
         graph.name = self._fresh("body")
         for port in body.inputs:
             names[port.value] = self._fresh(port.name or "carried")
-            graph.input.append(_described(names[port.value], port, names_sizes=is_main))
+            graph.input.append(_described(names[port.value], port))
         needed = _nodes_behind([port.value for port in body.outputs], names)
         copies = []
         for port in body.outputs:
@@ -130,13 +130,9 @@ class _Packer:
         return name
 
 
-def _described(name: str, port: Port, *, names_sizes: bool = False) -> ValueInfoProto:
-    """An input's unknown sizes get names, by which a reader can be told them."""
-    shape: Sequence[int | str | None] | None = port.shape
-    if shape is not None and names_sizes:
-        shape = [f"{name}_{axis}" if size is None else size for axis, size in enumerate(shape)]
+def _described(name: str, port: Port) -> ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(port.value.dtype)
-    return helper.make_tensor_value_info(name, element, shape)
+    return helper.make_tensor_value_info(name, element, port.shape)
 
 
 def _bodies_of(node: Node) -> list[Body]:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from hal.formats.onnx.writing.widening import wider_type
-from hal.model import Array, PartialShape
+from hal.model import Array
 
 _PREDICATES = frozenset({"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN"})
 _GIVE_INT64 = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Shape", "Size"})
@@ -110,7 +110,8 @@ class Port(NamedTuple):
     """An input or an output of a graph."""
 
     value: Value
-    shape: PartialShape = None
+    shape: Sequence[int | str | None] | None = None
+    """An unknown size may have a name."""
     name: str = ""
 
 
