@@ -51,9 +51,7 @@ class _Packer:
         self._taken: dict[str, int] = {}
         self._constants: dict[object, str] = {}
 
-    def fill(
-        self, graph: GraphProto, body: Body, names: ChainMap[Value, str]
-    ) -> None:
+    def fill(self, graph: GraphProto, body: Body, names: ChainMap[Value, str]) -> None:
         graph.name = self._fresh("body")
         for port in body.inputs:
             names[port.value] = self._fresh(port.name or "carried")
