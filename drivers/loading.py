@@ -24,13 +24,13 @@ from drivers.simulated.spec import (
     with_devices,
 )
 from hal import BadInput, Driver, HalWarning
+from hal.enums import CPU
 from hal.io.document import Document
 from hal.io.files import errors_inside
 from hal.io.yaml_files import shipped
 from hal.names import suggest
 from hal.plugins import create_instance, names_class
-from hal.runtime.options import CPU
-from hal.runtime.planning.selection import find_device
+from hal.runtime.planning import find_device
 
 ENTRY_POINT_GROUP = "nnhal.drivers"
 ALLOW_CODE_HINT = "if you trust the file, pass `--allow-code`, or `allow_code=True` in Python"

@@ -60,16 +60,20 @@ from hal.operations import (
     declaration_of,
     operation,
 )
-from hal.runtime.execution.compilation import Compilation
-from hal.runtime.execution.execution import Execution
+from hal.runtime.execution import Compilation, Execution
 from hal.runtime.machine.failures import Fallback
-from hal.runtime.options import FallbackMode, Options, Recovery
-from hal.runtime.planning.explain import Explanation, Opportunity
-from hal.runtime.planning.placement import PlacementPolicy, PlacementProblem
-from hal.runtime.planning.plan import Plan, Step
-from hal.runtime.results.perfetto import write_trace
-from hal.runtime.results.profiling import ProfileEvent
-from hal.runtime.results.result import Attempt, Result
+from hal.runtime.planning import (
+    Explanation,
+    FallbackMode,
+    Opportunity,
+    Options,
+    PlacementPolicy,
+    PlacementProblem,
+    Plan,
+    Recovery,
+    Step,
+)
+from hal.runtime.results import Attempt, ProfileEvent, Result, write_trace
 from hal.runtime.runtime import Runtime
 
 __all__ = [

@@ -2,6 +2,9 @@
 
 from enum import IntEnum, StrEnum
 
+CPU = "cpu"
+"""The name of the driver that is the fallback."""
+
 
 class OperationType(IntEnum):
     """Operations with a numeric code: NNAPI's, the OEM one and the four `_EX` extensions."""
@@ -292,3 +295,8 @@ class Arithmetic(StrEnum):
     LITERT_REFERENCE = "litert-reference"
     LITERT_OPTIMIZED = "litert-optimized"
     XNNPACK = "xnnpack"
+
+
+def describe_status(status: DeviceStatus) -> str:
+    """To follow "the device is", which would mislead before "UNKNOWN"."""
+    return "absent or not answering" if status is DeviceStatus.UNKNOWN else status.name

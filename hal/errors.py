@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hal.enums import ErrorStatus, ResultCode
 
 if TYPE_CHECKING:
-    from hal.runtime.results.result import Result
+    from hal.runtime.results import Result
 
 
 class HalError(Exception):

@@ -1,7 +1,7 @@
 """Studies in virtual time: scenarios, sweeps and calibration."""
 
 from drivers.simulated.hardware import Window
-from sim.engine.records import Ending, Requests, Route, Sample
+from sim.engine import Ending, Requests, Route, Sample
 from sim.exploration import Exploration, Finding, Problem, explore
 from sim.report import write_report
 from sim.results import Interval, SimulationResult, Verdict

@@ -9,8 +9,7 @@ from typing import Any
 
 from drivers.simulated.spec import Source
 from hal import HalWarning
-from sim.engine.run import Run
-from sim.engine.verification import verify
+from sim.engine import Run, verify
 from sim.results.mlperf import highest_rate_hz, mlperf_score
 from sim.results.result import SimulationResult, Summaries
 from sim.results.summary import device_summary, stream_summary
@@ -72,7 +71,9 @@ def run_study(
             ]
             for name, station in stations.items()
         },
-        spans={name: station.spans or [] for name, station in stations.items()} if trace else None,
+        spans={name: station.usage.spans or [] for name, station in stations.items()}
+        if trace
+        else None,
         end_ns=run.end_ns,
         warnings=list(dict.fromkeys(_warnings(run))),
     )
@@ -96,7 +97,7 @@ def _replicate(
 def _stream_figures(run: Run, name: str) -> dict[str, Any]:
     scenario, flow, requests = run.study.scenario, run.flows[name], run.requests(name)
     counted = requests.since(scenario.warm_up)
-    steps = flow.router.plan.steps if flow.router else ()
+    steps = flow.host.plan.steps if flow.host.plan else ()
     return {
         **stream_summary(requests, flow.stream, scenario, run.end_ns),
         **verify(run, name, counted),
@@ -121,9 +122,9 @@ def _warnings(run: Run) -> Iterator[str]:
             yield f"stream {wanted.name} has no `deadline`, so its {wanted.metric_name} is always 0"
     verifies = any(stream.verify for stream in scenario.streams.values())
     for name, station in run.stations.items():
-        if station.steps and "latency" not in station.driver.device.model_fields_set:
+        if station.usage.steps and "latency" not in station.driver.device.model_fields_set:
             yield f"device {name} has no `latency`, so its work takes no time"
-        if station.steps and station.driver.device.compute.driver and verifies:
+        if station.usage.steps and station.driver.device.compute.driver and verifies:
             yield (
                 f"`verify` compares the driver of device {name} only with itself; "
                 "`nnhal compare` checks it against the reference driver"

@@ -13,7 +13,7 @@ import numpy as np
 
 from drivers.cpu.driver import CpuDriver
 from drivers.simulated.capabilities import declared_capabilities, derived_capabilities
-from drivers.simulated.hardware import Hardware, Outcome
+from drivers.simulated.hardware import Fate, Hardware
 from drivers.simulated.spec import FOREVER_NS, Device, Fault, FaultKind
 from hal import (
     BadInput,
@@ -25,6 +25,7 @@ from hal import (
     ErrorStatus,
     Estimate,
     ExecuteOptions,
+    HalError,
     Model,
     Operation,
     PreparedModel,
@@ -36,9 +37,10 @@ from hal import (
 )
 from hal.clock import Clock
 from hal.driver import ReportTime
+from hal.enums import CPU
 from hal.model import Array
-from hal.runtime.options import CPU
-from hal.runtime.planning.runtime_names import runtime_of, type_by_name
+from hal.runtime.device import GuardedDriver
+from hal.runtime.planning import runtime_of, type_by_name
 
 _CACHE_HEADER = b"nnhal simulated 1\n"
 
@@ -73,6 +75,8 @@ class SimulatedDriver(Driver):
         self.hardware = Hardware(name, device, faults, seed)
         """Internal: the state that the simulator shares."""
         self.clock = VirtualClock()
+        self._guarded_compute = GuardedDriver(self.compute)
+        self._has_own_compute = compute is not None
         self._cpu = cpu or Device()
         self._costs_are_own = compute is None or "latency" in device.model_fields_set
         self._lock = threading.RLock()
@@ -82,8 +86,23 @@ class SimulatedDriver(Driver):
     def status(self) -> DeviceStatus:
         with self._lock:
             self.hardware.timeline.is_wanted = True
-            status = self.hardware.timeline.status(self.clock.now_ns)
-        return self.compute.status() if status is DeviceStatus.AVAILABLE else status
+            self.follow_compute()
+            return self.hardware.timeline.status(self.clock.now_ns)
+
+    def follow_compute(self) -> None:
+        """Internal: be down for as long as the computing driver says that it is."""
+        if self._has_own_compute:
+            self.hardware.timeline.hold_down(self._guarded_compute.status)
+
+    def compute_refusal(self, model: Model, operations: Sequence[int]) -> HalError | None:
+        """Internal: why a driver of the user's cannot prepare these operations, if it cannot."""
+        if not self._has_own_compute or self.hardware.timeline.held_down or model.missing_files:
+            return None
+        try:
+            self._guarded_compute.prepare(model.extract(operations).model, PrepareOptions())
+        except HalError as error:
+            return error
+        return None
 
     def restarts(self) -> int:
         with self._lock:
@@ -184,16 +203,18 @@ class _Prepared(PreparedModel):
         cached = cache.startswith(_CACHE_HEADER)
         with driver._lock:
             now_ns = driver.clock.now_ns
-            outcome = driver.hardware.prepare(
+            if driver.hardware.timeline.held_down:
+                driver.follow_compute()
+            fate = driver.hardware.prepare(
                 self._program, self._estimate.compile_ns, now_ns, next(driver._keys), cached=cached
             )
             driver.hardware.conclude(
-                outcome, now_ns, options.timeout_ns, interruptible=options.awaited
+                fate, now_ns, options.timeout_ns, interruptible=options.awaited
             )
             self._restarts = driver.restarts()
-            if outcome.error:
+            if fate.error:
                 release()
-        _deliver(outcome, options.report_time)
+        _deliver(fate, options.report_time)
         inner_cache = cache.removeprefix(_CACHE_HEADER) if cached else None
         self._inner = driver.compute.prepare_with(
             model, replace(options, timeout_ns=None, cached=inner_cache or None, report_time=None)
@@ -206,20 +227,22 @@ class _Prepared(PreparedModel):
         driver, nominal_ns = self._driver, self._nominal_ns(inputs) + options.permute_ns
         with driver._lock:
             now_ns = driver.clock.now_ns
+            if driver.hardware.timeline.held_down:
+                driver.follow_compute()
             if driver.restarts() != self._restarts:
-                outcome = Outcome(0, DeadObject("the prepared model was lost in a restart"))
+                fate = Fate(0, DeadObject("the prepared model was lost in a restart"))
             else:
-                outcome = driver.hardware.execute(
+                fate = driver.hardware.execute(
                     self._program, nominal_ns, now_ns, next(driver._keys), options.watchdog_ns
                 )
-                driver.hardware.conclude(outcome, now_ns, options.timeout_ns, interruptible=True)
-                driver.hardware.finish(outcome, now_ns + outcome.duration_ns)
-        _deliver(outcome, options.report_time)
+                driver.hardware.conclude(fate, now_ns, options.timeout_ns, interruptible=True)
+                driver.hardware.finish(fate, now_ns + fate.duration_ns)
+        _deliver(fate, options.report_time)
         # The limits are in virtual time, which means nothing to the computing driver.
         outputs = self._inner.execute_with(
             inputs, replace(options, timeout_ns=None, watchdog_ns=None, report_time=None)
         )
-        return [corrupted(output) for output in outputs] if outcome.wrong_output else outputs
+        return [corrupted(output) for output in outputs] if fate.wrong_output else outputs
 
     def to_cache(self) -> bytes | None:
         if self._driver.name == CPU:
@@ -235,11 +258,11 @@ class _Prepared(PreparedModel):
         return (self._driver.estimate(Work.of(sized)) or self._estimate).latency_ns
 
 
-def _deliver(outcome: Outcome, report_time: ReportTime | None) -> None:
+def _deliver(fate: Fate, report_time: ReportTime | None) -> None:
     if report_time:
-        report_time(outcome.duration_ns)
-    if outcome.error:
-        raise outcome.error
+        report_time(fate.duration_ns)
+    if fate.error:
+        raise fate.error
 
 
 def corrupted(tensor: Array) -> Array:

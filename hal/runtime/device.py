@@ -32,7 +32,7 @@ from hal.plugins import describe_exception
 T = TypeVar("T")
 
 
-class Device:
+class GuardedDriver:
     """A driver as the runtime sees it. Every method returns, or raises a `HalError`."""
 
     def __init__(self, driver: Driver) -> None:
@@ -78,7 +78,7 @@ class Device:
     def capabilities(self) -> Capabilities:
         """A driver that gives no proper answer has declared nothing, and so costs the most."""
         try:
-            answer = reconnecting(self.driver.capabilities)
+            answer = _reconnecting(self.driver.capabilities)
         except HalError as error:
             problem = f"failed: {error}"
         else:
@@ -149,7 +149,7 @@ class Device:
     def _ask(self, model: Model) -> list[Support]:
         count = len(model.operations)
         try:
-            answers = reconnecting(lambda: list(self.driver.supported_operations(model)))
+            answers = _reconnecting(lambda: list(self.driver.supported_operations(model)))
         except HalError as error:
             reason = f"the support query failed: {error}"
             warnings.warn(f"{self.name} gets no operation: {reason}", HalWarning, stacklevel=2)
@@ -164,11 +164,6 @@ class Device:
         ]
 
 
-def describe_status(status: DeviceStatus) -> str:
-    """To follow "the device is", which would mislead before "UNKNOWN"."""
-    return "absent or not answering" if status is DeviceStatus.UNKNOWN else status.name
-
-
 def too_new(op: Operation, level: FeatureLevel) -> str | None:
     """Why a driver of this feature level must not be shown the operation."""
     needed = max(each.level for each in with_inner_operations(op))
@@ -179,7 +174,7 @@ def too_new(op: Operation, level: FeatureLevel) -> str | None:
     return None
 
 
-def reconnecting(call: Callable[[], T]) -> T:
+def _reconnecting(call: Callable[[], T]) -> T:
     """Make a call on a device, and as Android does, once more if it found the driver dead."""
     try:
         with _blaming_driver():

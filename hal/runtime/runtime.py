@@ -11,17 +11,21 @@ from numpy.typing import ArrayLike
 
 from hal.clock import VirtualClock
 from hal.driver import Driver
-from hal.enums import DeviceStatus, DeviceType
+from hal.enums import CPU, DeviceStatus, DeviceType, describe_status
 from hal.errors import BadInput, InvalidModel
 from hal.model import Model, checked_inputs
-from hal.runtime.device import Device, describe_status
-from hal.runtime.execution.compilation import Compilation
-from hal.runtime.options import CPU, options_from
-from hal.runtime.planning.explain import Explanation, explain
-from hal.runtime.planning.plan import Plan
-from hal.runtime.planning.planner import Planner, unknown_operations
-from hal.runtime.planning.selection import find_device
-from hal.runtime.results.result import Result
+from hal.runtime.device import GuardedDriver
+from hal.runtime.execution import Compilation
+from hal.runtime.planning import (
+    Explanation,
+    Plan,
+    Planner,
+    explain,
+    find_device,
+    options_from,
+    unknown_operations,
+)
+from hal.runtime.results import Result
 from hal.runtime.warning import warn
 
 
@@ -37,7 +41,7 @@ class Runtime:
 
     def __init__(self, drivers: Iterable[Driver], *, clock: VirtualClock | None = None) -> None:
         # Android lists devices in the order of discovery, and its CPU last.
-        devices = sorted(map(Device, drivers), key=lambda device: device.name == CPU)
+        devices = sorted(map(GuardedDriver, drivers), key=lambda device: device.name == CPU)
         self._devices = {device.name: device for device in devices}
         if not devices:
             raise BadInput("a runtime needs at least one driver")
@@ -111,7 +115,7 @@ class Runtime:
         return planner
 
 
-def devices_of(runtime: Runtime) -> Mapping[str, Device]:
+def devices_of(runtime: Runtime) -> Mapping[str, GuardedDriver]:
     """The devices in the form that a `Planner` takes."""
     return runtime._devices
 

@@ -1,1 +1,19 @@
-"""The discrete-event engine, which drives the runtime's router in virtual time."""
+"""The discrete-event engine: carrying the machine's commands out in virtual time."""
+
+from sim.engine.records import Column, Ending, Mask, Requests, Route, Sample, Span
+from sim.engine.run import Run
+from sim.engine.station import Station
+from sim.engine.verification import verify
+
+__all__ = [
+    "Column",
+    "Ending",
+    "Mask",
+    "Requests",
+    "Route",
+    "Run",
+    "Sample",
+    "Span",
+    "Station",
+    "verify",
+]

@@ -10,8 +10,8 @@ from sim.engine.jobs import Job
 
 _RANKS: dict[Scheduling, Callable[[Job], int]] = {
     Scheduling.FIFO: lambda job: 0,
-    Scheduling.PRIORITY: lambda job: job.flow.priority_rank,
-    Scheduling.DEADLINE: lambda job: job.arrival_ns + (job.flow.deadline_ns or FOREVER_NS),
+    Scheduling.PRIORITY: lambda job: job.owner.priority_rank,
+    Scheduling.DEADLINE: lambda job: job.arrival_ns + (job.owner.deadline_ns or FOREVER_NS),
 }
 
 
@@ -31,13 +31,13 @@ class Backlog:
 
     def push(self, job: Job) -> None:
         job.is_queued = True
-        self.believed_ns += job.trail.task.believed_ns
+        self.believed_ns += job.task.believed_ns
         heappush(self.heap, (self.rank(job), job.order, job))
 
     def pop(self) -> Job:
         job = heappop(self.heap)[2]
         job.is_queued = False
-        self.believed_ns -= job.trail.task.believed_ns
+        self.believed_ns -= job.task.believed_ns
         if self._removed:
             self._clear_top()
         return job
@@ -47,7 +47,7 @@ class Backlog:
         if not job.is_queued:
             return False
         job.is_queued = False
-        self.believed_ns -= job.trail.task.believed_ns
+        self.believed_ns -= job.task.believed_ns
         self._removed += 1
         self._clear_top()
         return True

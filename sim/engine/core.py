@@ -3,181 +3,127 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
-from drivers.simulated.hardware import Outcome
-from drivers.simulated.spec import FOREVER_NS
-from hal import DeviceError
-from sim.engine.alarm import COMPLETION, Alarm
-from sim.engine.jobs import Job, Paused
+from drivers.simulated.hardware import Fate, Hardware
+from hal import HalError
+from sim.engine.calendar import COMPLETION, Calendar, Entry
+from sim.engine.jobs import Job
 from sim.engine.records import Span
 from sim.scenario.limits import MAX_TRACE_SPANS
 
-if TYPE_CHECKING:
-    from sim.engine.station import Station
+
+@dataclass(slots=True)
+class Usage:
+    """What a device's cores have done so far."""
+
+    spans: list[Span] | None
+    """None unless the run is traced."""
+    busy_ns: int = 0
+    unsteady_ns: int = 0
+    """The part of `busy_ns` that went through the hardware, which has counted its energy."""
+    steps: int = 0
+    failed_steps: int = 0
 
 
 class Core:
-    """A steady task takes a short cut here, which is most of the simulator's speed."""
+    """It times one call, and then tells `on_end`, which must `stop` it."""
 
     job: Job
     """What it works on, unless it is idle."""
 
-    def __init__(self, station: Station, number: int) -> None:
+    def __init__(
+        self,
+        number: int,
+        calendar: Calendar,
+        hardware: Hardware,
+        usage: Usage,
+        on_end: Callable[[Core, int], None],
+    ) -> None:
         self.start_ns = self.end_ns = 0
-        self._station = station
+        self.fate: Fate | None = None
+        """None for a steady task, of which the hardware hears nothing."""
         self._number = number
-        self._alarm = Alarm(station.env, COMPLETION, self._ring)
-        self._outcome: Outcome | None = None
-        """None for a steady task."""
-        self._preparing = False
+        self._calendar = calendar
+        self._hardware = hardware
+        self._usage = usage
+        self._ring = partial(on_end, self)
+        self._entry: Entry = []
         self._earlier_ns = 0
         """How much of the execution was done before a pre-emption."""
 
     @property
-    def is_steady(self) -> bool:
-        """Whether its work takes the short cut, of which the hardware hears nothing."""
-        return self._outcome is None
-
-    @property
     def is_yielding(self) -> bool:
         """Whether it will stop before the end of the execution."""
-        outcome = self._outcome
         worked_ns = self._earlier_ns + self.end_ns - self.start_ns
-        return outcome is not None and worked_ns < outcome.duration_ns
+        return self.fate is not None and worked_ns < self.fate.duration_ns
 
-    def start(self, job: Job, now_ns: int) -> None:
-        self.job = job
-        self.start_ns = now_ns
-        task = job.trail.task
-        if job.request.must_prepare and job.paused is None:
-            self._prepare(now_ns)
-        elif task.steady:
-            self.end_ns = now_ns + task.nominal_ns
-            self._alarm.set(task.nominal_ns)
+    def start_steady(self, job: Job, now_ns: int) -> None:
+        """This short cut is most of the simulator's speed."""
+        self.job, self.start_ns = job, now_ns
+        self.end_ns = end_ns = now_ns + job.task.nominal_ns
+        self._entry = self._calendar.at(end_ns, COMPLETION, self._ring)
+
+    def start(self, job: Job, now_ns: int) -> Fate:
+        """Begin the call that the job's branch is waiting for."""
+        task, hardware = job.task, self._hardware
+        if job.paused:
+            fate, self._earlier_ns, job.paused = job.paused.fate, job.paused.done_ns, None
+            hardware.resume(fate, now_ns)
+        elif job.branch.command == "prepare":
+            fate = hardware.prepare(
+                task.program, task.compile_ns, now_ns, job.call_key, cached=task.cached
+            )
         else:
-            self._execute(now_ns)
+            fate = hardware.execute(
+                task.program, task.nominal_ns, now_ns, job.call_key, task.watchdog_ns
+            )
+        self.job, self.fate = job, fate
+        self.start_ns, self.end_ns = now_ns, now_ns + fate.duration_ns - self._earlier_ns
+        self._entry = self._calendar.at(self.end_ns, COMPLETION, self._ring)
+        return fate
+
+    def stop(self, now_ns: int, error: HalError | None) -> int:
+        """Account for the call in hand, and return how long it has been worked on in all."""
+        usage, worked_ns = self._usage, now_ns - self.start_ns
+        usage.busy_ns += worked_ns
+        if usage.spans is not None and len(usage.spans) <= MAX_TRACE_SPANS:
+            usage.spans.append(self._span(now_ns, error))
+        if self.fate is not None:
+            usage.unsteady_ns += worked_ns
+            if self.job.branch.command == "run":
+                self._hardware.finish(self.fate, now_ns)
+            worked_ns += self._earlier_ns
+            self.fate, self._earlier_ns = None, 0
+        if error:
+            self._calendar.cancel(self._entry)
+            usage.failed_steps += 1
+            self.job.owner.log.wasted_ns[self.job.index] += worked_ns
+        return worked_ns
 
     def believed_left_ns(self, now_ns: int) -> int:
-        return max(self.job.trail.task.believed_ns - self._earlier_ns - (now_ns - self.start_ns), 0)
+        return max(self.job.task.believed_ns - self._earlier_ns - (now_ns - self.start_ns), 0)
 
     def next_break_ns(self, now_ns: int) -> int | None:
         """When the operation in hand ends, if more follow it."""
-        outcome = self._outcome
-        if outcome is None or self._preparing or outcome.error or not outcome.duration_ns:
+        fate = self.fate
+        if fate is None or self.job.branch.command != "run" or fate.error or not fate.duration_ns:
             return None
-        began_ns = self.start_ns - self._earlier_ns
-        breaks = self.job.trail.task.breaks
-        position = bisect_left(breaks, (now_ns - began_ns) / outcome.duration_ns)
+        began_ns, breaks = self.start_ns - self._earlier_ns, self.job.task.breaks
+        position = bisect_left(breaks, (now_ns - began_ns) / fate.duration_ns)
         if position == len(breaks):
             return None
-        return max(began_ns + round(breaks[position] * outcome.duration_ns), now_ns)
+        return max(began_ns + round(breaks[position] * fate.duration_ns), now_ns)
 
-    def yield_at(self, break_ns: int, now_ns: int) -> None:
-        self._alarm = self._alarm.cancelled()
+    def yield_at(self, break_ns: int) -> None:
+        self._calendar.cancel(self._entry)
         self.end_ns = break_ns
-        self._alarm.set(break_ns - now_ns)
+        self._entry = self._calendar.at(break_ns, COMPLETION, self._ring)
 
-    def abort(self, error: DeviceError, now_ns: int) -> None:
-        """Stop at once. The work is wasted."""
-        self._alarm = self._alarm.cancelled()
-        self._station.failed_steps += 1
-        self.job.flow.log.wasted_ns[self.job.index] += self._stop(now_ns, error)
-
-    def _ring(self, _: object) -> None:
-        if self._outcome is not None:
-            self._end_call(self._outcome)
-            return
-        job, station, now_ns = self.job, self._station, self.end_ns
-        worked_ns = now_ns - self.start_ns
-        station.busy_ns += worked_ns
-        station.steps += 1
-        if station.backlog.heap:
-            station.release(self, now_ns)
-        else:
-            station.idle.append(self)  # As `release` would, without the cost of a call.
-        job.flow.step_succeeded(job, worked_ns, now_ns)
-
-    def _prepare(self, now_ns: int) -> None:
-        task, hardware = self.job.trail.task, self._station.hardware
-        outcome = hardware.prepare(
-            task.program, task.compile_ns, now_ns, self.job.call_key, cached=task.cached
-        )
-        self._preparing = True
-        self._begin_call(outcome, now_ns)
-
-    def _execute(self, now_ns: int) -> None:
-        job, hardware = self.job, self._station.hardware
-        if job.paused:
-            outcome, self._earlier_ns, job.paused = job.paused.outcome, job.paused.done_ns, None
-            hardware.resume(outcome, now_ns)
-        else:
-            task = job.trail.task
-            outcome = hardware.execute(
-                task.program, task.nominal_ns, now_ns, job.call_key, task.watchdog_ns
-            )
-        self._begin_call(outcome, now_ns)
-
-    def _begin_call(self, outcome: Outcome, now_ns: int) -> None:
-        if outcome.duration_ns == FOREVER_NS:
-            self._station.refuse_endless_hang()
-        self._outcome = outcome
-        self.start_ns, self.end_ns = now_ns, now_ns + outcome.duration_ns - self._earlier_ns
-        self._alarm.set(self.end_ns - now_ns)
-        if outcome.error:
-            self._station.follow_faults(now_ns)
-
-    def _end_call(self, outcome: Outcome) -> None:
-        job, station, now_ns = self.job, self._station, self.end_ns
-        log, prepared, yielding = job.flow.log, self._preparing, self.is_yielding
-        worked_ns = self._stop(now_ns, outcome.error)
-        if outcome.error:
-            log.wasted_ns[job.index] += worked_ns
-            station.failed_steps += 1
-            station.hardware.settle(outcome.error, now_ns)
-            station.follow_faults(now_ns)
-            station.release(self, now_ns)
-            job.flow.step_failed(job, outcome.error, now_ns)
-        elif prepared:
-            log.compiling_ns[job.index] += worked_ns
-            job.request.prepared()
-            self._execute(now_ns)
-            station.make_way(now_ns)
-        elif yielding:
-            job.paused = Paused(outcome, worked_ns)
-            station.backlog.push(job)
-            station.release(self, now_ns)
-        else:
-            log.overhead_ns[job.index] += min(outcome.overhead_ns, worked_ns)
-            if outcome.wrong_output:
-                job.trail = job.trail.with_wrong_output()
-            station.steps += 1
-            station.release(self, now_ns)
-            job.flow.step_succeeded(job, worked_ns, now_ns)
-        station.on_change()
-
-    def _stop(self, now_ns: int, error: DeviceError | None) -> int:
-        """Account for the call in hand, and return how long it has been worked on in all."""
-        station = self._station
-        station.busy_ns += now_ns - self.start_ns
-        if self._outcome is not None:
-            station.unsteady_ns += now_ns - self.start_ns
-            if not self._preparing:
-                station.hardware.finish(self._outcome, now_ns)
-        if station.spans is not None and len(station.spans) <= MAX_TRACE_SPANS:
-            station.spans.append(self._span(now_ns, error))
-        worked_ns = self._earlier_ns + now_ns - self.start_ns
-        self._outcome, self._preparing, self._earlier_ns = None, False, 0
-        return worked_ns
-
-    def _span(self, now_ns: int, error: DeviceError | None) -> Span:
-        return Span(
-            self._number,
-            self.start_ns,
-            now_ns,
-            self.job.flow.name,
-            self.job.index,
-            self.job.trail.task.step,
-            "prepare" if self._preparing else "execute",
-            error.message if error else None,
-        )
+    def _span(self, now_ns: int, error: HalError | None) -> Span:
+        job = self.job
+        activity = "execute" if job.branch.command == "run" else "prepare"
+        work = (job.owner.name, job.index, job.task.step, activity)
+        return Span(self._number, self.start_ns, now_ns, *work, error.message if error else None)

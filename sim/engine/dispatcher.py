@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from numbers import Real
 
-from simpy import Environment
-
-from hal import BadInput, DeviceStatus
+from hal import BadInput, DeviceStatus, Priority
 from hal.plugins import describe_exception
-from sim.engine.alarm import ARRIVAL, call_after
+from hal.runtime.machine import Branch
+from sim.engine.calendar import ARRIVAL, Calendar
 from sim.engine.jobs import Job
 from sim.engine.station import Station
 from sim.scenario.limits import MAX_WAITS
@@ -21,9 +20,9 @@ class Dispatcher:
     """Serves all the streams that share one scheduler."""
 
     def __init__(
-        self, env: Environment, name: str, scheduler: Scheduler, stations: Mapping[str, Station]
+        self, calendar: Calendar, name: str, scheduler: Scheduler, stations: Mapping[str, Station]
     ) -> None:
-        self._env = env
+        self._calendar = calendar
         self._where = f"scheduler {name}"
         self._scheduler = scheduler
         self._stations = stations
@@ -33,22 +32,18 @@ class Dispatcher:
         self._is_waking = False
 
     def offer(self, job: Job, now_ns: int) -> None:
-        flow = job.flow
-        if job.trail.task.station.status is not DeviceStatus.AVAILABLE:
-            flow.send(job, now_ns)  # It fails there, and the fallback rules take over.
+        owner = job.owner
+        if owner.drops_late and owner.drop_if_late(job, now_ns):
             return
-        if flow.drops_late and flow.drop_if_late(job, now_ns):
-            return
-        step = self._describe(job)
+        others = {trial.step.device: trial for trial in owner.alternatives(job)}
+        step = _describe(job, others.values())
         match self._decide(step, now_ns):
             case Dispatch(device) if isinstance(device, str) and device in step.estimates_ns:
-                if device != step.planned:
-                    job.request.move_to(device)
-                flow.send(job, now_ns)
+                owner.send(job, now_ns, others.get(device))
             case Wait(duration_ns) if duration_ns is None or _is_duration(duration_ns):
-                self._hold(job, duration_ns)
+                self._hold(job, duration_ns, now_ns)
             case Drop():
-                flow.drop(job, "the scheduler dropped it", now_ns)
+                owner.drop(job, "the scheduler dropped it", now_ns)
             case other:
                 choices = ", ".join(f"Dispatch({name!r})" for name in step.estimates_ns)
                 hint = f"return {choices}, Drop(), Wait(), or Wait with a positive time"
@@ -65,20 +60,7 @@ class Dispatcher:
         """Offer the waiting jobs again, once the rest of this nanosecond has happened."""
         if self._until_change and not self._is_waking:
             self._is_waking = True
-            call_after(self._env, 0, ARRIVAL, self._wake_all)
-
-    def _describe(self, job: Job) -> ReadyStep:
-        flow, planned = job.flow, job.trail.task.step
-        choices = {planned.device: planned} | job.request.alternatives()
-        return ReadyStep(
-            flow.name,
-            job.index,
-            job.arrival_ns,
-            flow.deadline_ns and job.arrival_ns + flow.deadline_ns,
-            flow.stream.priority,
-            planned.device,
-            {name: step.latency_ns or 0 for name, step in choices.items()},
-        )
+            self._calendar.at(self._calendar.now_ns, ARRIVAL, self._wake_all)
 
     def _decide(self, step: ReadyStep, now_ns: int) -> object:
         devices = {name: station.view(now_ns) for name, station in self._stations.items()}
@@ -87,25 +69,43 @@ class Dispatcher:
         except Exception as error:
             raise BadInput(f"raised {describe_exception(error)}", where=self._where) from error
 
-    def _hold(self, job: Job, duration_ns: int | None) -> None:
+    def _hold(self, job: Job, duration_ns: int | None, now_ns: int) -> None:
         job.waits += 1
         if job.waits > MAX_WAITS:
-            message = f"put off request {job.index} of {job.flow.name} {MAX_WAITS:,} times"
+            message = f"put off request {job.index} of {job.owner.name} {MAX_WAITS:,} times"
             raise BadInput(message, where=self._where, hint="dispatch it or drop it in the end")
         if duration_ns is None:
             self._until_change[job] = None
         else:
             self._until_time.add(job)
-            call_after(self._env, round(duration_ns), ARRIVAL, partial(self._wake, job))
+            self._calendar.at(now_ns + round(duration_ns), ARRIVAL, partial(self._wake, job))
 
     def _wake(self, job: Job, now_ns: int) -> None:
-        if self.withdraw(job):
+        if not self.withdraw(job):
+            return
+        if self._stations[job.task.step.device].status is DeviceStatus.AVAILABLE:
             self.offer(job, now_ns)
+        else:
+            job.owner.send(job, now_ns)  # It fails there, and the machine decides what follows.
 
     def _wake_all(self, now_ns: int) -> None:
         self._is_waking = False
         for job in list(self._until_change):
             self._wake(job, now_ns)
+
+
+def _describe(job: Job, others: Iterable[Branch]) -> ReadyStep:
+    """Every device is priced without its permutes."""
+    owner, planned = job.owner, job.branch.leg.step
+    return ReadyStep(
+        owner.name,
+        job.index,
+        job.arrival_ns,
+        owner.deadline_ns and job.arrival_ns + owner.deadline_ns,
+        Priority(-owner.priority_rank),
+        planned.device,
+        {step.device: step.latency_ns or 0 for step in (planned, *(o.step for o in others))},
+    )
 
 
 def _is_duration(value: object) -> bool:

@@ -1,21 +1,21 @@
-"""A stream's compilation in virtual time: its plan, its router and the costs of its steps."""
+"""A stream's compilation in virtual time: its machine, and the true costs of its steps."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
-from drivers.simulated.driver import SimulatedDriver
+from drivers import SimulatedDriver
 from drivers.simulated.hardware import KeyedDraws, Program, derive_seed
-from hal import BadInput, DeviceError, Estimate, Step, Work
+from hal import BadInput, DeviceError, Estimate, Plan, Step, Work
+from hal.enums import CPU
 from hal.io.units import DURATION
-from hal.runtime.device import Device
-from hal.runtime.machine.routing import Router
-from hal.runtime.options import CPU
-from hal.runtime.planning.planner import Planner
+from hal.runtime.device import GuardedDriver
+from hal.runtime.machine import Branch, Branches, Machine, Request
+from hal.runtime.planning import Planner
+from sim.engine.calendar import Calendar
 from sim.engine.jobs import Task
 from sim.engine.station import Station
 from sim.scenario.study import Study
@@ -24,7 +24,7 @@ _FIRST_PREPARATION_KEY = 1 << 56
 """Far past the keys that pick the random numbers of requests."""
 
 
-class MisjudgedDevice(Device):
+class MisjudgedDevice(GuardedDriver):
     """A device whose every estimate is out by one factor."""
 
     def __init__(self, driver: SimulatedDriver, factor: float) -> None:
@@ -43,14 +43,32 @@ class MisjudgedDevice(Device):
         )
 
 
-class VirtualHost:
-    """The router's `Host` for one stream."""
+class _Tasks(dict[Step, Task]):
+    def __init__(self, make: Callable[[Step], Task]) -> None:
+        self._make = make
 
+    def __missing__(self, step: Step) -> Task:
+        task = self[step] = self._make(step)
+        return task
+
+
+class VirtualHost:
     def __init__(
-        self, study: Study, name: str, seed: int, stations: Mapping[str, Station], *, watched: bool
+        self,
+        calendar: Calendar,
+        study: Study,
+        name: str,
+        seed: int,
+        stations: Mapping[str, Station],
+        *,
+        watched: bool,
     ) -> None:
         """If `watched`, something needs to hear of every step, so none takes the short cut."""
-        self.tasks: dict[Step, Task] = {}
+        self.machine: Machine | None = None
+        """None if the model could not be compiled, for the reason in `failure`."""
+        self.failure = ""
+        self.tasks: Mapping[Step, Task] = _Tasks(self._task)
+        self._calendar = calendar
         self._study = study
         self._name = name
         self._seed = seed
@@ -60,44 +78,52 @@ class VirtualHost:
         self._programs: dict[tuple[str, tuple[int, ...]], Program] = {}
         self._calls = itertools.count(_FIRST_PREPARATION_KEY)
 
-    def router(self, *, scheduled: bool) -> Router:
-        """Plan the stream's model and, unless it starts cold, compile it."""
+    @property
+    def plan(self) -> Plan | None:
+        return self.machine.plan if self.machine else None
+
+    def compile(self, *, scheduled: bool) -> None:
+        """Plan the stream's model and, unless it starts cold, prepare it."""
         devices = {
             name: MisjudgedDevice(station.driver, self._error_factor(name))
             for name, station in self._stations.items()
         }
-        model = self._study.models[self._name].model
-        router = Router(Planner(model, devices, self._study.options_of(self._name)), self)
-        cold = self._stream.cold_start
-        if not (self._study.scenario.cold_start if cold is None else cold):
-            router.compile()
-            if scheduled:
-                self._prepare_alternatives(router)
-        return router
+        model, cold = self._study.models[self._name].model, self._stream.cold_start
+        try:
+            planner = Planner(model, devices, self._study.options_of(self._name))
+            self._model, machine = planner.model, Machine(planner)
+            for station in self._stations.values():
+                station.follow_faults(0)  # Asking what they support may have set some off.
+            if not (self._study.scenario.cold_start if cold is None else cold):
+                for branch in machine.compile(scheduled=scheduled):
+                    self.settle(machine, branch)
+            self.machine = machine
+        except DeviceError as error:
+            self.failure = str(error)
 
-    def device_state(self, device: str) -> Station:
-        station = self._stations[device]
+    def settle(self, asker: Machine | Request, trial: Branch) -> str:
+        """Carry out a trial's commands, which take no time, and return the one that it ends at."""
+        station = self._stations[trial.step.device]
         station.hardware.timeline.is_wanted = True
-        return station
+        while trial.command in ("check", "prepare ahead"):
+            if trial.command == "check":
+                asker.found(trial, station.status, station.restarts, self._calendar.now_ns)
+            else:
+                self.prepare_ahead(asker, trial)
+        return trial.command
 
-    def prepare(self, step: Step) -> Callable[[], bool]:
+    def prepare_ahead(self, asker: Machine | Request, branch: Branch) -> Branches:
         """This runs beside the device's work, and takes none of its cores."""
-        task = self.task_of(step)
-        station, hardware = task.station, task.station.hardware
-        now_ns = int(station.env.now)
-        key = task.salt + next(self._calls)
-        outcome = hardware.prepare(task.program, task.compile_ns, now_ns, key, cached=task.cached)
-        hardware.conclude(outcome, now_ns, None, interruptible=False)
-        if outcome.error:
+        task, station = self.tasks[branch.step], self._stations[branch.step.device]
+        hardware, now_ns, key = station.hardware, self._calendar.now_ns, next(self._calls)
+        fate = hardware.prepare(
+            task.program, task.compile_ns, now_ns, task.salt + key, cached=task.cached
+        )
+        hardware.conclude(fate, now_ns, None, interruptible=False)
+        if fate.error:
             station.follow_faults(now_ns)
-            raise outcome.error
-        ready_ns = now_ns + outcome.duration_ns
-        return lambda: station.env.now >= ready_ns
-
-    def task_of(self, step: Step) -> Task:
-        if step not in self.tasks:
-            self.tasks[step] = self._task(step)
-        return self.tasks[step]
+            return asker.failed(branch, fate.error)
+        return asker.prepared(branch, station.restarts, now_ns + fate.duration_ns)
 
     def _task(self, step: Step) -> Task:
         station, watchdog_ns = self._stations[step.device], self._stream.watchdog
@@ -105,15 +131,15 @@ class VirtualHost:
         if max(estimate.latency_ns, estimate.compile_ns) > DURATION.largest:
             hint = "check the units in its `latency`"
             raise BadInput(f"a step on {step.device} would take over a year", hint=hint)
-        program = self._programs.setdefault(
-            (step.device, step.operations),
-            station.hardware.program(self._study.models[self._name].sha256, step.work),
-        )
+        station.hardware.timeline.is_wanted = True
+        if (program := self._programs.get((step.device, step.operations))) is None:
+            program = station.hardware.program(self._study.models[self._name].sha256, step.work)
+            program.refusal = station.driver.compute_refusal(self._model, step.operations)
+            self._programs[step.device, step.operations] = program
         preempts = station.driver.device.preemption
         steady = station.hardware.is_steady(program, estimate.latency_ns, watchdog_ns)
         return Task(
             step,
-            station,
             program,
             estimate.latency_ns,
             step.latency_ns or 0,
@@ -129,18 +155,6 @@ class VirtualHost:
         """Log-normal with median 1, so that an estimate is as likely too high as too low."""
         draw = KeyedDraws(self._seed, "estimate", self._name, device).normal(0)
         return math.exp(math.sqrt(math.log1p(self._study.scenario.estimate_error**2)) * draw)
-
-    def _prepare_alternatives(self, router: Router) -> None:
-        """Walk the plan once, so that a scheduler's first choice of a device costs no compiling."""
-        request = router.begin()
-        while request.step is not None:
-            for device in request.alternatives():
-                request.move_to(device)
-                if request.step and request.must_prepare:
-                    with suppress(DeviceError):
-                        self.prepare(request.step)
-                        request.prepared()
-            request.succeeded()
 
 
 def _breaks(estimate: Estimate) -> tuple[float, ...]:

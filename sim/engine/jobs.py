@@ -1,18 +1,15 @@
-"""A request in flight, and what is worked out once for all the requests that go the same way."""
+"""The work that devices are given, and what they know of its owner."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from drivers.simulated.hardware import Outcome, Program
-from hal import Step
-from hal.runtime.machine.routing import Request
-
-if TYPE_CHECKING:
-    from sim.engine.flow import Flow
-    from sim.engine.station import Station
+from drivers.simulated.hardware import Fate, Program
+from hal import HalError, Step
+from hal.runtime.machine import Branch, Branches, Request
+from sim.engine.log import RequestLog
 
 _KEYS_A_TRY = 1 << 48
 """More than any run has requests, so that a second try has luck of its own."""
@@ -23,7 +20,6 @@ class Task:
     """A step, with its true costs on its device."""
 
     step: Step
-    station: Station
     program: Program
     nominal_ns: int
     believed_ns: int
@@ -39,93 +35,90 @@ class Task:
     """Sets its random numbers apart from those of other steps and streams."""
 
 
-class Trail(dict[Step, "Trail"]):
-    """The steps that a request has taken. Looking up a step gives the trail one step longer."""
+class Owner(Protocol):
+    """The stream of a job, as devices and schedulers see it."""
 
-    __slots__ = ("_task_of", "completed_route", "spoiled", "steps", "task")
+    name: str
+    log: RequestLog
+    priority_rank: int
+    deadline_ns: int | None
+    drops_late: bool
 
-    task: Task
-    """That of the last step."""
+    def alternatives(self, job: Job) -> Branches: ...
 
-    def __init__(
-        self,
-        task_of: Callable[[Step], Task],
-        steps: tuple[Step, ...] = (),
-        spoiled: tuple[int, ...] = (),
-    ) -> None:
-        self._task_of = task_of
-        self.steps = steps
-        self.spoiled = spoiled
-        self.completed_route: int | None = None
-        """The number of the route of a request that ends here without a fallback."""
-        if steps:
-            self.task = task_of(steps[-1])
+    def send(self, job: Job, now_ns: int, instead: Branch | None = None) -> None: ...
 
-    def __missing__(self, step: Step) -> Trail:
-        longer = self[step] = Trail(self._task_of, (*self.steps, step), self.spoiled)
-        return longer
+    def succeeded(self, job: Job, worked_ns: int, now_ns: int) -> None: ...
 
-    def with_wrong_output(self) -> Trail:
-        return Trail(self._task_of, self.steps, (*self.spoiled, len(self.steps) - 1))
+    def failed(self, job: Job, error: HalError, now_ns: int) -> None: ...
+
+    def drop(self, job: Job, reason: str, now_ns: int) -> None: ...
+
+    def drop_if_late(self, job: Job, now_ns: int) -> bool: ...
 
 
 class Job:
-    """One request of one stream, between its arrival and its end.
+    """One branch of one request, from step to step.
 
-    `index` is its number in the stream. `key` picks its random numbers, `setbacks` counts its
-    failed steps, and `waits` the times that a scheduler has put it off.
+    `index` is the request's number in its stream. `key` picks its random numbers, `setbacks` counts
+    the branch's failed steps, and `waits` the times that a scheduler has put it off.
     """
 
     __slots__ = (
         "arrival_ns",
-        "done",
-        "flow",
+        "branch",
         "index",
         "is_queued",
         "key",
         "on_end",
         "order",
+        "owner",
         "paused",
         "request",
-        "service_ns",
         "setbacks",
-        "trail",
+        "task",
         "waits",
     )
 
     request: Request
-    trail: Trail
-    """`done`, and the step in hand."""
+    branch: Branch
+    task: Task
+    """The step in hand."""
     order: int
     """Counts up as steps are sent to a device. A step that is pre-empted keeps its own."""
 
     def __init__(
         self,
-        flow: Flow,
+        owner: Owner,
         index: int,
         key: int,
         arrival_ns: int,
         on_end: Callable[[Job, int], None] | None,
     ) -> None:
-        self.flow = flow
+        self.owner = owner
         self.index = index
         self.key = key
         self.arrival_ns = arrival_ns
         self.on_end = on_end
-        self.done = flow.no_steps
-        self.service_ns = self.setbacks = self.waits = 0
+        self.setbacks = self.waits = 0
         self.is_queued = False
         self.paused: Paused | None = None
+
+    def fork(self, branch: Branch) -> Job:
+        """The job for another branch of the same request."""
+        job = Job(self.owner, self.index, self.key, self.arrival_ns, self.on_end)
+        job.request, job.branch = self.request, branch
+        return job
 
     @property
     def call_key(self) -> int:
         """Picks the random numbers of the call in hand, the same under every alternative."""
-        return self.key + self.trail.task.salt + self.setbacks * _KEYS_A_TRY
+        return self.key + self.task.salt + self.setbacks * _KEYS_A_TRY
 
 
 @dataclass(frozen=True, slots=True)
 class Paused:
     """An execution that was pre-empted."""
 
-    outcome: Outcome
+    fate: Fate
     done_ns: int

@@ -6,8 +6,7 @@ from array import array
 
 import numpy as np
 
-from hal import Fallback
-from sim.engine.jobs import Trail
+from hal import Fallback, Step
 from sim.engine.records import Column, Ending, Requests, Route
 
 _BLOCK = 4096
@@ -27,6 +26,7 @@ class RequestLog:
         self.compiling_ns = array("q")
         self.wasted_ns = array("q")
         self._routes: list[Route] = []
+        self._spoiled: dict[int, set[Step]] = {}
         self._numbers: dict[object, int] = {}
 
     def grow(self) -> None:
@@ -34,18 +34,38 @@ class RequestLog:
         for column in (self.route, *self._times().values()):
             column.frombytes(bytes((self.capacity - len(column)) * column.itemsize))
 
-    def route_number(
-        self, ending: Ending, trail: Trail, fallbacks: tuple[Fallback, ...], cause: str
-    ) -> int:
-        events = tuple(
-            (f.source, f.target, f.operations[0], f.kind, f.cause.code, f.cause.message)
-            for f in fallbacks
-        )
-        key = (ending, trail.steps, trail.spoiled, events, cause)
-        if key not in self._numbers:
-            self._numbers[key] = len(self._routes)
-            self._routes.append(Route(ending, trail.steps, fallbacks, cause, trail.spoiled))
-        return self._numbers[key]
+    def spoil(self, index: int, step: Step) -> None:
+        """Note that a step of the request gave a wrong output."""
+        self._spoiled.setdefault(index, set()).add(step)
+
+    def start_over(self, index: int) -> None:
+        self.wasted_ns[index] += self.service_ns[index]
+        self.overhead_ns[index] = self.service_ns[index] = 0
+
+    def end(
+        self,
+        index: int,
+        ending: Ending,
+        steps: tuple[Step, ...],
+        fallbacks: tuple[Fallback, ...],
+        cause: str,
+        now_ns: int,
+    ) -> None:
+        # Nearly every request completes on its plan, and its steps then say all.
+        key: object = steps
+        spoiled: tuple[int, ...] = ()
+        if fallbacks or cause or self._spoiled:
+            wrong = self._spoiled.pop(index, ())
+            spoiled = tuple(position for position, step in enumerate(steps) if step in wrong)
+            events = [
+                (f.source, f.target, f.operations[0], f.kind, f.cause.code, f.cause.message)
+                for f in fallbacks
+            ]
+            key = (ending, steps, spoiled, cause, *events) if events or cause or spoiled else steps
+        if (number := self._numbers.get(key)) is None:
+            number = self._numbers[key] = len(self._routes)
+            self._routes.append(Route(ending, steps, fallbacks, cause, spoiled))
+        self.route[index], self.end_ns[index] = number, now_ns
 
     def requests(self, count: int) -> Requests:
         """The first `count` rows, which share the log's memory."""

@@ -7,15 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from simpy import Environment
 
 from drivers.loading import platform_drivers
 from drivers.simulated.hardware import generator_for
 from drivers.simulated.spec import FOREVER_NS
-from hal import BadInput, DeviceError, HalError
+from hal import BadInput
 from hal.io.files import errors_inside
-from hal.runtime.machine.routing import Router
-from sim.engine.alarm import ARRIVAL
+from sim.engine.calendar import ARRIVAL, Calendar
 from sim.engine.dispatcher import Dispatcher
 from sim.engine.flow import Flow
 from sim.engine.host import VirtualHost
@@ -42,15 +40,14 @@ class Run:
         self.warnings: list[str] = []
         self.end_ns = study.scenario.duration
         """Once it has run, when the last request ended, if that is after the duration."""
-        self._env = Environment()
-        self._traced = traced
+        self.calendar = Calendar()
         self._dispatchers: dict[str | int, Dispatcher | None] = {}
         self._triggers: list[Trigger] = []
 
         seeded = study.scenario.model_copy(update={"seed": seed})
         drivers = platform_drivers(seeded, study.document, allow_code=study.allow_code)
         self.stations = {
-            d.name: Station(self._env, d, study.document.where(("devices", d.name)), traced=traced)
+            d.name: Station(self.calendar, d, self._where("devices", d.name), traced=traced)
             for d in drivers
         }
         self.samples: dict[str, list[Sample]] = {name: [] for name in self.stations}
@@ -76,15 +73,14 @@ class Run:
             self._start_arrivals(flow, ARRIVAL + rank)
         times_ns = {scenario.duration * part // _SAMPLES for part in range(_SAMPLES + 1)}
         for time_ns in sorted(times_ns | {scenario.warm_up}):
-            if time_ns:
-                self._env.run(until=time_ns)
+            self.calendar.run_until(time_ns)
             for name, station in self.stations.items():
                 # A core stops at its own hang. This finds those in compiling, which takes no core.
                 station.refuse_endless_hang()
                 self.samples[name].append(station.sample(time_ns))
             on_progress(time_ns / scenario.duration)
         self._drain()
-        self.end_ns = int(self._env.now)
+        self.end_ns = self.calendar.now_ns
 
     def requests(self, stream: str) -> Requests:
         return self.flows[stream].log.requests(self.flows[stream].arrived)
@@ -94,16 +90,14 @@ class Run:
             station.driver.close()
 
     def _drain(self) -> None:
-        env = self._env
         while waiting := self._unfinished():
-            if env.peek() >= FOREVER_NS:
+            if not self.calendar.step():
                 raise BadInput(
                     f"the run would never end: nothing more happens to {waiting:,} requests",
-                    where=self.study.document.where(("streams",)),
+                    where=self._where("streams"),
                     hint="check that a `backoff`, which doubles with each retry, stays short, and "
                     "that a scheduler dispatches or drops each request",
                 )
-            env.step()
 
     def _unfinished(self) -> int:
         in_flight = sum(flow.arrived - flow.ended for flow in self.flows.values())
@@ -119,10 +113,12 @@ class Run:
         spec = self.study.policy_at(*path)
         identity = spec if isinstance(spec, str) else id(spec)
         if identity not in self._dispatchers:
-            with errors_inside(self.study.document.where(path)):
+            with errors_inside(self._where(*path)):
                 scheduler = create_scheduler(spec)
             self._dispatchers[identity] = (
-                None if scheduler is None else Dispatcher(self._env, name, scheduler, self.stations)
+                None
+                if scheduler is None
+                else Dispatcher(self.calendar, name, scheduler, self.stations)
             )
         return self._dispatchers[identity]
 
@@ -131,20 +127,20 @@ class Run:
             dispatcher.notice_change()
 
     def _flow(self, name: str, dispatcher: Dispatcher | None) -> Flow:
-        watched = self._traced or any(self._dispatchers.values())
-        host = VirtualHost(self.study, name, self.seed, self.stations, watched=watched)
-        router: Router | HalError
-        try:
-            with self._warnings_about(name):
-                router = host.router(scheduled=dispatcher is not None)
-        except DeviceError as error:
-            router = error
-            self.warnings.append(f"stream {name}: cannot be compiled, so all of it fails: {error}")
-        except HalError as error:
-            error.inside(self.study.document.where(("streams", name)))
-            raise
+        watched = any(self._dispatchers.values())
+        host = VirtualHost(
+            self.calendar, self.study, name, self.seed, self.stations, watched=watched
+        )
+        with self._warnings_about(name), errors_inside(self._where("streams", name)):
+            host.compile(scheduled=dispatcher is not None)
+        if host.failure:
+            message = f"stream {name}: cannot be compiled, so all of it fails: {host.failure}"
+            self.warnings.append(message)
         stream = self.study.scenario.streams[name]
-        return Flow(self._env, name, stream, host, router, dispatcher, self._check_size)
+        return Flow(self.calendar, name, stream, host, self.stations, dispatcher, self._check_size)
+
+    def _where(self, *path: str) -> str:
+        return self.study.document.where(path)
 
     @contextmanager
     def _warnings_about(self, stream: str) -> Iterator[None]:
@@ -154,25 +150,27 @@ class Run:
 
     def _check_size(self) -> None:
         arrived = sum(flow.arrived for flow in self.flows.values())
-        where = self.study.document.where(("streams",))
+        where = self._where("streams")
         check_request_count(arrived, where)
         check_in_flight(self._unfinished(), where)
 
     def _start_arrivals(self, flow: Flow, order: int) -> None:
-        arrival, env = flow.stream.arrival, self._env
+        arrival, calendar = flow.stream.arrival, self.calendar
         end_ns = arrival.end_ns(self.study.scenario.duration)
         if arrival.after is not None:
-            self._triggers.append(Trigger(env, flow, order, self.flows[arrival.after], self.seed))
+            self._triggers.append(
+                Trigger(calendar, flow, order, self.flows[arrival.after], self.seed)
+            )
         elif arrival.clients:
-            where = self.study.document.where(("streams", flow.name, "arrival"))
+            where = self._where("streams", flow.name, "arrival")
             self._check_loop_size(flow, end_ns - arrival.start, where)
             for _ in range(arrival.clients):
-                Client(env, flow, order, end_ns, where)
+                Client(calendar, flow, order, end_ns, where)
         else:
-            Timetable(env, flow, order, self._times(flow), end_ns)
+            Timetable(calendar, flow, order, self._times(flow), end_ns)
 
     def _check_loop_size(self, flow: Flow, length_ns: int, where: str) -> None:
-        plan_ns = flow.router.plan.latency_ns if flow.router else None
+        plan_ns = flow.host.plan.latency_ns if flow.host.plan else None
         if round_ns := flow.stream.arrival.think + (plan_ns or 0):
             check_request_count(length_ns / round_ns, where)
 

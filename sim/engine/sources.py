@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
-from simpy import Environment
 
 from drivers.simulated.hardware import KeyedDraws, derive_seed
 from hal import BadInput
-from sim.engine.alarm import Alarm, call_after
+from sim.engine.calendar import Calendar
 from sim.engine.flow import Flow
 from sim.engine.jobs import Job
 from sim.scenario.arrivals import TimeBlock
@@ -23,24 +22,22 @@ class Timetable:
     """Arrivals at times that are known in advance, given in blocks from the stream's start."""
 
     def __init__(
-        self, env: Environment, flow: Flow, order: int, blocks: Iterable[TimeBlock], end_ns: int
+        self, calendar: Calendar, flow: Flow, order: int, blocks: Iterable[TimeBlock], end_ns: int
     ) -> None:
         arrival = flow.stream.arrival
         self._arrive = flow.arrive
         self._burst = range(arrival.requests_at_once)
         self._times = _whole_times(blocks, arrival.start, end_ns)
-        self._alarm = Alarm(env, order, self._ring)
-        self._now_ns = next(self._times, -1)
-        if self._now_ns >= 0:
-            self._alarm.set(self._now_ns)
+        self._calendar = calendar
+        self._order = order
+        if (first_ns := next(self._times, None)) is not None:
+            calendar.at(first_ns, order, self._ring)
 
-    def _ring(self, _: object) -> None:
-        now_ns = self._now_ns
+    def _ring(self, now_ns: int) -> None:
         for _ in self._burst:
             self._arrive(now_ns)
-        self._now_ns = next_ns = next(self._times, -1)
-        if next_ns >= 0:
-            self._alarm.set(next_ns - now_ns)
+        if (next_ns := next(self._times, None)) is not None:
+            self._calendar.at(next_ns, self._order, self._ring)
 
 
 def _whole_times(blocks: Iterable[TimeBlock], start_ns: int, end_ns: int) -> Iterator[int]:
@@ -54,15 +51,15 @@ def _whole_times(blocks: Iterable[TimeBlock], start_ns: int, end_ns: int) -> Ite
 class Client:
     """Asks, waits for all its answers, thinks, and asks again."""
 
-    def __init__(self, env: Environment, flow: Flow, order: int, end_ns: int, where: str) -> None:
+    def __init__(self, calendar: Calendar, flow: Flow, order: int, end_ns: int, where: str) -> None:
         self._where = where
         self._flow = flow
         self._arrival = flow.stream.arrival
         self._end_ns = end_ns
         self._unanswered = 0
-        self._alarm = Alarm(env, order, lambda _: self._ask(int(env.now)))
+        self._ask_at = partial(calendar.at, order=order, action=self._ask)
         if self._arrival.start < end_ns:
-            self._alarm.set(self._arrival.start)
+            self._ask_at(self._arrival.start)
 
     def _ask(self, now_ns: int) -> None:
         self._unanswered = self._arrival.requests_at_once
@@ -77,25 +74,25 @@ class Client:
         if not pause_ns and now_ns == job.arrival_ns:
             pause_ns = self._pause_after_refusal_ns(job)
         if now_ns + pause_ns < self._end_ns:
-            self._alarm.set(pause_ns)
+            self._ask_at(now_ns + pause_ns)
 
     def _pause_after_refusal_ns(self, job: Job) -> int:
         """A client that is refused at once waits as long as an answer would have taken."""
-        router = self._flow.router
-        if router and job.request.step is None and job.request.error is None:
+        plan = self._flow.host.plan
+        if plan and not (job.request.error or job.request.dropped_because):
             raise BadInput(
                 "the closed loop would never end, as its requests take no time",
                 where=self._where,
                 hint="give the devices a `latency`, or the arrival a `think` time",
             )
-        return (router and router.plan.latency_ns) or _PAUSE_WITHOUT_A_PLAN_NS
+        return (plan and plan.latency_ns) or _PAUSE_WITHOUT_A_PLAN_NS
 
 
 class Trigger:
     """Arrivals set off by another stream's completions."""
 
-    def __init__(self, env: Environment, flow: Flow, order: int, parent: Flow, seed: int) -> None:
-        self._env = env
+    def __init__(self, calendar: Calendar, flow: Flow, order: int, parent: Flow, seed: int) -> None:
+        self._calendar = calendar
         self._flow = flow
         self._order = order
         self._arrival = flow.stream.arrival
@@ -113,11 +110,11 @@ class Trigger:
         if arrival.mean_fan_out:
             count = _poisson_quantile(arrival.mean_fan_out, self._number.uniform(parent.key))
         self.pending += 1
-        call_after(self._env, 0, self._order, partial(self._arrive, parent, count))
+        self._calendar.at(now_ns, self._order, partial(self._arrive, parent, count))
 
     def _arrive(self, parent: Job, count: int, now_ns: int) -> None:
         self.pending -= 1
-        origin_ns, first_key = parent.flow.log.origin_ns[parent.index], derive_seed(parent.key)
+        origin_ns, first_key = parent.owner.log.origin_ns[parent.index], derive_seed(parent.key)
         for child in range(count):
             self._flow.arrive(now_ns, trigger=(first_key + child, origin_ns))
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from drivers.simulated.driver import corrupted
 from drivers.simulated.hardware import KeyedDraws, derive_seed
-from hal import BadInput, ExecuteOptions, Model, PrepareOptions, Step, random_inputs
+from hal import BadInput, ExecuteOptions, Model, Options, PrepareOptions, Step, random_inputs
 from hal.io.files import errors_inside
 from hal.model import Array
-from hal.runtime.device import Device
-from hal.runtime.planning.planner import unknown_operations
+from hal.runtime.device import GuardedDriver
+from hal.runtime.execution import PreparedSteps, Tensors
+from hal.runtime.planning import unknown_operations
 from sim.engine.records import Ending, Requests
 from sim.engine.run import Run
 
@@ -24,7 +25,7 @@ def verify(run: Run, name: str, requests: Requests) -> dict[str, int | None]:
     The sampled requests share one seeded input, so each distinct route is computed only once.
     """
     flow = run.flows[name]
-    if not flow.stream.verify or flow.router is None:
+    if not flow.stream.verify or flow.host.plan is None:
         return {"verified": 0, "wrong_outputs": None}
     draws = KeyedDraws(run.seed, "verify", name)
     completed = np.flatnonzero(requests.ended(Ending.COMPLETED)).tolist()
@@ -32,7 +33,7 @@ def verify(run: Run, name: str, requests: Requests) -> dict[str, int | None]:
     routes = (requests.routes[number] for number in requests.route[sampled].tolist())
     paths = Counter((route.steps, route.spoiled) for route in routes)
 
-    model, wrong = flow.router.plan.model, 0
+    model, wrong = flow.host.plan.model, 0
     with errors_inside(run.study.document.where(("streams", name, "verify"))):
         if unknown := unknown_operations(model):
             raise BadInput(f"nnhal cannot compute {', '.join(unknown)}")
@@ -49,13 +50,13 @@ def verify(run: Run, name: str, requests: Requests) -> dict[str, int | None]:
 def _outputs(
     run: Run, model: Model, inputs: Sequence[Array], steps: Sequence[Step], spoiled: Sequence[int]
 ) -> list[Array]:
-    values = {o.index: value for o, value in zip(model.main.inputs, inputs, strict=True)}
+    """Run for real the steps that the machine had a request run."""
+    devices = {
+        step.device: GuardedDriver(run.stations[step.device].driver.compute) for step in steps
+    }
+    prepared, tensors = PreparedSteps(model, devices, Options()), Tensors(model, inputs)
     for position, step in enumerate(steps):
-        device = Device(run.stations[step.device].driver.compute)
-        fragment = model.extract(step.operations)
-        prepared = device.prepare(fragment.model, PrepareOptions())
-        given = [values[operand.index] for operand in fragment.inputs]
-        outputs = device.execute(prepared, fragment.model, given, ExecuteOptions())
-        for operand, output in zip(fragment.outputs, outputs, strict=True):
-            values[operand.index] = corrupted(output) if position in spoiled else output
-    return [values[operand.index] for operand in model.main.outputs]
+        prepared.prepare(step, PrepareOptions())
+        for index, output in prepared.execute(step, tensors, ExecuteOptions(), {}).items():
+            tensors.values[index] = corrupted(output) if position in spoiled else output
+    return tensors.outputs()

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from drivers.simulated.hardware import LOSES_MODELS
 from drivers.simulated.spec import Call, FaultKind
 from hal.io.units import DURATION
-from hal.runtime.planning.plan import format_indices
-from sim.engine.run import Run
+from hal.runtime.planning import format_indices
+from sim.engine import Run
 from sim.results import SimulationResult
 
 _OUTAGE = {"duration": "100 ms"}

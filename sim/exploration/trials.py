@@ -9,7 +9,7 @@ import numpy as np
 
 from drivers.simulated.spec import Fault
 from hal import BadInput
-from sim.engine.records import Ending, Requests
+from sim.engine import Ending, Requests
 from sim.exploration.findings import Problem
 from sim.exploration.sites import Injection
 from sim.results import SimulationResult

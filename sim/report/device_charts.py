@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from drivers.simulated.spec import Thermal
-from sim.engine.records import Sample
+from sim.engine import Sample
 from sim.metrics import CELSIUS, SHARE
 from sim.report.charts import BLUE, INK, PALE_BLUE, PURPLE, RED, Axis, Chart, Key
 from sim.report.timeline import Timeline

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from hal.runtime.planning.plan import format_indices
+from hal.runtime.planning import format_indices
 from sim.metrics import DEVICE_METRICS, LATENCY_PARTS, STREAM_METRICS, Summary
 from sim.report import device_charts, stream_charts
 from sim.report.charts import BLUE, GREEN, ORANGE, RED, SKY, Chart, Key

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.engine.records import Column, Ending
+from sim.engine import Column, Ending
 from sim.report.charts import BLUE, INK, PALE_BLUE, RED, Axis, Chart, Key, runs_of
 from sim.report.timeline import Timeline
 from sim.results import SimulationResult

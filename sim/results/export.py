@@ -12,8 +12,8 @@ from hal import HalWarning
 from hal.io.csv_files import write_csv
 from hal.io.files import StrPath
 from hal.io.traces import Trace
-from hal.runtime.planning.plan import format_indices
-from sim.engine.records import Ending, Requests, Route, Sample, Span
+from hal.runtime.planning import format_indices
+from sim.engine import Ending, Requests, Route, Sample, Span
 from sim.metrics import LATENCY_PARTS
 from sim.scenario import Scenario, limits
 

@@ -7,8 +7,7 @@ from contextlib import closing
 from typing import Any
 
 from hal import BadInput
-from sim.engine.records import Ending, Requests
-from sim.engine.run import Run
+from sim.engine import Ending, Requests, Run
 from sim.results.summary import latency_statistics
 from sim.scenario import Stream, Study, arrivals, limits
 
@@ -69,13 +68,13 @@ def highest_rate_hz(study: Study, seed: int, name: str) -> float:
 def _one_at_a_time_hz(study: Study, seed: int, name: str) -> float:
     """The rate of requests that each follow the last, or 0 if the model cannot be compiled."""
     with closing(Run(study, seed)) as idle:
-        router = idle.flows[name].router
-    if router is None:
+        plan = idle.flows[name].host.plan
+    if plan is None:
         return 0
-    if not router.plan.latency_ns:
+    if not plan.latency_ns:
         hint = "give the devices a `latency`"
         raise BadInput("no rate is too high for it", where=f"stream {name}", hint=hint)
-    return 1e9 / router.plan.latency_ns
+    return 1e9 / plan.latency_ns
 
 
 def _meets_bound(requests: Requests, stream: Stream) -> bool:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from drivers.simulated.hardware import Window
 from hal import BadInput
 from hal.io.files import StrPath
-from sim.engine.records import Requests, Sample, Span
+from sim.engine import Requests, Sample, Span
 from sim.metrics import DEVICE_METRICS, STREAM_METRICS, Summary, Unit, stream_metrics
 from sim.results import export
 from sim.results.assumptions import assumed_values

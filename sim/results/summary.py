@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from drivers.simulated.hardware import LOSES_MODELS, Window
-from sim.engine.records import Column, Ending, Mask, Requests, Route, Sample
-from sim.engine.station import Station
+from sim.engine import Column, Ending, Mask, Requests, Route, Sample, Station
 from sim.metrics import LATENCY_PARTS, LATENCY_STATISTICS
 from sim.scenario import Scenario, Stream
 
@@ -79,11 +78,11 @@ def device_summary(station: Station, samples: Sequence[Sample], warm_up_ns: int)
     length_ns = last.time_ns - first.time_ns
     heat, is_thermal = station.hardware.heat, last.temperature_c is not None
     energy_j = (last.energy_j or 0) - (first.energy_j or 0) if heat else None
-    outages = station.hardware.timeline.history
+    outages = station.hardware.timeline.outages()
     down_ns = _covered_ns(outages, first.time_ns, last.time_ns)
     return {
-        "steps": station.steps - first.steps,
-        "failed_steps": station.failed_steps - first.failed_steps,
+        "steps": station.usage.steps - first.steps,
+        "failed_steps": station.usage.failed_steps - first.failed_steps,
         "utilization": (last.busy_ns - first.busy_ns) / length_ns,
         "uptime": 1 - down_ns / length_ns,
         "restarts": sum(o.kind in LOSES_MODELS and o.start_ns >= warm_up_ns for o in outages),

@@ -10,7 +10,7 @@ from hal import BadInput
 from hal.io.document import Document
 from hal.io.files import errors_inside
 from hal.names import suggest
-from hal.runtime.planning.selection import find_device
+from hal.runtime.planning import find_device
 from sim.scenario.spec import Bounds, Scenario, Stream
 
 _EVERY = "*"

@@ -22,9 +22,7 @@ from hal.io.fields import OneOrMore, Positive, Text
 from hal.io.records import FieldError, KeyPath, Record, named
 from hal.io.units import Duration, Fraction
 from hal.names import suggest
-from hal.runtime.options import MAX_RETRIES
-from hal.runtime.planning.planner import check_placement
-from hal.runtime.planning.selection import find_device
+from hal.runtime.planning import MAX_RETRIES, check_placement, find_device
 from sim.metrics import DEVICE_METRICS, Metric, stream_metrics
 from sim.scenario.arrivals import Arrival, MlPerf
 from sim.scheduling import check_scheduler

@@ -18,7 +18,7 @@ from hal.io.document import Document
 from hal.io.files import errors_inside, read_bytes
 from hal.model import MAX_MODEL_FILE_BYTES
 from hal.plugins import names_class
-from hal.runtime.planning.pins import resolve_pins
+from hal.runtime.planning import resolve_pins
 from sim.scenario.limits import check_limits
 from sim.scenario.overrides import overridden
 from sim.scenario.replay import Times, read_replay

@@ -12,7 +12,7 @@ from hal import BadInput
 from hal.io.csv_files import write_csv
 from hal.io.files import StrPath
 from hal.names import suggest
-from hal.runtime.planning.plan import format_indices
+from hal.runtime.planning import format_indices
 from sim.results import Interval, versions
 from sim.sweeps.measures import Measure
 from sim.sweeps.points import PointResult

@@ -16,6 +16,7 @@ from hal import (
     DeviceError,
     DeviceUnavailable,
     ErrorStatus,
+    HalError,
     Hung,
     MissedDeadline,
     Work,
@@ -24,11 +25,11 @@ from hal.io.units import DURATION
 
 
 @dataclass(slots=True)
-class Outcome:
+class Fate:
     """What will become of a call, unless an outage cuts it short."""
 
     duration_ns: int
-    error: DeviceError | None = None
+    error: HalError | None = None
     overhead_ns: int = 0
     """The part of the duration spent on waking up and on loading weights."""
     wrong_output: bool = False
@@ -52,7 +53,7 @@ class Hardware:
         self.timeline = FaultTimeline(name, device.availability, faults, seed)
         self.memory = Memory(device.memory_limit, device.latency.on_chip_memory)
         self.heat = Heat(device.power, device.thermal) if device.power else None
-        self.endless_hang: DeviceError | None = None
+        self.endless_hang: HalError | None = None
         """Set once a call has hung without a watchdog."""
         self._jitter = Jitter(device.noise, name, seed) if device.noise else None
         self._running = 0
@@ -72,79 +73,80 @@ class Hardware:
         in_time = nominal_ns <= (watchdog_ns or device.availability.watchdog or FOREVER_NS)
         return in_time and not varies and not self.timeline.call_scripts
 
-    def query(self, now_ns: int, key: int) -> DeviceError | None:
+    def query(self, now_ns: int, key: int) -> HalError | None:
         """How a question about support fails, if it does. An outage does not stop the answer."""
-        outcome = Outcome(0)
-        self._strike(outcome, Call.SUPPORTS, now_ns, key, self.device.availability.watchdog)
-        return outcome.error
+        fate = Fate(0)
+        self._strike(fate, Call.SUPPORTS, now_ns, key, self.device.availability.watchdog)
+        return fate.error
 
     def prepare(
         self, program: Program, compile_ns: float, now_ns: int, key: int, *, cached: bool
-    ) -> Outcome:
+    ) -> Fate:
         self.timeline.is_wanted = True
         if kind := self.timeline.outage(now_ns):
-            return Outcome(0, outage_error(kind))
-        outcome = Outcome(round(compile_ns * (self.device.cached_compile if cached else 1)))
-        self._strike(outcome, Call.PREPARE, now_ns, key, self.device.availability.watchdog)
-        if not outcome.error and (
-            full := self.memory.hold(program, self.timeline.restarts(now_ns))
-        ):
-            return Outcome(0, full)
-        return outcome
+            return Fate(0, outage_error(kind))
+        fate = Fate(round(compile_ns * (self.device.cached_compile if cached else 1)))
+        self._strike(fate, Call.PREPARE, now_ns, key, self.device.availability.watchdog)
+        if not fate.error and (full := self.memory.hold(program, self.timeline.restarts(now_ns))):
+            return Fate(0, full)
+        if program.refusal and not fate.error:
+            self.memory.release(program)
+            fate.error = program.refusal
+        return fate
 
     def execute(
         self, program: Program, nominal_ns: int, now_ns: int, key: int, watchdog_ns: int | None
-    ) -> Outcome:
+    ) -> Fate:
         """Start an execution, which `finish` must end."""
         device = self.device
         if kind := self.timeline.outage(now_ns):
-            outcome = Outcome(0, outage_error(kind))
+            fate = Fate(0, outage_error(kind))
         else:
-            outcome = self._timed(program, nominal_ns, now_ns, key)
+            fate = self._timed(program, nominal_ns, now_ns, key)
             watchdog_ns = watchdog_ns or device.availability.watchdog
             if self.timeline.call_scripts:
-                self._strike(outcome, Call.EXECUTE, now_ns, key, watchdog_ns)
-            if watchdog_ns and outcome.duration_ns > watchdog_ns:
-                _hang(outcome, watchdog_ns)
-        self.resume(outcome, now_ns)
-        return outcome
+                self._strike(fate, Call.EXECUTE, now_ns, key, watchdog_ns)
+            if watchdog_ns and fate.duration_ns > watchdog_ns:
+                _hang(fate, watchdog_ns)
+        self.resume(fate, now_ns)
+        return fate
 
-    def resume(self, outcome: Outcome, now_ns: int) -> None:
+    def resume(self, fate: Fate, now_ns: int) -> None:
         """Put a core to work, at the start of an execution or after its pre-emption."""
         self._running += 1
         if self.heat:
-            outcome.power_w = self.heat.step_power_w
-            self.heat.add_power(now_ns, outcome.power_w)
+            fate.power_w = self.heat.step_power_w
+            self.heat.add_power(now_ns, fate.power_w)
 
-    def finish(self, outcome: Outcome, now_ns: int) -> None:
+    def finish(self, fate: Fate, now_ns: int) -> None:
         """Free the core, whether the execution ended or was cut short."""
         self._running -= 1
         self._idle_since_ns = now_ns
         if self.heat:
-            self.heat.add_power(now_ns, -outcome.power_w)
+            self.heat.add_power(now_ns, -fate.power_w)
 
     def conclude(
-        self, outcome: Outcome, now_ns: int, timeout_ns: int | None, *, interruptible: bool
+        self, fate: Fate, now_ns: int, timeout_ns: int | None, *, interruptible: bool
     ) -> None:
         """For a caller that does not wait: decide now how a call that starts now will end."""
-        if timeout_ns is not None and outcome.duration_ns > timeout_ns:
-            outcome.duration_ns = max(timeout_ns, 0)
-            waited = DURATION.format(outcome.duration_ns, 4)
-            outcome.error = MissedDeadline(f"the deadline passed after {waited}")
-        if interruptible and (outage := self.timeline.interruption(now_ns + outcome.duration_ns)):
-            outcome.duration_ns = max(outage.start_ns - now_ns, 0)
-            outcome.error = outage_error(outage.kind)
-        if outcome.duration_ns == FOREVER_NS:
-            outcome.duration_ns = 0
-        if outcome.error:
-            self.settle(outcome.error, now_ns + outcome.duration_ns)
+        if timeout_ns is not None and fate.duration_ns > timeout_ns:
+            fate.duration_ns = max(timeout_ns, 0)
+            waited = DURATION.format(fate.duration_ns, 4)
+            fate.error = MissedDeadline(f"the deadline passed after {waited}")
+        if interruptible and (outage := self.timeline.interruption(now_ns + fate.duration_ns)):
+            fate.duration_ns = max(outage.start_ns - now_ns, 0)
+            fate.error = outage_error(outage.kind)
+        if fate.duration_ns == FOREVER_NS:
+            fate.duration_ns = 0
+        if fate.error:
+            self.settle(fate.error, now_ns + fate.duration_ns)
 
-    def settle(self, error: DeviceError, now_ns: int) -> None:
+    def settle(self, error: HalError, now_ns: int) -> None:
         """Note how a call ended: a watchdog restarts the device."""
         if isinstance(error, Hung):
             self.timeline.begin(FaultKind.CRASH, now_ns)
 
-    def _timed(self, program: Program, nominal_ns: float, now_ns: int, key: int) -> Outcome:
+    def _timed(self, program: Program, nominal_ns: float, now_ns: int, key: int) -> Fate:
         device = self.device
         if self._jitter:
             nominal_ns *= self._jitter.factor(key)
@@ -155,36 +157,36 @@ class Hardware:
         idle_ns = 0 if self._running else now_ns - self._idle_since_ns
         if device.wake_up and idle_ns > device.wake_up.after_idle:
             overhead_ns += device.wake_up.takes
-        return Outcome(round(nominal_ns) + overhead_ns, None, overhead_ns)
+        return Fate(round(nominal_ns) + overhead_ns, None, overhead_ns)
 
     def _strike(
-        self, outcome: Outcome, call: Call, now_ns: int, key: int, watchdog_ns: int | None
+        self, fate: Fate, call: Call, now_ns: int, key: int, watchdog_ns: int | None
     ) -> None:
         faults = self.timeline.strike(call, now_ns, key)
         if not faults:
             return
         slowdown = max((fault.factor for fault in faults if fault.factor), default=1)
-        outcome.duration_ns = round(outcome.duration_ns * slowdown)
+        fate.duration_ns = round(fate.duration_ns * slowdown)
         severest = faults[0]
         if severest.kind in OUTAGES:
-            outcome.duration_ns, outcome.error = 0, outage_error(severest.kind)
+            fate.duration_ns, fate.error = 0, outage_error(severest.kind)
         elif severest.kind is FaultKind.HANG:
-            _hang(outcome, watchdog_ns)
+            _hang(fate, watchdog_ns)
             if not watchdog_ns:
-                self.endless_hang = outcome.error
+                self.endless_hang = fate.error
         elif severest.kind is FaultKind.ERROR:
-            outcome.error = _status_error(severest.status or ErrorStatus.GENERAL_FAILURE, call)
+            fate.error = _status_error(severest.status or ErrorStatus.GENERAL_FAILURE, call)
         elif severest.kind is FaultKind.WRONG_OUTPUT:
-            outcome.wrong_output = True
+            fate.wrong_output = True
 
 
-def _hang(outcome: Outcome, watchdog_ns: int | None) -> None:
+def _hang(fate: Fate, watchdog_ns: int | None) -> None:
     if watchdog_ns:
-        outcome.duration_ns = watchdog_ns
-        outcome.error = Hung(f"the watchdog ended it after {DURATION.format(watchdog_ns, 4)}")
+        fate.duration_ns = watchdog_ns
+        fate.error = Hung(f"the watchdog ended it after {DURATION.format(watchdog_ns, 4)}")
     else:
-        outcome.duration_ns = FOREVER_NS
-        outcome.error = DeviceError(
+        fate.duration_ns = FOREVER_NS
+        fate.error = DeviceError(
             "the call hangs, and no watchdog or deadline will ever end it",
             hint="give the device `availability: {watchdog: 1 s}`",
         )

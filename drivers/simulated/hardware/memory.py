@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from weakref import WeakSet
 
-from hal import DeviceError, ErrorStatus
+from hal import DeviceError, ErrorStatus, HalError
 from hal.io.units import BYTES
 
 
@@ -18,6 +18,8 @@ class Program:
     switch_ns: float
     """The time to bring its weights back on chip."""
     evicted: bool = False
+    refusal: HalError | None = None
+    """How preparing it fails, for a caller that does not go on to the computing driver."""
 
 
 class Memory:

@@ -107,6 +107,8 @@ class FaultTimeline:
         self.next_start_ns = FOREVER_NS
         """When the next outage starts."""
         self.down_until_ns = 0
+        self.held_down: FaultKind | None = None
+        """What keeps the device down when no outage does: the state of its computing driver."""
         self.is_wanted = False
         """Whether anyone has given the device work, or asked whether it could take some."""
         self._restart_ns = availability.restart
@@ -134,7 +136,7 @@ class FaultTimeline:
             self._open(window)
             if script:
                 script.fired += 1
-        return self._outage if now_ns < self.down_until_ns else None
+        return self._outage if now_ns < self.down_until_ns else self.held_down
 
     def status(self, now_ns: int) -> DeviceStatus:
         return _STATUS_DURING[self.outage(now_ns)]
@@ -142,6 +144,24 @@ class FaultTimeline:
     def restarts(self, now_ns: int) -> int:
         self.outage(now_ns)
         return self._restarts
+
+    def hold_down(self, status: DeviceStatus) -> None:
+        self.held_down = _KIND_OF_STATUS.get(status)
+
+    def next_change_ns(self, now_ns: int) -> int:
+        back_ns = self.down_until_ns if self.down_until_ns > now_ns else FOREVER_NS
+        return min(self.next_start_ns, back_ns)
+
+    def severest_since(self, count: int) -> FaultKind | None:
+        """Of the outages after the first `count`, the worst that would stop work in hand."""
+        begun = self.history[count:]
+        kinds = (w.kind for w in begun if w.end_ns > w.start_ns or w.kind in LOSES_MODELS)
+        return max(kinds, key=SEVERITY.__getitem__, default=None)
+
+    def outages(self) -> list[Window]:
+        """When the device was down, so far."""
+        held = [Window(0, FOREVER_NS, self.held_down)] if self.held_down else []
+        return held + self.history
 
     def interruption(self, before_ns: int) -> Window | None:
         """The first outage yet to start that would cut short a call ending at `before_ns`."""
@@ -184,7 +204,7 @@ class FaultTimeline:
 
     def windows(self) -> list[Window]:
         """When each fault was at work, so far."""
-        return sorted([*self.history, *(w for script in self.scripts for w in script.struck())])
+        return sorted([*self.outages(), *(w for script in self.scripts for w in script.struck())])
 
     def _has_had_effect(self, script: Script) -> bool:
         """An outage of a device that nobody wants proves nothing. Its absence is another phone."""

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from drivers.simulated.cost import Latency
 from drivers.simulated.spec.support import Supports
 from hal import Arithmetic, BadInput, DeviceStatus, DeviceType, FeatureLevel, Layout, OperandType
+from hal.enums import CPU
 from hal.io.fields import Factor, Format, OneOrMore, Positive, Text
 from hal.io.records import FieldError, KeyPath, Record, named, parsed_by
 from hal.io.units import (
@@ -23,8 +24,7 @@ from hal.io.units import (
     ThermalResistance,
 )
 from hal.names import parse_enum, suggest
-from hal.runtime.options import CPU
-from hal.runtime.planning.runtime_names import RUNTIMES, runtime_named
+from hal.runtime.planning import RUNTIMES, runtime_named
 
 MAX_CORES = 1024
 

@@ -12,13 +12,13 @@ from pydantic import Field, model_validator
 from drivers.simulated.spec.device import Device
 from drivers.simulated.spec.faults import Fault
 from hal import BadInput, HalWarning
+from hal.enums import CPU
 from hal.io.document import Document
 from hal.io.fields import Format, Seed, Text
 from hal.io.files import StrPath
 from hal.io.records import FieldError, Record
 from hal.io.yaml_files import Kind, find_file, read_named, read_yaml, with_bases
-from hal.runtime.options import CPU
-from hal.runtime.planning.selection import find_device
+from hal.runtime.planning import find_device
 
 DEFAULT_PLATFORM = "phone"
 

@@ -8,8 +8,7 @@ from hal.driver import Driver
 from hal.errors import BadInput
 from hal.io.files import read_bytes, write_file
 from hal.model import limits
-from hal.runtime.options import Options
-from hal.runtime.planning.plan import Step
+from hal.runtime.planning import Options, Step
 from hal.runtime.warning import warn
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size

@@ -16,14 +16,11 @@ from hal.errors import BadInput, OutputInsufficientSize
 from hal.model import Array, Model, checked_inputs
 from hal.runtime.device import in_background
 from hal.runtime.execution.execution import Execution
-from hal.runtime.execution.host import DriverHost, Tensors
+from hal.runtime.execution.host import DriverHost, Passage
 from hal.runtime.execution.lifecycle import Lifecycle
-from hal.runtime.machine.failures import EmptyTensor, Fallback
-from hal.runtime.machine.routing import Request, Router
-from hal.runtime.options import FallbackMode, Options, require_one_device
-from hal.runtime.planning.plan import Plan, Step
-from hal.runtime.planning.planner import Planner
-from hal.runtime.results.result import Attempt, Result
+from hal.runtime.machine.failures import Fallback
+from hal.runtime.planning import Options, Plan, Planner, require_one_device
+from hal.runtime.results import Result
 
 
 class Compilation:
@@ -37,28 +34,21 @@ class Compilation:
     def __init__(self, planner: Planner, clock: VirtualClock) -> None:
         self.model = planner.model
         self.options = planner.options
-        self._devices = planner.platform
-        self._clock = clock
         self._host = DriverHost(planner, clock)
-        self._router = Router(planner, self._host)
-        self._routing = threading.Lock()
+        self.compile_ns = self._host.prepared_ns
         # Executions of a model with state depend on each other, so they take turns.
         self._turn = threading.Lock() if self.model.state else nullcontext()
         self._state = self.model.state
 
-        self._router.compile()
-        self._host.time_left_ns = None
-        self.compile_ns = self._host.compile_ns
-
     @property
     def plan(self) -> Plan:
         """The steps that an execution takes if nothing fails."""
-        return self._router.plan
+        return self._host.machine.plan
 
     @property
     def fallbacks(self) -> tuple[Fallback, ...]:
         """The fallbacks at compilation. Every result repeats them."""
-        return self._router.fallbacks
+        return self._host.machine.fallbacks
 
     def execute(
         self,
@@ -88,7 +78,7 @@ class Compilation:
             watchdog_ns=self.options.watchdog_ns or None,
         )
         with self._turn:
-            result = self._run([*values, *self._state], options, fenced)
+            result = Passage(self._host, [*values, *self._state], options, fenced=fenced).result()
             outputs, state = result.outputs[:count], result.outputs[count:]
             if output_bytes is not None:
                 _check_room(result, outputs, output_bytes)
@@ -118,76 +108,6 @@ class Compilation:
 
     def __repr__(self) -> str:
         return f"<Compilation of {self.model.name!r}: {list(self.plan.steps)}>"
-
-    def _run(self, inputs: Sequence[Array | None], options: ExecuteOptions, fenced: bool) -> Result:
-        """Take one request through the steps. Its outputs end with the model's next state."""
-        start_ns = self._clock.now_ns
-        tensors = Tensors(self.model, inputs)
-        attempts: list[Attempt] = []
-        steps: list[Step] = []
-        spent_ns = 0
-        with self._routing:
-            request = self._router.begin(fenced)
-        while (step := request.step) is not None:
-            spent_ns += request.delay_ns
-            attempt = self._attempt(request, step, tensors, options, spent_ns)
-            attempts.append(attempt)
-            simulated = self._devices[step.device].driver.clock is not None
-            spent_ns += (attempt.execute_ns or 0) if simulated else attempt.wall_ns
-            with self._routing:
-                if attempt.error:
-                    request.failed(attempt.error)
-                    continue
-                if request.starts_over:
-                    steps.clear()
-                steps.append(step)
-                request.succeeded()
-
-        built = self._host.constructed
-        result = Result(
-            outputs=[] if request.error else tensors.outputs(),
-            steps=tuple(steps),
-            fallbacks=request.fallbacks,
-            attempts=tuple(attempts),
-            start_ns=start_ns,
-            constructed=tuple(event for s in steps for event in built[s.device, s.operations]),
-        )
-        if request.error:
-            request.error.result = result
-            try:
-                raise request.error
-            finally:
-                # Left in this frame, the error would keep the compilation alive through a cycle.
-                request.error = None
-        return result
-
-    def _attempt(
-        self, request: Request, step: Step, tensors: Tensors, options: ExecuteOptions, spent_ns: int
-    ) -> Attempt:
-        if options.timeout_ns is not None:
-            # As on Android, a fallback runs without a deadline.
-            left_ns = None if request.is_fallback else options.timeout_ns - spent_ns
-            options = replace(options, timeout_ns=left_ns)
-        attempt = self._host.attempt(
-            step,
-            tensors,
-            options,
-            backoff_ns=request.delay_ns,
-            on_prepared=request.prepared if request.must_prepare else None,
-        )
-        if attempt.error is None and self._passes_on_empty_tensor(step, tensors):
-            return replace(attempt, error=EmptyTensor("a zero-sized tensor passes between steps"))
-        return attempt
-
-    def _passes_on_empty_tensor(self, step: Step, tensors: Tensors) -> bool:
-        if self._router.fallback is FallbackMode.NEXT:
-            return False
-        consumers = self.model.main.consumers
-        return any(
-            not set(step.operations).issuperset(consumers[operand.index])
-            for operand in step.work.outputs
-            if (value := tensors.values[operand.index]) is not None and value.size == 0
-        )
 
 
 def _check_room(result: Result, outputs: Sequence[Array], room: Sequence[int | None]) -> None:

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from hal.errors import BadInput, BadState
 from hal.model import Array, Operand, Shape, checked_input
 from hal.runtime.execution.lifecycle import Lifecycle, as_event
-from hal.runtime.options import require_one_device
-from hal.runtime.results.result import Result
+from hal.runtime.planning import require_one_device
+from hal.runtime.results import Result
 
 TIMING_HINT = "call `set_measure_timing` first"
 

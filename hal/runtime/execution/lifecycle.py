@@ -16,8 +16,8 @@ from hal.enums import ResultCode
 from hal.errors import BadInput, BadState, HalError, OutputInsufficientSize
 from hal.model import Array, Model, Operand, Shape
 from hal.runtime.device import in_background
-from hal.runtime.options import Options
-from hal.runtime.results.result import Result
+from hal.runtime.planning import Options
+from hal.runtime.results import Result
 
 Side = Literal["input", "output"]
 

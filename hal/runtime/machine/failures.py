@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from hal.enums import ResultCode
-from hal.errors import DeviceBusy, DeviceError, HalError, Hung, LoopTimeout
+from hal.enums import DeviceStatus, ResultCode, describe_status
+from hal.errors import DeviceBusy, DeviceError, DeviceUnavailable, HalError, Hung, LoopTimeout
 from hal.model import Model
 from hal.operations import TWIN_VENDOR, OperationKind
-from hal.runtime.planning.plan import format_indices
+from hal.runtime.planning import Step, format_indices
 
 FallbackKind = Literal["compile", "partial", "full", "next"]
 
@@ -45,6 +45,29 @@ class Fallback:
     def __repr__(self) -> str:
         moved = f"{format_indices(self.operations)} from {self.source} to {self.target}"
         return f"<Fallback ({self.kind}) of {moved}: {self.cause}>"
+
+
+def fallback_events(
+    source: str, steps: Sequence[Step], moved: Sequence[int], kind: FallbackKind, cause: HalError
+) -> tuple[Fallback, ...]:
+    """One event for each device that takes over some of the `moved` operations."""
+    if len(steps) == 1:
+        return (Fallback(source, steps[0].device, tuple(moved), kind, cause),)
+    wanted = set(moved)
+    taken: dict[str, list[int]] = {}
+    for step in steps:
+        taken.setdefault(step.device, []).extend(wanted.intersection(step.operations))
+    return tuple(
+        Fallback(source, target, tuple(sorted(operations)), kind, cause)
+        for target, operations in taken.items()
+        if operations
+    )
+
+
+def refusal_when(status: DeviceStatus) -> DeviceUnavailable:
+    """Why a device that is down is not tried."""
+    kind = DeviceBusy if status is DeviceStatus.BUSY else DeviceUnavailable
+    return kind(f"the device is {describe_status(status)}")
 
 
 def is_transient(error: HalError) -> bool:

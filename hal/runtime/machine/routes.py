@@ -1,79 +1,48 @@
-"""The routes that requests take through a plan: its steps, and a detour round each."""
+"""The ways through a plan: its steps, a detour round each, and what is prepared for them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from hal.enums import DeviceStatus
-from hal.errors import DeadObject, DeviceBusy, DeviceUnavailable, HalError
-from hal.runtime.device import describe_status
-from hal.runtime.machine.failures import FallbackKind, as_reported
-from hal.runtime.options import CPU, FallbackMode, Recovery
-from hal.runtime.planning.plan import Step
-from hal.runtime.planning.planner import Planner
+from hal.enums import CPU
+from hal.errors import HalError
+from hal.runtime.machine.failures import FallbackKind
+from hal.runtime.machine.transitions import State
+from hal.runtime.planning import FallbackMode, Planner, Step
 
 # Values of `Preparation.restarts` that no device's count can equal.
 NEVER_PREPARED = -1
 LOST = -2
 
 
-class DeviceState(Protocol):
-    """A live view of a device. Plain attributes will do."""
-
-    @property
-    def status(self) -> DeviceStatus: ...
-
-    @property
-    def restarts(self) -> int: ...
-
-
-class Host(Protocol):
-    """What the rules need of the world."""
-
-    def device_state(self, device: str) -> DeviceState: ...
-
-    def prepare(self, step: Step) -> Callable[[], bool]:
-        """Prepare a step outside any request, or raise. The result tells when it has finished."""
-
-
+@dataclass(slots=True)
 class Preparation:
     """What is known of one step's prepared model."""
 
-    __slots__ = ("finished", "restarts")
-
-    def __init__(self) -> None:
-        self.restarts = NEVER_PREPARED
-        """The device's count of restarts when it was prepared."""
-        self.finished: Callable[[], bool] | None = None
-        """Set while it is being prepared in the background."""
+    restarts: int = NEVER_PREPARED
+    """The device's count of restarts when it was prepared."""
+    ready_ns: int = 0
+    """When it can be used, if it was prepared while requests went elsewhere."""
 
 
+@dataclass(slots=True, eq=False)
 class Leg:
-    """A step's place in a route. Routes are linked lists, shared by all requests."""
+    """A step, and the way by which it was reached. All requests share these."""
 
-    __slots__ = ("detour", "device", "following", "kind", "moves", "preparation", "step", "tried")
-
-    def __init__(
-        self,
-        step: Step,
-        device: DeviceState,
-        preparation: Preparation,
-        following: Leg | None,
-        kind: FallbackKind | None,
-        tried: frozenset[str],
-    ) -> None:
-        self.step = step
-        self.device = device
-        self.preparation = preparation
-        self.following = following
-        self.kind = kind
-        """The fallback that leads here; None on the plan itself."""
-        self.tried = tried
-        """The devices that have failed on the way here."""
-        # `Routes` fills these in when they are first asked for.
-        self.detour: Detour | None = None
-        self.moves: dict[str, Leg] | None = None
+    step: Step
+    kind: FallbackKind | None
+    """The fallback that leads here; None on the plan itself."""
+    tried: frozenset[str]
+    """The devices that have failed on the way here."""
+    never_empty: frozenset[int]
+    """The outputs that Android could not hand on to another step if they were empty."""
+    is_doomed: bool
+    """Whether the shapes show that one of those is empty."""
+    preparation: Preparation = field(default_factory=Preparation)
+    # `Routes` fills these in when they are first asked for.
+    detour: Sequence[Leg] | None = None
+    moves: Sequence[Leg] | None = None
 
     @property
     def is_remembered(self) -> bool:
@@ -81,123 +50,108 @@ class Leg:
         return self.kind not in ("partial", "full")
 
 
-class Detour(NamedTuple):
-    first: Leg | None = None
-    """None if there is nowhere to go."""
-    steps: Sequence[Step] = ()
-    """The steps that stand in for the failed one."""
+class Branch:
+    """A line of work, which takes one step after another. Hosts only read it."""
+
+    __slots__ = ("command", "delay_ns", "error", "is_trial", "leg", "restarts", "retries", "step")
+
+    command: State
+    step: Step
+    """What the command is about."""
+    delay_ns: int
+    """How long a `wait` is."""
+    error: HalError | None
+    """Why the last call on the device does not count, if it does not."""
+    retries: int
+    leg: Leg
+    restarts: int
+    """The device's count when it was last checked."""
+
+    def __init__(self, trial: Leg | None = None) -> None:
+        """A `trial` only finds out whether its leg is ready, and leads nowhere."""
+        self.error, self.is_trial, self.command = None, trial is not None, "next"
+        if trial:
+            self.command, self.leg, self.step, self.retries = "check", trial, trial.step, 0
+
+    @property
+    def starts_over(self) -> bool:
+        """Whether `step` is the whole model again, so that earlier steps were in vain."""
+        return self.leg.kind == "full"
 
 
 class Routes:
-    """Makes one compilation's legs as they are needed, and knows what is prepared."""
+    """Makes one compilation's legs as they are needed."""
 
-    def __init__(self, planner: Planner, host: Host, steps: Sequence[Step]) -> None:
+    def __init__(self, planner: Planner) -> None:
         self._planner = planner
-        self._host = host
         self._preparations: dict[tuple[str, tuple[int, ...]], Preparation] = {}
         self.everything = tuple(range(len(planner.model.operations)))
-        self.follow(steps)
+        self.follow(planner.plan.steps)
 
     def follow(self, steps: Sequence[Step]) -> None:
         """Make `steps` the plan."""
-        self._has_several_steps = len(steps) > 1
-        self.first = self._route(steps, None, None, frozenset())
+        self.planned = self._legs(steps, None, frozenset())
 
     def on_cpu(self, operations: tuple[int, ...]) -> list[Step]:
         """One step for these operations on the CPU, or none if it cannot run them."""
         possible = self._planner.can_run(CPU, operations)
         return [self._planner.maker.step(CPU, operations)] if possible else []
 
-    def detour(self, leg: Leg) -> Detour:
-        """The way to go when `leg` fails."""
+    def detour(self, leg: Leg) -> Sequence[Leg]:
+        """What stands in for `leg` when it fails, if anything does."""
         if leg.detour is None:
             leg.detour = self._find_detour(leg)
         return leg.detour
 
-    def full_detour(self) -> Detour:
-        steps = self.on_cpu(self.everything)
-        return Detour(self._route(steps, None, "full", frozenset()), steps)
+    def full_detour(self) -> Sequence[Leg]:
+        return self._legs(self.on_cpu(self.everything), "full", frozenset())
 
-    def moves(self, leg: Leg) -> dict[str, Leg]:
-        """The same place in the route, on each device that could take the whole step."""
+    def moves(self, leg: Leg) -> Sequence[Leg]:
+        """The same operations on each other device that could take them all."""
         if leg.moves is None:
             operations, planner = leg.step.operations, self._planner
-            leg.moves = {}
-            for device in planner.selection.candidates:
-                supported = all(device in planner.choices[index] for index in operations)
-                if device == leg.step.device:
-                    leg.moves[device] = leg
-                elif supported and device not in leg.tried:
-                    step = planner.maker.step(device, operations)
-                    leg.moves[device] = self._leg(step, leg.following, leg.kind, leg.tried)
+            steps = [
+                planner.maker.step(device, operations)
+                for device in planner.selection.candidates
+                if device not in (leg.step.device, *leg.tried)
+                and all(device in planner.choices[index] for index in operations)
+            ]
+            leg.moves = self._legs(steps, leg.kind, leg.tried)
         return leg.moves
-
-    def obstacle(self, leg: Leg) -> HalError | None:
-        """Why a request should not try `leg` now. It may start a preparation in the background."""
-        status, restarts, preparation = leg.device.status, leg.device.restarts, leg.preparation
-        lost = preparation.restarts not in (restarts, NEVER_PREPARED)
-        if lost and self._planner.options.recovery is Recovery.NEVER:
-            return DeadObject("the driver died after the model was compiled", hint="compile again")
-        if status is not DeviceStatus.AVAILABLE:
-            kind = DeviceBusy if status is DeviceStatus.BUSY else DeviceUnavailable
-            return kind(f"the device is {describe_status(status)}")
-        if lost and self.detour(leg).first is not None:
-            try:
-                preparation.finished = self._host.prepare(leg.step)
-            except HalError as error:
-                return as_reported(error)
-            preparation.restarts = restarts
-        if preparation.finished is not None:
-            if not preparation.finished():
-                return DeviceUnavailable("the device is back, and still preparing the model")
-            preparation.finished = None
-        return None
 
     def forget(self, device: str) -> None:
         """Note that a device has lost its prepared models."""
         for (name, _), preparation in self._preparations.items():
             if name == device and preparation.restarts != NEVER_PREPARED:
-                preparation.restarts, preparation.finished = LOST, None
+                preparation.restarts, preparation.ready_ns = LOST, 0
 
-    def _find_detour(self, leg: Leg) -> Detour:
+    def _find_detour(self, leg: Leg) -> Sequence[Leg]:
         step, tried = leg.step, leg.tried | {leg.step.device}
-        fallback = self._planner.selection.fallback
+        fallback, is_only_step = self._planner.selection.fallback, len(self.planned) == 1
         if fallback is FallbackMode.NONE or leg.kind == "full":
-            return Detour()
+            return ()
         if fallback is FallbackMode.NEXT:
-            steps = self._planner.steps_without(step.operations, tried)
-            return Detour(self._route(steps, leg.following, "next", tried), steps)
+            return self._legs(self._planner.steps_without(step.operations, tried), "next", tried)
         if step.device == CPU:
-            return self.full_detour() if self._has_several_steps else Detour()
-        if not self._has_several_steps:
+            return () if is_only_step else self.full_detour()
+        if is_only_step:
             return self.full_detour()
-        steps = self.on_cpu(step.operations)
-        return Detour(self._route(steps, leg.following, "partial", tried), steps)
+        return self._legs(self.on_cpu(step.operations), "partial", tried)
 
-    def _route(
-        self,
-        steps: Sequence[Step],
-        following: Leg | None,
-        kind: FallbackKind | None,
-        tried: frozenset[str],
-    ) -> Leg | None:
-        """The first leg of a route through `steps` and on to `following`; None without steps."""
-        for step in reversed(steps):
-            following = self._leg(step, following, kind, tried)
-        return following if steps else None
+    def _legs(
+        self, steps: Sequence[Step], kind: FallbackKind | None, tried: frozenset[str]
+    ) -> list[Leg]:
+        legs = [Leg(step, kind, tried, *self._handed_on(step)) for step in steps]
+        for leg in legs:
+            if leg.is_remembered:
+                key = (leg.step.device, leg.step.operations)
+                leg.preparation = self._preparations.setdefault(key, leg.preparation)
+        return legs
 
-    def _leg(
-        self, step: Step, following: Leg | None, kind: FallbackKind | None, tried: frozenset[str]
-    ) -> Leg:
-        device = self._host.device_state(step.device)
-        leg = Leg(step, device, Preparation(), following, kind, tried)
-        if leg.is_remembered:
-            key = (step.device, step.operations)
-            leg.preparation = self._preparations.setdefault(key, leg.preparation)
-        return leg
-
-
-def legs(leg: Leg | None, until: Leg | None = None) -> Iterator[Leg]:
-    while leg is not None and leg is not until:
-        yield leg
-        leg = leg.following
+    def _handed_on(self, step: Step) -> tuple[frozenset[int], bool]:
+        """A leg's `never_empty` and `is_doomed`. `next` is not Android's, and has no such limit."""
+        if self._planner.selection.fallback is FallbackMode.NEXT:
+            return frozenset(), False
+        consumers, own = self._planner.model.main.consumers, set(step.operations)
+        outputs = [o for o in step.work.outputs if not own.issuperset(consumers[o.index])]
+        return frozenset(o.index for o in outputs), any(0 in (o.shape or ()) for o in outputs)

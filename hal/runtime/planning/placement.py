@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from hal.driver import Driver, Estimate, Work
-from hal.enums import ExecutionPreference, OperationType
+from hal.enums import CPU, ExecutionPreference, OperationType
 from hal.interpreter import CONTROL_FLOW
 from hal.model import Graph, Model, Operation
-from hal.runtime.options import CPU
 from hal.runtime.planning.plan import Step
 from hal.runtime.planning.steps import StepMaker
 

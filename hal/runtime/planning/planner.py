@@ -6,14 +6,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from hal.driver import Support, Supported, Unsupported, Work
+from hal.enums import CPU
 from hal.errors import BadInput, HalError, UnsupportedOperation
 from hal.model import Model, Operation
 from hal.names import suggest
 from hal.operations import UNKNOWN_OPERATION
 from hal.plugins import create_instance, describe_exception, names_class
-from hal.runtime.device import Device
-from hal.runtime.options import CPU, Options
+from hal.runtime.device import GuardedDriver
 from hal.runtime.planning.cheapest import FASTEST, LEAST_ENERGY
+from hal.runtime.planning.options import Options
 from hal.runtime.planning.pins import resolve_pins
 from hal.runtime.planning.placement import (
     ByCapabilities,
@@ -42,7 +43,7 @@ class Planner:
     def __init__(
         self,
         model: Model,
-        devices: Mapping[str, Device],
+        devices: Mapping[str, GuardedDriver],
         options: Options,
         *,
         predicts: bool = True,
@@ -156,7 +157,7 @@ def unknown_operations(model: Model) -> list[str]:
     return sorted({op.source.name if op.source else op.type.name for op in found})
 
 
-def _support(device: Device, model: Model) -> list[Support]:
+def _support(device: GuardedDriver, model: Model) -> list[Support]:
     answers = device.support(model)
     for op in model.operations:
         if op.type is UNKNOWN_OPERATION:

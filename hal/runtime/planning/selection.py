@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from hal.enums import DeviceStatus
+from hal.enums import CPU, DeviceStatus, describe_status
 from hal.errors import BadInput, DeviceUnavailable
 from hal.names import suggest
 from hal.plugins import names_class
-from hal.runtime.device import Device, describe_status
-from hal.runtime.options import CPU, FallbackMode, Options
+from hal.runtime.device import GuardedDriver
+from hal.runtime.planning.options import FallbackMode, Options
 from hal.runtime.planning.runtime_names import RUNTIMES, runtime_named, runtime_of
 from hal.runtime.warning import warn
 
@@ -30,7 +30,7 @@ class Selection(NamedTuple):
     """A runtime that was asked for, and for which the CPU stands in."""
 
 
-def select(devices: Mapping[str, Device], options: Options) -> Selection:
+def select(devices: Mapping[str, GuardedDriver], options: Options) -> Selection:
     if options.custom is not None:
         return _select_runtime(devices, *_parse_custom(options.custom))
     fallback = FallbackMode(options.fallback or FallbackMode.CPU)
@@ -73,7 +73,9 @@ def _parse_custom(text: str) -> tuple[str, bool]:
     return runtime, cpu_fallback
 
 
-def _select_runtime(devices: Mapping[str, Device], runtime: str, cpu_fallback: bool) -> Selection:
+def _select_runtime(
+    devices: Mapping[str, GuardedDriver], runtime: str, cpu_fallback: bool
+) -> Selection:
     matching = [name for name, device in devices.items() if runtime_of(device.driver) == runtime]
     usable = [name for name in matching if devices[name].status is DeviceStatus.AVAILABLE]
     fallback = FallbackMode.CPU if cpu_fallback else FallbackMode.NONE
@@ -94,7 +96,7 @@ def _select_runtime(devices: Mapping[str, Device], runtime: str, cpu_fallback: b
 
 
 def _with_fallback(
-    devices: Mapping[str, Device], listed: tuple[str, ...], fallback: FallbackMode
+    devices: Mapping[str, GuardedDriver], listed: tuple[str, ...], fallback: FallbackMode
 ) -> Selection:
     adds_cpu = fallback is not FallbackMode.NONE and CPU in devices and CPU not in listed
     return Selection((*listed, CPU) if adds_cpu else listed, listed, fallback)

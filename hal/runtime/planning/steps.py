@@ -6,12 +6,11 @@ from collections import deque
 from collections.abc import Collection, Mapping
 
 from hal.driver import Work
-from hal.enums import Layout, OperandLifeTime
+from hal.enums import CPU, Layout, OperandLifeTime
 from hal.interpreter import CONTROL_FLOW
 from hal.model import Graph, Model, Node, Operand, Operation
 from hal.operations import PERMUTE, EnumCodec
-from hal.runtime.device import Device
-from hal.runtime.options import CPU
+from hal.runtime.device import GuardedDriver
 from hal.runtime.planning.plan import Step
 
 _IMAGE_RANK = 4
@@ -20,7 +19,7 @@ _IMAGE_RANK = 4
 class StepMaker:
     """Makes the steps of one model. Each is priced once, however often it is asked for."""
 
-    def __init__(self, model: Model, devices: Mapping[str, Device]) -> None:
+    def __init__(self, model: Model, devices: Mapping[str, GuardedDriver]) -> None:
         """The order of `devices` is that of Android's queues."""
         self.model = model
         self.devices = devices

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hal.errors import HalError
 from hal.io.files import StrPath
 from hal.io.traces import Trace
-from hal.runtime.planning.plan import milliseconds
+from hal.runtime.planning import milliseconds
 from hal.runtime.results.profiling import execute_events
 from hal.runtime.results.result import Attempt, Result
 

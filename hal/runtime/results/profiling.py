@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from hal.model import UNKNOWN, Operation
 from hal.operations import OperationKind, Role
-from hal.runtime.planning.plan import Step, milliseconds
+from hal.runtime.planning import Step, milliseconds
 
 WallTimes = Mapping[int | Operation, int]
 """Nanoseconds by operation index; a permute, which has no index, is its own key."""

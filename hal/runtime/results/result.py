@@ -8,7 +8,7 @@ from typing import Any
 from hal.errors import HalError
 from hal.model import Array
 from hal.runtime.machine.failures import Fallback
-from hal.runtime.planning.plan import Step, milliseconds, total_ns
+from hal.runtime.planning import Step, milliseconds, total_ns
 from hal.runtime.results.profiling import ProfileEvent, WallTimes, execute_events
 
 

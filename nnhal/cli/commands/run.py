@@ -124,7 +124,7 @@ def _tracing(path: Path | None) -> Iterator[Callable[[Result], None]]:
     """Yield a function that draws a result. The trace is also written if the work fails."""
     from hal import BadInput, HalError
     from hal.io.traces import Trace
-    from hal.runtime.results.perfetto import add_to_trace
+    from hal.runtime.results import add_to_trace
 
     if path is None:
         yield lambda result: None

@@ -39,7 +39,7 @@ def placement_options(
     ] = "fast-single-answer",
 ) -> dict[str, Any]:
     """The runtime's options for these flags and the `OP_BACKEND_*` variables."""
-    from hal.runtime.planning.pins import pins_from_environment
+    from hal.runtime.planning import pins_from_environment
 
     return {
         "devices": devices,

@@ -10,7 +10,7 @@ from drivers.kit import CheckResult, Comparison, Conformance, Fuzzing, Outcome, 
 from drivers.kit.checks import SUPPORTS_NOTHING
 from drivers.kit.reports import Rerun, explanation, matrix
 from hal.model import format_shape
-from hal.runtime.planning.plan import format_indices
+from hal.runtime.planning import format_indices
 from nnhal.output import print_line, print_table
 
 Saved = Mapping[str, str | None]

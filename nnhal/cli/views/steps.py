@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from hal import Explanation, Fallback, Operation, Plan, Result, Step
-from hal.runtime.planning.plan import format_indices
-from hal.runtime.results.profiling import attributes_of
-from hal.runtime.results.result import step_times_ns
+from hal.runtime.planning import format_indices
+from hal.runtime.results import attributes_of, step_times_ns
 from nnhal.output import print_line, print_table
 
 _MAX_TYPES_NAMED = 2

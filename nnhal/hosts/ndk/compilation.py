@@ -28,10 +28,9 @@ from hal import (
     Recovery,
     Result,
 )
+from hal.enums import describe_status
 from hal.names import canonical, parse_enum
-from hal.runtime.device import describe_status
-from hal.runtime.options import require_one_device
-from hal.runtime.planning.planner import Planner
+from hal.runtime.planning import Planner, require_one_device
 from hal.runtime.runtime import devices_of
 from nnhal.hosts.ndk.abi import PriorityCode, item_at
 from nnhal.hosts.ndk.buffers import snapshot

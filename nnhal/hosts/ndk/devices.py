@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from drivers.simulated.driver import SimulatedDriver
 from drivers.simulated.spec import FOREVER_NS
 from hal import BadInput, DeviceStatus, DeviceUnavailable, VirtualClock
-from hal.runtime.device import Device
-from hal.runtime.options import CPU
+from hal.enums import CPU
+from hal.runtime.device import GuardedDriver
 from nnhal.hosts.ndk.abi import RUNTIME_LEVEL
 
 
 class ListedDevice:
     """A device as a program sees it. Its strings last as long as the process."""
 
-    def __init__(self, device: Device, clock: VirtualClock, cpu_name: str) -> None:
+    def __init__(self, device: GuardedDriver, clock: VirtualClock, cpu_name: str) -> None:
         self.device = device
         self._clock = clock
         self._name = _c_string(cpu_name if device.name == CPU else device.name)
@@ -43,7 +43,7 @@ class ListedDevice:
             raise DeviceUnavailable(f"stays {status.name}", where=self.device.name)
 
 
-def distinct_devices(listed: Sequence[ListedDevice]) -> list[Device]:
+def distinct_devices(listed: Sequence[ListedDevice]) -> list[GuardedDriver]:
     if not listed:
         raise BadInput("the device list is empty")
     if len(set(listed)) != len(listed):

@@ -11,8 +11,8 @@ from hal import BadInput, BadState, Execution, HalError, Operand, OperandType, R
 from hal.io.files import errors_inside
 from hal.model import Array, format_shape
 from hal.names import parse_enum
-from hal.runtime.execution.lifecycle import Lifecycle, as_event
-from hal.runtime.options import require_one_device
+from hal.runtime.execution import Lifecycle, as_event
+from hal.runtime.planning import require_one_device
 from nnhal.hosts.ndk.abi import NO_DURATION, ANeuralNetworksOperandType, DurationCode, with_shape
 from nnhal.hosts.ndk.buffers import as_tensor, fitted
 from nnhal.hosts.ndk.compilation import Burst, CompilationBuilder, ObservedCompilation

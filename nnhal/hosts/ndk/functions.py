@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from hal import BadInput, HalError
 from hal.driver import DEFAULT_LOOP_TIMEOUT_NS, MAX_LOOP_TIMEOUT_NS
-from hal.runtime.options import CACHE_TOKEN_BYTES
+from hal.runtime.planning import CACHE_TOKEN_BYTES
 from nnhal.hosts.ndk.abi import EX_OPERATION_TYPES, NO_DURATION, RUNTIME_LEVEL, item_at
 from nnhal.hosts.ndk.compilation import Burst
 from nnhal.hosts.ndk.compilation import CompilationBuilder as Compilation

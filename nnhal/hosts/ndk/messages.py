@@ -6,9 +6,8 @@ from contextlib import suppress
 
 from drivers.loading import ALLOW_CODE_HINT
 from hal import BadInput, HalError, ResultCode
-from hal.runtime.execution.execution import TIMING_HINT
-from hal.runtime.execution.lifecycle import REUSE_HINT
-from hal.runtime.planning.planner import ADD_CPU_HINT
+from hal.runtime.execution import REUSE_HINT, TIMING_HINT
+from hal.runtime.planning import ADD_CPU_HINT
 from nnhal.hosts.ndk.settings import is_on
 from nnhal.output import plain
 

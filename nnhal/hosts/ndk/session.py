@@ -13,7 +13,7 @@ from drivers.simulated.spec import FOREVER_NS
 from hal import BadInput, BadState, HalError, Result
 from hal.io.files import errors_inside
 from hal.io.traces import Trace
-from hal.runtime.results.perfetto import add_to_trace
+from hal.runtime.results import add_to_trace
 from hal.runtime.runtime import devices_of
 from nnhal.hosts.ndk.devices import ListedDevice
 from nnhal.hosts.ndk.messages import report, report_error

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from drivers.simulated.spec import DEFAULT_PLATFORM
 from hal import BadInput
-from hal.runtime.options import CPU
-from hal.runtime.planning.pins import pins_from_environment
+from hal.enums import CPU
+from hal.runtime.planning import pins_from_environment
 
 
 @dataclass(frozen=True)

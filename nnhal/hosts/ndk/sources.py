@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from hal import enums
-from hal.runtime.options import CACHE_TOKEN_BYTES
+from hal.runtime.planning import CACHE_TOKEN_BYTES
 from nnhal.hosts.ndk import abi
 from nnhal.hosts.ndk.bridge import INTERRUPTED
 from nnhal.hosts.ndk.functions import FUNCTIONS, HANDLE_TYPES

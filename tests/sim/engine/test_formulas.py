@@ -37,14 +37,9 @@ def test_the_number_in_the_system_follows_littles_law():
     study = load_study(scenario(stream({"poisson": "350 Hz"}), "60 s"))
     replication, counts = Run(study, seed=3), []
     flow = replication.flows["s"]
-    env = replication.stations["npu"].env
 
-    def count_in_flight():
-        while True:
-            yield env.timeout(3 * MS)
-            counts.append(flow.arrived - flow.ended)
-
-    env.process(count_in_flight())
+    for time_ns in range(3 * MS, 60_000 * MS, 3 * MS):
+        replication.calendar.at(time_ns, 0, lambda _: counts.append(flow.arrived - flow.ended))
     replication.run()
 
     requests = replication.requests("s")

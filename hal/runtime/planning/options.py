@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,8 @@ from hal.enums import ExecutionPreference, Priority
 from hal.errors import BadInput
 from hal.io.files import StrPath
 from hal.names import parse_enum, suggest
+from hal.runtime.planning.placement import PlacementPolicy
 
-if TYPE_CHECKING:
-    from hal.runtime.planning.placement import PlacementPolicy
-
-CPU = "cpu"
 CACHE_TOKEN_BYTES = 32
 MAX_RETRIES = 30
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hal.driver import Work
+from hal.enums import CPU
 from hal.operations import UNKNOWN_OPERATION
-from hal.runtime.options import CPU
 from hal.runtime.planning.plan import Plan, milliseconds, total_ns
 from hal.runtime.planning.planner import Planner
 
