@@ -5,6 +5,7 @@ from json import loads
 
 # The tests' matrices are small, and BLAS threads only fight the test workers for cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings

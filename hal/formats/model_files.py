@@ -6,7 +6,7 @@ from hal.errors import BadInput
 from hal.io.files import StrPath, errors_inside, read_bytes, read_text, write_file
 from hal.model import Dims, Model, Shapes, limits, with_sizes
 
-MODEL_SUFFIXES = (".tflite", ".json")
+MODEL_SUFFIXES = (".tflite", ".onnx", ".json")
 
 
 def read_model(
@@ -17,13 +17,18 @@ def read_model(
     dims: Dims | None = None,
     shapes: Shapes | None = None,
 ) -> Model:
-    """Read a `.tflite` or `.json` model. A file that is wrong in any way raises `BadInput`.
+    """Read a `.tflite`, `.onnx` or `.json` model. A file that is wrong raises `BadInput`.
 
-    With `allow_unknown`, an operation in a `.tflite` file that nnhal cannot compute becomes a
+    With `allow_unknown`, an operation in the file that nnhal cannot compute becomes a
     placeholder, so that the model can still be planned and simulated. `signature` chooses among a
     file's signatures. `dims` fixes unknown sizes by name, as in `{"sequence": 128}`, and `shapes`
     by input, as in `{"image": [1, 224, 224, 3]}`; the others stay unknown.
     """
+    if _suffix(path) == ".onnx":
+        from hal.formats.onnx.reading import read_onnx
+
+        refuse_signature(signature, path)
+        return read_onnx(path, allow_unknown=allow_unknown, dims=dims, shapes=shapes)
     if _suffix(path) == ".tflite":
         model = _read_tflite(path, allow_unknown, signature)
     else:
@@ -84,5 +89,5 @@ def _read_json(path: StrPath) -> Model:
 def _suffix(path: StrPath) -> str:
     suffix = Path(path).suffix.lower()
     if suffix not in MODEL_SUFFIXES:
-        raise BadInput("a model file's name ends in .tflite or .json", where=path)
+        raise BadInput("a model file's name ends in .tflite, .onnx or .json", where=path)
     return suffix

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hal.enums import FeatureLevel, OperandLifeTime
 from hal.errors import HalError, InvalidModel
 from hal.model import limits
-from hal.model.operand import Operand
+from hal.model.operand import Operand, PartialShape
 from hal.operations import (
     AnyOperationType,
     Arguments,
@@ -97,6 +97,9 @@ def describe_operation(index: int, type: AnyOperationType, source: Source | None
 
 class Graph:
     """Operands and the operations on them, in execution order: a model's own, or a subgraph."""
+
+    resized: Callable[[tuple[PartialShape, ...]], Graph] | None = None
+    """Internal: reads the graph's file again for other input shapes, and folds what they settle."""
 
     def __init__(
         self,

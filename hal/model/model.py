@@ -89,7 +89,8 @@ class Model:
     ) -> Model:
         """The model with its inputs' unknown sizes filled in, and the other shapes inferred.
 
-        Without `shapes`, each unknown size, such as a dynamic batch, is 1.
+        Without `shapes`, each unknown size, such as a dynamic batch, is 1. A model from an ONNX
+        file loses the operations that only computed shapes, so the others get new indices.
         """
         if shapes is None:
             shapes = [None if o.shape is None else o.nominal_shape for o in self.inputs]
@@ -107,6 +108,9 @@ class Model:
                     f"but the model takes {format_shape(operand.shape)}"
                 )
             operands[operand.index] = replace(operand, shape=tuple(shape))
+        if self.main.resized:
+            sized = tuple(operands[operand.index].shape for operand in self.inputs)
+            return replace(self, main=self.main.resized(sized))
         return replace(self, main=self.main.with_operands(operands))
 
     def boundary(self, operations: Iterable[int]) -> tuple[list[Operand], list[Operand]]:

@@ -92,6 +92,8 @@ class Operand:
     name: str = ""
     index: int = -1
     """The position in its graph's operands, set by the graph."""
+    size_names: tuple[str | None, ...] = ()
+    """What its file calls the size of each axis, such as `batch`; empty if it names none."""
     missing_file: str = ""
     """For a constant whose data is absent, the file that should hold it. Its `value` is None."""
 

@@ -49,7 +49,11 @@ def log_softmax(op: Operation, arithmetic: Arithmetic) -> Run:
     def run(real: Array) -> Array:
         peak = (np.min if beta < 0 else np.max)(real, axis, keepdims=True)
         exponents = (real - peak) * beta
-        return np.asarray(exponents - np.log(np.exp(exponents).sum(axis, keepdims=True)))
+        # The peak's own 1 stays out of the sum, where it would round the small terms away.
+        peaks = exponents == 0
+        others = np.where(peaks, 0, np.exp(exponents)).sum(axis, keepdims=True)
+        others += peaks.sum(axis, keepdims=True, dtype=others.dtype) - 1
+        return np.asarray(exponents - np.log1p(others))
 
     return _unless_empty(op, _log_softmax_8(op) if op.args.x.is_quantized else run)
 
