@@ -56,6 +56,15 @@ def report_to_json(report: Conformance, driver: str, rerun: Rerun) -> dict[str, 
             }
             for result in report.failures
         ],
+        "inconclusive_checks": [
+            {"name": result.name, "message": result.outcome.message}
+            for result in report.with_verdict(Verdict.INCONCLUSIVE)
+        ],
+        "warnings": [
+            {"name": result.name, "message": result.outcome.warning}
+            for result in report.results
+            if result.outcome.warning
+        ],
         "matrix": matrix(report),
     }
 

@@ -31,6 +31,7 @@ def conformance_test(
     known_failures: StrPath | None = None,
     exact: str | None = None,
     seed: int = 0,
+    strict: bool = False,
     in_process: bool = False,
     timeout: str = "10 s",
     allow_code: bool = False,

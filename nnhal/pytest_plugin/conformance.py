@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -12,7 +13,7 @@ from drivers.kit.arguments import Names
 from drivers.kit.checks import Check, ConformanceRun, all_checks
 from drivers.kit.judging import Verdict
 from drivers.kit.reports import Rerun, explanation
-from hal import BadInput, Driver
+from hal import BadInput, Driver, HalWarning
 from hal.io.files import StrPath
 from nnhal.cli.flags.kit import DriverFlags, exact_mode
 
@@ -31,6 +32,7 @@ def conformance_cases(
     in_process: bool,
     timeout: str,
     allow_code: bool,
+    strict: bool = False,
 ) -> list[object]:
     """A `pytest.param` of a function for each test. `held` keeps the driver open.
 
@@ -41,7 +43,7 @@ def conformance_cases(
     subject = held.enter_context(tested.open())
     run = ConformanceRun(subject, all_checks(cases, seed, mode), only, skip, types, known_failures)
     rerun = tested.rerun(seed, mode)
-    tests = [(check.name, partial(_test_check, run, check, rerun)) for check in run.checks]
+    tests = [(check.name, partial(_test_check, run, check, rerun, strict)) for check in run.checks]
     tests += [(f"still-fails/{p}", partial(_test_still_fails, run, p)) for p in run.known_failures]
     tests.append(("passes-something", partial(_test_passes_something, run)))
     return [pytest.param(test, id=name) for name, test in tests]
@@ -60,10 +62,14 @@ def _spec_of(driver: str | Callable[[], Driver]) -> str:
     return f"{driver.__module__}:{name}"
 
 
-def _test_check(run: ConformanceRun, check: Check, rerun: Rerun) -> None:
+def _test_check(run: ConformanceRun, check: Check, rerun: Rerun, strict: bool) -> None:
     result = run.result(check)
     outcome = result.outcome
-    if outcome.verdict is Verdict.FAILED:
+    if outcome.warning:
+        warnings.warn(outcome.warning, HalWarning, stacklevel=1)
+    if outcome.verdict is Verdict.NOT_RUN and outcome.message == run.outage:
+        pytest.fail(outcome.message, pytrace=False)
+    if outcome.verdict is Verdict.FAILED or (strict and outcome.verdict is Verdict.INCONCLUSIVE):
         pytest.fail(f"{explanation(outcome)}\n\nrerun: {rerun(result)}", pytrace=False)
     if outcome.verdict is Verdict.KNOWN_FAILURE:
         pytest.xfail(outcome.message.partition("\n")[0])

@@ -7,21 +7,31 @@ from drivers.kit.cases.case import (
     RefusedCase,
     case_expecting,
     exact_case,
+    for_real_data,
     is_random,
     main_type,
     type_label,
 )
 from drivers.kit.cases.files import check_destination, find_case_files, read_cases, write_cases
-from drivers.kit.cases.propagation import allowing_for_propagation, decides, is_rounded
+from drivers.kit.cases.impostors import why_blind
+from drivers.kit.cases.propagation import has_leeway, noisy_runs, other_runs
 from drivers.kit.cases.real_numbers import (
     along,
+    in_steps,
     quantization_for,
     real_results,
     real_values,
     stored_values,
 )
 from drivers.kit.cases.recording import Recording, Tensors
-from drivers.kit.cases.tolerances import absolute_error, describe_mismatch, strict_tolerance
+from drivers.kit.cases.spread import Spread
+from drivers.kit.cases.tolerances import (
+    absolute_error,
+    describe_mismatch,
+    is_half,
+    strict_tolerance,
+)
+from drivers.kit.cases.traits import decides, is_rounded
 
 __all__ = [
     "ORACLE",
@@ -29,9 +39,9 @@ __all__ = [
     "Expected",
     "Recording",
     "RefusedCase",
+    "Spread",
     "Tensors",
     "absolute_error",
-    "allowing_for_propagation",
     "along",
     "case_expecting",
     "check_destination",
@@ -39,9 +49,15 @@ __all__ = [
     "describe_mismatch",
     "exact_case",
     "find_case_files",
+    "for_real_data",
+    "has_leeway",
+    "in_steps",
+    "is_half",
     "is_random",
     "is_rounded",
     "main_type",
+    "noisy_runs",
+    "other_runs",
     "quantization_for",
     "read_cases",
     "real_results",
@@ -49,5 +65,6 @@ __all__ = [
     "stored_values",
     "strict_tolerance",
     "type_label",
+    "why_blind",
     "write_cases",
 ]

@@ -8,7 +8,8 @@ from typing import ClassVar
 
 from drivers.cpu.driver import CpuDriver
 from drivers.kit.cases.listing import listing
-from drivers.kit.cases.tolerances import EXACT, Tolerance, strict_tolerance
+from drivers.kit.cases.tolerances import EXACT, Tolerance, strict_tolerance, tolerance_for_values
+from drivers.kit.cases.traits import is_approximated, is_hybrid
 from hal import Arithmetic, FeatureLevel, Model, OperandType, Operation, OperationType
 from hal.model import Array, Shape
 
@@ -43,6 +44,8 @@ class Case:
     """Internal: whether the preparation or the execution must report an error."""
     distribution_tolerance: float = 0
     """Internal: if set, how near the input's softmax the shares of the output's samples must be."""
+    fair_rounding: bool = False
+    """Internal: whether outputs beyond their tolerance pass if fair rounding explains them."""
     min_level: FeatureLevel | None = None
     """Internal: a note that Android's vectors carry."""
     runtime_only: bool = False
@@ -82,7 +85,25 @@ def case_expecting(
         else Expected(result.shape, result, strict_tolerance(model, operand))
         for operand, result in zip(model.outputs, results, strict=True)
     ]
-    return Case(name, model, inputs, outputs)
+    # The floats that the kit chooses for one operation are harmless, and need no allowance.
+    first = model.operations[0]
+    has_leeway = len(model.operations) > 1 or first.output.is_quantized or is_hybrid(first)
+    return Case(name, model, inputs, outputs, fair_rounding=has_leeway)
+
+
+def for_real_data(case: Case) -> Case:
+    """`case` for values that the kit did not choose, which may be tiny or hard to add up."""
+    producers, operations = case.model.main.producers, case.model.operations
+    outputs = list(case.outputs)
+    for position, (operand, expected) in enumerate(zip(case.model.outputs, outputs, strict=True)):
+        if expected is None or expected.value is None or operand.dtype.kind != "f":
+            continue
+        op = operations[producers[operand.index]]
+        # The largest result of a softmax is never small for want of precision.
+        if not is_approximated(op) or op.base_type is OperationType.SOFTMAX:
+            tolerance = tolerance_for_values(case.model, operand, expected.value)
+            outputs[position] = replace(expected, tolerance=tolerance)
+    return replace(case, outputs=outputs, fair_rounding=True)
 
 
 def exact_case(case: Case, arithmetic: Arithmetic | None) -> Case:
@@ -98,7 +119,7 @@ def exact_case(case: Case, arithmetic: Arithmetic | None) -> Case:
         expected and Expected(result.shape, result, EXACT)
         for expected, result in zip(case.outputs, results, strict=True)
     ]
-    return replace(case, model=model, outputs=outputs)
+    return replace(case, model=model, outputs=outputs, fair_rounding=False)
 
 
 def is_random(op: Operation) -> bool:

@@ -57,6 +57,7 @@ class CaseRecord(Record):
     runtime_only: bool = False
     expect_failure: bool = False
     distribution_tolerance: NonNegative = 0
+    fair_rounding: bool = Field(False, description="also allow what fair rounding explains")
     model: dict[str, Any]
     inputs: list[InputRecord] = Field(default_factory=list)
     outputs: list[OutputRecord] = Field(default_factory=list)
@@ -177,6 +178,7 @@ def _case(record: CaseRecord, name: str, place: _Place) -> Case | RefusedCase:
         [*outputs, *[None] * len(model.state)],
         expect_failure=record.expect_failure,
         distribution_tolerance=record.distribution_tolerance,
+        fair_rounding=record.fair_rounding,
         min_level=record.min_level,
         runtime_only=record.runtime_only,
     )
@@ -236,6 +238,7 @@ def _case_to_json(case: Case) -> dict[str, Any]:
         "runtime_only": case.runtime_only,
         "expect_failure": case.expect_failure,
         "distribution_tolerance": case.distribution_tolerance,
+        "fair_rounding": case.fair_rounding,
         "model": model_to_json(model),
         "inputs": [
             {"omitted": True}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,6 +60,35 @@ def real_results(model: Model, inputs: Sequence[Array | None]) -> list[Array] | 
         return ORACLE.prepare(floating).execute(list(given.values()))
     except HalError:
         return None
+
+
+def true_results(model: Model, inputs: Sequence[Array | None]) -> list[Array]:
+    """What a quantised model gives if its tensors are clamped, but only its outputs rounded."""
+    steps = dict(zip(model.inputs, inputs, strict=True))
+    for op in model.operations:
+        part = model.extract([op.index])
+        reals = real_results(part.model, [steps[operand] for operand in part.inputs])
+        if reals is None:
+            rounded = [_rounded(operand, steps[operand]) for operand in part.inputs]
+            results = ORACLE.prepare(part.model).execute(rounded)
+        else:
+            results = list(map(in_steps, part.outputs, reals))
+        steps.update(zip(part.outputs, results, strict=True))
+    return [_rounded(operand, steps[operand]) for operand in model.outputs]
+
+
+def in_steps(operand: Operand, real: Array) -> Array:
+    """What a quantised tensor would store if it could hold fractions. Others pass through."""
+    if not operand.is_quantized or not operand.scale:
+        return real
+    bounds = np.iinfo(operand.dtype)
+    steps = np.nan_to_num(real).astype(np.float64) / operand.scale + operand.zero_point
+    return np.asarray(steps.clip(bounds.min, bounds.max))
+
+
+def _rounded(operand: Operand, steps: Any) -> Any:
+    is_fractional = operand.is_quantized and steps is not None
+    return np.asarray(np.rint(steps), operand.dtype) if is_fractional else steps
 
 
 def _with_bias_scales(model: Model) -> list[Operand]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from drivers.kit.cases.case import ORACLE, Case, case_expecting
-from drivers.kit.cases.propagation import allowing_for_propagation
+from drivers.kit.cases.case import ORACLE, Case, case_expecting, for_real_data
 from hal import ExecuteOptions, Model, Operation
 from hal.model import Array
 
@@ -36,7 +35,7 @@ class Recording:
         inputs = [self.tensors.get(operand.index) for operand in fragment.inputs]
         results = [self.tensors[operand.index] for operand in fragment.outputs]
         case = case_expecting(name, replace(fragment.model, name=name), inputs, results)
-        return allowing_for_propagation(case, rounded_inputs=self._real_data)
+        return for_real_data(case) if self._real_data else case
 
     def _record(self, op: Operation, _elapsed_ns: int, results: Sequence[Array]) -> None:
         for operand, result in zip(op.outputs, results, strict=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hal import Model, Operand, OperandType
-from hal.model import Array
+from hal.model import Array, Shape
 
 
 class Tolerance(NamedTuple):
@@ -29,6 +29,9 @@ ONE_STEP = Tolerance(1)
 SINGLE_PRECISION = Tolerance(1e-5, 5 * 2**-23)
 HALF_PRECISION = Tolerance(5 * 2**-10, 5 * 2**-10)
 
+_WIDEST_SHARE = 1 / 32
+"""Of a tensor's largest value."""
+
 
 def nnapi_tolerance(model: Model, output: Operand) -> Tolerance:
     """What Android's vendor tests allow for an output of `model`."""
@@ -36,9 +39,23 @@ def nnapi_tolerance(model: Model, output: Operand) -> Tolerance:
         return EXACT
     if output.dtype.kind != "f":
         return ONE_STEP
+    return HALF_PRECISION if is_half(model) else SINGLE_PRECISION
+
+
+def is_half(model: Model) -> bool:
+    """Whether NNAPI asks no more of its floats than float16 gives."""
     graphs = (model.main, *model.main.referenced)
-    has_float16 = any(o.type is OperandType.TENSOR_FLOAT16 for g in graphs for o in g.operands)
-    return HALF_PRECISION if model.relaxed or has_float16 else SINGLE_PRECISION
+    operands = (operand for graph in graphs for operand in graph.operands)
+    return model.relaxed or any(o.type is OperandType.TENSOR_FLOAT16 for o in operands)
+
+
+def tolerance_for_values(model: Model, output: Operand, values: Array) -> Tolerance:
+    """NNAPI's for a float tensor, with less of an absolute part where that would swallow it."""
+    atol, rtol = nnapi_tolerance(model, output)
+    largest = float(abs(values[np.isfinite(values)]).max(initial=0))
+    # Hardware may flush subnormal numbers to zero.
+    least = float(np.finfo(np.float16 if is_half(model) else np.float32).smallest_normal)
+    return Tolerance(min(atol, max(largest * _WIDEST_SHARE, least)) if largest else atol, rtol)
 
 
 def strict_tolerance(model: Model, output: Operand) -> Tolerance:
@@ -59,16 +76,21 @@ def describe_mismatch(expected: Array, actual: Array, tolerance: Tolerance) -> s
     if np.array_equal(expected, actual):
         return None
     excess = absolute_error(expected, actual) - tolerance.allowance(expected)
-    wrong = int(np.count_nonzero(excess > 0))
-    if not wrong:
+    if not (excess > 0).any():
         return None
-    worst = tuple(int(index) for index in np.unravel_index(np.argmax(excess), excess.shape))
+    worst, description = describe_worst(expected, actual, excess)
     needed = Tolerance(tolerance.atol + float(excess[worst]), tolerance.rtol)
     remedy = f"{needed} would pass" if np.isfinite(needed.atol) else "none would pass"
     if np.isnan(expected[worst]):
         remedy = "an expected NaN never passes"
-    return (
+    return f"{description}\nthe tolerance is {tolerance}; {remedy}"
+
+
+def describe_worst(expected: Array, actual: Array, excess: Array) -> tuple[Shape, str]:
+    """Where the error is furthest beyond what is allowed, and a sentence on those that are."""
+    worst = tuple(int(index) for index in np.unravel_index(np.argmax(excess), np.shape(excess)))
+    wrong = np.count_nonzero(excess > 0)
+    return worst, (
         f"{wrong:,} of {expected.size:,} elements are wrong; the worst, at {list(worst)}, "
-        f"is {float(actual[worst]):.8g} where {float(expected[worst]):.8g} is expected\n"
-        f"the tolerance is {tolerance}; {remedy}"
+        f"is {float(actual[worst]):.8g} where {float(expected[worst]):.8g} is expected"
     )

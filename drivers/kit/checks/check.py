@@ -19,10 +19,12 @@ from drivers.kit.cases import (
     read_cases,
     type_label,
 )
-from drivers.kit.judging import PASSED, Outcome, Verdict, run_and_blame
+from drivers.kit.judging import Outcome, Verdict, run_and_blame
 from hal import Arithmetic, BadInput, Driver
 from hal.io.files import StrPath
 from hal.names import suggest
+
+_REFUSED = Outcome(Verdict.NOT_APPLICABLE, "validation refuses the model, so no driver sees it")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +37,6 @@ class Check:
     type: str
     trial: Callable[[Driver], Outcome] = field(repr=False)
     file: Path | None = None
-    reaches_driver: bool = True
-    """False for an invalid model, which validation refuses before any driver sees it."""
 
     def run(self, driver: Driver) -> Outcome:
         """Whatever the driver does is told in the outcome, but for `BoolSupport`."""
@@ -49,6 +49,10 @@ class Check:
         """Whether `pattern` is its name or operation, a glob of these, or a folder of its name."""
         matcher = _matcher(pattern)
         return bool(matcher.match(self.name) or matcher.match(self.operation))
+
+    def involves(self, pattern: str) -> bool:
+        """Whether it `matches`, or tests several operations of which one does."""
+        return self.matches(pattern) or any(map(_matcher(pattern).match, self.operation.split("+")))
 
 
 @functools.cache
@@ -71,8 +75,8 @@ def select(
     checks: Sequence[Check], *, only: Names = (), skip: Names = (), types: Names = ()
 ) -> list[Check]:
     """The checks that the filters leave. A filter that matches nothing is a mistake."""
-    kept = _matching(checks, only) if only else set(checks)
-    kept -= _matching(checks, skip)
+    kept = _matching(checks, only, Check.involves) if only else set(checks)
+    kept -= _matching(checks, skip, Check.matches)
     if not kept:
         raise BadInput("the filters leave no check to run")
     if types:
@@ -81,10 +85,12 @@ def select(
     return [check for check in checks if check in kept]
 
 
-def _matching(checks: Sequence[Check], patterns: Names) -> set[Check]:
+def _matching(
+    checks: Sequence[Check], patterns: Names, fits: Callable[[Check, str], bool]
+) -> set[Check]:
     found: set[Check] = set()
     for pattern in as_list(patterns):
-        matches = {check for check in checks if check.matches(pattern)}
+        matches = {check for check in checks if fits(check, pattern)}
         if not matches:
             raise BadInput(f"no check matches `{pattern}`", hint=pattern_hint(pattern, checks))
         found |= matches
@@ -101,7 +107,7 @@ def pattern_hint(pattern: str, checks: Sequence[Check]) -> str:
 
 def _file_check(case: Case | RefusedCase, file: Path, exact: Arithmetic | None) -> Check:
     if isinstance(case, RefusedCase):
-        return Check(case.name, "", "", lambda driver: PASSED, file, reaches_driver=False)
+        return Check(case.name, "", "", lambda driver: _REFUSED, file)
     # A file that is named for an operation tests that one; any others only feed it.
     stem = file.name.split(".json")[0]
     tested = [op for op in case.model.operations if op.type.name == stem] or case.model.operations

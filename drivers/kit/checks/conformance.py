@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from drivers.kit.checks.check import Check, file_checks, pattern_hint, select
 from drivers.kit.checks.suite import generated_checks
 from drivers.kit.judging import BoolSupport, Judgement, Outcome, Verdict
 from drivers.kit.known_failures import KnownFailures, read_known_failures
-from hal import Arithmetic, Driver, HalWarning
+from hal import Arithmetic, DeviceUnavailable, Driver, HalWarning
 from hal.io.files import StrPath
 from hal.names import parse_enum
 
@@ -93,6 +93,7 @@ def conform(
     exact: Arithmetic | str | None = None,
     seed: int = 0,
     known_failures: StrPath | Mapping[str, str] | None = None,
+    strict: bool = False,
     progress: Progress | None = None,
 ) -> Conformance:
     """Test a driver against the reference driver and the contract, as `nnhal conform` does.
@@ -102,7 +103,7 @@ def conform(
     """
     return ConformanceRun(
         driver, all_checks(cases, seed, exact), only, skip, types, known_failures
-    ).finish(progress)
+    ).finish(progress, strict=strict)
 
 
 def all_checks(
@@ -137,14 +138,16 @@ class ConformanceRun:
         self._unfiltered = checks
         self._results: dict[Check, CheckResult] = {}
         self._restarts: Counter[str] = Counter()
-        self._answers_with_bools = False
+        self._halt: str | None = None
+        self.outage: str | None = None
+        """Why the device ended the run, if it did."""
         for pattern in self.known_failures:
             if not any(check.matches(pattern) for check in checks):
                 hint = pattern_hint(pattern, checks)
                 message = f"the known failure `{pattern}` matches no check; {hint}"
                 warnings.warn(message, HalWarning, stacklevel=3)
 
-    def finish(self, progress: Progress | None = None) -> Conformance:
+    def finish(self, progress: Progress | None = None, *, strict: bool = False) -> Conformance:
         results = []
         for check in self.checks:
             results.append(self.result(check))
@@ -152,10 +155,16 @@ class ConformanceRun:
                 progress(len(results), len(self.checks))
         fixed = filter(self.now_passes, self.known_failures)
         problems = [f"the known failure `{pattern}` now passes" for pattern in fixed]
-        verdicts = {result.outcome.verdict for result in results}
-        if Verdict.FAILED not in verdicts and not self.passes_something():
-            tried = verdicts & {Verdict.KNOWN_FAILURE, Verdict.NOT_RUN, Verdict.NOT_APPLICABLE}
-            problems.append("no case passed" if tried else SUPPORTS_NOTHING)
+        verdicts = Counter(result.outcome.verdict for result in results)
+        if self.outage:
+            problems.append(self.outage)
+        elif Verdict.FAILED not in verdicts and not self.passes_something():
+            tried = verdicts.keys() - {Verdict.UNSUPPORTED, Verdict.NOT_APPLICABLE}
+            declined_all = Verdict.UNSUPPORTED in verdicts and not tried
+            problems.append(SUPPORTS_NOTHING if declined_all else "no case passed")
+        if strict and (count := verdicts[Verdict.INCONCLUSIVE]):
+            problems.append(f"{count:,} of {len(results):,} checks are inconclusive")
+        _warn(results)
         return Conformance(results, problems)
 
     def result(self, check: Check) -> CheckResult:
@@ -169,7 +178,7 @@ class ConformanceRun:
         return self._results[check]
 
     def passes_something(self) -> bool:
-        return self._any_is(Verdict.PASSED, [c for c in self.checks if c.reaches_driver])
+        return self._any_is(Verdict.PASSED, self.checks)
 
     def still_fails(self, pattern: str) -> bool:
         return self._any_is(Verdict.KNOWN_FAILURE, [c for c in self.checks if c.matches(pattern)])
@@ -192,8 +201,11 @@ class ConformanceRun:
         try:
             outcome = check.run(self._driver)
         except BoolSupport as error:
-            self._answers_with_bools = True
+            self._halt = "`supports` returns a bool"
             return Outcome(Verdict.FAILED, str(error))
+        except DeviceUnavailable as error:
+            self._halt = self.outage = str(error)
+            return Outcome(Verdict.NOT_RUN, str(error))
         if outcome.verdict is not Verdict.FAILED:
             return outcome
         for pattern, reason in self.known_failures.items():
@@ -205,9 +217,20 @@ class ConformanceRun:
         return outcome
 
     def _not_worth_running(self, check: Check) -> Outcome | None:
-        if self._answers_with_bools:
-            return Outcome(Verdict.NOT_RUN, "`supports` returns a bool")
+        if self._halt:
+            return Outcome(Verdict.NOT_RUN, self._halt)
         for operation in filter(None, [check.operation, *check.operation.split("+")]):
             if self._restarts[operation] >= _MAX_RESTARTS_FOR_AN_OPERATION:
                 return Outcome(Verdict.NOT_RUN, f"{operation} keeps crashing or hanging the driver")
         return None
+
+
+def _warn(results: Sequence[CheckResult]) -> None:
+    """Once for each thing that checks have to say, however many say it."""
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for result in results:
+        if result.outcome.warning:
+            names[result.outcome.warning].append(result.name)
+    for warning, (first, *others) in names.items():
+        where = f"{first} and {len(others):,} more" if others else first
+        warnings.warn(f"{where}: {warning}", HalWarning, stacklevel=4)

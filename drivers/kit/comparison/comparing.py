@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,8 +29,8 @@ from drivers.kit.judging import (
     Violation,
     call_beside,
     is_lean,
-    judge,
     outcome_of,
+    outcome_of_outputs,
     outputs_for,
     refusals,
 )
@@ -310,7 +309,9 @@ def _measure(
     for case, outputs in zip(cases, results, strict=False):
         _add_errors(part, case, outputs)
         if outcome is PASSED:
-            outcome, failing = outcome_of(functools.partial(judge, case, outputs)), case
+            outcome, failing = outcome_of_outputs(case, outputs), case
+            if outcome.verdict is Verdict.INCONCLUSIVE:
+                outcome = PASSED
     if part.outcome is PASSED and outcome is not PASSED:
         part.outcome = replace(outcome, blamed=failing.operation_names, case=failing)
 

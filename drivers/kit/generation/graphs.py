@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from drivers.kit.cases import Case, allowing_for_propagation, case_expecting, decides, is_random
+from drivers.kit.cases import Case, case_expecting, decides, is_random
 from drivers.kit.generation.choices import Choices, Unsuitable
 from drivers.kit.generation.draw import Draw, Flavour
 from drivers.kit.generation.drawn import DrawnOperation, assemble, draw_operation
@@ -24,8 +22,6 @@ _EPILOGUES = ("ADD", "MUL", "SUB", "RELU", "RELU6")
 _ATTEMPTS = 30
 _ATTEMPTS_AT_AN_OPERATION = 8
 _MAX_ELEMENTS = 20_000
-_WIDEST_TOLERANCE = 1 / 8
-"""As a share of an output's range. A graph that needs more could hide a fault."""
 
 
 class _Growth:
@@ -99,8 +95,7 @@ class _Growth:
             return False
         return sum(output.size for output in drawn.outputs) <= _MAX_ELEMENTS
 
-    def case(self, name: str) -> Case | None:
-        """The graph as a case, unless it magnifies rounding errors too much."""
+    def case(self, name: str) -> Case:
         read = {operand for drawn in self.drawn for operand in drawn.inputs}
         # A tensor that is both read and an output is one that a fusion must not remove.
         share = 0 if self.choices.plain else 0.35
@@ -108,13 +103,7 @@ class _Growth:
         outputs = [o for o in written if o not in read or self.choices.chance(share)]
         whole = assemble(self.drawn, outputs, self._flavour.relaxed)
         model = replace(whole.model, name=name)
-        case = case_expecting(name, model, whole.inputs, [output.data for output in outputs])
-        case = allowing_for_propagation(case)
-        for output, expected in zip(outputs, case.outputs, strict=True):
-            extent = np.ptp(output.data.astype(np.float64))
-            if expected and expected.tolerance.atol > _WIDEST_TOLERANCE * extent:
-                return None
-        return case
+        return case_expecting(name, model, whole.inputs, [output.data for output in outputs])
 
 
 def chain_case(
@@ -131,8 +120,8 @@ def chain_case(
     series = f"{seed}/{name.rpartition('/')[0]}"
     for attempt in range(_ATTEMPTS):
         growth = _Growth(flavour, series, number, attempt, accepts)
-        if growth.add_chain(operations, fork=fork) and (case := growth.case(name)):
-            return case
+        if growth.add_chain(operations, fork=fork):
+            return growth.case(name)
     raise Unsuitable
 
 
@@ -154,8 +143,6 @@ def random_graph_case(
             growth.add_any(operations)
             if len(growth.drawn) == wanted:
                 break
-        while len(growth.drawn) >= 2:
-            if case := growth.case(name):
-                return case
-            growth.drawn.pop()
+        if len(growth.drawn) >= 2:
+            return growth.case(name)
     raise Unsuitable

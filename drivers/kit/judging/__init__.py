@@ -2,26 +2,29 @@
 
 from drivers.kit.judging.bias import is_lean, try_bias
 from drivers.kit.judging.blame import run_and_blame, shrink
-from drivers.kit.judging.outcomes import PASSED, Judgement, Outcome, Verdict
+from drivers.kit.judging.calls import call_beside, calling, execute, outputs_for, prepare, refusals
+from drivers.kit.judging.outcomes import (
+    PASSED,
+    BoolSupport,
+    Caution,
+    Declined,
+    Inconclusive,
+    Judgement,
+    NotApplicable,
+    Outcome,
+    Raised,
+    Verdict,
+    Violation,
+)
+from drivers.kit.judging.outputs import judge
 from drivers.kit.judging.probing import blanket_refusal
 from drivers.kit.judging.running import (
     SHORT_LOOP_TIMEOUT_NS,
-    BoolSupport,
-    Declined,
-    NotApplicable,
-    Raised,
     Trial,
-    Violation,
     ask_support,
-    call_beside,
-    calling,
     claims,
-    execute,
-    judge,
     outcome_of,
-    outputs_for,
-    prepare,
-    refusals,
+    outcome_of_outputs,
     run_case,
     run_trial,
 )
@@ -30,7 +33,9 @@ __all__ = [
     "PASSED",
     "SHORT_LOOP_TIMEOUT_NS",
     "BoolSupport",
+    "Caution",
     "Declined",
+    "Inconclusive",
     "Judgement",
     "NotApplicable",
     "Outcome",
@@ -47,6 +52,7 @@ __all__ = [
     "is_lean",
     "judge",
     "outcome_of",
+    "outcome_of_outputs",
     "outputs_for",
     "prepare",
     "refusals",

@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from drivers.kit.cases import ORACLE, Case, real_results, stored_values
-from drivers.kit.judging.running import NotApplicable, Violation, call_beside, judge, outputs_for
+from drivers.kit.judging.calls import call_beside, outputs_for
+from drivers.kit.judging.outcomes import NotApplicable, Violation
+from drivers.kit.judging.outputs import judge
 from hal import Arithmetic, Driver, Operand
 from hal.model import Array
 

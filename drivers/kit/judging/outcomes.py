@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from drivers.kit.cases import Case
+from hal import DeviceError
 
 
 class Verdict(StrEnum):
@@ -21,6 +22,8 @@ class Verdict(StrEnum):
     """An earlier failure made it pointless, or no valid case could be made."""
     NOT_APPLICABLE = "not_applicable"
     """There is nothing to look at, such as a bias in results that are not quantised."""
+    INCONCLUSIVE = "inconclusive"
+    """The driver did no wrong, but plainly wrong outputs would have passed too."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,39 @@ class Outcome:
     """The case that failed, if one alone shows the fault."""
     fatal: bool = False
     """Whether the driver crashed or hung."""
+    warning: str = ""
+    """What the driver's authors should know of a pass."""
 
 
 PASSED = Outcome(Verdict.PASSED)
+
+
+class Violation(Exception):
+    """The driver broke the contract."""
+
+
+class Raised(Violation):
+    """The driver raised an exception, which is this one's cause."""
+
+
+class BoolSupport(DeviceError):
+    """`supports` answers with a bool. It will do so for every case, so this ends the run."""
+
+
+class Declined(Exception):
+    """The driver does not claim what the check needs."""
+
+
+class NotApplicable(Exception):
+    """The check has nothing to look at."""
+
+
+class Inconclusive(Exception):
+    """The driver did no wrong, but a wrong driver would have done as well."""
+
+
+class Caution(Exception):
+    """The driver passes, with something that its authors should know."""
 
 
 class Judgement(ABC):

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from drivers.kit.judging.outcomes import Outcome, Verdict
-from drivers.kit.judging.running import Declined, calling, run_trial
+from drivers.kit.judging.calls import calling
+from drivers.kit.judging.outcomes import Declined, Outcome, Verdict
+from drivers.kit.judging.running import run_trial
 from hal import Driver, Operation, Unsupported
 from hal.runtime.device import too_new
 

@@ -31,6 +31,7 @@ def conform(
     known_failures: Annotated[
         Path | None, typer.Option(help="A YAML file of the checks that are known to fail.")
     ] = None,
+    strict: flags.StrictFlag = False,
     matrix: Annotated[bool, typer.Option("--matrix", help="Show operations by type.")] = False,
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Show every failure and every refusal.")
@@ -60,7 +61,7 @@ def conform(
     with tested.running("Testing", as_json=as_json) as (subject, advance):
         checks = all_checks(cases, seed, mode)
         run = ConformanceRun(subject, checks, only or (), skip or (), types or (), known_failures)
-        report = None if list_only else run.finish(advance)
+        report = None if list_only else run.finish(advance, strict=strict)
     if report is None:
         _print_names([check.name for check in run.checks], as_json)
         return

@@ -58,6 +58,9 @@ ExactFlag = Annotated[
 SaveFlag = Annotated[
     Path, typer.Option(help="Where to write the case that fails.", callback=case_file)
 ]
+StrictFlag = Annotated[
+    bool, typer.Option("--strict", help="Fail also if anything is inconclusive.")
+]
 InProcessFlag = Annotated[
     bool,
     typer.Option("--in-process", help="Use no child process, for a debugger."),

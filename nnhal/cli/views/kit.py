@@ -27,6 +27,7 @@ _WORDS = {
     Verdict.KNOWN_FAILURE: "known failures",
     Verdict.NOT_RUN: "not run",
     Verdict.NOT_APPLICABLE: "not applicable",
+    Verdict.INCONCLUSIVE: "inconclusive",
 }
 
 
@@ -55,6 +56,7 @@ def print_conformance(
         # The reasons for declining are then all that there is to go on.
         _print_reasons(declined, "Checks", _REASONS_SHOWN)
     _print_reasons([result.outcome for result in report.with_verdict(Verdict.NOT_RUN)], "Checks")
+    _print_inconclusive(report.with_verdict(Verdict.INCONCLUSIVE), verbose)
     if report.blamed:
         print_table(["At fault", "Failures"], report.blamed.most_common(), numeric=["Failures"])
         print_line()
@@ -86,6 +88,15 @@ def _representatives(failures: list[CheckResult]) -> list[CheckResult]:
             seen.add(result.outcome.message)
             chosen.append(result)
     return chosen[:_FAILURES_SHOWN]
+
+
+def _print_inconclusive(results: list[CheckResult], verbose: bool) -> None:
+    if results:
+        shown = results if verbose else results[:_REASONS_SHOWN]
+        print_table(["Inconclusive", "Why"], [[r.name, r.outcome.message] for r in shown])
+        if hidden := len(results) - len(shown):
+            print_line(f"{hidden:,} more; --verbose shows them all.")
+        print_line()
 
 
 def _print_reasons(outcomes: list[Outcome], unit: str, most: int | None = None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from drivers.kit.cases.files import read_cases
-from drivers.kit.judging.running import SHORT_LOOP_TIMEOUT_NS, Violation, judge
+from drivers.kit.judging import SHORT_LOOP_TIMEOUT_NS, Violation, judge
 from hal import OperandType, OperationType
 from hal.formats.json.model import decode_values
 from hal.model.operand import DTYPES
