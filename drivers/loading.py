@@ -33,7 +33,6 @@ from hal.plugins import create_instance, names_class
 from hal.runtime.planning import find_device
 
 ENTRY_POINT_GROUP = "nnhal.drivers"
-ALLOW_CODE_HINT = "if you trust the file, pass `--allow-code`, or `allow_code=True` in Python"
 
 _LITERT = "drivers.litert.driver:LiteRtDriver"
 _LITERT_DELEGATE = "litert:"
@@ -45,6 +44,10 @@ _LITERT_KERNELS = {
 
 Faults = Iterable[Fault | Mapping[str, Any]]
 """Each as in a file's `faults`: `{"kind": "crash", "at": "2 s"}`."""
+
+
+class CodeNotAllowed(BadInput):
+    """A file names code, and the user has not said that it may."""
 
 
 def load_driver(
@@ -157,10 +160,10 @@ def platform_drivers(
 def permit_code(mention: Document, allow_code: bool) -> None:
     """Refuse the code that a file names, unless the user has allowed it."""
     if mention.file and not allow_code:
-        raise BadInput(
+        raise CodeNotAllowed(
             f"`{mention.value}` is code, which a file cannot run unasked",
             where=mention.place,
-            hint=ALLOW_CODE_HINT,
+            hint="if you trust the file, pass `--allow-code`, or `allow_code=True` in Python",
         )
 
 

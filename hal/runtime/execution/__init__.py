@@ -2,16 +2,15 @@
 
 from hal.runtime.execution.calls import PreparedSteps, Tensors
 from hal.runtime.execution.compilation import Compilation
-from hal.runtime.execution.execution import TIMING_HINT, Execution
-from hal.runtime.execution.lifecycle import REUSE_HINT, Lifecycle, as_event
+from hal.runtime.execution.execution import AlreadyRun, Argument, Execution, NotMeasured, Side
 
 __all__ = [
-    "REUSE_HINT",
-    "TIMING_HINT",
+    "AlreadyRun",
+    "Argument",
     "Compilation",
     "Execution",
-    "Lifecycle",
+    "NotMeasured",
     "PreparedSteps",
+    "Side",
     "Tensors",
-    "as_event",
 ]

@@ -17,7 +17,6 @@ from hal.model import Array, Model, checked_inputs
 from hal.runtime.device import in_background
 from hal.runtime.execution.execution import Execution
 from hal.runtime.execution.host import DriverHost, Passage
-from hal.runtime.execution.lifecycle import Lifecycle
 from hal.runtime.machine.failures import Fallback
 from hal.runtime.planning import Options, Plan, Planner, require_one_device
 from hal.runtime.results import Result
@@ -99,7 +98,8 @@ class Compilation:
 
     def create_execution(self) -> Execution:
         """An execution with the NDK's life cycle: bind buffers, compute, then ask for shapes."""
-        return Execution(Lifecycle(self.model, self.options, self.execute))
+        inputs, outputs = self.model.inputs, self.model.outputs
+        return Execution({"input": inputs, "output": outputs}, self.options, self.execute)
 
     def reset_state(self) -> None:
         """Give the model's variable tensors their initial values."""

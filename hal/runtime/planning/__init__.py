@@ -13,13 +13,12 @@ from hal.runtime.planning.options import (
 from hal.runtime.planning.pins import pins_from_environment, resolve_pins
 from hal.runtime.planning.placement import PlacementPolicy, PlacementProblem
 from hal.runtime.planning.plan import Plan, Step, format_indices, milliseconds, total_ns
-from hal.runtime.planning.planner import ADD_CPU_HINT, Planner, check_placement, unknown_operations
+from hal.runtime.planning.planner import Planner, check_placement, unknown_operations
 from hal.runtime.planning.runtime_names import RUNTIMES, runtime_named, runtime_of, type_by_name
 from hal.runtime.planning.selection import find_device
 from hal.runtime.planning.steps import Layouts
 
 __all__ = [
-    "ADD_CPU_HINT",
     "CACHE_TOKEN_BYTES",
     "MAX_RETRIES",
     "RUNTIMES",

@@ -60,7 +60,7 @@ def resolve_pins(
             warn(f"ignoring {pin.setting}: the model has {len(model.operations)} operations")
     resolved = {}
     for op in model.operations:
-        targets = (op.index, op.declaration, op.declaration.twin_of)
+        targets = (op.origin, op.declaration, op.declaration.twin_of)
         if found := next((pins[target] for target in targets if target in pins), None):
             resolved[op.index] = found
     return resolved

@@ -27,8 +27,6 @@ from hal.runtime.planning.selection import select
 from hal.runtime.planning.steps import StepMaker
 from hal.runtime.warning import warn
 
-ADD_CPU_HINT = "to run such operations on the CPU, list it or allow a fallback"
-
 _POLICIES: Mapping[str, PlacementPolicy] = {
     "nnapi": ByCapabilities(),
     "order": InOrder(),
@@ -138,7 +136,7 @@ class Planner:
             return "to run such operations on the CPU, give the runtime a `drivers.CpuDriver()`"
         if self.options.custom is not None:
             return "to run such operations on the CPU, add `CPUFallback:true`"
-        return ADD_CPU_HINT
+        return "to run such operations on the CPU, list it or allow a fallback"
 
     def _warn_of_guesses(self) -> None:
         if unknown := unknown_operations(self.model):

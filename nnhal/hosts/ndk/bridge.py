@@ -1,25 +1,19 @@
 """The Python end of the library: C arguments become objects, and exceptions result codes."""
 
-from __future__ import annotations
-
-import atexit
 import ctypes
 import sys
-import threading
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from hal import BadInput, HalError, ResultCode
+from hal import BadInput, HalError, ResultCode, UnsupportedOperation
 from hal.model import MAX_OPERANDS
 from hal.plugins import describe_exception
+from hal.runtime.execution import AlreadyRun, NotMeasured
+from nnhal.hosts import Exiting, attach, bytes_at, close_session, report_error
 from nnhal.hosts.ndk.abi import STRUCTURES
-from nnhal.hosts.ndk.buffers import bytes_at
 from nnhal.hosts.ndk.functions import FUNCTIONS, HANDLE_TYPES
 from nnhal.hosts.ndk.handles import handle_of, object_of
-from nnhal.hosts.ndk.messages import report, report_error
 from nnhal.hosts.ndk.prototypes import PREFIX, Function, Parameter, ResultWithCode
-from nnhal.hosts.ndk.session import Exiting, close_session
 
 INTERRUPTED = -1
 """Tells the C side to raise KeyboardInterrupt again, which a callback cannot."""
@@ -74,7 +68,7 @@ class _Binding:
             error = _as_hal_error(raised)
             returned[0] = error.code
             if not isinstance(error, Exiting):
-                report_error(self._function.name, error)
+                report_error(self._function.name, error, _hint_for_c(error))
 
     def _call(self, given: Mapping[str, Any]) -> int:
         function, result = self._function, self._result
@@ -160,6 +154,20 @@ def _as_hal_error(error: BaseException) -> HalError:
     return HalError(describe_exception(error), code=code)
 
 
+def _hint_for_c(error: HalError) -> str | None:
+    match error:
+        case AlreadyRun():
+            return f"call {PREFIX}Execution_setReusable first"
+        case NotMeasured():
+            return f"call {PREFIX}Execution_setMeasureTiming first"
+        # It has a hint only if the CPU was not asked.
+        case UnsupportedOperation(hint=str()):
+            return "to run such operations on the CPU, list it too"
+        case HalError(code=ResultCode.UNAVAILABLE_DEVICE, hint=None):
+            return "sleeping does not move virtual time; Device_wait and NNHAL_advanceClock do"
+    return None
+
+
 def _exit_embedded() -> None:
     close_session()
     sys.stdout.flush()
@@ -167,7 +175,6 @@ def _exit_embedded() -> None:
 
 _CALLBACKS = {function.name: _Binding(function).callback for function in FUNCTIONS}
 _CALLBACKS["exit"] = ctypes.CFUNCTYPE(None)(_exit_embedded)
-_first_connection = threading.Lock()
 
 
 def connect(table_address: int, embedded: bool) -> None:
@@ -175,11 +182,7 @@ def connect(table_address: int, embedded: bool) -> None:
 
     Libraries that earlier versions built call this too, so its parameters cannot change.
     """
-    if _first_connection.acquire(blocking=False):
-        if embedded:
-            warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
-        else:
-            atexit.register(close_session)
+    attach(embedded=embedded)
     for slot in ctypes.cast(table_address, ctypes.POINTER(_Slot)):  # type: ignore[attr-defined]
         if slot.name is None:
             return

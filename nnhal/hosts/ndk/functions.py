@@ -3,16 +3,20 @@
 `prototypes.py` explains the notation.
 """
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NoReturn
 
 from hal import BadInput, HalError
+from hal import Execution as Core
 from hal.driver import DEFAULT_LOOP_TIMEOUT_NS, MAX_LOOP_TIMEOUT_NS
+from hal.runtime.device import GuardedDriver
 from hal.runtime.planning import CACHE_TOKEN_BYTES
-from nnhal.hosts.ndk.abi import EX_OPERATION_TYPES, NO_DURATION, RUNTIME_LEVEL, item_at
+from nnhal.hosts import current_session
+from nnhal.hosts.ndk.abi import EX_OPERATION_TYPES, NO_DURATION, RUNTIME_LEVEL
 from nnhal.hosts.ndk.compilation import Burst
 from nnhal.hosts.ndk.compilation import CompilationBuilder as Compilation
-from nnhal.hosts.ndk.devices import ListedDevice as Device
+from nnhal.hosts.ndk.devices import device_at, lasting_string, name_of
 from nnhal.hosts.ndk.events import Event, FenceEvent
 from nnhal.hosts.ndk.execution import BufferExecution as Execution
 from nnhal.hosts.ndk.handles import free
@@ -20,12 +24,11 @@ from nnhal.hosts.ndk.memory import Memory
 from nnhal.hosts.ndk.memory_description import MemoryDescription as MemoryDesc
 from nnhal.hosts.ndk.model import ModelBuilder as Model
 from nnhal.hosts.ndk.prototypes import PREFIX, Function
-from nnhal.hosts.ndk.session import current_session
 
 HANDLE_TYPES: dict[str, type] = {
     f"{PREFIX}Burst": Burst,
     f"{PREFIX}Compilation": Compilation,
-    f"{PREFIX}Device": Device,
+    f"{PREFIX}Device": GuardedDriver,
     f"{PREFIX}Event": Event,
     f"{PREFIX}Execution": Execution,
     f"{PREFIX}Memory": Memory,
@@ -40,6 +43,15 @@ def _needs_android(*_: object) -> NoReturn:
 
 def _no_extension(*_: object) -> NoReturn:
     raise BadInput("no device has a vendor extension")
+
+
+def _core(method: Callable[..., object]) -> Callable[..., object]:
+    return lambda execution, *arguments: method(execution.core, *arguments)
+
+
+def _for_each_side(name: str, prototype: str, handler: Callable[..., object]) -> Iterator[Function]:
+    for side in ("input", "output"):
+        yield Function(name.format(side.title()), prototype, partial(handler, side=side))
 
 
 def _free_event(event: Event | None) -> None:
@@ -66,15 +78,16 @@ FUNCTIONS = (
     Function("_getDefaultLoopTimeout", "", lambda: DEFAULT_LOOP_TIMEOUT_NS, "uint64_t"),
     Function("_getMaximumLoopTimeout", "", lambda: MAX_LOOP_TIMEOUT_NS, "uint64_t"),
     Function("_getDeviceCount", "uint32_t* numDevices!", lambda: len(current_session().devices)),
-    Function("_getDevice", "uint32_t devIndex, Device** device!",
-             lambda index: item_at("device", index, current_session().devices)),
+    Function("_getDevice", "uint32_t devIndex, Device** device!", device_at),
 
-    Function("Device_getName", "const Device* device, const char** name!", Device.name),
-    Function("Device_getType", "const Device* device, int32_t* type!", Device.type),
-    Function("Device_getVersion", "const Device* device, const char** version!", Device.version),
+    Function("Device_getName", "const Device* device, const char** name!", name_of),
+    Function("Device_getType", "const Device* device, int32_t* type!", lambda device: device.type),
+    Function("Device_getVersion", "const Device* device, const char** version!",
+             lambda device: lasting_string(str(device.driver.version))),
     Function("Device_getFeatureLevel", "const Device* device, int64_t* featureLevel!",
-             Device.feature_level),
-    Function("Device_wait", "const Device* device", Device.wait),
+             lambda device: min(device.driver.feature_level, RUNTIME_LEVEL)),
+    Function("Device_wait", "const Device* device",
+             lambda device: current_session().wait_for(device)),
 
     Function("Memory_createFromFd",
              "size_t size, int protect, int fd, size_t offset, Memory** memory!", Memory.from_fd),
@@ -86,8 +99,7 @@ FUNCTIONS = (
     Function("Memory_free", "Memory* memory?", free, "void"),
 
     Function("MemoryDesc_create", "MemoryDesc** desc!", MemoryDesc),
-    Function("MemoryDesc_addInputRole", _ROLE, partial(MemoryDesc.add_role, side="input")),
-    Function("MemoryDesc_addOutputRole", _ROLE, partial(MemoryDesc.add_role, side="output")),
+    *_for_each_side("MemoryDesc_add{}Role", _ROLE, MemoryDesc.add_role),
     Function("MemoryDesc_setDimensions",
              "MemoryDesc* desc, uint32_t rank, const uint32_t* dimensions[rank]?",
              MemoryDesc.set_dimensions),
@@ -131,14 +143,10 @@ FUNCTIONS = (
              "Compilation* compilation, const char* cacheDir, "
              f"const uint8_t* token[{CACHE_TOKEN_BYTES}]", Compilation.set_caching),
     Function("Compilation_finish", "Compilation* compilation", Compilation.finish),
-    Function("Compilation_getPreferredMemoryAlignmentForInput", _PREFERRED,
-             partial(Compilation.preferred_alignment, side="input")),
-    Function("Compilation_getPreferredMemoryAlignmentForOutput", _PREFERRED,
-             partial(Compilation.preferred_alignment, side="output")),
-    Function("Compilation_getPreferredMemoryPaddingForInput", _PREFERRED,
-             partial(Compilation.preferred_alignment, side="input")),
-    Function("Compilation_getPreferredMemoryPaddingForOutput", _PREFERRED,
-             partial(Compilation.preferred_alignment, side="output")),
+    *_for_each_side("Compilation_getPreferredMemoryAlignmentFor{}", _PREFERRED,
+                    Compilation.preferred_alignment),
+    *_for_each_side("Compilation_getPreferredMemoryPaddingFor{}", _PREFERRED,
+                    Compilation.preferred_alignment),
     Function("Compilation_free", "Compilation* compilation?", free, "void"),
 
     Function("Burst_create", "Compilation* compilation, Burst** burst!", Burst),
@@ -149,21 +157,18 @@ FUNCTIONS = (
              partial(Execution.bind, side="input")),
     Function("Execution_setOutput", f"{_ARGUMENT}, void* buffer[length]?, size_t length",
              partial(Execution.bind, side="output")),
-    Function("Execution_setInputFromMemory", f"{_ARGUMENT}, {_REGION}",
-             partial(Execution.bind_memory, side="input")),
-    Function("Execution_setOutputFromMemory", f"{_ARGUMENT}, {_REGION}",
-             partial(Execution.bind_memory, side="output")),
+    *_for_each_side("Execution_set{}FromMemory", f"{_ARGUMENT}, {_REGION}", Execution.bind_memory),
     Function("Execution_enableInputAndOutputPadding", "Execution* execution, bool enable",
              Execution.enable_padding),
     Function("Execution_setReusable", "Execution* execution, bool reusable",
-             Execution.set_reusable),
+             _core(Core.set_reusable)),
     Function("Execution_setMeasureTiming", "Execution* execution, bool measure",
-             Execution.set_measure_timing),
+             _core(Core.set_measure_timing)),
     Function("Execution_setTimeout", "Execution* execution, uint64_t duration",
-             Execution.set_timeout),
+             _core(Core.set_timeout)),
     Function("Execution_setLoopTimeout", "Execution* execution, uint64_t duration",
-             Execution.set_loop_timeout),
-    Function("Execution_compute", "Execution* execution", Execution.compute),
+             _core(Core.set_loop_timeout)),
+    Function("Execution_compute", "Execution* execution", _core(Core.compute)),
     Function("Execution_burstCompute", "Execution* execution, Burst* burst",
              Execution.compute_in_burst),
     Function("Execution_startCompute", "Execution* execution, Event** event!", Execution.start),

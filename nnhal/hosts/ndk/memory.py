@@ -5,15 +5,14 @@ from __future__ import annotations
 import errno
 import mmap
 from collections.abc import Set
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from hal import BadInput, HalError, Operand, ResultCode
 from hal.model import Array
+from hal.runtime.execution import Side
 from nnhal.hosts.ndk.abi import with_shape
-
-Side = Literal["input", "output"]
 
 
 class Role(NamedTuple):

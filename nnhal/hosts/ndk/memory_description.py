@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from hal import BadInput, BadState, Operand, OperandType
+from hal.runtime.execution import Side
 from nnhal.hosts.ndk.abi import shape_of, with_shape
 from nnhal.hosts.ndk.compilation import CompilationBuilder
 from nnhal.hosts.ndk.finishing import Builder
-from nnhal.hosts.ndk.memory import DescribedMemory, Memory, Role, Side, common_operand
+from nnhal.hosts.ndk.memory import DescribedMemory, Memory, Role, common_operand
 
 
 class MemoryDescription(Builder[Operand]):

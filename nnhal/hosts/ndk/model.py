@@ -20,12 +20,14 @@ from hal import (
 )
 from hal.io.files import errors_inside
 from hal.model import Array, Node, describe_operation, limits
+from hal.runtime.device import GuardedDriver
+from hal.runtime.execution import Side
+from nnhal.hosts import as_tensor, fitted, snapshot
 from nnhal.hosts.ndk import abi
 from nnhal.hosts.ndk.abi import item_at
-from nnhal.hosts.ndk.buffers import as_tensor, fitted, snapshot
-from nnhal.hosts.ndk.devices import ListedDevice, distinct_devices
+from nnhal.hosts.ndk.devices import distinct_names
 from nnhal.hosts.ndk.finishing import Builder
-from nnhal.hosts.ndk.memory import Memory, Side
+from nnhal.hosts.ndk.memory import Memory
 from nnhal.hosts.ndk.operation_check import check_signature
 
 _PER_CHANNEL = OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
@@ -38,14 +40,13 @@ class ModelBuilder(Builder[Model]):
 
     def __init__(self) -> None:
         self._operands: list[Operand] = []
-        self._values: dict[int, Array] = {}
         self._nodes: list[Node] = []
         self._boundary: dict[Side, Sequence[int]] = {"input": (), "output": ()}
         self._relaxed = False
 
-    def declared(self, side: Side) -> list[Operand]:
-        """The inputs or outputs as the program gave them, without inferred dimensions."""
-        return [self._operands[index] for index in self._boundary[side]]
+    def declared(self) -> dict[Side, Sequence[Operand]]:
+        """The inputs and outputs as the program gave them, without inferred dimensions."""
+        return {side: self._listed(indices) for side, indices in self._boundary.items()}
 
     def add_operand(self, description: abi.ANeuralNetworksOperandType) -> None:
         self._require_open()
@@ -55,8 +56,7 @@ class ModelBuilder(Builder[Model]):
     def set_value(self, index: int, buffer: Array | None) -> None:
         operand = self._editable(index)
         if buffer is None:
-            self._values.pop(index, None)
-            self._change(index, lifetime=OperandLifeTime.NO_VALUE, subgraph=None)
+            self._change(index, lifetime=OperandLifeTime.NO_VALUE, value=None, subgraph=None)
         elif buffer.size <= abi.MAX_COPIED_BYTES:
             self._set_constant(index, fitted(operand, buffer).copy(), OperandLifeTime.CONSTANT_COPY)
         else:
@@ -117,11 +117,11 @@ class ModelBuilder(Builder[Model]):
     def finish(self) -> None:
         self._finish_with(self._build)
 
-    def supported_operations(self, listed: Sequence[ListedDevice]) -> list[bool]:
+    def supported_operations(self, listed: Sequence[GuardedDriver]) -> list[bool]:
         """For each operation, in the order of adding, whether one of the devices can run it."""
-        devices = distinct_devices(listed)
+        distinct_names(listed)
         model = self.finished
-        answers = [device.support(model) for device in devices]
+        answers = [device.support(model) for device in listed]
         as_added = sorted(model.operations, key=lambda op: op.origin)
         return [any(answer[op.index] for answer in answers) for op in as_added]
 
@@ -141,12 +141,10 @@ class ModelBuilder(Builder[Model]):
     def _set_constant(self, index: int, buffer: Array, lifetime: OperandLifeTime) -> None:
         if self._operands[index].type is OperandType.SUBGRAPH:
             raise BadInput(f"operand {index} takes its value from a model")
-        self._values[index] = as_tensor(self._operands[index], buffer)
-        self._change(index, lifetime=lifetime)
+        self._change(index, lifetime=lifetime, value=as_tensor(self._operands[index], buffer))
 
     def _build(self) -> Model:
-        operands = [self._completed(index) for index in range(len(self._operands))]
-        self._values.clear()
+        self._operands = operands = [_completed(*entry) for entry in enumerate(self._operands)]
         inputs, outputs = self._boundary["input"], self._boundary["output"]
         written = {*inputs, *(index for node in self._nodes for index in node.outputs)}
         for index, operand in enumerate(operands):
@@ -158,11 +156,11 @@ class ModelBuilder(Builder[Model]):
         graph = Graph(operands, _in_run_order(self._nodes), inputs, outputs)
         return Model(graph, relaxed=self._relaxed)
 
-    def _completed(self, index: int) -> Operand:
-        """The operand with its value as that is now, and checked in full."""
-        value = snapshot(self._values[index]) if index in self._values else None
-        with errors_inside(f"operand {index}"):
-            return replace(self._operands[index], value=value)
+
+def _completed(index: int, operand: Operand) -> Operand:
+    """The operand with its value as that is now, and checked in full."""
+    with errors_inside(f"operand {index}"):
+        return replace(operand, value=None if operand.value is None else snapshot(operand.value))
 
 
 def _check_room(what: str, items: Collection[object], limit: int) -> None:

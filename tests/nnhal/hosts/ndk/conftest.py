@@ -5,7 +5,7 @@ import warnings
 import pytest
 
 from hal import HalWarning
-from nnhal.hosts.ndk import session
+from nnhal.hosts import session
 from nnhal.hosts.ndk.build import build_library
 from tests.support.ndk import Library
 

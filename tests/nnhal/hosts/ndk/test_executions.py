@@ -209,7 +209,7 @@ def test_a_fenced_execution_only_falls_back_whole(nn, platform, x, y, fenced, ki
     event = start_after(nn, execution) if fenced else nn.get("Execution_startCompute", execution)
     nn.Event_wait(event)
 
-    (fallback,) = handles.object_of(execution, object, "")._lifecycle.result.fallbacks
+    (fallback,) = handles.object_of(event, object, "")._future.result().fallbacks
     assert (fallback.kind, y.tolist()) == (kind, [1, 0])
 
 
