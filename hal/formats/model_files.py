@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hal.errors import BadInput
+from hal.formats.tflite.containers import refuse_bundle
 from hal.io.files import StrPath, errors_inside, read_bytes, read_text, write_file
 from hal.model import Dims, Model, Shapes, limits, with_sizes
 
@@ -24,6 +25,7 @@ def read_model(
     file's signatures. `dims` fixes unknown sizes by name, as in `{"sequence": 128}`, and `shapes`
     by input, as in `{"image": [1, 224, 224, 3]}`; the others stay unknown.
     """
+    refuse_bundle(path)
     if _suffix(path) == ".onnx":
         from hal.formats.onnx.reading import read_onnx
 
@@ -72,10 +74,15 @@ def write_model(model: Model, path: StrPath) -> None:
 def _read_tflite(path: StrPath, allow_unknown: bool, signature: str | None) -> Model:
     from hal.formats.tflite.reader import model_from_tflite
 
-    refuse_signature(signature, path)
     contents = read_bytes(path, limits.MAX_MODEL_FILE_BYTES)
     with errors_inside(path):
-        return model_from_tflite(contents, Path(path).stem, allow_unknown=allow_unknown)
+        return model_from_tflite(
+            contents,
+            Path(path).stem,
+            allow_unknown=allow_unknown,
+            signature=signature,
+            path=Path(path),
+        )
 
 
 def _read_json(path: StrPath) -> Model:

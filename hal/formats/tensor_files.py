@@ -2,39 +2,62 @@
 
 import io
 import math
+import re
+import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from hal.errors import BadInput
+from hal.errors import BadInput, HalWarning
 from hal.io.files import StrPath, errors_inside, write_file
 from hal.model import Array, Model, checked_input, format_shape, limits
 
 TENSOR_SUFFIXES = (".npy", ".npz")
 
 
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """An array in an `.npz` file, or without a `member`, a `.npy` file."""
+
+    path: StrPath
+    member: str | None
+
+    @property
+    def name(self) -> str:
+        return Path(self.path).stem if self.member is None else self.member.removesuffix(".npy")
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether it was saved without a name, and NumPy made one up."""
+        return bool(re.fullmatch(r"arr_\d+", self.name))
+
+
 def read_inputs(paths: Sequence[StrPath], model: Model) -> list[Array]:
     """The inputs of one execution, from a `.npy` file for each or from `.npz` files.
 
-    An `.npz` file's arrays are taken in order, unless their names are those of the inputs.
+    An `.npz` file's arrays are taken in order, unless their names are those of the inputs: the
+    tensors' own, or those in the model's signature.
     """
-    sources = [(path, member) for path in paths for member in _members(path, model)]
+    sources = _in_model_order([_Source(p, member) for p in paths for member in _members(p)], model)
     if len(sources) != len(model.inputs):
         count = len(model.inputs)
         raise BadInput(
             f"the model takes {count} input{'s' * (count != 1)}, not {len(sources)}",
             where=", ".join(map(str, paths)),
-            hint="it takes " + "; ".join(f"{o.name} {o}".strip() for o in model.inputs),
+            hint="it takes " + "; ".join(f"{o.alias or o.name} {o}".strip() for o in model.inputs),
         )
     inputs = []
-    for position, (path, member) in enumerate(sources):
-        with errors_inside(path):
-            inputs.append(checked_input(position, model.inputs[position], _read(path, member)))
+    for position, source in enumerate(sources):
+        with errors_inside(source.path):
+            array = _read(source.path, source.member)
+            inputs.append(checked_input(position, model.inputs[position], array))
     return inputs
 
 
@@ -45,22 +68,82 @@ def write_tensors(path: StrPath, tensors: Sequence[Array]) -> None:
     write_file(path, contents.getvalue())
 
 
-def _members(path: StrPath, model: Model) -> Sequence[str | None]:
-    """The arrays in an `.npz` file, in the model's order. A `.npy` file has one, without a name."""
+def _members(path: StrPath) -> Sequence[str | None]:
+    """The arrays in an `.npz` file. A `.npy` file has one, without a name."""
     if Path(path).suffix.lower() != ".npz":
         return [None]
     with errors_inside(path), _as_bad_input(), zipfile.ZipFile(path) as archive:
-        members = archive.namelist()
-    named = [f"{operand.name}.npy" for operand in model.inputs]
-    known = [member for member in members if member in named]
-    if known and len(known) < len(members):
-        stranger = next(member for member in members if member not in named)
-        raise BadInput(
-            f"the model has no input `{stranger.removesuffix('.npy')}`",
-            where=path,
-            hint="its inputs are " + ", ".join(f"`{operand.name}`" for operand in model.inputs),
-        )
-    return sorted(members, key=named.index) if known else members
+        return archive.namelist()
+
+
+def _in_model_order(sources: list[_Source], model: Model) -> list[_Source]:
+    """An array that names an input is that input. The others fill the rest, in their order."""
+    by_tensor = _positions([operand.name for operand in model.inputs])
+    by_alias = _positions([operand.alias for operand in model.inputs])
+    positions = by_alias | by_tensor
+    named = [source for source in sources if source.member and source.name in positions]
+    _refuse_strangers(sources, named, by_tensor, by_alias, model)
+    if len(sources) != len(model.inputs):
+        return sources
+
+    placed: dict[int, _Source] = {}
+    for source in named:
+        if (other := placed.setdefault(positions[source.name], source)) is not source:
+            message = f"`{other.name}` and `{source.name}` are the same input"
+            raise BadInput(message, where=source.path)
+    others = (source for source in sources if source not in named)
+    ordered = [placed.get(position) or next(others) for position in range(len(sources))]
+
+    has_aliases = len(sources) > 1 and bool(by_alias)
+    for position, source in enumerate(ordered):
+        # An application's name for one input may be the name of another's tensor.
+        meant = by_alias.get(source.name, positions.get(source.name))
+        is_stranger = source.member and meant is None and (has_aliases or not source.is_numbered)
+        if is_stranger or meant not in (None, position):
+            _warn_of_pairing(ordered, model)
+            break
+    return ordered
+
+
+def _positions(names: Sequence[str]) -> dict[str, int]:
+    """A name that two inputs share names neither."""
+    counts = Counter(names)
+    return {name: position for position, name in enumerate(names) if name and counts[name] == 1}
+
+
+def _refuse_strangers(
+    sources: Sequence[_Source],
+    named: Sequence[_Source],
+    by_tensor: Mapping[str, int],
+    by_alias: Mapping[str, int],
+    model: Model,
+) -> None:
+    """In a file that goes by name, a name that matches nothing is a mistake.
+
+    A file in order may use some of the signature's names too, so long as they agree with it.
+    """
+    by_name = {
+        source.path
+        for position, source in enumerate(sources)
+        if source in named and (source.name in by_tensor or by_alias[source.name] != position)
+    }
+    for source in sources:
+        if source.path in by_name and source not in named:
+            raise BadInput(
+                f"the model has no input `{source.name}`",
+                where=source.path,
+                hint="its inputs are " + ", ".join(f"`{o.alias or o.name}`" for o in model.inputs),
+            )
+
+
+def _warn_of_pairing(sources: Sequence[_Source], model: Model) -> None:
+    pairs = (
+        f"`{source.name}` as input {position}"
+        + (f" (`{name}`)" if (name := operand.alias or operand.name) else "")
+        for position, (source, operand) in enumerate(zip(sources, model.inputs, strict=True))
+    )
+    message = f"the arrays' names are not the inputs', and they are taken so: {', '.join(pairs)}"
+    warnings.warn(message, HalWarning, stacklevel=4)
 
 
 def _read(path: StrPath, member: str | None) -> Array:

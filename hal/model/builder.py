@@ -143,6 +143,12 @@ class ModelBuilder:
                 raise
         return self._add_operation(twin, (), arguments, outputs, source)
 
+    def aliased(self, operand: Operand, alias: str) -> Operand:
+        """Internal: for importers. The operand with an alias, to be used in its place from now."""
+        if alias and alias != operand.name:
+            self._operands[operand.index] = operand.evolved(alias=alias)
+        return self._operands[operand.index]
+
     def build(
         self,
         *outputs: Operand,

@@ -46,7 +46,8 @@ def checked_inputs(model: Model, inputs: Sequence[ArrayLike | None]) -> list[Arr
 
 
 def checked_input(position: int, operand: Operand, value: ArrayLike) -> Array:
-    where = f"input {position}" + (f" ({operand.name})" if operand.name else "")
+    name = operand.alias or operand.name
+    where = f"input {position}" + (f" ({name})" if name else "")
     try:
         array = np.asarray(value)
     except ValueError:

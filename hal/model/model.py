@@ -30,6 +30,8 @@ class Model:
     arithmetic: Arithmetic = Arithmetic.NNAPI
     state: tuple[Array, ...] = ()
     name: str = ""
+    signature: str = ""
+    """The name by which applications call it, if its file gives one."""
 
     def __post_init__(self) -> None:
         vars(self)["arithmetic"] = parse_enum(Arithmetic, self.arithmetic)

@@ -90,6 +90,8 @@ class Operand:
     subgraph: Graph | None = None
     lifetime: OperandLifeTime = OperandLifeTime.TEMPORARY_VARIABLE
     name: str = ""
+    alias: str = ""
+    """What applications call an input or an output, if a signature gives it another name."""
     index: int = -1
     """The position in its graph's operands, set by the graph."""
     size_names: tuple[str | None, ...] = ()

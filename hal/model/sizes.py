@@ -134,11 +134,14 @@ def _check_dim(name: str, value: object) -> None:
 def _given_shapes(inputs: Sequence[Operand], shapes: Shapes) -> dict[int, Shape]:
     """By the input's position."""
     positions = {str(position): position for position in range(len(inputs))}
+    positions |= {o.alias: position for position, o in enumerate(inputs) if o.alias}
     positions |= {operand.name: position for position, operand in enumerate(inputs) if operand.name}
     given: dict[int, Shape] = {}
     for name, written in shapes.items():
         if (position := positions.get(str(name))) is None:
-            listed = (f"`{o.name or n}` {_format_named(o)}" for n, o in enumerate(inputs))
+            listed = (
+                f"`{o.alias or o.name or n}` {_format_named(o)}" for n, o in enumerate(inputs)
+            )
             hint = "its inputs are " + ", ".join(listed)
             raise _no_such("shapes", name, f"the model has no input `{name}`", hint)
         operand, shape = inputs[position], parse_shape(written)
@@ -240,7 +243,7 @@ def _shape_hint(sizes: Iterable[_Size], inputs: Sequence[Operand]) -> str:
 
 def _shape_flag(position: int, operand: Operand) -> str:
     sizes = "x".join("N" if size is None else str(size) for size in operand.shape or (None, None))
-    return f"--shape {operand.name or position}={sizes}"
+    return f"--shape {operand.alias or operand.name or position}={sizes}"
 
 
 def _describe(sizes: Iterable[_Size], inputs: Sequence[Operand], joint: str = " and ") -> str:
@@ -252,7 +255,7 @@ def _describe(sizes: Iterable[_Size], inputs: Sequence[Operand], joint: str = " 
 
 
 def _label(position: int, operand: Operand) -> str:
-    return f"input {position}" + (f" ({operand.name})" if operand.name else "")
+    return f"input {position}" + (f" ({name})" if (name := operand.alias or operand.name) else "")
 
 
 def _format_named(operand: Operand) -> str:

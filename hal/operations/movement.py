@@ -17,6 +17,7 @@ from hal.operations.parameters import (
     float_scalar_type,
     scalar,
 )
+from hal.operations.rules import Rules
 from hal.operations.type_sets import ANY_TENSOR, FLOAT, PER_CHANNEL, TypeSet
 
 MOVABLE: TypeSet = ANY_TENSOR - PER_CHANNEL - {OperandType.TENSOR_OEM_BYTE}
@@ -38,6 +39,17 @@ class _OneIntCodec(IntTensorCodec):
         return operands[0].data.item()
 
 
+class _AxisCodec(_OneIntCodec):
+    """NNAPI's scalar, or for a twin the tensor in which a LiteRT model computes an axis."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.forms = ((INT_SCALAR,), (INT_TENSOR,))
+
+    def encode(self, value: Any, lead: OperandType | None) -> list[Operand]:
+        return [scalar(OperandType.INT32, value)]
+
+
 class _ElementCodec(ScalarCodec):
     """One element of a tensor, as a scalar."""
 
@@ -54,12 +66,19 @@ class _ElementCodec(ScalarCodec):
 
 
 OneInt = Annotated[int, _OneIntCodec()]
+Axis = Annotated[int, _AxisCodec()]
 Element = Annotated[float, _ElementCodec()]
 
 
 def element_type(tensor_type: OperandType) -> OperandType:
     """The scalar type in which NNAPI gives one element of such a tensor."""
     return float_scalar_type(tensor_type) if tensor_type in FLOAT else OperandType.INT32
+
+
+def nnapi_scalar_axis(rules: Rules) -> None:
+    """For an operation whose second input is an `Axis`."""
+    axis = rules.inputs[1]
+    rules.nnapi(not axis.is_tensor, f"must be INT32, not {axis.type.name}", axis)
 
 
 def spliced(shape: Shape, axis: int, *sizes: int) -> Shape:

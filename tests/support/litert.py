@@ -69,11 +69,33 @@ class Tensor:
     constant: bool = False
     variable: bool = False
     name: str = ""
+    blocks: "FileBlocks | None" = None
 
     def like(self, shape=None, **changes):
         """A tensor of the same type and quantisation, for an output."""
-        blank = {"value": None, "constant": False, "variable": False, "name": ""}
+        blank = {"value": None, "constant": False, "variable": False, "name": "", "blocks": None}
         return replace(self, shape=self.shape if shape is None else shape, **blank | changes)
+
+
+@dataclass
+class FileBlocks:
+    """Blockwise quantisation, by `size` along the last axis or by `shape`."""
+
+    scales: Tensor
+    zero_points: Tensor | None = None
+    size: int = 0
+    shape: tuple | None = None
+
+
+def narrow(values, dtype, **fields):
+    """A constant of a type that NumPy lacks: "int4", "uint4", "int2" or "bfloat16"."""
+    array = np.asarray(values)
+    if dtype == "bfloat16":
+        stored = (array.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    else:
+        low_bits = np.unpackbits(array.astype(np.uint8).reshape(-1, 1), axis=1, bitorder="little")
+        stored = np.packbits(low_bits[:, : int(dtype[-1])], bitorder="little")
+    return Tensor(dtype, array.shape, value=stored, constant=True, **fields)
 
 
 def fed(value, dtype=None, **fields):
@@ -278,13 +300,15 @@ def _subgraph(subgraph, names, buffers):
         _set_options(operator, op)
         result.operators.append(operator)
     result.outputs = indices(subgraph.outputs)
-    result.tensors = [_tensor(tensor, index, buffers) for tensor, index in positions.items()]
+    for tensor in [tensor for tensor in positions if tensor.blocks]:
+        indices([tensor.blocks.scales, tensor.blocks.zero_points])
+    result.tensors = [_tensor(tensor, positions, buffers) for tensor in positions]
     return result
 
 
-def _tensor(tensor, index, buffers):
+def _tensor(tensor, positions, buffers):
     result = schema.TensorT()
-    result.name = tensor.name or f"tensor{index}"
+    result.name = tensor.name or f"tensor{positions[tensor]}"
     result.type = getattr(schema.TensorType, tensor.dtype.upper())
     result.shape = [1 if size is None else int(size) for size in tensor.shape]
     if None in tensor.shape:
@@ -297,6 +321,13 @@ def _tensor(tensor, index, buffers):
         result.quantization.scale = scales
         result.quantization.zeroPoint = np.full(scales.shape, tensor.zero_point, np.int64)
         result.quantization.quantizedDimension = tensor.axis
+    if blocks := tensor.blocks:
+        result.quantization = schema.QuantizationParametersT()
+        result.quantization.detailsType = schema.QuantizationDetails.BlockwiseQuantization
+        details = result.quantization.details = schema.BlockwiseQuantizationT()
+        details.scales = positions[blocks.scales]
+        details.zeroPoints = positions.get(blocks.zero_points, -1)
+        details.blockSize, details.blockShape = blocks.size, blocks.shape
     if tensor.constant:
         result.buffer = len(buffers)
         buffers.append(schema.BufferT())

@@ -75,6 +75,16 @@ def fake_quant(op: Operation, arithmetic: Arithmetic) -> Run:
     return lambda x: round_half_away((x.clip(low, high) - low) * (1 / step)) * step + low
 
 
+@kernel("litert.ROUND_TO_BFLOAT16")
+def round_to_bfloat16(op: Operation, arithmetic: Arithmetic) -> Run:
+    def run(x: Array) -> Array:
+        bits = x.view(np.uint32)
+        nearest = (bits + np.uint32(0x7FFF) + (bits >> 16 & 1)) & np.uint32(0xFFFF0000)
+        return np.where(np.isnan(x), x, nearest.view(np.float32))
+
+    return run
+
+
 @kernel(OperationType.CAST_EX)
 def cast_ex(op: Operation, arithmetic: Arithmetic) -> Run:
     source, output = op.args.x, op.output

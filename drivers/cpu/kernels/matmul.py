@@ -4,7 +4,7 @@ import numpy as np
 
 from drivers.cpu.hybrid import quantize_dynamically
 from drivers.cpu.layers import Layer, output_scale, weighted_layer, without_zero_point
-from drivers.cpu.quantization import activation_range
+from drivers.cpu.quantization import activation_range, scale_of
 from drivers.cpu.registry import kernel
 from drivers.cpu.requantize import Requantization, Rounding
 from hal import Arithmetic, FusedActivation, Operation, OperationType
@@ -52,10 +52,12 @@ def _multiplication(op: Operation, arithmetic: Arithmetic) -> Run:
         sums: Array = x @ without_zero_point(y, right.zero_point, exact)
         return sums
 
+    column_scales = scale_of(right).ravel()
+
     def hybrid(x: Array, y: Array) -> Array:
         asymmetric = op.args.asymmetric_quantize_inputs
         steps, scale = quantize_dynamically(x, (-1,), asymmetric=asymmetric)
-        return np.asarray(sum_products(steps, y).astype(np.float32) * (scale * right.scale))
+        return np.asarray(sum_products(steps, y).astype(np.float32) * (scale * column_scales))
 
     if not left.is_quantized:
         return hybrid

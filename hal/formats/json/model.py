@@ -87,6 +87,7 @@ class OperandRecord(Record):
     value: Values | None = Field(None, description="a constant's raw elements, row-major")
     subgraph: int | None = Field(None, description="an index into `referenced`")
     name: str = ""
+    alias: str = Field("", description="what applications call an input or an output")
 
 
 class SourceRecord(Record):
@@ -114,6 +115,7 @@ class ModelRecord(Record):
     editor_schema: str = Field("", alias="$schema", description="for editors; nnhal ignores it")
     format: Literal[1] = 1
     name: str = ""
+    signature: str = Field("", description="the name by which applications call the model")
     relaxed: bool = False
     arithmetic: Annotated[Arithmetic, named(Arithmetic)] = Arithmetic.NNAPI
     main: GraphRecord
@@ -134,6 +136,7 @@ def model_to_json(model: Model) -> dict[str, Any]:
     document = {
         "format": 1,
         "name": model.name,
+        "signature": model.signature,
         "relaxed": model.relaxed,
         "arithmetic": model.arithmetic.value,
         "main": _graph_to_json(model.main, positions),
@@ -197,6 +200,7 @@ class _Reader:
                 arithmetic=record.arithmetic,
                 state=_state(record.state, main),
                 name=record.name or default_name,
+                signature=record.signature,
             )
         except InvalidModel as error:
             self._blame(error, ("state",), "state")
@@ -230,6 +234,7 @@ class _Reader:
                 subgraph=subgraph,
                 lifetime=record.lifetime,
                 name=record.name,
+                alias=record.alias,
             )
         except InvalidModel as error:
             self._blame(error, path, f"operand {index}")
@@ -356,7 +361,7 @@ def _operand_to_json(operand: Operand, positions: Mapping[Graph, int]) -> dict[s
     entry: dict[str, Any] = {"type": operand.type.name, "lifetime": operand.lifetime.name}
     if operand.shape is not None and operand.type in SHAPED_TYPES:
         entry["shape"] = [size or 0 for size in operand.shape]
-    for key in ("scale", "zero_point", "channel_dim", "bits", "name"):
+    for key in ("scale", "zero_point", "channel_dim", "bits", "name", "alias"):
         if getattr(operand, key):
             entry[key] = getattr(operand, key)
     if operand.channel_scales:

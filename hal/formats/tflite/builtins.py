@@ -56,6 +56,7 @@ _FORMS = [
     Form("CONV_3D_TRANSPOSE", "litert.CONV_3D_TRANSPOSE", renamed=_VOLUME_OPTIONS),
     Form("DEPTHWISE_CONV_2D", "DEPTHWISE_CONV_2D", renamed={"multiplier": "depth_multiplier"}),
     Form("EXPAND_DIMS", "EXPAND_DIMS", "x axis"),
+    Form("FAKE_QUANT", "litert.FAKE_QUANT", only={"narrow_range": False}),
     Form("FILL", "FILL", "shape value"),
     Form("FULLY_CONNECTED", "FULLY_CONNECTED", only={"weights_format": "DEFAULT"}),
     Form("GATHER", "GATHER", only={"batch_dims": 0}),

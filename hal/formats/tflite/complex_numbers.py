@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
-from hal.formats.tflite.parsing import default_options
+from hal.formats.tflite.options import default_options
 
 _MOVERS = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "SLICE", "STRIDED_SLICE", "TRANSPOSE", "GATHER")
 
@@ -21,7 +21,7 @@ def in_real_numbers(subgraph: FileSubgraph) -> list[list[FileOperator]]:
 
 
 def _on_parts(operator: FileOperator, parts: Parts) -> list[FileOperator]:
-    if len(operator.outputs) != 1 or not operator.inputs:
+    if len(operator.outputs) != 1 or not operator.inputs or operator.unread:
         return [operator]
     (result,), (x, *settings) = operator.outputs, operator.inputs
     if operator.name == "RFFT2D" and result.type == "COMPLEX64":

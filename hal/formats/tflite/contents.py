@@ -1,17 +1,12 @@
-"""What a `.tflite` file holds, as plain data, and the names that its schema gives things."""
+"""What a `.tflite` file holds, as plain data."""
 
-import functools
-import re
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-import tflite
-
 from hal.model import Array, PartialShape, Shape
-
-FILE_IDENTIFIER = b"TFL3"
-SCHEMA_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +25,16 @@ class Sparsity:
     axes: Sequence[SparseAxis]
 
 
+@dataclass(frozen=True)
+class FileBlocks:
+    """Quantisation in blocks of `shape`, or in the older form, of `size` along the last axis."""
+
+    scales: FileTensor
+    zero_points: FileTensor | None = None
+    size: int = 0
+    shape: Shape = ()
+
+
 @dataclass(frozen=True, eq=False)
 class FileTensor:
     type: str
@@ -45,8 +50,15 @@ class FileTensor:
     """A constant's bytes."""
     sparsity: Sparsity | None = None
     is_variable: bool = False
-    has_other_quantization: bool = False
-    """Whether it is quantised by blocks, or in a vendor's own way."""
+    blocks: FileBlocks | None = None
+    other_quantization: str = ""
+    """The schema's name for a way of quantising it that nnhal does not read."""
+    missing_file: str = ""
+    """The absent file that should hold a constant's bytes."""
+
+    @property
+    def is_constant(self) -> bool:
+        return self.data is not None or bool(self.missing_file)
 
     @property
     def zero_point(self) -> int:
@@ -62,6 +74,8 @@ class FileOperator:
     outputs: Sequence[FileTensor]
     options: Mapping[str, Any] = field(default_factory=dict)
     intermediates: Sequence[FileTensor] = ()
+    unread: str = ""
+    """What the file says of it that nnhal does not understand."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,56 +85,21 @@ class FileSubgraph:
     outputs: Sequence[FileTensor]
 
 
-def names_of(enumeration: type) -> dict[int, str]:
-    return {code: name for name, code in vars(enumeration).items() if not name.startswith("_")}
+@dataclass(frozen=True)
+class FileSignature:
+    """A subgraph that applications call by name, and their names for its inputs and outputs."""
+
+    name: str
+    subgraph: int
+    inputs: Mapping[str, FileTensor | None]
+    outputs: Mapping[str, FileTensor | None]
 
 
-BUILTIN_NAMES = names_of(tflite.BuiltinOperator)
-# The `tflite` package is older than the last four.
-TYPE_NAMES = names_of(tflite.TensorType) | {
-    19: "INT2",
-    20: "UINT4",
-    21: "FLOAT8_E4M3FN",
-    22: "FLOAT8_E5M2",
-}
-ENUMERATED_OPTIONS = {
-    "padding": tflite.Padding,
-    "fused_activation_function": tflite.ActivationFunctionType,
-    "mode": tflite.MirrorPadMode,
-    "type": tflite.LSHProjectionType,
-    "kernel_type": tflite.LSTMKernelType,
-    "weights_format": tflite.FullyConnectedOptionsWeightsFormat,
-    "output_type": tflite.TensorType,
-    "out_type": tflite.TensorType,
-    "idx_out_type": tflite.TensorType,
-    "quantized_bias_type": tflite.TensorType,
-}
-
-# Most builtins keep their options in the table that has their name.
-_SHARED_OPTION_TABLES = {
-    "Pool2D": "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D",
-    "Reducer": "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL",
-    "L2Norm": "L2_NORMALIZATION",
-    "SequenceRNN": "UNIDIRECTIONAL_SEQUENCE_RNN",
-    "Conv3D": "CONV_3D_TRANSPOSE",
-}
-
-
-@functools.cache
-def option_table(builtin: str) -> str | None:
-    """The name of the schema's table for a builtin's options."""
-    shared = (table for table, users in _SHARED_OPTION_TABLES.items() if builtin in users.split())
-    wanted = f"{next(shared, builtin)}Options".replace("_", "").lower()
-    tables = [*vars(tflite.BuiltinOptions), *vars(tflite.BuiltinOptions2)]
-    return next((table for table in tables if table.lower() == wanted), None)
-
-
-@functools.cache
-def option_fields(table: str) -> dict[str, str]:
-    """The schema's name for each field of an options table, by its name in snake case."""
-    plumbing = re.compile(r"_|GetRootAs|Init$|.*(HasIdentifier|AsNumpy|Length|IsNone)$")
-    return {
-        re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower(): name
-        for name in vars(getattr(tflite, table))
-        if not plumbing.match(name)
-    }
+@dataclass(frozen=True)
+class FileContents:
+    subgraphs: Sequence[FileSubgraph]
+    signatures: Sequence[FileSignature]
+    unread: Sequence[str]
+    """What nnhal does not understand of the file, apart from its operators."""
+    byte_count: int
+    """Of the file, and of the files that hold its weights."""

@@ -10,13 +10,9 @@ from numpy.typing import ArrayLike
 from hal.enums import Layout, OperandType
 from hal.errors import InvalidModel
 from hal.formats.tflite.builtins import form_of_operation
-from hal.formats.tflite.contents import (
-    FileOperator,
-    FileSubgraph,
-    FileTensor,
-    option_fields,
-    option_table,
-)
+from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
+from hal.formats.tflite.schema import option_fields, option_table
+from hal.formats.tflite.stored import bytes_of
 from hal.formats.tflite.tensors import blank_like, tensor_of
 from hal.model import Operand
 
@@ -29,6 +25,7 @@ class Draft:
     def __init__(self) -> None:
         self.operators: list[FileOperator] = []
         self._tensors: dict[Operand, FileTensor] = {}
+        self._packed: dict[tuple[Operand, int], FileTensor] = {}
 
     def tensor(self, operand: Operand | FileTensor) -> FileTensor:
         if isinstance(operand, FileTensor):
@@ -36,6 +33,16 @@ class Draft:
         if operand not in self._tensors:
             self._tensors[operand] = tensor_of(operand)
         return self._tensors[operand]
+
+    def packed(self, weights: Operand, widths: tuple[int, ...]) -> FileTensor:
+        """The tensor for weights, in the narrowest of a kernel's `widths` that holds them, or 8."""
+        bits = min((width for width in widths if 0 < weights.bits <= width), default=0)
+        if weights.value is None or not bits:
+            return self.tensor(weights)
+        if (weights, bits) not in self._packed:
+            data = bytes_of(weights.value, bits)
+            self._packed[weights, bits] = replace(tensor_of(weights), type=f"INT{bits}", data=data)
+        return self._packed[weights, bits]
 
     def amend(self, operand: Operand, **changes: Any) -> None:
         """Change the tensor for an operand, unless an operator already uses it."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from hal.enums import OperandType
 from hal.errors import InvalidModel
-from hal.formats.tflite.contents import option_fields, option_table
+from hal.formats.tflite.schema import option_fields, option_table
 from hal.model import Operand
 from hal.operations import INT_TENSOR, Declaration, PairCodec, Parameter, Role, declaration_of
 

@@ -1,6 +1,6 @@
 """From a `.tflite` file's contents to its bytes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import flatbuffers
@@ -9,26 +9,32 @@ import tflite
 from flatbuffers import flexbuffers
 
 from hal.formats.tflite.contents import (
+    FileBlocks,
+    FileOperator,
+    FileSignature,
+    FileSubgraph,
+    FileTensor,
+)
+from hal.formats.tflite.schema import (
+    BLOCKWISE,
     ENUMERATED_OPTIONS,
     FILE_IDENTIFIER,
     SCHEMA_VERSION,
-    FileOperator,
-    FileSubgraph,
-    FileTensor,
+    TYPE_CODES,
+    field_count,
     option_fields,
     option_table,
+    slot_of,
 )
+from hal.formats.tflite.versions import version_of
 from hal.model import Array
 
 # Vector instructions need aligned weights, and XNNPACK reads this far past their end.
 _ALIGNMENT = 16
 
-# LiteRT has no kernel for version 1 of these.
-_FIRST_VERSIONS = {"BROADCAST_TO": 2}
 
-
-def pack_tflite(subgraphs: Sequence[FileSubgraph]) -> bytes:
-    return _Packer().file(subgraphs)
+def pack_tflite(subgraphs: Sequence[FileSubgraph], signature: FileSignature) -> bytes:
+    return _Packer().file(subgraphs, signature)
 
 
 class _Packer:
@@ -36,23 +42,46 @@ class _Packer:
         self._builder = flatbuffers.Builder()
         self._builder.Pad(_ALIGNMENT)
         self._buffers = [self._table("Buffer")]
-        self._codes: dict[str, int] = {}
+        self._codes: dict[tuple[str, int], int] = {}
+        self._positions: list[dict[FileTensor, int]] = []
 
-    def file(self, subgraphs: Sequence[FileSubgraph]) -> bytes:
+    def file(self, subgraphs: Sequence[FileSubgraph], signature: FileSignature) -> bytes:
         graphs = self._list([self._subgraph(subgraph) for subgraph in subgraphs])
         model = self._table(
             "Model",
             Version=SCHEMA_VERSION,
             Subgraphs=graphs,
-            OperatorCodes=self._list([self._operator_code(name) for name in self._codes]),
+            OperatorCodes=self._list([self._operator_code(*code) for code in self._codes]),
             Buffers=self._list(self._buffers),
+            SignatureDefs=self._list([self._signature(signature)]),
             Description=self._builder.CreateString("nnhal"),
         )
         self._builder.Finish(model, FILE_IDENTIFIER)
         return bytes(self._builder.Output())
 
+    def _signature(self, signature: FileSignature) -> int:
+        positions = self._positions[signature.subgraph]
+
+        def entries(tensors: Mapping[str, FileTensor | None]) -> int:
+            return self._list(
+                [
+                    self._table("TensorMap", Name=self._text(name), TensorIndex=positions[tensor])
+                    for name, tensor in tensors.items()
+                    if tensor
+                ]
+            )
+
+        return self._table(
+            "SignatureDef",
+            Inputs=entries(signature.inputs),
+            Outputs=entries(signature.outputs),
+            SignatureKey=self._text(signature.name),
+            SubgraphIndex=signature.subgraph,
+        )
+
     def _subgraph(self, subgraph: FileSubgraph) -> int:
         positions: dict[FileTensor, int] = {}
+        self._positions.append(positions)
 
         def indices(tensors: Iterable[FileTensor | None]) -> int:
             return self._ints(
@@ -63,7 +92,9 @@ class _Packer:
         operators = [
             self._table(
                 "Operator",
-                OpcodeIndex=self._codes.setdefault(operator.name, len(self._codes)),
+                OpcodeIndex=self._codes.setdefault(
+                    (operator.name, version_of(operator)), len(self._codes)
+                ),
                 Inputs=indices(operator.inputs),
                 Outputs=indices(operator.outputs),
                 Intermediates=indices(operator.intermediates),
@@ -71,10 +102,14 @@ class _Packer:
             )
             for operator in subgraph.operators
         ]
+        outputs = indices(subgraph.outputs)
+        for blocks in [tensor.blocks for tensor in positions if tensor.blocks]:
+            for tensor in filter(None, (blocks.scales, blocks.zero_points)):
+                positions.setdefault(tensor, len(positions))
         return self._table(
             "SubGraph",
             Inputs=inputs,
-            Outputs=indices(subgraph.outputs),
+            Outputs=outputs,
             Operators=self._list(operators),
             Tensors=self._list([self._tensor(tensor) for tensor in positions]),
         )
@@ -85,7 +120,11 @@ class _Packer:
             fields["ShapeSignature"] = self._ints(
                 [-1 if s is None else s for s in tensor.signature]
             )
-        if tensor.scales:
+        if tensor.blocks:
+            fields["Quantization"] = self._table(
+                "QuantizationParameters", DetailsType=BLOCKWISE, Details=self._blocks(tensor.blocks)
+            )
+        elif tensor.scales:
             fields["Quantization"] = self._table(
                 "QuantizationParameters",
                 Scale=self._builder.CreateNumpyVector(np.array(tensor.scales, np.float32)),
@@ -94,20 +133,32 @@ class _Packer:
             )
         return self._table(
             "Tensor",
-            Type=getattr(tflite.TensorType, tensor.type),
+            Type=TYPE_CODES[tensor.type],
             Shape=self._ints(tensor.shape),
-            Name=self._builder.CreateString(tensor.name, errors="replace"),
+            Name=self._text(tensor.name),
             Buffer=0 if tensor.data is None else self._buffer(tensor.data),
             IsVariable=tensor.is_variable,
             **fields,
         )
+
+    def _blocks(self, blocks: FileBlocks) -> int:
+        """The `tflite` package has no code for this table."""
+        builder, positions, table = self._builder, self._positions[-1], "BlockwiseQuantization"
+        shape = self._ints(blocks.shape) if blocks.shape else 0
+        zero_points = positions[blocks.zero_points] if blocks.zero_points else -1
+        builder.StartObject(field_count(table))
+        builder.PrependInt32Slot(slot_of(table, "scales"), positions[blocks.scales], 0)
+        builder.PrependInt32Slot(slot_of(table, "zero_points"), zero_points, 0)
+        builder.PrependInt32Slot(slot_of(table, "block_size"), blocks.size, 0)
+        builder.PrependUOffsetTRelativeSlot(slot_of(table, "block_shape"), shape, 0)
+        return int(builder.EndObject())
 
     def _buffer(self, data: Array) -> int:
         self._builder.Prep(_ALIGNMENT, data.size)
         self._buffers.append(self._table("Buffer", Data=self._builder.CreateNumpyVector(data)))
         return len(self._buffers) - 1
 
-    def _operator_code(self, name: str) -> int:
+    def _operator_code(self, name: str, version: int) -> int:
         code = getattr(tflite.BuiltinOperator, name, tflite.BuiltinOperator.CUSTOM)
         is_custom = code == tflite.BuiltinOperator.CUSTOM
         return self._table(
@@ -117,7 +168,7 @@ class _Packer:
                 code, tflite.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES
             ),
             CustomCode=self._builder.CreateString(name) if is_custom else 0,
-            Version=_FIRST_VERSIONS.get(name, 1),
+            Version=version,
         )
 
     def _options(self, operator: FileOperator) -> dict[str, int]:
@@ -154,6 +205,9 @@ class _Packer:
         for table in reversed(tables):
             self._builder.PrependUOffsetTRelative(table)
         return int(self._builder.EndVector())
+
+    def _text(self, text: str) -> int:
+        return int(self._builder.CreateString(text, errors="replace"))
 
     def _ints(self, values: Sequence[int]) -> int:
         return int(self._builder.CreateNumpyVector(np.array(values, np.int32)))

@@ -1,46 +1,46 @@
 """From the bytes of a `.tflite` file, which may be damaged, to its contents."""
 
-import struct
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import flatbuffers
 import numpy as np
 import tflite
-from flatbuffers import flexbuffers
 
 from hal.errors import InvalidModel
 from hal.formats.tflite.contents import (
-    BUILTIN_NAMES,
-    ENUMERATED_OPTIONS,
-    FILE_IDENTIFIER,
-    SCHEMA_VERSION,
-    TYPE_NAMES,
+    FileBlocks,
+    FileContents,
     FileOperator,
+    FileSignature,
     FileSubgraph,
     FileTensor,
     SparseAxis,
     Sparsity,
-    names_of,
-    option_fields,
-    option_table,
 )
+from hal.formats.tflite.external import ExternalBuffer, WeightFiles
+from hal.formats.tflite.options import Unread, newer, options_of
+from hal.formats.tflite.schema import (
+    BLOCKWISE,
+    BUILTIN_CODES,
+    BUILTIN_NAMES,
+    FILE_IDENTIFIER,
+    OTHER_QUANTIZATIONS,
+    SCHEMA_VERSION,
+    TYPE_NAMES,
+)
+from hal.formats.tflite.tables import DAMAGE, RawTable, Tables, at, damaged, viewed_as
+from hal.formats.tflite.versions import newest_version
+from hal.io.files import errors_inside
 from hal.model import Array, limits
-
-T = TypeVar("T")
-
-# What the FlatBuffers library raises when an offset or a length leads nowhere.
-_DAMAGE = (struct.error, LookupError, TypeError, ValueError, OverflowError, AssertionError)
-
-# Many offsets can point at one list, so a small file could otherwise unfold into a huge one.
-_MAX_BYTES_READ_PER_FILE_BYTE = 16
-
-# Other custom operations keep their options in formats of their own.
-_CUSTOM_OPTIONS_READ = frozenset({"TFLite_Detection_PostProcess"})
-_MAX_CUSTOM_OPTIONS_BYTES = 4096
 
 # Where an OperatorCode's table of fields has `builtin_code`.
 _WIDE_CODE_SLOT = 10
+
+# With this, LiteRT for Microcontrollers keeps indices into tables in place of the weights.
+_COMPRESSION_METADATA = b"COMPRESSION_METADATA"
 
 _INDEX_VECTORS = {
     tflite.SparseIndexVector.Int32Vector: tflite.Int32Vector,
@@ -49,8 +49,8 @@ _INDEX_VECTORS = {
 }
 
 
-def parse_tflite(contents: bytes) -> list[FileSubgraph]:
-    """The file's subgraphs, of which the first is the main one."""
+def parse_tflite(contents: bytes, path: Path | None = None) -> FileContents:
+    """What the file at `path` holds. Weights in other files are looked for beside it."""
     if contents[4:8] != FILE_IDENTIFIER:
         in_lfs = contents.startswith(b"version https://git-lfs")
         raise InvalidModel(
@@ -58,74 +58,42 @@ def parse_tflite(contents: bytes) -> list[FileSubgraph]:
             hint="it is a Git LFS pointer; run `git lfs pull`" if in_lfs else None,
         )
     try:
-        return _Parser(contents).subgraphs()
-    except _DAMAGE as error:
-        raise _damaged("it refers to data that it does not hold") from error
-
-
-def default_options(builtin: str) -> dict[str, Any]:
-    """The options of a builtin for which the file states none."""
-    table = option_table(builtin)
-    if table is None:
-        return {}
-    builder = flatbuffers.Builder()
-    builder.StartObject(0)
-    builder.Finish(builder.EndObject())
-    empty = getattr(tflite, table).GetRootAs(builder.Output())
-    return _Parser(bytes(builder.Output())).options_in(empty)
-
-
-def _damaged(problem: str) -> InvalidModel:
-    return InvalidModel(f"the file is truncated or corrupt: {problem}")
-
-
-def _at(items: Sequence[T], index: int, what: str) -> T:
-    if not 0 <= index < len(items):
-        raise _damaged(f"it refers to {what} {index}, but has {len(items)}")
-    return items[index]
-
-
-def _viewed_as(table_class: Callable[[], Any], union: Any) -> Any:
-    table = table_class()
-    table.Init(union.Bytes, union.Pos)
-    return table
+        return _Parser(contents, path).contents()
+    except DAMAGE as error:
+        raise damaged("it refers to data that it does not hold") from error
 
 
 class _Parser:
-    def __init__(self, contents: bytes) -> None:
+    def __init__(self, contents: bytes, path: Path | None) -> None:
         self._contents = contents
-        self._bytes_left = len(contents) * _MAX_BYTES_READ_PER_FILE_BYTE
+        self._tables = Tables(len(contents))
+        self._weight_files = WeightFiles(path)
+        self._unread: dict[str, None] = {}
+        self._buffers: list[Array | None] = []
+        self._external: dict[int, ExternalBuffer] = {}
+        self._tensors: list[Sequence[FileTensor]] = []
         self._tensor_count = self._operator_count = 0
 
-    def subgraphs(self) -> list[FileSubgraph]:
-        model = tflite.Model.GetRootAs(self._contents)
+    def contents(self) -> FileContents:
+        model = self._checked(tflite.Model.GetRootAs(self._contents))
         if model.Version() != SCHEMA_VERSION:
             raise InvalidModel(f"the schema version is {model.Version()}, not {SCHEMA_VERSION}")
-        buffers = [self._buffer(buffer) for buffer in self._tables(model, "Buffers")]
-        names = [self._operator_name(code) for code in self._tables(model, "OperatorCodes")]
-        subgraphs = [self._subgraph(s, buffers, names) for s in self._tables(model, "Subgraphs")]
+        if any(entry.Name() == _COMPRESSION_METADATA for entry in self._each(model, "Metadata")):
+            raise InvalidModel(
+                "its weights are compressed for microcontrollers (`COMPRESSION_METADATA`)",
+                hint="pass the model as it was before it was compressed",
+            )
+        self._buffers = [self._buffer(buffer) for buffer in self._each(model, "Buffers")]
+        self._external = self._external_buffers(self._raw(model))
+        codes = [self._operator_code(code) for code in self._tables.each(model, "OperatorCodes")]
+        subgraphs = [self._subgraph(table, codes) for table in self._each(model, "Subgraphs")]
         if not subgraphs:
             raise InvalidModel("the file has no graph")
-        return subgraphs
+        signatures = [self._signature(table) for table in self._each(model, "SignatureDefs")]
+        byte_count = len(self._contents) + self._weight_files.byte_count
+        return FileContents(subgraphs, signatures, list(self._unread), byte_count)
 
-    def options_in(self, table: Any) -> dict[str, Any]:
-        options = {}
-        for name, accessor in option_fields(type(table).__name__).items():
-            value: Any
-            if hasattr(table, f"{accessor}AsNumpy"):
-                value = self._numbers(table, accessor)
-            else:
-                value = getattr(table, accessor)()
-            if isinstance(value, bytes):
-                value = self._text(value)
-            elif name in ENUMERATED_OPTIONS:
-                value = names_of(ENUMERATED_OPTIONS[name]).get(value, f"number {value}")
-            options[name] = value
-        return options
-
-    def _subgraph(
-        self, subgraph: Any, buffers: Sequence[Array | None], names: Sequence[str]
-    ) -> FileSubgraph:
+    def _subgraph(self, subgraph: Any, codes: Sequence[FileOperator]) -> FileSubgraph:
         self._tensor_count += subgraph.TensorsLength()
         self._operator_count += subgraph.OperatorsLength()
         for count, limit, what in (
@@ -134,123 +102,176 @@ class _Parser:
         ):
             if count > limit:
                 raise InvalidModel(f"{count:,} {what} are over the limit of {limit:,}")
-        tensors = [self._tensor(tensor, buffers) for tensor in self._tables(subgraph, "Tensors")]
+        tables = self._each(subgraph, "Tensors")
+        plain = [self._tensor(table) for table in tables]
+        tensors = [self._with_blocks(*pair, plain) for pair in zip(plain, tables, strict=True)]
+        self._tensors.append(tensors)
 
         def listed(table: Any, field: str) -> list[FileTensor]:
-            return [_at(tensors, index, "tensor") for index in self._numbers(table, field)]
+            return [at(tensors, index, "tensor") for index in self._tables.numbers(table, field)]
 
         operators = []
-        for operator in self._tables(subgraph, "Operators"):
-            name = _at(names, operator.OpcodeIndex(), "operator code")
+        for table in self._tables.each(subgraph, "Operators"):
+            code = at(codes, table.OpcodeIndex(), "operator code")
             inputs = [
-                None if index == -1 else _at(tensors, index, "tensor")
-                for index in self._numbers(operator, "Inputs")
+                None if index == -1 else at(tensors, index, "tensor")
+                for index in self._tables.numbers(table, "Inputs")
             ]
-            outputs, intermediates = listed(operator, "Outputs"), listed(operator, "Intermediates")
-            options = self._options(name, operator)
-            operators.append(FileOperator(name, inputs, outputs, options, intermediates))
+            outputs, intermediates = listed(table, "Outputs"), listed(table, "Intermediates")
+            options, unread = self._options(code, table)
+            operators.append(
+                FileOperator(code.name, inputs, outputs, options, intermediates, unread)
+            )
         return FileSubgraph(operators, listed(subgraph, "Inputs"), listed(subgraph, "Outputs"))
 
-    def _buffer(self, buffer: Any) -> Array | None:
-        # Large files keep their weights after the FlatBuffer. Offsets 0 and 1 are placeholders.
-        if buffer.Offset() > 1 and buffer.Size():
-            return np.frombuffer(self._contents, np.uint8, buffer.Size(), buffer.Offset())
-        return buffer.DataAsNumpy() if buffer.DataLength() else None
+    def _options(self, code: FileOperator, operator: Any) -> tuple[dict[str, Any], str]:
+        """An operator's options, and what is not understood of it."""
+        if field := self._raw(operator).unknown_field():
+            return {}, newer(field)
+        try:
+            return options_of(code.name, operator, self._tables), code.unread
+        except Unread as unread:
+            return {}, str(unread)
 
-    def _operator_name(self, code: Any) -> str:
+    def _operator_code(self, code: Any) -> FileOperator:
+        """What all the operators with this code share."""
         # Old files have only the one-byte code, and some new ones only the wide one, which the
         # package's accessor hides when it is small.
         wide = code._tab.GetSlot(_WIDE_CODE_SLOT, 0, flatbuffers.number_types.Int32Flags)
         number = max(wide, code.DeprecatedBuiltinCode())
+        name, unread = BUILTIN_NAMES.get(number, f"builtin {number}"), ""
         if number == tflite.BuiltinOperator.CUSTOM:
-            name = self._text(code.CustomCode())
-            return f"custom {name}" if hasattr(tflite.BuiltinOperator, name) else name
-        return BUILTIN_NAMES.get(number, f"builtin {number}")
+            name = self._tables.text(code.CustomCode())
+            name = f"custom {name}" if name in BUILTIN_CODES else name
+        elif number in BUILTIN_NAMES and code.Version() > newest_version(name):
+            unread = f"its version is {code.Version()}, and nnhal knows {newest_version(name)}"
+        field = self._raw(code).unknown_field()
+        return FileOperator(name, (), (), unread=newer(field) if field else unread)
 
-    def _tensor(self, tensor: Any, buffers: Sequence[Array | None]) -> FileTensor:
-        signature = [None if size < 0 else size for size in self._numbers(tensor, "ShapeSignature")]
-        quantization = tensor.Quantization()
-        fields = {}
-        if quantization is not None:
-            fields = {
-                "scales": self._numbers(quantization, "Scale"),
-                "zero_points": self._numbers(quantization, "ZeroPoint"),
+    def _signature(self, signature: Any) -> FileSignature:
+        tensors = at(self._tensors, signature.SubgraphIndex(), "subgraph")
+
+        def by_name(field: str) -> dict[str, FileTensor | None]:
+            entries = self._each(signature, field)
+            indices = {self._tables.text(entry.Name()): entry.TensorIndex() for entry in entries}
+            return {name: tensors[i] if i < len(tensors) else None for name, i in indices.items()}
+
+        name = self._tables.text(signature.SignatureKey())
+        return FileSignature(name, signature.SubgraphIndex(), by_name("Inputs"), by_name("Outputs"))
+
+    def _buffer(self, buffer: Any) -> Array | None:
+        if buffer.DataLength():
+            data: Array = buffer.DataAsNumpy()
+            return data
+        # Large files keep their weights after the FlatBuffer. Offsets 0 and 1 are placeholders.
+        if buffer.Offset() > 1 and buffer.Size():
+            return np.frombuffer(self._contents, np.uint8, buffer.Size(), buffer.Offset())
+        return None
+
+    def _external_buffers(self, model: RawTable) -> dict[int, ExternalBuffer]:
+        files, buffers = [], {}
+        for group in model.each("external_buffer_groups", "ExternalBufferGroup"):
+            self._note_unknown_field(group)
+            files.append(group.text("name"))
+        for buffer in model.each("external_buffers", "ExternalBuffer"):
+            self._note_unknown_field(buffer)
+            buffers[buffer.number("id", "<I")] = ExternalBuffer(
+                at(files, buffer.number("group", "<I"), "group of external buffers"),
+                buffer.number("offset", "<Q"),
+                buffer.number("length", "<Q"),
+                buffer.text("packing"),
+            )
+        return buffers
+
+    def _tensor(self, tensor: Any) -> FileTensor:
+        numbers, name = self._tables.numbers, self._tables.text(tensor.Name())
+        signature = [None if size < 0 else size for size in numbers(tensor, "ShapeSignature")]
+        fields = self._storage(tensor, name)
+        if quantization := tensor.Quantization():
+            self._checked(quantization)
+            fields |= {
+                "scales": numbers(quantization, "Scale"),
+                "zero_points": numbers(quantization, "ZeroPoint"),
                 "channel_dim": quantization.QuantizedDimension(),
-                "has_other_quantization": bool(quantization.DetailsType()),
             }
+            if kind := quantization.DetailsType():
+                other = OTHER_QUANTIZATIONS.get(kind, f"quantisation of kind {kind}")
+                fields["other_quantization"] = other
         return FileTensor(
             TYPE_NAMES.get(tensor.Type(), f"type {tensor.Type()}"),
-            self._numbers(tensor, "Shape"),
-            name=self._text(tensor.Name()),
+            numbers(tensor, "Shape"),
+            name=name,
             signature=tuple(signature) or None,
-            data=_at(buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else None,
             sparsity=self._sparsity(tensor.Sparsity()),
             is_variable=tensor.IsVariable(),
             **fields,
         )
 
+    def _storage(self, tensor: Any, name: str) -> dict[str, Any]:
+        """The fields that say where a constant's bytes are."""
+        data = at(self._buffers, tensor.Buffer(), "buffer") if tensor.Buffer() else None
+        key = self._raw(tensor).number("external_buffer", "<I")
+        if not key:
+            return {"data": data}
+        if key not in self._external or data is not None:
+            raise damaged(f"tensor `{name}` cannot have external buffer {key}")
+        with errors_inside(f"tensor `{name}`"):
+            data = self._weight_files.data(self._external[key])
+        return {"missing_file": self._external[key].file} if data is None else {"data": data}
+
+    def _with_blocks(
+        self, tensor: FileTensor, table: Any, tensors: Sequence[FileTensor]
+    ) -> FileTensor:
+        """The scales of blocks are other tensors, so they are looked up when all are parsed."""
+        if not tensor.other_quantization or table.Quantization().DetailsType() != BLOCKWISE:
+            return tensor
+        if (union := table.Quantization().Details()) is None:
+            raise damaged(f"tensor `{tensor.name}` is quantised in blocks, but does not say how")
+        details = RawTable("BlockwiseQuantization", union, self._tables)
+        self._note_unknown_field(details)
+        zero_points = details.number("zero_points", "<i")
+        blocks = FileBlocks(
+            at(tensors, details.number("scales", "<i"), "tensor"),
+            None if zero_points == -1 else at(tensors, zero_points, "tensor"),
+            details.number("block_size", "<i"),
+            self._tables.listed(details.vector("block_shape", np.int32)),
+        )
+        return replace(tensor, blocks=blocks, other_quantization="", scales=(), zero_points=())
+
     def _sparsity(self, sparsity: Any) -> Sparsity | None:
         if sparsity is None:
             return None
         axes = []
-        for axis in self._tables(sparsity, "DimMetadata"):
+        for axis in self._each(self._checked(sparsity), "DimMetadata"):
             if axis.Format() == tflite.DimensionType.DENSE:
                 axes.append(SparseAxis(axis.DenseSize()))
                 continue
+            if axis.Format() != tflite.DimensionType.SPARSE_CSR:
+                raise InvalidModel(newer(f"the value {axis.Format()} of a sparse axis's `format`"))
             segments = self._sparse_indices(axis.ArraySegmentsType(), axis.ArraySegments())
             indices = self._sparse_indices(axis.ArrayIndicesType(), axis.ArrayIndices())
             axes.append(SparseAxis(axis.DenseSize(), segments, indices))
-        order = self._numbers(sparsity, "TraversalOrder")
-        return Sparsity(order, self._numbers(sparsity, "BlockMap"), axes)
+        order = self._tables.numbers(sparsity, "TraversalOrder")
+        return Sparsity(order, self._tables.numbers(sparsity, "BlockMap"), axes)
 
     def _sparse_indices(self, kind: int, union: Any) -> Array:
         if union is None:
-            raise _damaged("a sparse tensor has no indices")
-        return np.array(self._numbers(_viewed_as(_INDEX_VECTORS[kind], union), "Values"), np.int64)
+            raise damaged("a sparse tensor has no indices")
+        if kind not in _INDEX_VECTORS:
+            raise InvalidModel(newer(f"table {kind} of SparseIndexVector"))
+        vector = self._checked(viewed_as(_INDEX_VECTORS[kind], union))
+        return np.array(self._tables.numbers(vector, "Values"), np.int64)
 
-    def _options(self, name: str, operator: Any) -> dict[str, Any]:
-        if name in _CUSTOM_OPTIONS_READ:
-            return self._custom_options(bytes(self._numbers(operator, "CustomOptions")))
-        table = option_table(name) if hasattr(tflite.BuiltinOperator, name) else None
-        if table is None:
-            return {}
-        for slot in ("BuiltinOptions", "BuiltinOptions2"):
-            stated = names_of(getattr(tflite, slot)).get(getattr(operator, f"{slot}Type")())
-            union = getattr(operator, slot)() if stated == table else None
-            if union is not None:
-                return self.options_in(_viewed_as(getattr(tflite, table), union))
-        return default_options(name)
+    def _each(self, table: Any, field: str) -> list[Any]:
+        return [self._checked(item) for item in self._tables.each(table, field)]
 
-    def _custom_options(self, encoded: bytes) -> dict[str, Any]:
-        if len(encoded) > _MAX_CUSTOM_OPTIONS_BYTES:
-            raise _damaged("a custom operation's options are too long")
-        options = flexbuffers.GetRoot(encoded).AsMap
-        keys = options.Keys
-        pairs = [
-            (keys[i].AsKey, flexbuffers.Vector.__getitem__(options, i)) for i in range(len(keys))
-        ]
-        # Only numbers are wanted, and a nested value could contain itself.
-        return {key: ref.Value for key, ref in pairs if ref.IsNumeric or ref.IsBool}
+    def _checked(self, table: Any) -> Any:
+        self._note_unknown_field(self._raw(table))
+        return table
 
-    def _tables(self, table: Any, field: str) -> Iterator[Any]:
-        count = getattr(table, f"{field}Length")()
-        if count > limits.MAX_OPERANDS:
-            raise _damaged(f"one of its lists claims {count:,} entries")
-        self._spend(4 * count)
-        return map(getattr(table, field), range(count))
+    def _note_unknown_field(self, table: RawTable) -> None:
+        if field := table.unknown_field():
+            self._unread[newer(field)] = None
 
-    def _numbers(self, table: Any, field: str) -> tuple[Any, ...]:
-        if getattr(table, f"{field}IsNone")():
-            return ()
-        numbers = getattr(table, f"{field}AsNumpy")()
-        self._spend(numbers.nbytes)
-        return tuple(numbers.tolist())
-
-    def _text(self, encoded: bytes | None) -> str:
-        self._spend(len(encoded or b""))
-        return (encoded or b"").decode(errors="replace")
-
-    def _spend(self, byte_count: int) -> None:
-        self._bytes_left -= byte_count
-        if self._bytes_left < 0:
-            raise _damaged("its lists are longer than the file")
+    def _raw(self, table: Any) -> RawTable:
+        return RawTable(type(table).__name__, table._tab, self._tables)

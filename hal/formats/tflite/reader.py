@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
 
 from hal.enums import Arithmetic, OperandLifeTime
-from hal.errors import HalWarning, InvalidModel
+from hal.errors import InvalidModel
+from hal.formats.tflite.bfloat16 import rounded
 from hal.formats.tflite.complex_numbers import in_real_numbers
-from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
+from hal.formats.tflite.composites import in_place_of
+from hal.formats.tflite.contents import (
+    FileContents,
+    FileOperator,
+    FileSignature,
+    FileSubgraph,
+    FileTensor,
+)
 from hal.formats.tflite.parsing import parse_tflite
 from hal.formats.tflite.recurrent import RECURRENCES
 from hal.formats.tflite.recurrent_rewrites import lowered_recurrent
+from hal.formats.tflite.refusals import Refusals
 from hal.formats.tflite.rewrites import is_known, lowered
+from hal.formats.tflite.schema import BUILTIN_CODES
+from hal.formats.tflite.signatures import NO_SIGNATURE, aliases_of, chosen_signature
 from hal.formats.tflite.step import Results, Step
 from hal.formats.tflite.tensors import (
     blank_like,
+    byte_count,
+    check_types,
     constant_of,
     has_constant_value,
-    is_offset_int16,
     operand_of,
     stated_shape,
-    why_unreadable,
 )
 from hal.formats.tflite.variables import Variable, Variables
 from hal.io.files import errors_inside
 from hal.model import Graph, Model, ModelBuilder, Operand, PartialShape, Source, limits
 from hal.operations import UNKNOWN_OPERATION
 
-_TAKE_OFFSET_INT16 = ("QUANTIZE", "SOFTMAX", "RESHAPE")
 _VARIABLE_OPERATORS = ("VAR_HANDLE", "CALL_ONCE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 
 # Weights and variables may take this many times the file's size in memory, and this much more.
@@ -37,49 +47,40 @@ _MAX_EXPANSION = 64
 _SPARE_BYTES = 1 << 27
 
 
-def model_from_tflite(contents: bytes, name: str = "", *, allow_unknown: bool = False) -> Model:
-    """The model in a file. With `allow_unknown`, what cannot be computed becomes a placeholder."""
-    file = _File(contents)
-    main = file.subgraph(0)
-    model = _GraphReader(file, name, depth=0).read(main, [stated_shape(t) for t in main.inputs])
-    if file.unsupported:
-        listed = "; ".join(map(str, file.unsupported.values()))
-        if not allow_unknown:
-            raise InvalidModel(
-                f"nnhal cannot compute these operations: {listed}",
-                hint="`nnhal plan` and `nnhal simulate` still work, and guess what they cost",
-            )
-        # A plan names its placeholders, but cannot say what was wrong with a known builtin.
-        if any(entry.reason for entry in file.unsupported.values()):
-            warnings.warn(f"{name}: nnhal cannot compute {listed}", HalWarning, stacklevel=2)
-    return model
+def model_from_tflite(
+    contents: bytes,
+    name: str = "",
+    *,
+    allow_unknown: bool = False,
+    signature: str | None = None,
+    path: Path | None = None,
+) -> Model:
+    """The model in a file. With `allow_unknown`, what cannot be computed becomes a placeholder.
 
-
-@dataclass
-class _Unsupported:
-    """A builtin that could not be read, with the position and the reason of its first use."""
-
-    builtin: str
-    position: int
-    reason: str | None
-    further_uses: int = 0
-
-    def __str__(self) -> str:
-        others = f" and {self.further_uses} more" if self.further_uses else ""
-        reason = f": {self.reason}" if self.reason else ""
-        return f"{self.builtin} (at {self.position}{others}{reason})"
+    `path` is the file's own, beside which any files of weights are.
+    """
+    parsed = parse_tflite(contents, path)
+    file, called = _File(parsed), chosen_signature(parsed.signatures, signature, name)
+    main = file.subgraph(called.subgraph)
+    shapes = [stated_shape(tensor) for tensor in main.inputs]
+    model = _GraphReader(file, name, depth=0).read(main, shapes, called)
+    if allow_unknown:
+        file.refusals.warn(name)
+    else:
+        file.refusals.refuse()
+    return replace(model, signature=called.name)
 
 
 class _File:
     """What the readers of a file's graphs share."""
 
-    def __init__(self, contents: bytes) -> None:
-        self.unsupported: dict[str, _Unsupported] = {}
-        self._subgraphs = parse_tflite(contents)
+    def __init__(self, contents: FileContents) -> None:
+        self.refusals = Refusals(contents.unread)
+        self._subgraphs = contents.subgraphs
         self._graphs: dict[tuple[int, tuple[PartialShape, ...]], Graph] = {}
         self._operators_read = 0
         self._bytes_taken = 0
-        self._max_bytes = _SPARE_BYTES + _MAX_EXPANSION * len(contents)
+        self._max_bytes = _SPARE_BYTES + _MAX_EXPANSION * contents.byte_count
 
     def subgraph(self, index: int) -> FileSubgraph:
         if not 0 <= index < len(self._subgraphs):
@@ -95,12 +96,6 @@ class _File:
         if (index, shapes) not in self._graphs:
             self._graphs[index, shapes] = _GraphReader(self, "", depth).read(subgraph, shapes).main
         return self._graphs[index, shapes]
-
-    def note_unsupported(self, builtin: str, position: int, reason: str | None) -> None:
-        if builtin in self.unsupported:
-            self.unsupported[builtin].further_uses += 1
-        else:
-            self.unsupported[builtin] = _Unsupported(builtin, position, reason)
 
     def count_operators(self, count: int) -> None:
         """A subgraph can be used many times, so the file's own count is no bound."""
@@ -141,18 +136,30 @@ class _GraphReader:
         self._is_static = True
         self._claimed: set[Operand] = set()
 
-    def read(self, subgraph: FileSubgraph, shapes: Sequence[PartialShape]) -> Model:
-        for tensor, shape in zip(subgraph.inputs, shapes, strict=True):
+    def read(
+        self,
+        subgraph: FileSubgraph,
+        shapes: Sequence[PartialShape],
+        signature: FileSignature = NO_SIGNATURE,
+    ) -> Model:
+        aliases = aliases_of(signature.inputs, subgraph.inputs)
+        for tensor, shape, alias in zip(subgraph.inputs, shapes, aliases, strict=True):
             with errors_inside(f"input `{tensor.name}`"):
-                blank = operand_of(tensor, shape)
+                blank = operand_of(replace(tensor, data=None, missing_file=""), shape)
             fields = ("scale", "zero_point", "channel_scales", "channel_dim", "name")
             described = {field: getattr(blank, field) for field in fields}
-            self._values[tensor] = self._builder.input(blank.shape, blank.type, **described)
+            given = self._builder.aliased(
+                self._builder.input(blank.shape, blank.type, **described), alias
+            )
+            self._values[tensor] = rounded(self._builder, given, tensor) if self._is_main else given
             self._is_static &= blank.is_sized
         self._read_operators(subgraph)
         outputs = [self._as_output(self._value(tensor), tensor.name) for tensor in subgraph.outputs]
         for state, value in self._variables.updates().items():
             self._builder.update(state, self._as_output(value, state.name))
+        outputs = list(
+            map(self._builder.aliased, outputs, aliases_of(signature.outputs, subgraph.outputs))
+        )
         return self._builder.build(*outputs, arithmetic=Arithmetic.LITERT_REFERENCE)
 
     def _read_operators(self, subgraph: FileSubgraph, caller: Source | None = None) -> None:
@@ -166,7 +173,14 @@ class _GraphReader:
                     self._read_operator(operator, caller or Source(position, name))
 
     def _read_operator(self, operator: FileOperator, source: Source) -> None:
-        inputs = [self._value(tensor) if tensor else None for tensor in operator.inputs]
+        tensors = operator.inputs
+        if operator.name not in BUILTIN_CODES and not is_known(operator.name):
+            # A custom operation may be given empty tensors to work in.
+            tensors = [
+                t if t and (t.is_variable or t in self._values or has_constant_value(t)) else None
+                for t in tensors
+            ]
+        inputs = [self._value(tensor) if tensor else None for tensor in tensors]
         options = dict(operator.options)
         step = Step(self._builder, operator, source, inputs, options, self._is_static)
         for tensor, value in self._results(step).items():
@@ -185,14 +199,14 @@ class _GraphReader:
                 return self._read_variable(tensor, tensor)
             if not has_constant_value(tensor):
                 raise InvalidModel("it has no data, and nothing before has written it")
-            self._file.count_bytes(operand_of(tensor, tensor.shape).nbytes)
+            self._file.count_bytes(0 if tensor.missing_file else byte_count(tensor))
             self._values[tensor] = constant_of(tensor)
         return self._values[tensor]
 
     def _read_variable(self, variable: Variable, like: FileTensor) -> Operand:
         self._require_main_graph()
         if variable not in self._variables:
-            self._file.count_bytes(operand_of(like, like.shape).nbytes)
+            self._file.count_bytes(byte_count(like))
         return self._variables.read(variable, like)
 
     def _require_main_graph(self) -> None:
@@ -206,8 +220,10 @@ class _GraphReader:
         placeholder = replace(step)
         reason = None
         try:
+            if operator.unread:
+                raise InvalidModel(operator.unread)
             if operator.name in RECURRENCES:
-                _check_types(operator)
+                check_types(operator)
                 return lowered_recurrent(step)
             results = self._lowered(step)
             if results is not None:
@@ -218,7 +234,7 @@ class _GraphReader:
             raise
         except InvalidModel as error:
             reason = error.message
-        self._file.note_unsupported(operator.name, step.source.position, reason)
+        self._file.refusals.note(operator.name, step.source.position, reason)
         return dict(zip(operator.outputs, _unknown(placeholder), strict=True))
 
     def _lowered(self, step: Step) -> Results | None:
@@ -231,7 +247,7 @@ class _GraphReader:
             return self._inlined(step)
         if not is_known(name):
             return None
-        _check_types(step.operator)
+        check_types(step.operator)
         return lowered(step)
 
     def _on_variable(self, step: Step) -> Results:
@@ -273,7 +289,7 @@ class _GraphReader:
     def _inlined(self, step: Step) -> Results:
         """A composite, such as an attention block, brings its own definition."""
         subgraph = self._file.subgraph(step.options["decomposition_subgraph_index"])
-        definition = _in_place_of(step.operator, subgraph)
+        definition = in_place_of(step.operator, subgraph)
         self._read_inline(definition, step.source)
         return [self._value(tensor) for tensor in definition.outputs]
 
@@ -296,34 +312,6 @@ class _GraphReader:
                 (value,) = self._builder.lower("CAST", {"x": value}, [copy])
         self._claimed.add(value)
         return value
-
-
-def _in_place_of(composite: FileOperator, definition: FileSubgraph) -> FileSubgraph:
-    """The definition on the composite's own tensors, which have the names that users know."""
-    inputs = [tensor for tensor in composite.inputs if tensor]
-    if (len(inputs), len(composite.outputs)) != (len(definition.inputs), len(definition.outputs)):
-        raise InvalidModel("its definition has another number of inputs or outputs")
-    written = {tensor for operator in definition.operators for tensor in operator.outputs}
-    results = zip(definition.outputs, composite.outputs, strict=True)
-    outer = {inner: tensor for inner, tensor in results if inner in written}
-    outer.update(zip(definition.inputs, inputs, strict=True))
-    operators = [
-        replace(
-            operator,
-            inputs=[tensor and outer.get(tensor, tensor) for tensor in operator.inputs],
-            outputs=[outer.get(tensor, tensor) for tensor in operator.outputs],
-        )
-        for operator in definition.operators
-    ]
-    return FileSubgraph(operators, inputs, [outer.get(t, t) for t in definition.outputs])
-
-
-def _check_types(operator: FileOperator) -> None:
-    for tensor in (*operator.inputs, *operator.outputs):
-        if tensor and (reason := why_unreadable(tensor)):
-            raise InvalidModel(reason)
-        if tensor and is_offset_int16(tensor) and operator.name not in _TAKE_OFFSET_INT16:
-            raise InvalidModel("its int16 tensors must have a zero point of 0")
 
 
 def _no_data(handle: FileTensor) -> Operand:

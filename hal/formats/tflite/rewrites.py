@@ -7,24 +7,25 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from hal.enums import OperandType
 from hal.errors import HalWarning, InvalidModel
+from hal.formats.tflite.bfloat16 import rounded_results
 from hal.formats.tflite.builtins import DETECTION_POSTPROCESS, forms_of_builtin
-from hal.formats.tflite.step import Results, Step
-from hal.formats.tflite.tensors import blank_like, differently_quantized, with_value, zero_bias
-from hal.model import Operand, PartialShape
-from hal.operations.type_sets import FLOAT, FLOAT32, INT32, INT64, QUANT8, QUANT8_SIGNED
+from hal.formats.tflite.layers import LAYERS
+from hal.formats.tflite.step import Results, Rewrite, Step, is_plain
+from hal.formats.tflite.tensors import (
+    blank_like,
+    differently_quantized,
+    in_floats,
+    with_value,
+)
+from hal.model import Operand
+from hal.operations.type_sets import FLOAT, FLOAT32, INT32, INT64, QUANT8
 
-Rewrite = Callable[[Step], Results]
-
-_REWRITES: dict[str, Rewrite] = {}
-
-_QUANT8 = QUANT8 | QUANT8_SIGNED
-_NNAPI_MAX_RANK = 4
+_REWRITES: dict[str, Rewrite] = dict(LAYERS)
 
 
 def rewrite(*builtins: str) -> Callable[[Rewrite], Rewrite]:
@@ -45,82 +46,20 @@ def lowered(step: Step) -> Results:
         message = f"the fused {activation} of {name} is ignored, as it is in LiteRT"
         warnings.warn(message, HalWarning, stacklevel=2)
         step.options["fused_activation_function"] = "NONE"
-    if name in ("CONV_2D", "FULLY_CONNECTED"):
-        step.correct_old_hybrid_weights()
-    return _REWRITES.get(name, Step.as_listed)(step)
+    return rounded_results(step, _REWRITES.get(name, Step.as_listed)(step))
 
 
 def is_known(builtin: str) -> bool:
     return builtin in _REWRITES or bool(forms_of_builtin(builtin))
 
 
-@rewrite("CONV_2D")
-def _conv_2d(step: Step) -> Results:
-    arguments = _with_bias(step, step.arguments(), step.x, channel_axis=0)
-    channels, per_group = _size(step.x, 3), _size(step.input(1), 3)
-    if channels and per_group and channels > per_group:
-        return step.finish("GROUPED_CONV_2D", arguments | {"groups": channels // per_group})
-    return step.finish("CONV_2D", arguments)
-
-
-@rewrite("DEPTHWISE_CONV_2D")
-def _depthwise_conv_2d(step: Step) -> Results:
-    arguments = _with_bias(step, step.arguments(), step.x, channel_axis=3)
-    # LiteRT goes by the shapes, so converters do not always fill this option in.
-    channels, filters = _size(step.x, 3), _size(step.input(1), 3)
-    if channels and filters:
-        arguments["multiplier"] = filters // channels
-    return step.finish("DEPTHWISE_CONV_2D", arguments)
-
-
-@rewrite("TRANSPOSE_CONV")
-def _transpose_conv(step: Step) -> Results:
-    shape = step.input(0)
-    step.inputs = [step.input(2), step.input(1), *step.inputs[3:]]
-    arguments = _with_bias(step, step.arguments(), step.x, channel_axis=0)
-    return step.finish("TRANSPOSE_CONV_2D", arguments | {"padding": (shape, arguments["padding"])})
-
-
-@rewrite("FULLY_CONNECTED")
-def _fully_connected(step: Step) -> Results:
-    x, weights = step.x, step.input(1)
-    arguments = _with_bias(step, step.arguments(), x, channel_axis=0)
-    _drop_hybrid_option(arguments, x, weights)
-    if x.rank == 2 and _size(x, 1) == _size(weights, 1):
-        arguments.pop("keep_num_dims", None)
-    if arguments["activation"] == "TANH" and x.type in FLOAT:
-        (linear,) = step.add("FULLY_CONNECTED", arguments | {"activation": "NONE"}, blank_like(x))
-        return step.finish("TANH", {"x": linear})
-    shape = _reshape_target([*(x.shape or ())[:-1], _size(weights, 0)])
-    if "keep_num_dims" in arguments and shape and _is_plain(x) and weights.type is x.type:
-        del arguments["keep_num_dims"]
-        (rows,) = step.add("FULLY_CONNECTED", arguments, blank_like(step.output()))
-        return step.finish("RESHAPE", {"x": rows, "shape": shape})
-    return step.finish("FULLY_CONNECTED", arguments)
-
-
-@rewrite("BATCH_MATMUL")
-def _batch_matmul(step: Step) -> Results:
-    arguments = step.arguments()
-    _drop_hybrid_option(arguments, step.x, step.input(1))
-    # NNAPI does not broadcast. Two unknown first axes are taken to be the same batch.
-    leading, others = ((step.input(i).shape or ())[:-2] for i in (0, 1))
-    return step.finish("BATCH_MATMUL", arguments, twin=leading != others or None in leading[1:])
-
-
 @rewrite("DEQUANTIZE")
 def _dequantize(step: Step) -> Results:
     """Compressed weights are expanded now, so that the layers that use them have constants."""
     x, output = step.x, step.output()
-    if x.value is None or output.type not in FLOAT32 or not (x.is_quantized or x.type in FLOAT):
-        return step.as_listed()
-    if not x.is_quantized:
-        return [with_value(output, x.value)]
-    scales = np.array(x.channel_scales or x.scale, np.float32)
-    along_channels = scales.reshape(scales.shape + (1,) * (x.value.ndim - x.channel_dim - 1))
-    with np.errstate(over="ignore"):
-        real = (x.value.astype(np.float32) - x.zero_point) * along_channels
-    return [with_value(output, real.reshape(x.value.shape))]
+    if x.is_constant and output.type in FLOAT32 and (x.is_quantized or x.type in FLOAT):
+        return [in_floats(x, output.name)]
+    return step.as_listed()
 
 
 @rewrite("QUANTIZE")
@@ -142,6 +81,8 @@ def _quantize(step: Step) -> Results:
 
 @rewrite("DENSIFY")
 def _densify(step: Step) -> Results:
+    if step.x.missing_file:
+        return [replace(step.output(step.x.shape), missing_file=step.x.missing_file)]
     if step.x.value is None:
         raise InvalidModel("its input must be a constant")
     return [with_value(step.output(step.x.shape), step.x.value)]
@@ -155,6 +96,11 @@ def _div(step: Step) -> Results:
 
 @rewrite("CAST")
 def _cast(step: Step) -> Results:
+    types = [tensor.type for tensor in (*step.operator.inputs, *step.operator.outputs) if tensor]
+    if types == ["FLOAT32", "BFLOAT16"]:
+        return [step.x]
+    if types == ["BFLOAT16", "FLOAT32"] and step.x.is_constant:
+        return [in_floats(step.x, step.output().name)]
     # NNAPI clamps integers that do not fit 8 bits, and LiteRT wraps them round.
     narrows = step.output().type in QUANT8 and step.x.type in INT32
     return step.as_extension() if narrows else step.as_listed()
@@ -243,7 +189,7 @@ def _leaky_relu(step: Step) -> Results:
 
 @rewrite("SQUARE")
 def _square(step: Step) -> Results:
-    if step.x.type not in FLOAT32 or not _is_plain(step.x):
+    if step.x.type not in FLOAT32 or not is_plain(step.x):
         return step.as_listed()
     return step.finish("MUL", {"x": step.x, "y": step.x})
 
@@ -251,7 +197,7 @@ def _square(step: Step) -> Results:
 @rewrite("SQUARED_DIFFERENCE")
 def _squared_difference(step: Step) -> Results:
     x, y = step.x, step.input(1)
-    if x.type not in FLOAT32 or not _is_plain(x) or not _is_plain(y):
+    if x.type not in FLOAT32 or not is_plain(x) or not is_plain(y):
         return step.as_listed()
     (difference,) = step.add("SUB", {"x": x, "y": y}, blank_like(x))
     return step.finish("MUL", {"x": difference, "y": difference})
@@ -262,7 +208,7 @@ def _unpack(step: Step) -> Results:
     """Merging the axis with the next one makes it a split."""
     x, count = step.x, step.options["num"]
     axis = _from_front(step.options["axis"], x.rank or 0)
-    if not (_is_plain(x) and x.is_sized and 0 <= axis < len(x.dims) - 1 and x.dims[axis] == count):
+    if not (is_plain(x) and x.is_sized and 0 <= axis < len(x.dims) - 1 and x.dims[axis] == count):
         return step.as_listed()
     shape = (*x.dims[:axis], count * x.dims[axis + 1], *x.dims[axis + 2 :])
     (merged,) = step.add("RESHAPE", {"x": x, "shape": shape}, blank_like(x))
@@ -272,7 +218,7 @@ def _unpack(step: Step) -> Results:
 @rewrite("SPLIT_V")
 def _split_v(step: Step) -> Results:
     x, sizes, axes = step.x, step.input(1).value, step.input(2).value
-    if not _is_plain(x) or not x.is_sized or sizes is None or axes is None or axes.size != 1:
+    if not is_plain(x) or not x.is_sized or sizes is None or axes is None or axes.size != 1:
         return step.as_listed()
     axis = _from_front(int(axes.item()), len(x.dims))
     total = x.dims[axis] if 0 <= axis < len(x.dims) else 0
@@ -299,39 +245,5 @@ def _detection_postprocess(step: Step) -> Results:
     return step.add(step.form().operation, step.arguments(), *outputs)
 
 
-def _with_bias(
-    step: Step, arguments: dict[str, Any], x: Operand, *, channel_axis: int
-) -> dict[str, Any]:
-    """NNAPI needs a bias, and a quantised one must have the scale of the products."""
-    weights, bias = step.input(1), arguments["bias"]
-    channels = _size(weights, channel_axis)
-    if bias is None and channels and weights.value is not None and x.type in FLOAT | _QUANT8:
-        bias = zero_bias(x, weights, channels)
-    elif bias is not None and bias.value is not None and bias.type in INT32 | INT64:
-        bias = replace(bias, scale=x.scale * weights.scale)
-    return arguments | {"bias": bias}
-
-
-def _drop_hybrid_option(arguments: dict[str, Any], x: Operand, weights: Operand) -> None:
-    if x.is_quantized or not weights.is_quantized:
-        arguments.pop("asymmetric_quantize_inputs", None)
-
-
-def _size(operand: Operand, axis: int) -> int | None:
-    return operand.shape[axis] if operand.shape and axis < len(operand.shape) else None
-
-
 def _from_front(axis: int, rank: int) -> int:
     return axis + rank if -rank <= axis < 0 else axis
-
-
-def _is_plain(operand: Operand) -> bool:
-    """Whether most of NNAPI's operations take it."""
-    return operand.type in FLOAT | _QUANT8 and 1 <= (operand.rank or 0) <= _NNAPI_MAX_RANK
-
-
-def _reshape_target(shape: list[int | None]) -> PartialShape:
-    """The shape as RESHAPE spells it, if at most one size is unknown."""
-    if shape.count(None) > 1 or 0 in shape:
-        return None
-    return tuple(size or -1 for size in shape)

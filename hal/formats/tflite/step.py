@@ -1,7 +1,7 @@
 """Adding the HAL operations for one of a file's operators."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,9 +16,13 @@ from hal.formats.tflite.forms import Form
 from hal.formats.tflite.tensors import operand_of
 from hal.model import ModelBuilder, Operand, PartialShape, Source
 from hal.operations import Role, declaration_of, twin_of
-from hal.operations.type_sets import FLOAT32, QUANT8
+from hal.operations.type_sets import FLOAT, FLOAT32, QUANT8, QUANT8_SIGNED
 
 Results = Sequence[Operand]
+Rewrite = Callable[["Step"], Results]
+"""Adds a builtin's operations, and returns its outputs."""
+
+_NNAPI_MAX_RANK = 4
 
 
 @dataclass
@@ -139,6 +143,14 @@ class Step:
         parts = [p for value in settings for p in (value if isinstance(value, tuple) else [value])]
         computed = any(isinstance(part, Operand) and part.is_variable for part in parts)
         return not computed and all(operand.rank is not None for operand in self.inputs if operand)
+
+
+def is_plain(operand: Operand) -> bool:
+    """Whether most of NNAPI's operations take it."""
+    return (
+        operand.type in FLOAT | QUANT8 | QUANT8_SIGNED
+        and 1 <= (operand.rank or 0) <= _NNAPI_MAX_RANK
+    )
 
 
 def _may_steer_shapes(operand: Operand) -> bool:

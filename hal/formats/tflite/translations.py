@@ -7,12 +7,16 @@ import numpy as np
 
 from hal.enums import Layout, OperandType, PaddingCode
 from hal.errors import InvalidModel
+from hal.formats.tflite.bfloat16 import ROUND_TO_BFLOAT16
+from hal.formats.tflite.blocks import older_file_blocks
+from hal.formats.tflite.contents import FileTensor
 from hal.formats.tflite.draft import Call, ints, permuted
+from hal.formats.tflite.layers import starts_rows_inside_bytes
 from hal.formats.tflite.tensors import blank_like, tensor_of, with_value, zero_bias
 from hal.model import Operand
 from hal.operations import ExplicitPadding, Factors, HeightWidth
 from hal.operations.declared.convolution import OutputPadding, transposed_window
-from hal.operations.type_sets import INT32, QUANT8_SIGNED
+from hal.operations.type_sets import FLOAT, FLOAT32, INT32, QUANT8_SIGNED
 from hal.operations.windows import ONE_BY_ONE, Image, Window, filter_size
 
 Translation = Callable[[Call], None]
@@ -70,7 +74,16 @@ def _convolution(call: Call) -> None:
         arguments["padding"] = code or PaddingCode.VALID
         if code is None:
             arguments["x"] = _padded(call, padding)
-    call.as_listed()
+    weights = call.draft.packed(filter, (4,) if call.x.is_quantized else ())
+    if call.operation == "DEPTHWISE_CONV_2D" and filter.scale and not call.x.is_quantized:
+        # This kernel reads a scale for each channel, however many there are.
+        if filter.is_variable:
+            raise InvalidModel("beside a float input, LiteRT needs a scale for each channel")
+        count = _sized(filter).dims[3]
+        weights = replace(
+            weights, scales=[filter.scale] * count, zero_points=[0] * count, channel_dim=3
+        )
+    _add_with_weights(call, weights)
 
 
 @translation("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
@@ -106,8 +119,41 @@ def _transpose_conv_2d(call: Call) -> None:
 
 @translation("FULLY_CONNECTED")
 def _fully_connected(call: Call) -> None:
-    _scale_bias(call, call.arguments["weights"])
-    call.as_listed()
+    weights = call["weights"]
+    _scale_bias(call, weights)
+    blocks, tensor = (
+        weights.blocks,
+        call.draft.packed(weights, () if weights.zero_point else (2, 4)),
+    )
+    if blocks is not None and blocks.weight_only:
+        if call.x.type not in FLOAT32:
+            raise InvalidModel("LiteRT dequantises only to float32")
+        call.arguments["asymmetric_quantize_inputs"] = False
+        real = tensor_of(Operand(OperandType.TENSOR_FLOAT32, weights.shape))
+        call.draft.add("DEQUANTIZE", [tensor], [real])
+        tensor = real
+    elif blocks is not None and call.arguments["asymmetric_quantize_inputs"]:
+        older = call.x.type in FLOAT32 and older_file_blocks(weights, blocks)
+        tensor = replace(tensor, blocks=older or tensor.blocks)
+    _add_with_weights(call, tensor)
+
+
+@translation("EMBEDDING_LOOKUP")
+def _embedding_lookup(call: Call) -> None:
+    packs = call.output.type in FLOAT and not starts_rows_inside_bytes(call.x)
+    _add_with_weights(call, call.draft.packed(call.x, (2, 4) if packs else ()))
+
+
+@translation("DEQUANTIZE")
+def _dequantize(call: Call) -> None:
+    _add_with_weights(call, call.draft.packed(call.x, (2, 4)), position=0)
+
+
+@translation(ROUND_TO_BFLOAT16)
+def _round_to_bfloat16(call: Call) -> None:
+    narrow = replace(tensor_of(blank_like(call.output, call.output.shape)), type="BFLOAT16")
+    call.draft.add("CAST", [call.x], [narrow])
+    call.draft.add("CAST", [narrow], call.outputs)
 
 
 @translation("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
@@ -221,6 +267,13 @@ def _gather(call: Call) -> None:
 def _lsh_projection(call: Call) -> None:
     builtin, inputs, options = call.spelling()
     call.draft.add(builtin, [x for x in inputs if x], call.outputs, **options)
+
+
+def _add_with_weights(call: Call, weights: FileTensor, position: int = 1) -> None:
+    """Add the builtin that the table gives, with `weights` in place of one of its inputs."""
+    builtin, inputs, options = call.spelling()
+    spelt = [*inputs[:position], weights, *inputs[position + 1 :]]
+    call.draft.add(builtin, spelt, call.outputs, **options)
 
 
 def _scale_bias(call: Call, weights: Operand) -> None:

@@ -49,12 +49,16 @@ class Variables:
 
     def read(self, variable: Variable, like: FileTensor) -> Operand:
         """The present value. One that is left from the last execution becomes state."""
+        if like.is_variable and like.data is not None and like.data.any():
+            raise InvalidModel("a variable tensor cannot have data")
         if variable not in self._values:
             blank = operand_of(like, like.shape)
             if variable in self._initial:
                 initial = self._initial[variable]
             else:
-                initial = np.broadcast_to(blank.dtype.type(blank.zero_point), like.shape)
+                # LiteRT starts only int8 tensors at their zero point, and fills the others with 0.
+                start = 0 if like.is_variable and like.type != "INT8" else blank.zero_point
+                initial = np.broadcast_to(blank.dtype.type(start), like.shape)
             self._values[variable] = self._states[variable] = self._builder.state(
                 initial, blank.type, scale=blank.scale, zero_point=blank.zero_point, name=blank.name
             )

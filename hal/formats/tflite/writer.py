@@ -12,6 +12,7 @@ from hal.formats.tflite.mismatches import mismatch_of
 from hal.formats.tflite.packing import pack_tflite
 from hal.formats.tflite.recurrent import states_of, why_state_is_unwritable
 from hal.formats.tflite.recurrent_translations import translate_recurrent
+from hal.formats.tflite.signatures import signature_of
 from hal.formats.tflite.tensors import with_value
 from hal.formats.tflite.translations import translate
 from hal.io.files import errors_inside
@@ -53,7 +54,7 @@ def model_to_tflite(model: Model) -> bytes:
     subgraphs += [_subgraph(graph, positions) for graph in model.main.referenced]
     if resources:
         subgraphs.append(_initializer(resources))
-    return pack_tflite(subgraphs)
+    return pack_tflite(subgraphs, signature_of(model, subgraphs[0]))
 
 
 def _subgraph(graph: Graph, positions: dict[Graph, int]) -> FileSubgraph:

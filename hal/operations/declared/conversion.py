@@ -130,6 +130,13 @@ def fake_quant(rules: Rules, x: Operand, min: Float32, max: Float32, num_bits: i
     return x.dims
 
 
+@declare("litert.ROUND_TO_BFLOAT16", ELEMENTWISE, since=FLOAT32)
+def round_to_bfloat16(rules: Rules, x: Operand) -> Shape:
+    """The nearest bfloat16 numbers, with ties to even, still as float32."""
+    rules.output(x.type)
+    return x.dims
+
+
 @declare(OperationType.CAST_EX, ELEMENTWISE, since=COMMON_TYPES | BOOL8)
 def cast_ex(rules: Rules, x: Operand) -> Shape:
     """Convert to the output's type, applying the scales and zero points that CAST ignores.

@@ -7,7 +7,7 @@ from hal.model import limits
 from hal.model.operand import Operand, Shape, format_shape
 from hal.model.unknown import UNKNOWN
 from hal.operations.costs import MOVING
-from hal.operations.movement import MOVABLE, OneInt, inserted, spliced
+from hal.operations.movement import MOVABLE, Axis, OneInt, inserted, nnapi_scalar_axis, spliced
 from hal.operations.parameters import Ints, Tensors
 from hal.operations.requirements import divided, nnapi_rank, require_at_least, require_entries
 from hal.operations.rules import Rules
@@ -55,9 +55,10 @@ def pack(rules: Rules, axis: int, tensors: Tensors) -> Shape:
 
 
 @declare(OperationType.SPLIT, MOVING, since=COMMON_SINCE_V1_2, wider=MOVABLE)
-def split(rules: Rules, x: Operand, axis: int, num_splits: int) -> list[Shape]:
+def split(rules: Rules, x: Operand, axis: Axis, num_splits: int) -> list[Shape]:
     """Cut an axis into equal parts, with an output for each."""
     count = _state_parts(rules, x, num_splits)
+    nnapi_scalar_axis(rules)
     axis = rules.axis(axis, len(x.dims))
     size = divided(rules, x.dims[axis], count, f"the size of axis {axis}")
     return [spliced(x.dims, axis, size)] * count

@@ -110,13 +110,17 @@ def batch_matmul(
     rules.output(own | INT32 if rules.widened and x.type in QUANT8_SIGNED else own)
     rules.nnapi(len(rules.inputs) == _NNAPI_INPUTS, _TOO_MANY_INPUTS)
     may_mix = rules.widened and x.type in FLOAT32 | QUANT8_SIGNED | QUANT16_SYMM
-    rules.type(y, own | INT8_WEIGHTS if may_mix else own)
+    scaled = PER_CHANNEL if x.type in FLOAT32 else NO_TYPES
+    rules.type(y, own | INT8_WEIGHTS | scaled if may_mix else own)
     for operand in (x, y):
         nnapi_max_rank(rules, operand)
         require_min_rank(rules, operand, 2)
 
     rows, depth = reversed(x.dims[-2:]) if adj_x else x.dims[-2:]
     y_depth, columns = reversed(y.dims[-2:]) if adj_y else y.dims[-2:]
+    if y.channel_scales:
+        axis = len(y.dims) - (2 if adj_y else 1)
+        rules.require(y.channel_dim == axis, f"must be quantised along axis {axis}", y)
     rules.require(depth == y_depth, f"`x` has {depth} columns but `y` has {y_depth} rows")
     if not rules.widened:
         rules.shape(y, (*x.dims[:-2], *y.dims[-2:]))

@@ -6,7 +6,7 @@ from hal.enums import OperationType
 from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN
 from hal.operations.costs import REDUCING
-from hal.operations.movement import OneInt
+from hal.operations.movement import Axis, OneInt, nnapi_scalar_axis
 from hal.operations.parameters import Ints
 from hal.operations.requirements import nnapi_max_rank
 from hal.operations.rules import Rules
@@ -80,19 +80,20 @@ _declare_reduction(
 
 def _position(rules: Rules, x: Operand, axis: int) -> Shape:
     rules.output(INT32 | INT64 if rules.widened else INT32)
+    nnapi_scalar_axis(rules)
     size = x.dims[rules.axis(axis, len(x.dims))]
     rules.require(size > 0, f"has no elements along axis {axis}", x)
     return _reduced_shape(rules, x, [axis], keep_dims=False)
 
 
 @declare(OperationType.ARGMAX, REDUCING, since=COMMON_SINCE_V1_2, wider=_WIDER | BOOL8)
-def argmax(rules: Rules, x: Operand, axis: int = -1) -> Shape:
+def argmax(rules: Rules, x: Operand, axis: Axis = -1) -> Shape:
     """The position of the first largest element along `axis`."""
     return _position(rules, x, axis)
 
 
 @declare(OperationType.ARGMIN, REDUCING, since=COMMON_SINCE_V1_2, wider=_WIDER | BOOL8)
-def argmin(rules: Rules, x: Operand, axis: int = -1) -> Shape:
+def argmin(rules: Rules, x: Operand, axis: Axis = -1) -> Shape:
     """The position of the first smallest element along `axis`."""
     return _position(rules, x, axis)
 

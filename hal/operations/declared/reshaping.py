@@ -6,7 +6,7 @@ from hal.enums import OperationType
 from hal.model.operand import Operand, Shape, format_shape
 from hal.model.unknown import UNKNOWN
 from hal.operations.costs import ELEMENTWISE, MOVING, VIEW
-from hal.operations.movement import MOVABLE, inserted
+from hal.operations.movement import MOVABLE, Axis, inserted, nnapi_scalar_axis
 from hal.operations.parameters import INT_TENSOR, Ints
 from hal.operations.requirements import divided, nnapi_rank, require_at_least
 from hal.operations.rules import Rules
@@ -66,9 +66,10 @@ def squeeze(rules: Rules, x: Operand, axes: Ints | None = None) -> Shape:
 
 
 @declare(OperationType.EXPAND_DIMS, VIEW, since=COMMON_SINCE_V1_2, wider=MOVABLE)
-def expand_dims(rules: Rules, x: Operand, axis: int) -> Shape:
+def expand_dims(rules: Rules, x: Operand, axis: Axis) -> Shape:
     """Insert an axis of size 1."""
     rules.output_like(x)
+    nnapi_scalar_axis(rules)
     nnapi_rank(rules, x)
     return inserted(x.dims, rules.axis(axis, len(x.dims) + 1), 1)
 

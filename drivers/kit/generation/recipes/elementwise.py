@@ -24,6 +24,7 @@ def squash(draw: Draw) -> Arguments:
     return {"x": draw.main(draw.shape(), draw.pick(2, 8, 120 if draw.is_float else 16))}
 
 
+@recipe("litert.ROUND_TO_BFLOAT16")
 @recipe("ABS", "NEG", "FLOOR", "SIN", "litert.COS", "litert.CEIL", "litert.ROUND", "litert.SIGN")
 def any_number(draw: Draw) -> Arguments:
     is_periodic = draw.declaration.name.endswith(("SIN", "COS"))

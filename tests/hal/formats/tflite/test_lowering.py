@@ -6,12 +6,17 @@ import numpy as np
 import pytest
 
 from hal.errors import HalWarning
+from hal.formats.tflite.writer import model_to_tflite
 from tests.support.litert import (
+    Op,
+    Subgraph,
     Tensor,
+    assert_agrees,
     assert_agrees_on,
     constant,
     fed,
     random_tensor,
+    tflite_file,
 )
 
 INT8 = {"dtype": "int8", "scale": 0.05, "zero_point": -3}
@@ -208,3 +213,20 @@ def test_a_fused_tanh_that_litert_ignores_is_ignored_with_a_warning():
 
     with pytest.warns(HalWarning, match="fused TANH of ADD is ignored"):
         assert_agrees_on("ADD", [x, x], [x.like()], fused_activation_function="TANH")
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize("name", ["ARG_MAX", "ARG_MIN", "EXPAND_DIMS", "SPLIT"])
+def test_an_axis_may_be_computed(name, axis):
+    x, given = fed([[1.0, 9, 3, 0], [4, 2, 8, 5]]), fed([-axis])
+    computed, y = given.like(), x.like(())
+    op = {
+        "EXPAND_DIMS": Op(name, [x, computed], [y]),
+        "SPLIT": Op(name, [computed, x], [y, y.like()], num_splits=2),
+    }.get(name) or Op(name, [x, computed], [given.like(())], output_type="int32")
+    graph = Subgraph([Op("NEG", [given], [computed]), op])
+
+    model = assert_agrees(tflite_file(graph), graph.values)
+
+    assert model.operations[-1].type.name.startswith("litert.")
+    assert_agrees(model_to_tflite(model), graph.values)

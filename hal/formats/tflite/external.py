@@ -1,0 +1,75 @@
+"""Weights that a model keeps in files beside it."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hal.errors import InvalidModel
+from hal.model import Array
+
+_PLAIN_PACKINGS = ("", "unpacked")
+
+
+class ExternalBuffer(NamedTuple):
+    file: str
+    offset: int
+    length: int
+    packing: str
+
+
+class WeightFiles:
+    """Maps each file once. Without the model's own path, all are absent."""
+
+    def __init__(self, model_path: Path | None) -> None:
+        self._model_path = model_path
+        self._mapped: dict[str, Array | None] = {}
+
+    @property
+    def byte_count(self) -> int:
+        return sum(len(contents) for contents in self._mapped.values() if contents is not None)
+
+    def data(self, buffer: ExternalBuffer) -> Array | None:
+        """The buffer's bytes, or None if its file is absent."""
+        name, offset, length, packing = buffer
+        if packing not in _PLAIN_PACKINGS:
+            raise InvalidModel(f"the `packing` of its weights, `{packing}`, is not supported")
+        if name not in self._mapped:
+            self._mapped[name] = self._map(name)
+        contents = self._mapped[name]
+        if contents is None:
+            return None
+        if offset + length > len(contents):
+            raise InvalidModel(
+                f"its weights end at byte {offset + length:,} of {name}, "
+                f"which has {len(contents):,}"
+            )
+        return contents[offset : offset + length]
+
+    def _map(self, name: str) -> Array | None:
+        if not name:
+            raise InvalidModel("the file that holds its weights has no name")
+        if self._model_path is None:
+            return None
+        try:
+            path = _inside_folder(self._model_path, name)
+            if not path.exists():
+                return None
+            if not path.is_file():
+                raise InvalidModel(f"its weights are in {name}, which is not a file")
+            is_empty = not path.stat().st_size
+            return np.zeros(0, np.uint8) if is_empty else np.asarray(np.memmap(path, mode="r"))
+        except (OSError, ValueError, RuntimeError) as error:
+            raise InvalidModel(f"cannot read its weights from {name!r}: {error}") from error
+
+
+def _inside_folder(model_path: Path, name: str) -> Path:
+    """A download cache links a model and its weights alike into one store, which counts too."""
+    path = (model_path.parent / name).resolve()
+    folders = (model_path.parent.resolve(), model_path.resolve().parent)
+    if not any(map(path.is_relative_to, folders)):
+        raise InvalidModel(
+            f"its weights are in {name}, which is outside the model's folder",
+            hint="nnhal reads only the files in that folder and below it",
+        )
+    return path
