@@ -3,12 +3,11 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 
-from drivers.litert.session import RESOLVERS, Session, litert, load_delegate
+from drivers.litert.session import RESOLVERS, Session, litert, litert_version, load_delegate
 from hal import (
     BadInput,
     DeviceError,
@@ -63,7 +62,7 @@ class LiteRtDriver(Driver):
         self._delegates()
         variant = Path(self._library).stem.removeprefix("lib") if self._library else kernels
         self.name = "litert" if variant == "optimized" else f"litert-{variant}"
-        self.version = metadata.version("ai-edge-litert")
+        self.version = litert_version()
         self.type = DeviceType.ACCELERATOR if self._library else DeviceType.CPU
 
     def supports(self, op: Operation) -> Support:

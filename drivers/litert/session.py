@@ -1,5 +1,6 @@
 """A `.tflite` file loaded into LiteRT."""
 
+import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,6 +30,12 @@ def litert() -> ModuleType:
         ) from error
     module: ModuleType = interpreter
     return module
+
+
+def litert_version() -> str:
+    """The module states it, whichever distribution it came in: the nightly one has another name."""
+    litert()
+    return str(getattr(sys.modules["ai_edge_litert"], "__version__", "unknown"))
 
 
 def load_delegate(library: str, options: Mapping[str, object]) -> Any:

@@ -27,6 +27,11 @@ def refusal(driver, model):
     return support.reason
 
 
+def test_the_version_is_the_module_s_whatever_its_distribution_is_called(monkeypatch):
+    monkeypatch.setattr("ai_edge_litert.__version__", "2.5.0.dev1")
+    assert LiteRtDriver().version == "2.5.0.dev1"
+
+
 @pytest.fixture(scope="module")
 def delegate(tmp_path_factory):
     library = tmp_path_factory.mktemp("delegate") / "librelu.so"
