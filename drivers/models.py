@@ -1,5 +1,6 @@
 """Loading a model by the name that a user gives for it."""
 
+from drivers.cpu.shape_arithmetic import with_computed_shapes
 from drivers.zoo import zoo_model, zoo_names
 from hal import BadInput, Model, read_model
 from hal.formats.model_files import refuse_signature
@@ -34,9 +35,11 @@ def load_model(
             where=source,
             hint=f"did you mean `{ZOO_PREFIX}{source}`?",
         )
-    return read_model(
+    model = read_model(
         source, allow_unknown=allow_unknown, signature=signature, dims=dims, shapes=shapes
     )
+    with errors_inside(source):
+        return with_computed_shapes(model) if dims or shapes else model
 
 
 def is_zoo_source(source: StrPath) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from drivers.simulated.spec import Source
 from hal import HalWarning
 from sim.engine import Run, verify
-from sim.results.mlperf import highest_rate_hz, mlperf_score
+from sim.results.mlperf import doubts, highest_rate_hz, mlperf_score
 from sim.results.result import SimulationResult, Summaries
 from sim.results.summary import device_summary, stream_summary
 from sim.scenario.study import Study, load_study
@@ -57,11 +57,12 @@ def run_study(
         return _replicate(study, first_seed + number, trace and number == 0, report)
 
     run, first = replicate(0)
+    replications = [first, *(replicate(number)[1] for number in range(1, count))]
     stations = run.stations
     return SimulationResult(
         study,
         first_seed,
-        [first, *(replicate(number)[1] for number in range(1, count))],
+        replications,
         requests={name: run.requests(name) for name in run.flows},
         samples=run.samples,
         faults={
@@ -75,7 +76,7 @@ def run_study(
         if trace
         else None,
         end_ns=run.end_ns,
-        warnings=list(dict.fromkeys(_warnings(run))),
+        warnings=list(dict.fromkeys(_warnings(run, replications))),
     )
 
 
@@ -106,11 +107,14 @@ def _stream_figures(run: Run, name: str) -> dict[str, Any]:
     }
 
 
-def _warnings(run: Run) -> Iterator[str]:
+def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
+    yield from run.study.warnings
     yield from run.warnings
     for name, flow in run.flows.items():
         if not flow.arrived:
             yield f"stream {name}: no request arrived"
+        for doubt in doubts(flow.stream, [each["streams"][name] for each in replications]):
+            yield f"stream {name}: {doubt}"
     scenario = run.study.scenario
     for name, times_ns in run.study.replays.items():
         start_ns = scenario.streams[name].arrival.start

@@ -5,7 +5,7 @@ from pathlib import Path
 from hal.errors import BadInput
 from hal.formats.tflite.containers import refuse_bundle
 from hal.io.files import StrPath, errors_inside, read_bytes, read_text, write_file
-from hal.model import Dims, Model, Shapes, limits, with_sizes
+from hal.model import Dims, Model, NoMatch, Shapes, limits, with_sizes
 
 MODEL_SUFFIXES = (".tflite", ".onnx", ".json")
 
@@ -43,8 +43,8 @@ def read_model(
 def refuse_signature(signature: str | None, source: StrPath) -> None:
     """For the kinds of model that have none."""
     if signature is not None:
-        hint = "only a .tflite file has signatures"
-        raise BadInput(f"the model has no signature `{signature}`", where=source, hint=hint)
+        with errors_inside(source):
+            raise NoMatch.of("signature", signature, "only a .tflite file has signatures")
 
 
 def write_model(model: Model, path: StrPath) -> None:

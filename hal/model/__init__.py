@@ -25,7 +25,15 @@ from hal.model.operand import (
     cast_exactly,
     format_shape,
 )
-from hal.model.sizes import Dims, NoSuchSize, Shapes, parse_shape, with_assumed_sizes, with_sizes
+from hal.model.sizes import (
+    Dims,
+    NoMatch,
+    Shapes,
+    meaning_of,
+    parse_shape,
+    warn_of_assumed_sizes,
+    with_sizes,
+)
 from hal.model.unknown import UNKNOWN
 
 __all__ = [
@@ -43,7 +51,7 @@ __all__ = [
     "Graph",
     "Model",
     "ModelBuilder",
-    "NoSuchSize",
+    "NoMatch",
     "Node",
     "Operand",
     "Operation",
@@ -58,9 +66,10 @@ __all__ = [
     "describe_operation",
     "format_shape",
     "indices_of",
+    "meaning_of",
     "parse_shape",
     "random_inputs",
-    "with_assumed_sizes",
+    "warn_of_assumed_sizes",
     "with_inner_operations",
     "with_sizes",
 ]

@@ -28,12 +28,18 @@ _MEANINGS = {
 _MEANINGLESS = re.compile(r"unk_*\d+|s\d+|.*dynamic.*|none|[nb?]|-1|", re.IGNORECASE)
 
 
-class NoSuchSize(BadInput):
-    """A name in `dims` or `shapes` matches nothing in this model, though it may in another."""
+class NoMatch(BadInput):
+    """A chosen name matches nothing in this model, though it may in another."""
 
-    argument: str
-    """`dims` or `shapes`."""
-    name: str
+    choice: tuple[str, str]
+    """The argument and the name, as in `("dims", "sequence")`."""
+
+    @classmethod
+    def of(cls, argument: str, name: str, hint: str) -> NoMatch:
+        noun = {"signature": "signature", "dims": "unknown size", "shapes": "input"}[argument]
+        error = cls(f"the model has no {noun} `{name}`", hint=hint)
+        error.choice = (argument, name)
+        return error
 
 
 class _Size(NamedTuple):
@@ -77,17 +83,11 @@ def chosen_shapes(
     ]
 
 
-def with_assumed_sizes(model: Model, *, other_flag: str | None = None) -> Model:
-    """The model with each unknown size of its inputs as 1, and a warning unless it is the batch.
-
-    `other_flag` is one more flag with which the user could have chosen it.
-    """
-    warn_of_assumed_sizes(model.inputs, other_flag)
-    return model.with_input_shapes()
-
-
 def warn_of_assumed_sizes(inputs: Sequence[Operand], other_flag: str | None = None) -> None:
-    """Say which unknown sizes are about to be taken as 1. Only of a batch do people expect that."""
+    """Say which unknown sizes are about to be taken as 1. Only of a batch do people expect that.
+
+    `other_flag` is one more flag with which the user could have chosen them.
+    """
     sizes = [size for size in _unknown_sizes(inputs) if size.meaning != "batch"]
     for position, operand in enumerate(inputs):
         own = [size for size in sizes if size.position == position]
@@ -126,7 +126,7 @@ def _is_size(value: object) -> bool:
 
 def _check_dim(name: str, value: object) -> None:
     # A cache of past tokens may be empty, but a batch, a sequence or an image may not.
-    least = 1 if _meaning_of(name) else 0
+    least = 1 if meaning_of(name) else 0
     if not _is_size(value) or (least and value == 0):
         raise BadInput(f"the size `{name}` should be a whole number from {least}, not {value!r}")
 
@@ -143,7 +143,7 @@ def _given_shapes(inputs: Sequence[Operand], shapes: Shapes) -> dict[int, Shape]
                 f"`{o.alias or o.name or n}` {_format_named(o)}" for n, o in enumerate(inputs)
             )
             hint = "its inputs are " + ", ".join(listed)
-            raise _no_such("shapes", name, f"the model has no input `{name}`", hint)
+            raise NoMatch.of("shapes", name, hint)
         operand, shape = inputs[position], parse_shape(written)
         if not operand.accepts_shape(shape):
             raise BadInput(
@@ -173,12 +173,13 @@ def _unknown_sizes(inputs: Sequence[Operand]) -> list[_Size]:
             meanings |= zip(others, ("height", "width"), strict=True)
         for axis in axes:
             name = names[axis]
-            meaning = meanings.get(axis) if _MEANINGLESS.fullmatch(name) else _meaning_of(name)
+            meaning = meanings.get(axis) if _MEANINGLESS.fullmatch(name) else meaning_of(name)
             sizes.append(_Size(position, axis, name, meaning))
     return sizes
 
 
-def _meaning_of(name: str) -> str | None:
+def meaning_of(name: str) -> str | None:
+    """`batch` for `batch_size`, and so on for the sizes that have a usual name."""
     return next((meaning for meaning, names in _MEANINGS.items() if names.fullmatch(name)), None)
 
 
@@ -188,11 +189,10 @@ def _sizes_called(
     """The sizes with this name, or else with its meaning, which is a reading and so is told."""
     if named := [size for size in sizes if name and size.name == name]:
         return named
-    meaning = _meaning_of(name)
+    meaning = meaning_of(name)
     meant = [size for size in sizes if meaning and size.meaning == meaning]
     if not meant:
-        hint = _choices(name, sizes, inputs)
-        raise _no_such("dims", name, f"the model has no unknown size `{name}`", hint)
+        raise NoMatch.of("dims", name, _choices(name, sizes, inputs))
     # An input that was given its whole shape needs no reading.
     meant = [size for size in meant if size.position not in given] or meant
     is_guessed = any(_MEANINGLESS.fullmatch(size.name) for size in meant)
@@ -219,12 +219,6 @@ def _share_by_name(
         terms = [term.strip() for term in size.name.split("+")]
         if all(term in by_name or term.isdecimal() for term in terms):
             values.setdefault(size, sum(by_name[t] if t in by_name else int(t) for t in terms))
-
-
-def _no_such(argument: str, name: str, message: str, hint: str) -> NoSuchSize:
-    error = NoSuchSize(message, hint=hint)
-    error.argument, error.name = argument, name
-    return error
 
 
 def _choices(name: str, sizes: Sequence[_Size], inputs: Sequence[Operand]) -> str:

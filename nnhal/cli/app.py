@@ -1,5 +1,6 @@
 """The `nnhal` command. Nothing heavy is imported until a command needs it."""
 
+import functools
 import io
 import sys
 import warnings
@@ -77,7 +78,9 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     flags = {"as_json": False}
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print_warning(str(message))
+        # A model that is read twice gives its warnings twice.
+        print_once = functools.cache(print_warning)
+        warnings.showwarning = lambda message, *_, **__: print_once(str(message))
         try:
             build_app()(arguments, prog_name="nnhal", obj=flags)
         except Exception as error:

@@ -9,8 +9,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import PureWindowsPath
+from typing import Unpack
 from unicodedata import normalize
 
+from drivers.sizing import ModelChoice
 from hal import BadInput, HalWarning, Operation, OperationType, Work
 from hal.formats.model_files import MODEL_SUFFIXES
 from hal.io.csv_files import Table, read_csv, time_unit_ns
@@ -73,11 +75,15 @@ class Measurement:
         return f"<Measurement of {self.name!r}: {DURATION.format(self.latency_ns, 4)}>"
 
 
-def read_measurements(path: StrPath, models: StrPath) -> list[Measurement]:
+def read_measurements(
+    path: StrPath, models: StrPath, **choice: Unpack[ModelChoice]
+) -> list[Measurement]:
     """Whole-model latencies from a CSV file of names and times, such as `network,latency_ms`.
 
     `models` is a folder of models, a layer list, one model file or `zoo:NAME`. A model that has
     several rows gets their median.
+
+    `choice` is `signature`, `dims` and `shapes`, for those of the models that have the names.
     """
     table = read_csv(
         path, _is_header, "a column of names and one of times, as in `network,latency_ms`"
@@ -86,7 +92,7 @@ def read_measurements(path: StrPath, models: StrPath) -> list[Measurement]:
         raise BadInput("there are no measurements below the header", where=path)
     times_ns = table.times_ns(_time_column(table))
     names = table.texts(next(name for name in _NAME_COLUMNS if name in table.columns))
-    networks = find_networks(models)
+    networks = find_networks(models, **choice)
 
     by_name: dict[str, list[Measurement]] = defaultdict(list)
     for row, text, time_ns in zip(table.rows, names, times_ns, strict=True):

@@ -3,35 +3,43 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Unpack
 
 from drivers import SimulatedDriver
+from drivers.sizing import ModelChoice
 from hal import BadInput, Driver, HalWarning, Operation, Unsupported, Work
 from hal.io.files import StrPath
-from sim.calibration.networks import find_networks
+from sim.calibration.networks import Network, find_networks
 from sim.calibration.opening import open_driver
 
 _MAX_WARNINGS = 5
 
 
 def predict(
-    models: StrPath, device: StrPath | Driver, *, allow_code: bool = False
+    models: StrPath,
+    device: StrPath | Driver,
+    *,
+    allow_code: bool = False,
+    **choice: Unpack[ModelChoice],
 ) -> dict[str, float]:
     """Each model's latency in milliseconds, by name, if all of it ran as one step on `device`.
 
     `models` is a folder of models, a layer list, one model file or `zoo:NAME`. `device` and
     `allow_code` are as for `drivers.load_driver`.
+
+    `choice` is `signature`, `dims` and `shapes`, for those of the models that have the names.
     """
     with open_driver(device, allow_code=allow_code) as driver:
-        return _predict(models, driver)
+        return _predict(find_networks(models, **choice), driver)
 
 
-def _predict(models: StrPath, driver: Driver) -> dict[str, float]:
+def _predict(networks: Mapping[str, Network], driver: Driver) -> dict[str, float]:
     refusal_of = _refusals(driver)
     latencies_ms = {}
     declined: dict[str, str] = {}
     doubted: dict[str, str] = {}
-    for name, network in find_networks(models).items():
+    for name, network in networks.items():
         estimate = driver.estimate(network.work)
         if estimate is None:
             raise BadInput(

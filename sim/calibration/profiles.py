@@ -9,8 +9,9 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
+from drivers.sizing import ModelChoice
 from hal import BadInput, HalWarning, Operation, Work
 from hal.io.files import StrPath, errors_inside, read_text
 from sim.calibration.measurements import Measurement
@@ -31,15 +32,19 @@ class _Row(NamedTuple):
     time_ns: float
 
 
-def read_profile(path: StrPath, models: StrPath) -> list[Measurement]:
+def read_profile(
+    path: StrPath, models: StrPath, **choice: Unpack[ModelChoice]
+) -> list[Measurement]:
     """A measurement for each operator in the output of TFLite's `benchmark_model`.
 
     `models` is the profiled model, or a folder or layer list that has it. Operators that were too
     quick to show a time are left out.
+
+    `choice` is `signature`, `dims` and `shapes`, for those of the models that have the names.
     """
     text = read_text(path, MAX_PROFILE_BYTES)
     rows = _rows(path, text.splitlines())
-    networks = find_networks(models)
+    networks = find_networks(models, **choice)
     with errors_inside(path):
         work = _profiled_network(text, networks).work
         matched = _match(rows, work)

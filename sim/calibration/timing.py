@@ -8,8 +8,10 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Unpack
 
 from drivers import load_model, zoo_names
+from drivers.sizing import ModelChoice
 from hal import (
     Driver,
     ExecuteOptions,
@@ -23,7 +25,7 @@ from hal import (
 from hal.io.files import StrPath
 from hal.plugins import describe_exception
 from sim.calibration.measurements import Measurement
-from sim.calibration.networks import find_networks
+from sim.calibration.networks import find_networks, refuse_choice
 from sim.calibration.opening import open_driver
 from sim.calibration.probes import probe_loaders
 from sim.simulation import Progress
@@ -42,15 +44,18 @@ def time_driver(
     cpu_time: bool = False,
     allow_code: bool = False,
     progress: Progress | None = None,
+    **choice: Unpack[ModelChoice],
 ) -> list[Measurement]:
     """Measure a driver by running those of `models` that it accepts.
 
     By default they are generated models of one kind of operation, and the zoo. Each gets the median
     of its runs' wall times. With `cpu_time`, which suits a driver that computes in this process on
     a busy machine, it gets the least CPU time. `progress` is told how many are done, of how many.
+
+    `choice` is `signature`, `dims` and `shapes`, for those of the models that have the names.
     """
     with open_driver(driver, allow_code=allow_code) as device:
-        return _measure(device, _loaders(models), cpu_time, progress)
+        return _measure(device, _loaders(models, choice), cpu_time, progress)
 
 
 def _measure(
@@ -84,11 +89,12 @@ def _warn(message: str) -> None:
     warnings.warn(message, HalWarning, stacklevel=4)
 
 
-def _loaders(source: StrPath | None) -> dict[str, _Loader]:
+def _loaders(source: StrPath | None, choice: ModelChoice) -> dict[str, _Loader]:
     """By name. Models are loaded one at a time, as together they could fill the memory."""
     if source is not None:
-        return {name: network.model for name, network in find_networks(source).items()}
+        return {name: network.model for name, network in find_networks(source, **choice).items()}
     zoo = [f"zoo:{name}" for name in zoo_names()]
+    refuse_choice(choice, "the generated models")
     return probe_loaders() | {name: partial(load_model, name) for name in zoo}
 
 

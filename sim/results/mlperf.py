@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
 from hal import BadInput
 from sim.engine import Ending, Requests, Run
+from sim.metrics import Summary
 from sim.results.summary import latency_statistics
 from sim.scenario import Stream, Study, arrivals, limits
 
 _SERVER_MISS_RATE = 0.01
 _RATE_TOLERANCE = 1.01
 _FEWEST_REQUESTS = 20
+_FEWEST_QUERIES = {
+    arrivals.MlPerf.SINGLE_STREAM: 64,
+    arrivals.MlPerf.MULTI_STREAM: 662,
+    arrivals.MlPerf.SERVER: 459,
+}
+"""What LoadGen's early stopping asks for, to be 99% sure of the 90th or the 99th percentile. A
+server may then have no late query (0.99 ** 459 < 0.01), and the others one above their score."""
 
 
 def mlperf_score(
@@ -25,7 +34,8 @@ def mlperf_score(
         return None
     score: dict[str, Any] = {"pattern": pattern.value, "latency_ms": None, "rate_hz": None}
     if pattern is arrivals.MlPerf.SERVER:
-        return score | {"rate_hz": server_rate_hz if _meets_bound(requests, stream) else None}
+        is_valid = _meets_bound(requests, stream) and not _is_too_short(len(requests), stream)
+        return score | {"rate_hz": server_rate_hz if is_valid else None}
     if not len(requests) or not requests.ended(Ending.COMPLETED).all():
         return score
     if pattern is arrivals.MlPerf.OFFLINE:
@@ -34,6 +44,22 @@ def mlperf_score(
     queries_ns = requests.latency_ns.reshape(-1, stream.arrival.requests_at_once).max(axis=1)
     percentile = "p90" if pattern is arrivals.MlPerf.SINGLE_STREAM else "p99"
     return score | {"latency_ms": latency_statistics(queries_ns)[percentile]}
+
+
+def doubts(stream: Stream, figures: Sequence[Summary]) -> Iterator[str]:
+    """What is wrong with a stream's score, given its figures in each replication."""
+    pattern = stream.arrival.mlperf
+    short = [each for each in figures if _is_too_short(each["arrived"], stream)]
+    if pattern is None or not short:
+        return
+    is_late = (short[0]["miss_rate"] or 0) > _SERVER_MISS_RATE
+    if pattern is arrivals.MlPerf.SERVER and is_late:
+        yield "no rate met the deadline, and the run is too short to try a lower one"
+    else:
+        yield (
+            f"the run is too short for an MLPerf {pattern} score, which needs at least "
+            f"{_FEWEST_QUERIES[pattern]} queries; lengthen the `duration`"
+        )
 
 
 def highest_rate_hz(study: Study, seed: int, name: str) -> float:
@@ -79,3 +105,8 @@ def _one_at_a_time_hz(study: Study, seed: int, name: str) -> float:
 
 def _meets_bound(requests: Requests, stream: Stream) -> bool:
     return bool(len(requests) and requests.missed(stream.deadline).mean() <= _SERVER_MISS_RATE)
+
+
+def _is_too_short(requests: int, stream: Stream) -> bool:
+    pattern, queries = stream.arrival.mlperf, requests // stream.arrival.requests_at_once
+    return pattern in _FEWEST_QUERIES and queries < _FEWEST_QUERIES[pattern]

@@ -48,7 +48,7 @@ def _key_path(key: str, value: Document, document: Document) -> list[str]:
         hint = f"for every stream, write `streams.*.{key}`"
         raise BadInput(f"`{section}` is a key of a stream, not of the scenario", hint=hint)
     if not rest or section not in (*_NAMED_SECTIONS, "expect"):
-        return [section, *rest]
+        return _with_whole_name([section, *rest])
 
     name, below = _split_name(rest, [*_names(document, "streams"), *_names(document, "devices")])
     if section == "expect":
@@ -56,7 +56,14 @@ def _key_path(key: str, value: Document, document: Document) -> list[str]:
     if name != _EVERY and (below or value.value is None):
         # Otherwise a misspelt name would quietly add a device that costs nothing, or remove none.
         name = _known_name(name, section, _names(document, section))
-    return [section, name, *below]
+    return [section, name, *_with_whole_name(below)]
+
+
+def _with_whole_name(path: list[str]) -> list[str]:
+    """The name of a size or an input may have dots, as `shapes.input.1` does."""
+    if len(path) > 1 and path[0] in ("dims", "shapes"):
+        return [path[0], ".".join(path[1:])]
+    return path
 
 
 def _names(document: Document, section: str) -> list[str]:

@@ -17,10 +17,12 @@ from pydantic import (
 )
 
 from drivers.simulated.spec import Platform
+from drivers.sizing import ModelChoice
 from hal import BadInput, ExecutionPreference, FallbackMode, Model, Priority, Recovery
 from hal.io.fields import OneOrMore, Positive, Text
-from hal.io.records import FieldError, KeyPath, Record, named
+from hal.io.records import FieldError, KeyPath, Record, named, parsed_by
 from hal.io.units import Duration, Fraction
+from hal.model import parse_shape
 from hal.names import suggest
 from hal.runtime.planning import MAX_RETRIES, check_placement, find_device
 from sim.metrics import DEVICE_METRICS, Metric, stream_metrics
@@ -31,6 +33,10 @@ from sim.wording import split_names
 MAX_REPLICATIONS = 1000
 
 PositiveDuration = Annotated[Duration, Positive]
+_Shape = Annotated[
+    tuple[int, ...],
+    parsed_by(parse_shape, list, {"type": ["string", "array", "integer"], "examples": ["1x128"]}),
+]
 
 
 def _model_name(given: object, validate: ValidatorFunctionWrapHandler) -> object:
@@ -65,7 +71,22 @@ class DropRule(StrEnum):
     """Drop a request that has not started when a newer one arrives."""
 
 
-class Stream(Record):
+class _ChoosesModel(Record):
+    """On a scenario, these are for each stream whose model has the name."""
+
+    signature: Text | None = None
+    """Which of a .tflite file's signatures."""
+    dims: dict[str, Annotated[int, Field(ge=0, strict=True)]] = Field(default_factory=dict)
+    """Unknown sizes by name, as in `{sequence: 128}`."""
+    shapes: dict[str, _Shape] = Field(default_factory=dict)
+    """Shapes by input, as in `{image: 1x224x224x3}`."""
+
+    @property
+    def choice(self) -> ModelChoice:
+        return {"signature": self.signature, "dims": self.dims, "shapes": self.shapes}
+
+
+class Stream(_ChoosesModel):
     """Requests for one model. The keys from `devices` to `watchdog` are the runtime's options."""
 
     model: _ModelName
@@ -136,7 +157,7 @@ class Expectation(NamedTuple):
     max: float | None
 
 
-class Scenario(Platform):
+class Scenario(_ChoosesModel, Platform):
     """A platform, the work that it is given, and what is expected of it."""
 
     duration: PositiveDuration

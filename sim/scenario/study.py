@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import json
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from drivers.loading import permit_code
-from drivers.models import is_zoo_source, load_model
+from drivers.models import is_zoo_source
 from drivers.simulated.spec import Source, open_document, with_devices
-from hal import Model, Options
+from drivers.sizing import ModelChoice, SizedModel, first_unmatched, load_sized
+from hal import BadInput, Model, Options
 from hal.io.document import Document
 from hal.io.files import errors_inside, read_bytes
 from hal.model import MAX_MODEL_FILE_BYTES
@@ -26,8 +28,12 @@ from sim.scenario.spec import Scenario
 
 
 class LoadedModel(NamedTuple):
-    model: Model
+    sized: SizedModel
     sha256: str
+
+    @property
+    def model(self) -> Model:
+        return self.sized.model
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,12 @@ class Study:
     replays: Mapping[str, Times]
     """Like `models`, by stream."""
     allow_code: bool
+
+    @property
+    def warnings(self) -> list[str]:
+        """What was assumed in reading the models."""
+        loaded = self.models.items()
+        return [f"stream {name}: {text}" for name, each in loaded for text in each.sized.warnings]
 
     def policy_at(self, *path: str) -> Any:
         """The placement or scheduler there, if any. A user's file gets a path that holds here."""
@@ -86,13 +98,17 @@ def load_study(
 
     files = data_files(document)
     models, replays = {}, {}
-    for name in scenario.streams:
+    for name, stream in scenario.streams.items():
         model_key, replay_key = ("streams", name, "model"), ("streams", name, "arrival", "replay")
         with errors_inside(document.where(model_key)):
-            models[name] = _load(files.get(model_key) or document.nearest(model_key).value)
+            model = files.get(model_key) or document.nearest(model_key).value
+            models[name] = _load(model, scenario.choice, stream.choice)
         if replay_key in files:
             with errors_inside(document.where(replay_key)):
                 replays[name] = read_replay(files[replay_key])
+    if error := first_unmatched(scenario.choice, (each.sized for each in models.values())):
+        where = document.where(error.choice[:1] if error.choice[0] == "signature" else error.choice)
+        raise BadInput(f"no stream can take it; {error}", where=where, hint=error.hint)
     check_limits(scenario, document, replays)
 
     title = written.file.stem if written.file else "scenario"
@@ -127,30 +143,26 @@ def _check_options(study: Study, name: str) -> None:
         resolve_pins(study.models[name].model, study.scenario.devices, options.pins)
 
 
-def _load(source: Model | Path | str) -> LoadedModel:
+def _load(source: Model | Path | str, shared: ModelChoice, own: ModelChoice) -> LoadedModel:
     if isinstance(source, Model):
-        return _hashed(source)
-    if isinstance(source, str):
-        return _load_zoo(source)
-    return _load_file(source, hashlib.sha256(read_bytes(source, MAX_MODEL_FILE_BYTES)).hexdigest())
+        return _hashed(load_sized(source, shared, own))
+    sha256 = None
+    if isinstance(source, Path):
+        sha256 = hashlib.sha256(read_bytes(source, MAX_MODEL_FILE_BYTES)).hexdigest()
+    return _load_named(source, sha256, json.dumps([shared, own]))
 
 
-# Every point of a sweep loads the same few models.
+# Every point of a sweep loads the same few models. The choices are text, so that they are a key.
 @functools.lru_cache(maxsize=8)
-def _load_file(path: Path, sha256: str) -> LoadedModel:
-    return LoadedModel(load_model(path, allow_unknown=True).with_input_shapes(), sha256)
+def _load_named(source: Path | str, sha256: str | None, choices: str) -> LoadedModel:
+    sized = load_sized(source, *json.loads(choices))
+    return LoadedModel(sized, sha256) if sha256 else _hashed(sized)
 
 
-@functools.lru_cache(maxsize=8)
-def _load_zoo(source: str) -> LoadedModel:
-    return _hashed(load_model(source))
-
-
-def _hashed(model: Model) -> LoadedModel:
+def _hashed(sized: SizedModel) -> LoadedModel:
     """A model that has no file is known by its structure and its weights."""
-    model = model.with_input_shapes()
-    digest = hashlib.sha256(repr((model.operations, model.operands)).encode())
-    for operand in model.operands:
+    digest = hashlib.sha256(repr((sized.model.operations, sized.model.operands)).encode())
+    for operand in sized.model.operands:
         if operand.value is not None:
             digest.update(operand.value.tobytes())
-    return LoadedModel(model, digest.hexdigest())
+    return LoadedModel(sized, digest.hexdigest())

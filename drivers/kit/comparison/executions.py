@@ -10,7 +10,7 @@ from pathlib import Path
 from hal import BadInput, Model, random_inputs
 from hal.formats.tensor_files import TENSOR_SUFFIXES, read_inputs
 from hal.io.files import StrPath
-from hal.model import Array, checked_inputs
+from hal.model import Array, checked_inputs, warn_of_assumed_sizes
 
 Inputs = Sequence[Array | None]
 
@@ -20,6 +20,7 @@ def executions_of(
 ) -> Iterator[Inputs]:
     """The checked inputs of each execution, made or read when it is their turn."""
     if inputs is None:
+        warn_of_assumed_sizes(model.inputs, "--inputs")
         count = 1 if samples is None else samples
         return (random_inputs(model, seed + sample) for sample in range(count))
     if samples is not None:

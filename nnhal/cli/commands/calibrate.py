@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from nnhal.cli.flags.groups import flag_group
+from nnhal.cli.flags.models import model_choice
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, progress, writable
 
 if TYPE_CHECKING:
@@ -60,9 +62,12 @@ PlotOption = Annotated[
 ]
 
 
+@flag_group("choice", model_choice)
 def calibrate(
     output: OutputOption,
+    *,
     models: ModelsOption = None,
+    choice: dict[str, Any],
     measured: MeasuredOption = None,
     profiles: ProfileOption = None,
     driver: TimeOption = None,
@@ -83,9 +88,9 @@ def calibrate(
         raise BadInput("--cpu-time applies only to --time")
     _check_outputs(output, plot, extends, driver)
     if driver:
-        measurements, source = _time(driver, models, cpu_time, allow_code)
+        measurements, source = _time(driver, models, choice, cpu_time, allow_code)
     elif models:
-        measurements, source = _read(models, measured, profiles or [])
+        measurements, source = _read(models, choice, measured, profiles or [])
     else:
         raise BadInput("--models is missing", hint="name the models that were measured")
 
@@ -121,24 +126,26 @@ def _check_outputs(
 
 
 def _read(
-    models: str, measured: Path | None, profiles: list[Path]
+    models: str, choice: dict[str, Any], measured: Path | None, profiles: list[Path]
 ) -> tuple[list[Measurement], str]:
     """The measurements in some files, and a note of their source."""
     from sim.calibration import read_measurements, read_profile
 
-    measurements = read_measurements(measured, models) if measured else []
+    measurements = read_measurements(measured, models, **choice) if measured else []
     for path in profiles:
-        measurements += read_profile(path, models)
+        measurements += read_profile(path, models, **choice)
     return measurements, ", ".join(path.name for path in (measured, *profiles) if path)
 
 
 def _time(
-    spec: str, models: str | None, cpu_time: bool, allow_code: bool
+    spec: str, models: str | None, choice: dict[str, Any], cpu_time: bool, allow_code: bool
 ) -> tuple[list[Measurement], str]:
     """Measurements of a driver, and a note of their source."""
     from drivers import load_driver
     from sim.calibration import time_driver
 
     with closing(load_driver(spec, allow_code=allow_code)) as driver, progress("timing") as report:
-        measurements = time_driver(driver, models=models, cpu_time=cpu_time, progress=report)
+        measurements = time_driver(
+            driver, models=models, cpu_time=cpu_time, progress=report, **choice
+        )
         return measurements, f"timings of {driver.name} {driver.version}"

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from nnhal.cli.flags import kit as flags
+from nnhal.cli.flags.groups import flag_group
+from nnhal.cli.flags.models import model_choice
 from nnhal.cli.flags.placement import ModelArgument
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json
 
 
+@flag_group("choice", model_choice)
 def compare(
     model: ModelArgument,
     driver: flags.DriverArgument,
+    *,
+    choice: dict[str, Any],
     inputs: Annotated[
         Path | None,
         typer.Option(
@@ -45,7 +50,7 @@ def compare(
     tested = flags.DriverFlags(driver, in_process, timeout, allow_code)
     with tested.running("Comparing", as_json=as_json) as (subject, advance):
         result = kit.compare(
-            load_model(model),
+            load_model(model, **choice),
             subject,
             inputs=inputs,
             samples=samples,

@@ -1,13 +1,16 @@
 """`nnhal predict`."""
 
 from contextlib import closing
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from nnhal.cli.flags.groups import flag_group
+from nnhal.cli.flags.models import model_choice
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_table
 
 
+@flag_group("choice", model_choice)
 def predict(
     models: Annotated[
         str,
@@ -18,6 +21,7 @@ def predict(
     device: Annotated[
         str, typer.Option(metavar="DRIVER", help="A shipped device, a device file or a driver.")
     ],
+    choice: dict[str, Any],
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -26,7 +30,7 @@ def predict(
     from sim import calibration
 
     with closing(load_driver(device, allow_code=allow_code)) as driver:
-        latencies_ms = calibration.predict(models, driver)
+        latencies_ms = calibration.predict(models, driver, **choice)
     if as_json:
         print_json({"format": 1, "device": driver.name, "latency_ms": latencies_ms})
     else:

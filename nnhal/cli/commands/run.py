@@ -13,6 +13,7 @@ import typer
 
 from nnhal.cli.flags import placement as flags
 from nnhal.cli.flags.groups import flag_group
+from nnhal.cli.flags.models import model_choice
 from nnhal.output import AllowCodeFlag, JsonFlag, output_file, print_json, print_line, progress
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def _failure_options(
 
 @flag_group("options", flags.placement_options)
 @flag_group("failure_options", _failure_options)
+@flag_group("choice", model_choice)
 def run(
     model: flags.ModelArgument,
     *,
@@ -57,6 +59,7 @@ def run(
             show_default="random",
         ),
     ] = None,
+    choice: dict[str, Any],
     output: Annotated[Path | None, output_file("Save the outputs in this .npz file.")] = None,
     repeat: Annotated[
         int, typer.Option(min=1, max=_MAX_REPEAT, help="Execute one compilation this many times.")
@@ -82,16 +85,14 @@ def run(
     from drivers.loading import load_platform, warn_of_unfired_faults
     from drivers.models import load_model
     from hal.formats.tensor_files import write_tensors
-    from hal.runtime.runtime import sized_for
 
     interval_ns = _duration_ns("--interval", interval)
     loop_timeout_ns = _duration_ns("--loop-timeout", loop_timeout)
     # The platform comes first, because its drivers may declare operations that the model uses.
     with load_platform(platform, seed=seed, allow_code=allow_code) as runtime:
-        loaded = load_model(model)
-        inputs = _inputs(loaded, input_files, seed or 0)
+        sized, inputs = _sized_with_inputs(load_model(model, **choice), input_files, seed or 0)
         with _tracing(trace) as add_to_trace:
-            compilation = runtime.compile(sized_for(loaded, inputs), **options, **failure_options)
+            compilation = runtime.compile(sized, **options, **failure_options)
             execute = partial(compilation.execute, *inputs, loop_timeout_ns=loop_timeout_ns)
             results = _repeated(execute, repeat, interval_ns, runtime.clock)
             executions = _gathered(results, compilation.fallbacks, add_to_trace)
@@ -109,14 +110,15 @@ def _duration_ns(flag: str, text: str) -> int:
         return int(DURATION.parse(text))
 
 
-def _inputs(model: Model, files: list[Path] | None, seed: int) -> list[Array]:
+def _sized_with_inputs(
+    model: Model, files: list[Path] | None, seed: int
+) -> tuple[Model, list[Array]]:
+    from drivers.sizing import settled
     from hal import random_inputs
     from hal.formats.tensor_files import read_inputs
 
-    if files:
-        return read_inputs(files, model)
-    flags.warn_of_unknown_sizes(model)
-    return random_inputs(model, seed=seed)
+    inputs = read_inputs(files, model) if files else random_inputs(model, seed=seed)
+    return settled(model, [x.shape for x in inputs] if files else None, "--input"), inputs
 
 
 @contextmanager

@@ -5,7 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-Command = Callable[..., None]
+Command = Callable[..., Any]
+"""A command, or a group that has a group of its own."""
 
 
 def flag_group(name: str, group: Callable[..., object]) -> Callable[[Command], Command]:
@@ -17,9 +18,9 @@ def flag_group(name: str, group: Callable[..., object]) -> Callable[[Command], C
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def with_group(**given: Any) -> None:
+        def with_group(**given: Any) -> Any:
             result = group(**{flag: given.pop(flag) for flag in flags})
-            command(**given, **{name: result})
+            return command(**given, **{name: result})
 
         parameters: list[inspect.Parameter] = []
         for own in inspect.signature(command, eval_str=True).parameters.values():

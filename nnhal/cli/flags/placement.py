@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-
-from nnhal.output import print_warning
-
-if TYPE_CHECKING:
-    from hal import Model
 
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A .tflite file, a .json model or zoo:NAME.")
@@ -50,16 +45,3 @@ def placement_options(
         "preference": preference,
         "pins": pins_from_environment(os.environ),
     }
-
-
-def warn_of_unknown_sizes(model: Model) -> None:
-    """Without `--input`, each is taken as 1. Only for a batch is that what people expect."""
-    from hal.model import format_shape
-
-    for position, operand in enumerate(model.inputs):
-        shape = operand.shape
-        if shape is None or None in shape[1:] or shape == (None,):
-            print_warning(
-                f"input {position} has the shape {format_shape(shape)}, which is taken as "
-                f"{format_shape(operand.nominal_shape)}; to choose another, pass `--input`"
-            )

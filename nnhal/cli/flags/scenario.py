@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from nnhal.cli.flags.groups import flag_group
+from nnhal.cli.flags.models import model_choice
 from nnhal.output import output_file
 
 ScenarioArgument = Annotated[
@@ -25,7 +27,10 @@ _SetOption = Annotated[
 HtmlOption = Annotated[Path | None, output_file("Write a report to this file.")]
 
 
-def scenario_overrides(seed: _SeedOption = None, settings: _SetOption = None) -> dict[str, Any]:
+@flag_group("choice", model_choice)
+def scenario_overrides(
+    *, seed: _SeedOption = None, settings: _SetOption = None, choice: dict[str, Any]
+) -> dict[str, Any]:
     """The `overrides` that these flags stand for. Each value of `--set` is YAML."""
     from hal import BadInput
     from hal.io.document import Document
@@ -43,6 +48,21 @@ def scenario_overrides(seed: _SeedOption = None, settings: _SetOption = None) ->
         overrides[key] = parse_yaml(value, "--set")
     if seed is not None:
         overrides["seed"] = Document(seed, "--seed")
+    return _chosen_overrides(choice) | overrides
+
+
+def _chosen_overrides(choice: dict[str, Any]) -> dict[str, Any]:
+    """The flags set the scenario's keys, and remove the streams' own, which outrank those."""
+    from hal.io.document import Document
+
+    chosen = {(f"dims.{name}", "--dim"): size for name, size in choice["dims"].items()}
+    chosen |= {(f"shapes.{name}", "--shape"): shape for name, shape in choice["shapes"].items()}
+    if choice["signature"] is not None:
+        chosen["signature", "--signature"] = choice["signature"]
+    overrides = {}
+    for (key, flag), value in chosen.items():
+        overrides[key] = Document.of(value, flag)
+        overrides[f"streams.*.{key}"] = Document(None, flag)
     return overrides
 
 

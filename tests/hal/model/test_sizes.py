@@ -4,7 +4,7 @@ import pytest
 
 from drivers import load_model
 from hal import BadInput, HalWarning, ModelBuilder, read_model, write_model
-from hal.model import parse_shape, with_assumed_sizes, with_sizes
+from hal.model import parse_shape, warn_of_assumed_sizes, with_sizes
 
 
 def model_with(**shapes):
@@ -74,12 +74,13 @@ def test_what_is_no_shape_is_refused(written):
 @pytest.mark.parametrize("shape", [(None,), (1, None), (None, None, 8), None])
 def test_assuming_a_size_that_is_not_the_batch_warns(shape):
     with pytest.warns(HalWarning, match=r"input 0 \(x\) has the shape .* `--shape x="):
-        with_assumed_sizes(model_with(x=shape))
+        warn_of_assumed_sizes(model_with(x=shape).inputs)
 
 
-@pytest.mark.filterwarnings("error")
-def test_assuming_the_batch_does_not_warn():
-    assert shapes_of(with_assumed_sizes(model_with(x=(None, 8)))) == [(1, 8)]
+def test_assuming_the_batch_does_not_warn(recwarn):
+    warn_of_assumed_sizes(model_with(x=(None, 8)).inputs)
+
+    assert not recwarn
 
 
 @pytest.mark.parametrize("suffix", [".json", ".tflite"])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy.optimize import brentq
+from scipy.stats import binom
 
 from hal.errors import BadInput
 from sim.scenario.replay import read_replay
@@ -160,6 +161,34 @@ def test_mlperf_scores_on_two_cores(arrival, latency_ms, rate_hz):
     score = run(stream(arrival), npu=device(2, cores=2)).streams["s"]["mlperf"]
 
     assert (score["latency_ms"], score["rate_hz"]) == (latency_ms, rate_hz)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "query_ms", "percentile"), [("single_stream", 2, 0.9), ("multi_stream", 16, 0.99)]
+)
+def test_a_run_is_too_short_until_its_second_worst_query_bounds_the_percentile(
+    pattern, query_ms, percentile
+):
+    needed = next(n for n in range(1, 1000) if binom.cdf(1, n, 1 - percentile) < 0.01)
+
+    short, enough = (
+        run(stream({"mlperf": pattern}), f"{count * query_ms} ms") for count in (needed - 1, needed)
+    )
+
+    (warning,) = short.warnings
+    assert f"too short for an MLPerf {pattern} score, which needs at least {needed} " in warning
+    assert not enough.warnings
+
+
+def test_a_server_has_no_score_from_fewer_than_459_queries():
+    server = stream({"mlperf": "server"}, deadline="8 ms")
+
+    short, enough = run(server, "1 s"), run(server, "4 s")
+
+    assert short.streams["s"]["arrived"] < 459 <= enough.streams["s"]["arrived"]
+    assert short.streams["s"]["mlperf"]["rate_hz"] is None
+    assert "too short for an MLPerf server score, which needs at least 459" in short.warnings[0]
+    assert enough.streams["s"]["mlperf"]["rate_hz"] and not enough.warnings
 
 
 def test_the_server_search_finds_the_rate_that_erlangs_waiting_times_give():
