@@ -72,7 +72,7 @@ def detection_postprocess(
     w_scale: Float32,
     regular_nms: bool = False,
 ) -> list[Shape]:
-    """Move `anchors` by `deltas`, and keep the best boxes that do not overlap, as Arm NN does.
+    """Move `anchors` by `deltas`, and keep the best boxes that do not overlap, as LiteRT does.
 
     Gives boxes (ymin, xmin, ymax, xmax), classes, scores and the number of boxes kept, all as
     float32, with zeros in unused rows. `scores` may have a first column for the background. A score

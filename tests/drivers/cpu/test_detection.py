@@ -78,6 +78,7 @@ THREE_ANCHORS = [[0.5, 0.5, 1, 1], [0.5, 1, 1, 2], [0.5, 5.5, 1, 1]]
 THREE_BOXES = np.array([[0, 0, 1, 1], [0, 0, 1, 2], [0, 5, 1, 6]])
 SETTINGS = {
     **dict.fromkeys(["y_scale", "x_scale", "h_scale", "w_scale"], 1.0),
+    "anchors": THREE_ANCHORS,
     "max_detections": 3,
     "classes_per_detection": 1,
     "detections_per_class": 3,
@@ -95,7 +96,7 @@ def detect(form, scores, **changes):
     if form == "litert":
         changes = {"num_classes": 2, **changes}
     add = b.litert_detection_postprocess if form == "litert" else b.detection_postprocessing
-    outputs = add(**tensors, anchors=THREE_ANCHORS, **SETTINGS | changes)
+    outputs = add(**tensors, **SETTINGS | changes)
     return [y.tolist() for y in CpuDriver().prepare(b.build(*outputs)).execute([scores])]
 
 
@@ -113,6 +114,17 @@ def test_nnapi_form_drops_a_score_and_an_overlap_equal_to_their_thresholds():
     scores, _, _, count = detect("nnapi", ON_THE_THRESHOLDS)
 
     assert (scores, count) == ([[0.75, 0, 0]], [1])
+
+
+@pytest.mark.parametrize("regular_nms", [False, True])
+def test_a_suppressed_box_suppresses_no_other(regular_nms):
+    # Neighbours overlap by 0.6, and the outer two by a third.
+    in_a_row = [[0.5, 2, 1, 4], [0.5, 3, 1, 4], [0.5, 4, 1, 4]]
+    falling = [[0, 1, 0], [0, 0.75, 0], [0, 0.5, 0]]
+
+    _, _, scores, _ = detect("litert", falling, anchors=in_a_row, regular_nms=regular_nms)
+
+    assert scores == [[1, 0.5, 0]]
 
 
 def test_regular_ties_go_to_the_lower_class_and_then_the_lower_anchor():
