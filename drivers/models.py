@@ -18,9 +18,9 @@ def load_model(
     dims: Dims | None = None,
     shapes: Shapes | None = None,
 ) -> Model:
-    """The model in a `.tflite` or `.json` file, or the built-in one named `zoo:NAME`.
+    """The model in a `.tflite`, `.onnx` or `.json` file, or the built-in one named `zoo:NAME`.
 
-    With `allow_unknown`, an operation in a `.tflite` file that nnhal cannot compute becomes a
+    With `allow_unknown`, an operation in the file that nnhal cannot compute becomes a
     placeholder, so that the model can still be planned and simulated. `signature`, `dims` and
     `shapes` are as for `hal.read_model`.
     """

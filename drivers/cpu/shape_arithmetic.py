@@ -18,7 +18,8 @@ _MOST_ELEMENTS = 64
 
 def with_computed_shapes(model: Model) -> Model:
     """The same operations, with every shape that follows from those of the inputs."""
-    if all(output.is_sized for op in model.operations for output in op.outputs):
+    # A graph that is read again for other sizes has its reader work the shapes out.
+    if model.main.resized or all(o.is_sized for op in model.operations for o in op.outputs):
         return model
     operands = list(model.operands)
     values: dict[int, Array] = {}

@@ -260,5 +260,5 @@ def _format_named(operand: Operand) -> str:
 
 
 def _size_names(operand: Operand) -> list[str]:
-    names = getattr(operand, "size_names", None) or [None] * (operand.rank or 0)
+    names = operand.size_names or [None] * (operand.rank or 0)
     return [name or "" for name in names]

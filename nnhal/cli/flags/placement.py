@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A .tflite file, a .json model or zoo:NAME.")
+    str, typer.Argument(metavar="MODEL", help="A .tflite, .onnx or .json file, or zoo:NAME.")
 ]
 PlatformFlag = Annotated[str, typer.Option(help="A shipped platform's name, or a platform file.")]
 

@@ -3,8 +3,9 @@
 import pytest
 
 from drivers import load_model
-from hal import BadInput, HalWarning, ModelBuilder, read_model, write_model
+from hal import BadInput, HalWarning, ModelBuilder, Operand, read_model, write_model
 from hal.model import parse_shape, warn_of_assumed_sizes, with_sizes
+from hal.model.sizes import chosen_shapes
 
 
 def model_with(**shapes):
@@ -94,3 +95,39 @@ def test_a_file_is_read_with_the_shapes_given(tmp_path, suffix):
 def test_a_built_in_model_has_no_signature():
     with pytest.raises(BadInput, match="no signature `decode`"):
         load_model("zoo:mobilenet_v2_uint8", signature="decode")
+
+
+def named(name, *sizes):
+    names = tuple(size if isinstance(size, str) else None for size in sizes)
+    shape = tuple(None if isinstance(size, str) else size for size in sizes)
+    return Operand("TENSOR_FLOAT32", shape, name=name, size_names=names)
+
+
+DECODER = [
+    named("ids", "batch_size", "length"),
+    named("mask", "batch_size", "past + length"),
+    named("cache", "batch_size", "past", 8),
+]
+
+
+def test_sizes_with_one_name_are_equal_and_a_sum_of_names_is_worked_out(recwarn):
+    shapes = chosen_shapes(DECODER, {"past": 0}, {"ids": "2x5"})
+
+    assert (shapes, len(recwarn)) == ([(2, 5), (2, 5), (2, 0, 8)], 0)
+    with pytest.raises(BadInput, match="is given as 3, but is 2 elsewhere"):
+        chosen_shapes(DECODER, shapes={"ids": "2x5", "cache": "3x1x8"})
+
+
+def test_the_usual_name_finds_the_files_own():
+    with pytest.warns(HalWarning, match=r"taken as axis 0 \(`batch_size`\) of input 0 \(ids\)"):
+        assert chosen_shapes(DECODER, {"batch": 4})[0] == (4, None)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "warns"),
+    [(("N", 3), False), (("unk__7", 3), False), ((9, "batch"), False), (("frames", 80), True)],
+)
+def test_a_name_tells_whether_a_size_is_the_batch(recwarn, sizes, warns):
+    warn_of_assumed_sizes([named("x", *sizes)])
+
+    assert bool(recwarn) == warns

@@ -227,7 +227,7 @@ def test_an_unknown_length_is_taken_as_1_with_a_warning_unless_an_input_gives_it
     [
         ("missing.tflite", "missing.tflite: cannot read the file"),
         ("short.tflite", "short.tflite"),
-        ("x.npy", "ends in .tflite or .json"),
+        ("x.npy", "ends in .tflite, .onnx or .json"),
         ("zoo:mobilnet_v2", "did you mean"),
         ("chain.json --input wide.npy", "wide.npy: input 0: has shape [5], but the model takes"),
         ("chain.json --input x.npy --input x.npy", "takes 1 input, not 2"),
