@@ -1,6 +1,6 @@
 """The operation table and the machinery that declarations are written with."""
 
-from hal.operations.checking import Arguments, check_operation
+from hal.operations.checking import Arguments, check_operation, check_types
 from hal.operations.costs import UNSTATED, VIEW, OperationClass, Sizes
 from hal.operations.declared.opaque import PERMUTE, UNKNOWN_OPERATION
 from hal.operations.parameters import (
@@ -57,6 +57,7 @@ __all__ = [
     "Weights",
     "as_tensor",
     "check_operation",
+    "check_types",
     "declaration_of",
     "declarations",
     "is_redefinition",

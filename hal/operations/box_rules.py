@@ -39,4 +39,4 @@ def check_coordinates(rules: Rules, coordinates: Operand, operand_type: OperandT
 
 def check_batch_indices(rules: Rules, batch_indices: Operand, boxes: Operand) -> None:
     rules.type(batch_indices, OperandType.TENSOR_INT32)
-    rules.shape(batch_indices, boxes.dims[:1])
+    rules.shape(batch_indices, (boxes.shape or (None,))[:1])

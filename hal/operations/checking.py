@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from hal.enums import FeatureLevel
+from hal.enums import FeatureLevel, OperandLifeTime, OperandType
 from hal.errors import BadInput, InvalidModel
 from hal.model.operand import Operand, PartialShape, format_shape
 from hal.model.unknown import UNKNOWN, NotYetKnown
@@ -45,15 +45,7 @@ def check_operation(
     outputs: Sequence[Operand] | OutputRequest,
 ) -> Checked:
     """Validate an operation, and give its outputs with all that can be inferred of their shapes."""
-    parameters = declaration.signature.parameters
-    spans = {
-        parameter.name: span
-        for parameter, span in zip(parameters, declaration.signature.match(inputs), strict=False)
-    }
-    rules = Rules(inputs, outputs, spans, widened=declaration.name.startswith(f"{TWIN_VENDOR}."))
-    arguments = {p.name: _decode(p, spans.get(p.name), rules) for p in parameters}
-    _check_types(declaration, arguments, spans, rules)
-
+    rules, arguments, spans = _begin(Rules, declaration, inputs, outputs)
     shapes = _apply_rule(declaration, rules, arguments)
     if isinstance(outputs, OutputRequest):
         if not rules.outputs:
@@ -65,6 +57,50 @@ def check_operation(
     for output in outputs:
         rules.since(level_of_type(output.type))
     return Checked(Arguments(**arguments), spans, tuple(outputs), rules.level, shapes is not None)
+
+
+def check_types(
+    declaration: Declaration, inputs: Sequence[Operand], outputs: Sequence[Operand]
+) -> None:
+    """Check the number and the types of the operands, whatever their shapes and values will be."""
+    inputs, outputs = ([_bare(operand) for operand in side] for side in (inputs, outputs))
+    rules, arguments, _ = _begin(_TypeRules, declaration, inputs, outputs)
+    # A rule states its outputs before anything can make it wait, unless a value counts them.
+    if _apply_rule(declaration, rules, arguments) is None and rules.outputs:
+        _check_given_outputs(rules)
+
+
+class _TypeRules(Rules):
+    def quantization(self, operand: Operand, scale: float, zero_point: int) -> None:
+        pass
+
+
+def _bare(operand: Operand) -> Operand:
+    """The operand as a variable of its type. The scale of a bias is unknown too."""
+    return operand.evolved(
+        shape=None if operand.is_tensor else operand.shape,
+        scale=UNKNOWN if operand.type is OperandType.TENSOR_INT32 else operand.scale,
+        value=None,
+        lifetime=OperandLifeTime.TEMPORARY_VARIABLE,
+    )
+
+
+def _begin(
+    kind: type[Rules],
+    declaration: Declaration,
+    inputs: Sequence[Operand],
+    outputs: Sequence[Operand] | OutputRequest,
+) -> tuple[Rules, dict[str, Any], dict[str, slice]]:
+    """What precedes an operation's own rule: decoding, and the rules that all of them share."""
+    parameters = declaration.signature.parameters
+    spans = {
+        parameter.name: span
+        for parameter, span in zip(parameters, declaration.signature.match(inputs), strict=False)
+    }
+    rules = kind(inputs, outputs, spans, widened=declaration.name.startswith(f"{TWIN_VENDOR}."))
+    arguments = {p.name: _decode(p, spans.get(p.name), rules) for p in parameters}
+    _check_shared_rules(declaration, arguments, spans, rules)
+    return rules, arguments, spans
 
 
 def _apply_rule(
@@ -113,7 +149,7 @@ def _decode(parameter: Parameter, span: slice | None, rules: Rules) -> Any:
         ) from None
 
 
-def _check_types(
+def _check_shared_rules(
     declaration: Declaration, arguments: Mapping[str, Any], spans: Mapping[str, slice], rules: Rules
 ) -> None:
     """The rules on types and levels that all operations share."""
@@ -159,12 +195,17 @@ def _is_left_at_default(parameter: Parameter, arguments: Mapping[str, Any]) -> b
 def _check_output_count(
     declaration: Declaration, rules: Rules, shapes: Sequence[PartialShape]
 ) -> None:
-    expected, given = len(rules.outputs), rules.output_count
+    expected = len(rules.outputs)
     if len(shapes) != expected:
         raise TypeError(
             f"the declaration of {declaration.name} must call `rules.output` once for each shape "
             f"that it returns, but the calls number {expected} and the shapes {len(shapes)}"
         )
+    _check_given_outputs(rules)
+
+
+def _check_given_outputs(rules: Rules) -> None:
+    expected, given = len(rules.outputs), rules.output_count
     if given is not None and given != expected:
         raise InvalidModel(f"must have {expected} output{'s' * (expected != 1)}, not {given}")
 

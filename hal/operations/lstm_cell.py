@@ -115,6 +115,26 @@ class CellTypes(NamedTuple):
     cell_state: Types
 
 
+def check_cell_types(
+    rules: Rules, cell: Cell, types: CellTypes, states: tuple[Operand, Operand]
+) -> None:
+    """The part of `check_cell` that need not wait for any shape."""
+    expected = [
+        (cell.projection_weights, types.matrix),
+        (cell.projection_bias, types.bias),
+    ]
+    of_gate = Gate(
+        types.matrix, types.matrix, types.peephole, types.bias, types.layer_norm, types.matrix
+    )
+    for gate in cell.gates:
+        expected += zip(gate, of_gate, strict=True)
+    for operand, allowed in expected:
+        if operand is not None and not may_be_omitted(operand):
+            rules.type(operand, allowed)
+    rules.type(states[0], types.output_state)
+    rules.type(states[1], types.cell_state)
+
+
 def check_cell(
     rules: Rules,
     cell: Cell,

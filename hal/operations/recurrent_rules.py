@@ -7,7 +7,7 @@ from hal.model.operand import Operand, Shape
 from hal.model.unknown import UNKNOWN, NotYetKnown
 from hal.operations.requirements import check_tensor, may_be_omitted
 from hal.operations.rules import Rules
-from hal.operations.type_sets import INT8_WEIGHTS, V1_3, TypeSet
+from hal.operations.type_sets import INT8_WEIGHTS, V1_3, TypeSet, join_or
 
 
 class RecurrentActivation(IntEnum):
@@ -26,8 +26,9 @@ def weight_types(rules: Rules, x: Operand, asymmetric_quantize_inputs: bool) -> 
     rules.nnapi(asymmetric_quantize_inputs == 0, "NNAPI has no `asymmetric_quantize_inputs`")
     # Said before any rule that may have to wait, as it decides between an operation and its twin.
     for operand in rules.inputs:
-        is_float = operand.is_omitted or not operand.is_quantized
-        rules.nnapi(is_float, f"must be {x.type.name}, not {operand.type.name}", operand)
+        if operand.is_tensor and not operand.is_omitted:
+            fits = operand.type is x.type or (may_be_omitted(operand) and not operand.is_quantized)
+            rules.nnapi(fits, f"must be {x.type.name}, not {operand.type.name}", operand)
     hybrid = rules.widened and x.type is OperandType.TENSOR_FLOAT32
     return INT8_WEIGHTS | {x.type} if hybrid else frozenset({x.type})
 
@@ -35,10 +36,11 @@ def weight_types(rules: Rules, x: Operand, asymmetric_quantize_inputs: bool) -> 
 def sequence_outputs(rules: Rules, x: Operand, sequences: int, states: int) -> int:
     """State the output sequences, and the final states if they are wanted. Gives their number."""
     count = rules.output_count or sequences
-    rules.require(
-        (count == sequences) | (count == sequences + states),
-        f"must have {sequences} or {sequences + states} outputs, not {count}",
-    )
+    # If only the execution says whether two sequences are merged, there may be one or two.
+    choices = (1, 2) if sequences is UNKNOWN else (sequences,)
+    allowed = [*choices, *(choice + states for choice in choices)]
+    message = f"must have {join_or([str(number) for number in allowed])} outputs, not {count}"
+    rules.require(count in allowed, message)
     for _ in range(count):
         rules.output(x.type)
     rules.since(V1_3, when=count > states)

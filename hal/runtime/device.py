@@ -24,7 +24,7 @@ from hal.driver import (
     Unsupported,
     Work,
 )
-from hal.enums import DeviceStatus, DeviceType, FeatureLevel
+from hal.enums import DeviceStatus, DeviceType, FeatureLevel, describe_status
 from hal.errors import BadInput, DeadObject, DeviceError, HalError, HalWarning, Hung
 from hal.model import Array, Model, Operation, format_shape, with_inner_operations
 from hal.plugins import describe_exception
@@ -35,11 +35,13 @@ T = TypeVar("T")
 class GuardedDriver:
     """A driver as the runtime sees it. Every method returns, or raises a `HalError`."""
 
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, driver: Driver, *, declines_when_down: bool = False) -> None:
+        """If it `declines_when_down`, as on Android, no plan waits for the device to be back."""
         if not isinstance(driver, Driver) or not isinstance(getattr(driver, "name", None), str):
             raise BadInput(f"{driver!r} is not an instance of `hal.Driver` with a `name`")
         self.driver = driver
         self.name = driver.name
+        self._declines_when_down = declines_when_down
         self._identity = self._current_identity()
 
     @property
@@ -100,6 +102,9 @@ class GuardedDriver:
         if shown:
             part = model.extract(shown).model if answers else model
             answers |= zip(shown, self._ask(part), strict=True)
+        # Asked last, as the query itself may have crashed the driver.
+        if self._declines_when_down and (status := self.status) is not DeviceStatus.AVAILABLE:
+            return [Unsupported(f"the device is {describe_status(status)}")] * len(answers)
         return [answers[op.index] for op in model.operations]
 
     def estimate(self, work: Work) -> Estimate | None:

@@ -52,7 +52,10 @@ class Session:
         self._write_trace()
         with errors_inside("NNHAL_PLATFORM"):
             self._runtime = load_platform(settings.platform, allow_code=settings.allow_code)
-        self.devices = {name: GuardedDriver(d) for name, d in self._runtime.devices.items()}
+        self.devices = {
+            name: GuardedDriver(driver, declines_when_down=True)
+            for name, driver in self._runtime.devices.items()
+        }
         self._clock = self._runtime.clock
         self._reported: WeakKeyDictionary[Compilation, set[object]] = WeakKeyDictionary()
         self._process = os.getpid()

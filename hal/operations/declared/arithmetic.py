@@ -112,7 +112,7 @@ def mul(
     # Left to itself, a builder keeps the type.
     may_narrow = x.type in QUANT16_SYMM and rules.output_count is not None
     output = rules.output(QUANTIZED if may_narrow else x.type)
-    if x.is_quantized:
+    if x.is_quantized and y.is_quantized:
         with np.errstate(over="ignore"):
             product = float(np.float32(x.scale * y.scale))
         message = f"must have a scale above the inputs' product, {product:.6g}"

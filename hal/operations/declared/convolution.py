@@ -132,8 +132,8 @@ def grouped_conv_2d(
     The filter has shape [output channels, height, width, input channels of a group]. Only the
     `litert.` twin takes `dilation`.
     """
-    image = _check_operands(rules, x, filter, bias, layout)
     rules.nnapi(len(rules.inputs) in (9, 12), "takes 9 or 12 inputs: NNAPI has no `dilation` here")
+    image = _check_operands(rules, x, filter, bias, layout)
     channels, _, _, group_depth = filter.dims
     rules.positive(groups=groups)
     message = f"has {channels} output channels, which do not divide into {groups} groups"

@@ -46,11 +46,11 @@ def axis_aligned_bbox_transform(
     check_coordinates(rules, boxes, coordinate_type(deltas))
     check_coordinates(rules, image_sizes, coordinate_type(deltas))
     rules.rank(deltas, 2)
+    check_batch_indices(rules, batch_indices, boxes)
     count, columns = deltas.dims
     rules.require((columns > 0) & (columns % 4 == 0), "needs 4 columns for each class", deltas)
     rules.shape(boxes, (count, 4))
     rules.shape(image_sizes, (UNKNOWN, 2))
-    check_batch_indices(rules, batch_indices, boxes)
     return (count, columns)
 
 
@@ -82,10 +82,10 @@ def box_with_nms_limit(
         (nms_kernel != NmsKernel.GAUSSIAN) | (sigma > 0), f"`sigma` must be positive, not {sigma:g}"
     )
     rules.rank(scores, 2)
+    check_batch_indices(rules, batch_indices, scores)
     count, classes = scores.dims
     rules.require(classes >= 2, "needs a column for the background and one for a class", scores)
     rules.shape(boxes, (count, 4 * classes))
-    check_batch_indices(rules, batch_indices, scores)
     return [(UNKNOWN,), (UNKNOWN, 4), (UNKNOWN,), (UNKNOWN,)]
 
 

@@ -10,6 +10,7 @@ from hal.operations.lstm_cell import (
     Peepholes,
     PerGate,
     check_cell,
+    check_cell_types,
 )
 from hal.operations.parameters import Float32, Weights
 from hal.operations.requirements import may_be_omitted, require_not_negative, whole_exponent
@@ -53,11 +54,13 @@ def quantized_16bit_lstm(
     """
     rules.output_like(cell_state)
     rules.output_like(output_state)
+    cell = Cell.of(input_weights, recurrent_weights, None, biases)
+    states = (output_state, cell_state)
+    check_cell_types(rules, cell, _UINT8_TYPES, states)
     rules.rank(x, 2)
     batches, depth = x.dims
-    cell = Cell.of(input_weights, recurrent_weights, None, biases)
     rules.require(not cell.is_coupled, "the input gate's `input_weights` cannot be omitted")
-    _, units = check_cell(rules, cell, _UINT8_TYPES, (output_state, cell_state), batches, depth)
+    _, units = check_cell(rules, cell, _UINT8_TYPES, states, batches, depth)
 
     for operand in (x, output_state):
         rules.quantization(operand, 1 / 128, 128)
@@ -100,11 +103,12 @@ def quantized_lstm(
     """
     for state in (output_state, cell_state, output_state):
         rules.output_like(state)
-    rules.rank(x, 2)
-    batches, depth = x.dims
     gates = (input_weights, recurrent_weights, peephole_weights, biases)
     cell = Cell.of(*gates, projection_weights, projection_bias, layer_norm_weights)
     states = (output_state, cell_state)
+    check_cell_types(rules, cell, _INT8_TYPES, states)
+    rules.rank(x, 2)
+    batches, depth = x.dims
     outputs, units = check_cell(rules, cell, _INT8_TYPES, states, batches, depth)
     require_not_negative(rules, cell_clip=cell_clip, projection_clip=projection_clip)
     gate_scales = (input_gate_scale, forget_gate_scale, cell_gate_scale, output_gate_scale)

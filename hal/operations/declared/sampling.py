@@ -6,7 +6,12 @@ from hal.enums import OperandType, OperationType
 from hal.model.operand import Operand, Shape
 from hal.operations.costs import ELEMENTWISE, NORMALIZING
 from hal.operations.parameters import Weights
-from hal.operations.requirements import check_tensor, require_min_rank, require_not_negative
+from hal.operations.requirements import (
+    check_tensor,
+    may_be_omitted,
+    require_min_rank,
+    require_not_negative,
+)
 from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
@@ -46,6 +51,8 @@ def lsh_projection(
     """
     rules.output(OperandType.TENSOR_INT32)
     rules.type(x, ANY_TENSOR if rules.widened else FLOAT | INT32 | QUANT8)
+    if weights is not None and not may_be_omitted(weights):
+        rules.type(weights, seeds.type)
     rules.rank(seeds, 2)
     functions, bits = seeds.dims
     rules.require(bits <= 32, f"can have at most 32 bits to a function, not {bits}", seeds)

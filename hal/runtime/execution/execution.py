@@ -199,10 +199,15 @@ class Execution:
                     fenced=wait is not None,
                 )
             except OutputInsufficientSize as error:
+                _check_shapes(error.shapes, outputs)
                 self._shapes = error.shapes
                 raise
-            _deliver(result.outputs, outputs)
-        self._result, self._shapes = result, [output.shape for output in result.outputs]
+            shapes = [output.shape for output in result.outputs]
+            _check_shapes(shapes, outputs)
+            for output, (_, buffer) in zip(result.outputs, outputs, strict=True):
+                if buffer is not None:
+                    buffer[: output.nbytes] = output.ravel().view(np.uint8)
+        self._result, self._shapes = result, shapes
         self._complete(succeeded=True)
         return result
 
@@ -219,13 +224,10 @@ class Execution:
         self._state = _State.COMPLETED
 
 
-def _deliver(outputs: Sequence[Array], arguments: Sequence[Argument]) -> None:
-    for index, (output, (operand, buffer)) in enumerate(zip(outputs, arguments, strict=True)):
-        if buffer is None:
-            continue
-        if not operand.accepts_shape(output.shape):
-            raise HalError(f"output {index} has shape {format_shape(output.shape)}, not {operand}")
-        buffer[: output.nbytes] = output.ravel().view(np.uint8)
+def _check_shapes(shapes: Sequence[Shape], outputs: Sequence[Argument]) -> None:
+    for index, (shape, (operand, buffer)) in enumerate(zip(shapes, outputs, strict=True)):
+        if buffer is not None and not operand.accepts_shape(shape):
+            raise HalError(f"output {index} has shape {format_shape(shape)}, not {operand}")
 
 
 def _as_event(compute: Callable[[], Result]) -> Future[Result]:

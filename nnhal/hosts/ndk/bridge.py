@@ -11,6 +11,7 @@ from hal.plugins import describe_exception
 from hal.runtime.execution import AlreadyRun, NotMeasured
 from nnhal.hosts import Exiting, attach, bytes_at, close_session, report_error
 from nnhal.hosts.ndk.abi import STRUCTURES
+from nnhal.hosts.ndk.devices import WAITING_HINT
 from nnhal.hosts.ndk.functions import FUNCTIONS, HANDLE_TYPES
 from nnhal.hosts.ndk.handles import handle_of, object_of
 from nnhal.hosts.ndk.prototypes import PREFIX, Function, Parameter, ResultWithCode
@@ -164,7 +165,7 @@ def _hint_for_c(error: HalError) -> str | None:
         case UnsupportedOperation(hint=str()):
             return "to run such operations on the CPU, list it too"
         case HalError(code=ResultCode.UNAVAILABLE_DEVICE, hint=None):
-            return "sleeping does not move virtual time; Device_wait and NNHAL_advanceClock do"
+            return WAITING_HINT
     return None
 
 

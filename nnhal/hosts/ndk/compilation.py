@@ -2,41 +2,47 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 from hal import (
-    Compilation,
     DeviceStatus,
-    DeviceUnavailable,
     FallbackMode,
+    HalError,
     Operand,
     Options,
     Recovery,
+    Result,
+    UnsupportedOperation,
 )
-from hal.enums import describe_status
+from hal.enums import CPU, describe_status
 from hal.names import parse_enum
 from hal.runtime.device import GuardedDriver
 from hal.runtime.execution import Side
 from hal.runtime.planning import require_one_device
-from nnhal.hosts import current_session
+from nnhal.hosts import current_session, report
 from nnhal.hosts.ndk.abi import PriorityCode, item_at
-from nnhal.hosts.ndk.devices import distinct_names
+from nnhal.hosts.ndk.devices import WAITING_HINT, distinct_names
 from nnhal.hosts.ndk.finishing import Builder
 from nnhal.hosts.ndk.model import ModelBuilder
 
 PREFERRED_ALIGNMENT_BYTES = 64
 
+Execute = Callable[..., Result]
+"""Called as `Compilation.execute` is."""
 
-class CompilationBuilder(Builder[Compilation]):
+
+class CompilationBuilder(Builder[Execute]):
     noun = "compilation"
 
     def __init__(self, model: ModelBuilder, listed: Sequence[GuardedDriver] | None = None) -> None:
         names = None if listed is None else distinct_names(listed)
         self._model = model.finished
+        self._flaw = model.flaw
         self.declared = model.declared()
-        self._options = Options(
+        self.options = Options(
             devices=names,
             placement="nnapi",
             fallback=FallbackMode.CPU if names is None else FallbackMode.NONE,
@@ -53,7 +59,7 @@ class CompilationBuilder(Builder[Compilation]):
 
     def set_timeout(self, timeout_ns: int) -> None:
         self._set(compile_timeout_ns=timeout_ns)
-        require_one_device(self._options, "a timeout")
+        require_one_device(self.options, "a timeout")
 
     def set_caching(self, folder: bytes, token: Sequence[int]) -> None:
         self._set(cache_dir=os.fsdecode(folder), cache_token=bytes(token))
@@ -72,20 +78,27 @@ class CompilationBuilder(Builder[Compilation]):
 
     def _set(self, **options: Any) -> None:
         self._require_open()
-        self._options = replace(self._options, **options)
+        self.options = replace(self.options, **options)
 
-    def _compile(self) -> Compilation:
+    def _compile(self) -> Execute:
+        if self._flaw:
+            if self.options.devices and CPU not in self.options.devices:
+                raise UnsupportedOperation(f"no listed device supports the model: {self._flaw}")
+            return partial(_fail, self._flaw)
         session = current_session()
-        compilation = session.compile(self._model, self._options)
-        # The runtime would prepare when the device is back. Android fails the compilation.
-        for step in compilation.plan.steps if self._options.devices else ():
-            if (status := session.devices[step.device].status) is not DeviceStatus.AVAILABLE:
-                message = f"the device is {describe_status(status)}"
-                raise DeviceUnavailable(message, where=step.device)
-        return compilation
+        for name in self.options.devices or session.devices:
+            if (status := session.devices[name].status) is not DeviceStatus.AVAILABLE:
+                state = f"{name} is {describe_status(status)}"
+                report(f"warning: {state}, and so supports nothing (hint: {WAITING_HINT})")
+        return partial(session.execute, session.compile(self._model, self.options))
+
+
+def _fail(flaw: str, *inputs: object, **options: object) -> NoReturn:
+    raise HalError(flaw)
 
 
 class Burst:
     def __init__(self, compilation: CompilationBuilder) -> None:
-        self.compilation = compilation.finished
+        _ = compilation.finished
+        self.compilation = compilation
         self.in_use = threading.Lock()

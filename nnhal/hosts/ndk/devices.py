@@ -9,6 +9,8 @@ from hal.runtime.device import GuardedDriver
 from nnhal.hosts import current_session
 from nnhal.hosts.ndk.abi import item_at
 
+WAITING_HINT = "sleeping does not move virtual time; Device_wait and NNHAL_advanceClock do"
+
 _strings: dict[str, ctypes.Array[ctypes.c_char]] = {}
 
 

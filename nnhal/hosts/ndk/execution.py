@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from hal import BadInput, BadState, Compilation, Execution, HalError, Operand, Result, ResultCode
+from hal import BadInput, BadState, Execution, HalError, Operand, Result, ResultCode
 from hal.io.files import errors_inside
 from hal.model import Array
 from hal.names import parse_enum
 from hal.runtime.execution import Argument, Side
-from nnhal.hosts import as_tensor, current_session, fitted
+from nnhal.hosts import as_tensor, fitted
 from nnhal.hosts.ndk.abi import NO_DURATION, ANeuralNetworksOperandType, DurationCode, with_shape
-from nnhal.hosts.ndk.compilation import Burst, CompilationBuilder
+from nnhal.hosts.ndk.compilation import Burst, CompilationBuilder, Execute
 from nnhal.hosts.ndk.events import ComputationEvent, Event
 from nnhal.hosts.ndk.memory import Memory, Role
 from nnhal.hosts.ndk.prototypes import ResultWithCode
@@ -29,7 +29,7 @@ class BufferExecution:
         # The core is not given `self`, so that freeing does not wait for the garbage collector.
         self.core = Execution(
             compilation.declared,
-            compilation.finished.options,
+            compilation.options,
             partial(_execute, compilation.finished, self._memories["input"]),
             partial(_note_writing, self._memories["output"]),
         )
@@ -41,8 +41,7 @@ class BufferExecution:
             self._padded = enable
 
     def bind(self, index: int, stated: Description, buffer: Array | None, *, side: Side) -> None:
-        with self.core.binding(side, index) as declared, errors_inside(f"{side} {index}"):
-            self._bind(side, index, _refined(declared, stated), buffer)
+        self._bind(side, index, self._stated(side, index, stated), buffer)
 
     def bind_memory(
         self,
@@ -54,16 +53,15 @@ class BufferExecution:
         *,
         side: Side,
     ) -> None:
-        with self.core.binding(side, index) as declared, errors_inside(f"{side} {index}"):
-            operand = _refined(declared, stated)
-            buffer = memory.region(offset, length, Role(self._source, side, index))
-            if memory.operand:
-                with_shape(operand, memory.operand.shape)
-            self._bind(side, index, operand, buffer)
-            self._memories[side].append(memory)
+        operand = self._stated(side, index, stated)
+        buffer = memory.region(offset, length, Role(self._source, side, index))
+        if memory.operand:
+            with_shape(operand, memory.operand.shape)
+        self._bind(side, index, operand, buffer)
+        self._memories[side].append(memory)
 
     def compute_in_burst(self, burst: Burst) -> None:
-        if burst.compilation is not self._source.finished:
+        if burst.compilation is not self._source:
             raise BadInput("the burst and the execution are of different compilations")
         if not burst.in_use.acquire(blocking=False):
             raise BadState("another execution is using the burst")
@@ -91,15 +89,28 @@ class BufferExecution:
         duration_ns = self.core.duration_ns
         return NO_DURATION if duration_ns is None else duration_ns
 
+    def _stated(self, side: Side, index: int, stated: Description) -> Operand:
+        """The model's operand, with the dimensions that the program adds for this execution."""
+        with self.core.setting_up():
+            operand = self._source.operand(side, index)
+        if stated is None:
+            return operand
+        with errors_inside(f"{side} {index}"):
+            shape = stated.operand().shape
+            refined = with_shape(operand, shape)
+            if operand.shape and refined.shape != shape:
+                raise BadInput(f"the type leaves out dimensions that are known of {operand}")
+        return refined
+
     def _bind(self, side: Side, index: int, operand: Operand, buffer: Array | None) -> None:
-        if buffer is not None:
-            if side == "input" or operand.is_sized:
+        with self.core.binding(side, index), errors_inside(f"{side} {index}"):
+            if buffer is not None and (side == "input" or operand.is_sized):
                 buffer = fitted(operand, buffer, padded=self._padded)
-            if side == "input":
+            if buffer is not None and side == "input":
                 buffer = as_tensor(operand, buffer)
-            elif not buffer.flags.writeable:
+            elif buffer is not None and not buffer.flags.writeable:
                 raise BadInput("the memory was mapped without PROT_WRITE")
-        self.core.arguments[side][index] = Argument(operand, buffer)
+            self.core.arguments[side][index] = Argument(operand, buffer)
 
     def _sufficiency(self, index: int) -> ResultCode:
         operand, buffer = self.core.arguments["output"][index]
@@ -108,23 +119,17 @@ class BufferExecution:
         return ResultCode.NO_ERROR if fits else ResultCode.OUTPUT_INSUFFICIENT_SIZE
 
 
-def _refined(declared: Operand, stated: Description) -> Operand:
-    """The model's operand, with the dimensions that the program adds for this execution."""
-    if stated is None:
-        return declared
-    shape = stated.operand().shape
-    refined = with_shape(declared, shape)
-    if declared.shape and refined.shape != shape:
-        raise BadInput(f"the type leaves out dimensions that are known of {declared}")
-    return refined
-
-
 def _execute(
-    compilation: Compilation, read: Sequence[Memory], *inputs: Array | None, **options: Any
+    execute: Execute, read: Sequence[Memory], *inputs: Array | None, **options: Any
 ) -> Result:
     if not all(memory.initialized for memory in read):
         raise HalError("nothing has been written to the memory of an input")
-    return current_session().execute(compilation, *inputs, **options)
+    try:
+        return execute(*inputs, **options)
+    except BadInput as error:
+        # The arguments were checked as they were bound, so it is an operation that refuses them.
+        error.code = ResultCode.OP_FAILED
+        raise
 
 
 def _note_writing(written: Sequence[Memory], succeeded: bool) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import heapq
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -18,11 +19,12 @@ from hal import (
     OperationType,
     declaration_of,
 )
+from hal.enums import CPU
 from hal.io.files import errors_inside
 from hal.model import Array, Node, describe_operation, limits
 from hal.runtime.device import GuardedDriver
 from hal.runtime.execution import Side
-from nnhal.hosts import as_tensor, fitted, snapshot
+from nnhal.hosts import as_tensor, fitted, report, snapshot
 from nnhal.hosts.ndk import abi
 from nnhal.hosts.ndk.abi import item_at
 from nnhal.hosts.ndk.devices import distinct_names
@@ -37,6 +39,11 @@ class ModelBuilder(Builder[Model]):
     """The finished model is in run order; an operation's `origin` is the program's index."""
 
     noun = "model"
+    flaw: str | None = None
+    """A rule that the model breaks, and that Android finds only at execution.
+
+    The runtime holds no such model, so `finished` is then a stand-in with its inputs and outputs.
+    """
 
     def __init__(self) -> None:
         self._operands: list[Operand] = []
@@ -71,6 +78,7 @@ class ModelBuilder(Builder[Model]):
         subgraph = other.finished.main
         self._editable(index, OperandType.SUBGRAPH)
         self._change(index, lifetime=OperandLifeTime.SUBGRAPH, subgraph=subgraph)
+        self.flaw = self.flaw or other.flaw
 
     def set_channel_scales(
         self, index: int, given: abi.ANeuralNetworksSymmPerChannelQuantParams
@@ -119,8 +127,10 @@ class ModelBuilder(Builder[Model]):
 
     def supported_operations(self, listed: Sequence[GuardedDriver]) -> list[bool]:
         """For each operation, in the order of adding, whether one of the devices can run it."""
-        distinct_names(listed)
+        names = distinct_names(listed)
         model = self.finished
+        if self.flaw:
+            return [CPU in names and n.type is not OperationType.OEM_OPERATION for n in self._nodes]
         answers = [device.support(model) for device in listed]
         as_added = sorted(model.operations, key=lambda op: op.origin)
         return [any(answer[op.index] for answer in answers) for op in as_added]
@@ -146,21 +156,42 @@ class ModelBuilder(Builder[Model]):
     def _build(self) -> Model:
         self._operands = operands = [_completed(*entry) for entry in enumerate(self._operands)]
         inputs, outputs = self._boundary["input"], self._boundary["output"]
-        written = {*inputs, *(index for node in self._nodes for index in node.outputs)}
-        for index, operand in enumerate(operands):
-            if operand.is_variable and index not in written:
-                raise InvalidModel(
-                    f"operand {index} is never written",
-                    hint="give it a value, or make it an input or an operation's output",
-                )
-        graph = Graph(operands, _in_run_order(self._nodes), inputs, outputs)
+        _check_written_once(operands, self._nodes, inputs)
+        try:
+            graph = Graph(operands, _in_run_order(self._nodes), inputs, outputs)
+        except InvalidModel as error:
+            if "operations" not in error.part:
+                raise
+            stand_in = Node(OperationType.OEM_OPERATION, inputs, outputs)
+            graph = Graph(operands, [stand_in], inputs, outputs)
+            self.flaw = str(error)
+            report(f"warning: every execution of this model will fail: {error}")
         return Model(graph, relaxed=self._relaxed)
 
 
 def _completed(index: int, operand: Operand) -> Operand:
     """The operand with its value as that is now, and checked in full."""
     with errors_inside(f"operand {index}"):
+        if operand.type is OperandType.TENSOR_INT32 and operand.zero_point:
+            raise InvalidModel(f"{operand.type.name} cannot have a zero point")
         return replace(operand, value=None if operand.value is None else snapshot(operand.value))
+
+
+def _check_written_once(
+    operands: Sequence[Operand], nodes: Sequence[Node], inputs: Sequence[int]
+) -> None:
+    writes = Counter([*inputs, *(index for node in nodes for index in node.outputs)])
+    for index, operand in enumerate(operands):
+        if operand.is_variable and not writes[index]:
+            raise InvalidModel(
+                f"operand {index} is never written",
+                hint="give it a value, or make it an input or an operation's output",
+            )
+        if writes[index] > (1 if operand.is_variable else 0):
+            raise InvalidModel(
+                f"operand {index} is written when it already has a value",
+                hint="give each output an operand of its own",
+            )
 
 
 def _check_room(what: str, items: Collection[object], limit: int) -> None:

@@ -121,16 +121,53 @@ def test_a_program_can_move_the_clock_into_an_outage_and_wait_it_out(nn, platfor
     assert nn.code("advanceClock", 2**64 - 1) == ResultCode.BAD_DATA
 
 
-def test_compiling_for_a_listed_device_fails_until_it_is_back(nn, platform, capsys):
-    platform({"kind": "crash", "duration": "1 s"})
-    model = unary_model(nn, OperationType.NEG, 2)
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"kind": "crash", "duration": "1 s"},
+        {"kind": "offline", "duration": "1 s"},
+        {"kind": "busy", "duration": "1 s"},
+    ],
+)
+def test_a_device_supports_nothing_until_it_is_back(nn, platform, capsys, fault):
+    platform(fault)
+    model, supported = unary_model(nn, OperationType.NEG, 2), np.ones(2, bool)
 
+    nn.Model_getSupportedOperationsForDevices(model, *nn.device_list(["npu"]), supported)
     refused = nn.code("Compilation_finish", nn.compilation(model, "npu"))
     nn.Device_wait(nn.devices()["npu"])
+    nn.Model_getSupportedOperationsForDevices(model, *nn.device_list(["npu"]), supported[1:])
 
-    assert refused == ResultCode.UNAVAILABLE_DEVICE
+    assert (refused, supported.tolist()) == (ResultCode.BAD_DATA, [False, True])
     assert "Device_wait" in capsys.readouterr().err
     assert compute_code(nn, nn.compile(model, "npu")) == ResultCode.NO_ERROR
+
+
+def test_a_driver_that_crashes_when_asked_supports_nothing(nn, platform):
+    platform({"kind": "crash", "call": "supports", "nth": 1}, availability={"restart": "1 s"})
+    compilation = nn.compilation(unary_model(nn, OperationType.NEG, 2), "npu")
+
+    assert nn.code("Compilation_finish", compilation) == ResultCode.BAD_DATA
+
+
+@pytest.mark.parametrize("listed", [(), ("npu", "gpu", "cpu")])
+def test_the_next_best_device_takes_and_keeps_the_work(nn, tmp_path, monkeypatch, capsys, listed):
+    (tmp_path / "down.yaml").write_text("""
+        devices:
+          npu: {capabilities: {exec_time: 0.1, power_usage: 0.1}}
+          gpu: {capabilities: {exec_time: 0.5, power_usage: 0.5}}
+        faults:
+          - {device: npu, kind: offline, duration: 1 s}
+    """)
+    monkeypatch.setenv("NNHAL_PLATFORM", str(tmp_path / "down.yaml"))
+    compilation, x = nn.compile(unary_model(nn, OperationType.NEG, 2), *listed), np.ones(2, "f")
+    nn.Device_wait(nn.devices()["npu"])
+
+    event = nn.get("Execution_startCompute", nn.execution(compilation, [x], [x]))
+
+    result = handles.object_of(event, object, "")._future.result()
+    assert ([step.device for step in result.steps], result.fallbacks) == (["gpu"], ())
+    assert "warning: npu is OFFLINE, and so supports nothing" in capsys.readouterr().err
 
 
 def test_the_trace_has_failures_and_ends_at_its_limit(nn, platform, tmp_path, monkeypatch, capsys):

@@ -30,10 +30,10 @@ def described(operand, shape):
 
 
 def build(nn, document, graph, *, backwards):
-    """With `backwards`, operations are added last to first, and before any value is set."""
+    """With `backwards`, operations are added last to first, and before any constant is set."""
     draft = Draft(nn)
 
-    def set_values():
+    def describe_fully():
         for index, operand in enumerate(graph["operands"]):
             if "channel_scales" in operand:
                 axis = operand.get("channel_dim", 0)
@@ -43,7 +43,10 @@ def build(nn, document, graph, *, backwards):
                 inner = build(nn, document, referenced, backwards=backwards)
                 nn.Model_setOperandValueFromModel(draft.handle, index, inner)
                 nn.Model_free(inner)
-            elif operand["lifetime"] == "NO_VALUE":
+
+    def set_values():
+        for index, operand in enumerate(graph["operands"]):
+            if operand["lifetime"] == "NO_VALUE":
                 draft.set(index, None)
             elif "value" in operand:
                 draft.set(index, values_of(operand, operand["type"]))
@@ -54,6 +57,7 @@ def build(nn, document, graph, *, backwards):
 
     for operand in graph["operands"]:
         draft.operand(*described(operand, operand.get("shape", [])))
+    describe_fully()
     for stage in (add_operations, set_values) if backwards else (set_values, add_operations):
         stage()
     nn.Model_relaxComputationFloat32toFloat16(draft.handle, document.get("relaxed", False))

@@ -135,9 +135,6 @@ static void model_states(void) {
     OK(NN(Model_addOperand)(unwritten, &floats));
     EXPECT(BAD_DATA, NN(Model_finish)(unwritten));
 
-    const uint32_t three[] = {3};
-    EXPECT(BAD_DATA, NN(Model_finish)(unfinished_add(three)));
-
     NN(Model_free)(cyclic);
     EXPECT(BAD_DATA, NN(Model_finish)(cyclic));
     NN(Model_free)(cyclic);
