@@ -89,8 +89,10 @@ def warn_of_assumed_sizes(inputs: Sequence[Operand], other_flag: str | None = No
     `other_flag` is one more flag with which the user could have chosen them.
     """
     sizes = [size for size in _unknown_sizes(inputs) if size.meaning != "batch"]
+    told: set[str] = set()
     for position, operand in enumerate(inputs):
-        own = [size for size in sizes if size.position == position]
+        own = [size for size in sizes if size.position == position and size.name not in told]
+        told |= {size.name for size in own if size.name.isidentifier()}
         if not own and operand.shape is not None:
             continue
         flags = [other_flag] if other_flag else []
@@ -201,7 +203,9 @@ def _sizes_called(
             f"`{name}` could be {_describe(meant, inputs, ' or ')}, as the file does not name them",
             hint=_shape_hint(meant, inputs),
         )
-    message = f"the file calls no size `{name}`, so it is taken as {_describe(meant, inputs)}"
+    names = dict.fromkeys(f"`{size.name}`" for size in meant)
+    taken = _describe(meant, inputs) if is_guessed else " and ".join(names)
+    message = f"the file calls no size `{name}`, so it is taken as {taken}"
     warnings.warn(message, HalWarning, stacklevel=2)
     return meant
 
@@ -223,7 +227,9 @@ def _share_by_name(
 
 def _choices(name: str, sizes: Sequence[_Size], inputs: Sequence[Operand]) -> str:
     if not sizes:
-        return "its inputs are " + ", ".join(format_shape(operand.shape) for operand in inputs)
+        return "every size is fixed; its inputs are " + ", ".join(
+            format_shape(operand.shape) for operand in inputs
+        )
     names = dict.fromkeys(called for size in sizes if (called := size.name or size.meaning))
     by_name, by_shape = suggest(name, names), _shape_hint(sizes, inputs)
     return f"{by_name.rstrip('?')}, or {by_shape}" if by_name else by_shape

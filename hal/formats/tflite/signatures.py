@@ -3,9 +3,9 @@
 import warnings
 from collections.abc import Mapping, Sequence
 
-from hal.errors import BadInput, HalWarning
+from hal.errors import HalWarning
 from hal.formats.tflite.contents import FileSignature, FileSubgraph, FileTensor
-from hal.model import Model, Operand
+from hal.model import Model, NoMatch, Operand
 
 DEFAULT_SIGNATURE = "serving_default"
 NO_SIGNATURE = FileSignature("", 0, {}, {})
@@ -20,7 +20,7 @@ def chosen_signature(
     if wanted is not None:
         if wanted not in by_name:
             hint = f"it has {listed}" if signatures else "it has no signatures"
-            raise BadInput(f"the model has no signature `{wanted}`", hint=hint)
+            raise NoMatch.of("signature", wanted, hint)
         return by_name[wanted]
     if DEFAULT_SIGNATURE in by_name:
         return by_name[DEFAULT_SIGNATURE]

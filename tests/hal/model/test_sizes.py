@@ -118,8 +118,14 @@ def test_sizes_with_one_name_are_equal_and_a_sum_of_names_is_worked_out(recwarn)
         chosen_shapes(DECODER, shapes={"ids": "2x5", "cache": "3x1x8"})
 
 
+def test_a_name_that_inputs_share_gets_one_warning(recwarn):
+    warn_of_assumed_sizes([named("ids", 1, "length"), named("mask", 1, "length")])
+
+    assert len(recwarn) == 1
+
+
 def test_the_usual_name_finds_the_files_own():
-    with pytest.warns(HalWarning, match=r"taken as axis 0 \(`batch_size`\) of input 0 \(ids\)"):
+    with pytest.warns(HalWarning, match="no size `batch`, so it is taken as `batch_size`$"):
         assert chosen_shapes(DECODER, {"batch": 4})[0] == (4, None)
 
 
@@ -131,3 +137,10 @@ def test_a_name_tells_whether_a_size_is_the_batch(recwarn, sizes, warns):
     warn_of_assumed_sizes([named("x", *sizes)])
 
     assert bool(recwarn) == warns
+
+
+@pytest.mark.parametrize("name", ["ids", "serving_default_ids:0", "0"])
+def test_an_input_is_known_by_its_name_in_the_signature_too(name):
+    ids = Operand("TENSOR_INT32", (1, None), name="serving_default_ids:0", alias="ids")
+
+    assert chosen_shapes([ids], shapes={name: "1x9"}) == [(1, 9)]

@@ -7,6 +7,7 @@ import sim
 from drivers import load_model
 from hal import BadInput, HalWarning, ModelBuilder, OperandType, write_model
 from hal.io.yaml_files import write_yaml
+from tests.support.shared import shared
 
 # Each token costs one multiplication of 8 by 8, which is 128 operations and so 1 ms.
 DEVICE = {"latency": {"rates": "0.128 MOPS"}}
@@ -170,3 +171,17 @@ def test_a_size_that_depends_on_the_data_is_costed_as_1_with_a_warning(cli):
     write_model(b.build(found), "where.json")
 
     assert "in the costs, [?, 2] is taken as [1, 2]" in cli("plan", "where.json").stderr
+
+
+def test_the_signature_is_for_the_streams_that_have_it(cli):
+    path = shared("faults/tflite/toy_model_with_kv_cache_multi_signature.tflite")
+    write_yaml("two.yaml", scenario({"model": str(path)}))
+
+    first, second = (
+        cli("simulate", "two.yaml", "--json", *flags).json
+        for flags in ([], ["--signature", "signature_2"])
+    )
+
+    assert "the first is taken" in first["warnings"][0]
+    assert (second["warnings"], second["scenario"]["signature"]) == ([], "signature_2")
+    assert first["streams"]["text"]["latency_ms"] != second["streams"]["text"]["latency_ms"]
