@@ -98,11 +98,13 @@ def _replicate(
 def _stream_figures(run: Run, name: str) -> dict[str, Any]:
     scenario, flow, requests = run.study.scenario, run.flows[name], run.requests(name)
     counted = requests.since(scenario.warm_up)
+    replay = run.study.replays.get(name)
     steps = flow.host.plan.steps if flow.host.plan else ()
     return {
         **stream_summary(requests, flow.stream, scenario, run.end_ns),
         **verify(run, name, counted),
         "mlperf": mlperf_score(counted, flow.stream, run.server_rate_hz),
+        **({"replay": replay.reading._asdict()} if replay else {}),
         "plan": [{"device": step.device, "operations": list(step.operations)} for step in steps],
     }
 
@@ -116,9 +118,12 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
         for doubt in doubts(flow.stream, [each["streams"][name] for each in replications]):
             yield f"stream {name}: {doubt}"
     scenario = run.study.scenario
-    for name, times_ns in run.study.replays.items():
+    for name, replay in run.study.replays.items():
+        if replay.rebased:
+            cause = "no replayed time is within the run"
+            yield f"stream {name}: {cause}, so they are counted from the earliest"
         start_ns = scenario.streams[name].arrival.start
-        if unused := int((times_ns + start_ns >= scenario.duration).sum()):
+        if unused := int((replay.times_ns + start_ns >= scenario.duration).sum()):
             yield f"stream {name}: {unused:,} of the replayed times are after the duration"
     for wanted in scenario.expectations():
         needs_deadline = wanted.metric_name in ("deadline_misses", "miss_rate")

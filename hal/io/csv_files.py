@@ -8,11 +8,15 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from hal.errors import BadInput
 from hal.io.files import StrPath, read_text, replacing
+from hal.io.headings import Heading
+from hal.io.units import DURATION
 
 MAX_CSV_BYTES = 1 << 26
 
@@ -21,12 +25,6 @@ _MAX_LINES_ABOVE_HEADER = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER_AND_UNIT = re.compile(r"(.{0,40}\d)\s*([^\W\d_]+)")
-_UNITS_NS = {
-    **dict.fromkeys(("ns", "nanoseconds"), 1.0),
-    **dict.fromkeys(("us", "usec", "microseconds"), 1e3),
-    **dict.fromkeys(("ms", "msec", "milliseconds"), 1e6),
-    **dict.fromkeys(("s", "sec", "seconds"), 1e9),
-}
 
 
 class Row(NamedTuple):
@@ -34,55 +32,75 @@ class Row(NamedTuple):
     cells: list[str]
 
 
+class Reading(NamedTuple):
+    """Which column of a file was taken for its times, for the user to check."""
+
+    file: str
+    column: str
+    unit: str
+
+    def __str__(self) -> str:
+        return f"{self.file}: read the column `{self.column}` as {self.unit}"
+
+
+class Times(NamedTuple):
+    numbers: list[float]
+    unit_ns: float
+    reading: Reading
+
+
 @dataclass(frozen=True)
 class Table:
     """The rows below a header. Cells are trimmed, and every row has one for each column."""
 
     path: StrPath
-    headings: list[str]
+    headings: list[Heading]
     rows: list[Row]
     delimiter: str
-
-    @property
-    def columns(self) -> list[str]:
-        """The headings, as `column_name` spells them."""
-        return [column_name(heading) for heading in self.headings]
-
-    def heading(self, column: str) -> str:
-        """A column's name as the file has it."""
-        return self.headings[self.columns.index(column)]
 
     def where(self, row: Row) -> str:
         return f"{self.path}:{row.line}"
 
-    def texts(self, column: str) -> list[str]:
-        if self.columns.count(column) > 1:
-            raise BadInput(f"two columns are named `{column}`", where=self.path)
-        position = self.columns.index(column)
+    def column(self, name: str) -> Heading:
+        """The column that a user names."""
+        found = [heading for heading in self.headings if heading.text == name]
+        found = found or [heading for heading in self.headings if heading.is_named(name)]
+        if len(found) != 1:
+            problem = "several columns are" if found else "no column is"
+            hint = f"the columns are {', '.join(str(h) for h in self.headings if h.text)}"
+            raise BadInput(f"{problem} named `{name}`", where=self.path, hint=hint)
+        return found[0]
+
+    def texts(self, heading: Heading) -> list[str]:
+        position = self.headings.index(heading)
         return [row.cells[position] for row in self.rows]
 
-    def numbers(self, column: str) -> list[float]:
-        """A column of finite numbers, written with decimal points or with decimal commas."""
-        return self._numbers(self.heading(column), self.texts(column))
+    def has_units(self, heading: Heading) -> bool:
+        """Whether a unit of time follows the column's first number."""
+        return _split_unit(next(filter(None, self.texts(heading)), ""))[1] is not None
 
-    def times_ns(self, column: str) -> list[float]:
+    def times(self, heading: Heading) -> Times:
         """A column of times, whose unit ends each cell or else the heading."""
-        heading = self.heading(column)
-        cells = [_split_unit(text) for text in self.texts(column)]
-        column_unit_ns = time_unit_ns(column)
-        units_ns = {own_unit_ns or column_unit_ns for _, own_unit_ns in cells}
-        is_fine_unit = not units_ns.isdisjoint((_UNITS_NS["ns"], _UNITS_NS["us"]))
-        numbers = self._numbers(heading, [text for text, _ in cells], often_whole=is_fine_unit)
-        times_ns = []
-        for row, number, (text, own_unit_ns) in zip(self.rows, numbers, cells, strict=True):
-            unit_ns = own_unit_ns or column_unit_ns
-            if unit_ns is None:
-                hint = f"end the heading with the unit, as in `{heading} (ms)`"
-                raise BadInput(f"{heading} `{text}` has no unit", where=self.where(row), hint=hint)
-            times_ns.append(number * unit_ns)
-        return times_ns
+        cells = [_split_unit(text) for text in self.texts(heading)]
+        units = [own_unit or heading.unit or "" for _, own_unit in cells]
+        sizes_ns = [DURATION.units.get(unit, 0) for unit in units]
+        is_fine_unit = any(0 < size_ns < 1e6 for size_ns in sizes_ns)
+        numbers = self._numbers(heading.text, [text for text, _ in cells], is_fine_unit)
+        if "" in units:
+            row = units.index("")
+            raise BadInput(
+                f"{heading.text} `{cells[row][0]}` has no unit",
+                where=self.where(self.rows[row]),
+                hint="end the heading with whichever is right of (s), (ms), (us) and (ns)",
+            )
+        unit_ns = min(sizes_ns)
+        numbers = [n * (size_ns / unit_ns) for n, size_ns in zip(numbers, sizes_ns, strict=True)]
+        return Times(numbers, unit_ns, self.reading(heading, " and ".join(dict.fromkeys(units))))
 
-    def _numbers(self, heading: str, texts: list[str], *, often_whole: bool = False) -> list[float]:
+    def reading(self, heading: Heading, unit: str) -> Reading:
+        return Reading(Path(self.path).name, heading.text, unit)
+
+    def _numbers(self, heading: str, texts: list[str], often_whole: bool) -> list[float]:
         decimal_mark = self._decimal_mark(heading, texts, often_whole)
         numbers = [_parse_number(text, decimal_mark) for text in texts]
         for row, text, number in zip(self.rows, texts, numbers, strict=True):
@@ -120,32 +138,28 @@ class Table:
         )
 
 
-def time_unit_ns(column: str) -> float | None:
-    """The unit of time in which a column's name ends, if it does."""
-    return _UNITS_NS.get(column.rpartition("_")[2])
+def read_csv(path: StrPath, fitness: Callable[[list[Heading]], int], expected: str) -> Table:
+    """Read the table below the first of the rows that are fittest to be its header.
 
-
-def column_name(heading: str) -> str:
-    """`Latency (ms)` and `latency_ms` are the same column."""
-    return "_".join(re.findall(r"[^\W_]+", re.sub("[\xb5\u03bc]", "u", heading.lower())))
-
-
-def read_csv(path: StrPath, is_header: Callable[[list[str]], bool], expected: str) -> Table:
-    """Read the table below the first row whose column names satisfy `is_header`.
-
-    `expected` describes that row, for the message when there is none.
+    A title can look like a header too, though less so. A `fitness` of 0 rules a row out, and
+    `expected` describes the header, for the message when none is left.
     """
     text = read_text(path, MAX_CSV_BYTES)
+    best, header = 0, None
     for delimiter in _DELIMITERS:
-        rows = _rows(path, text, delimiter)
-        for row in itertools.islice(rows, _MAX_LINES_ABOVE_HEADER):
-            columns = [column_name(cell) for cell in row.cells]
-            splits_otherwise = len(columns) == 1 and set(row.cells[0]) & set(_DELIMITERS)
-            if not splits_otherwise and is_header(columns):
-                body = [_fitted(path, below, len(columns)) for below in rows]
-                return Table(path, row.cells, body, delimiter)
-    hint = f"one of the first {_MAX_LINES_ABOVE_HEADER} rows should have {expected}"
-    raise BadInput("the header row is missing", where=path, hint=hint)
+        # With the wrong delimiter, a stray quote can take in the rest of the file.
+        with suppress(BadInput):
+            for row in itertools.islice(_rows(path, text, delimiter), _MAX_LINES_ABOVE_HEADER):
+                splits_otherwise = len(row.cells) == 1 and set(row.cells[0]) & set(_DELIMITERS)
+                headings = [Heading.of(cell) for cell in row.cells]
+                if not splits_otherwise and fitness(headings) > best:
+                    best, header = fitness(headings), (row.line, headings, delimiter)
+    if header is None:
+        hint = f"one of the first {_MAX_LINES_ABOVE_HEADER} rows should have {expected}"
+        raise BadInput("the header row is missing", where=path, hint=hint)
+    line, headings, delimiter = header
+    below = (row for row in _rows(path, text, delimiter) if row.line > line)
+    return Table(path, headings, [_fitted(path, row, len(headings)) for row in below], delimiter)
 
 
 def write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -158,11 +172,11 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
-def _split_unit(text: str) -> tuple[str, float | None]:
+def _split_unit(text: str) -> tuple[str, str | None]:
     """A cell's number, and the unit of time that follows it if one does."""
     match = _NUMBER_AND_UNIT.fullmatch(text)
-    unit_ns = time_unit_ns(column_name(match[2])) if match else None
-    return (match[1], unit_ns) if match and unit_ns else (text, None)
+    unit = re.sub("[\xb5\u03bc]", "u", match[2].lower()) if match else None
+    return (match[1], unit) if match and unit in DURATION.units else (text, None)
 
 
 def _parse_number(text: str, decimal_mark: str) -> float:

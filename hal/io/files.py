@@ -4,16 +4,19 @@ import difflib
 import gzip
 import io
 import os
+import shutil
 import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hal.errors import BadInput, HalError
 
 StrPath = str | os.PathLike[str]
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 @contextmanager
@@ -46,17 +49,26 @@ def read_bytes(path: StrPath, limit: int) -> bytes:
 
 
 def read_text(path: StrPath, limit: int) -> str:
-    """The contents of a UTF-8 file, without its byte-order mark. A `.gz` file is unpacked."""
+    """The contents of a UTF-8, UTF-16 or Windows-1252 file. A `.gz` file is unpacked."""
+    from charset_normalizer import from_bytes
+
     contents = read_bytes(path, limit)
     if Path(path).suffix.lower() == ".gz":
         contents = _unpacked(contents, limit, path)
-    try:
-        return contents.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput(
-            "the file is not UTF-8 text", where=f"{path}:{line}", hint="save it as UTF-8"
-        ) from error
+    # Judged by one character, and leniently, the first encoding that fits wins. By default a few
+    # symbols can make valid UTF-8 look less likely than Windows-1252.
+    text = from_bytes(
+        contents,
+        steps=1,
+        chunk_size=1,
+        threshold=99,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
+    if text is None:
+        message = "the file is not UTF-8, UTF-16 or Windows-1252 text"
+        raise BadInput(message, where=path, hint="save it as UTF-8")
+    return str(text)
 
 
 def _unpacked(packed: bytes, limit: int, path: StrPath) -> bytes:
@@ -95,13 +107,27 @@ def replacing(path: StrPath) -> Iterator[Path]:
     target = Path(path).resolve()
     scratch = target.parent / f".{uuid.uuid4().hex}{Path(path).suffix}"
     try:
+        if target.exists():
+            # The old file may be private, so the new one is until it is whole.
+            scratch.touch(0o600)
         yield scratch
+        if target.exists():
+            _copy_permissions(target, scratch)
         scratch.replace(target)
     except OSError as error:
         raise BadInput(f"cannot write the file: {error.strerror}", where=path) from error
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    # Only root can give a file away, and some file systems keep no permissions.
+    for owner in (-1, old.stat().st_uid):
+        with suppress(OSError, AttributeError):
+            os.chown(new, owner, old.stat().st_gid)
+    with suppress(OSError):
+        shutil.copymode(old, new)
 
 
 def write_file(path: StrPath, contents: str | bytes) -> None:

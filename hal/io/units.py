@@ -123,9 +123,9 @@ DURATION = Quantity(
     "duration",
     "2 ms",
     {
-        **_spelt(1, "ns nsec nanosecond nanoseconds"),
-        **_spelt(1e3, "us usec microsecond microseconds"),
-        **_spelt(1e6, "ms msec millisecond milliseconds"),
+        **_spelt(1, "ns nsec nsecs nanos nanosec nanosecond nanoseconds"),
+        **_spelt(1e3, "us usec usecs micros microsec microsecond microseconds"),
+        **_spelt(1e6, "ms msec msecs millis millisec millisecond milliseconds"),
         **_spelt(1e9, "s sec secs second seconds"),
         **_spelt(60e9, "min mins minute minutes"),
         **_spelt(3600e9, "h hr hour hours"),
@@ -140,7 +140,18 @@ DURATION = Quantity(
 FREQUENCY = Quantity(
     "rate",
     "30 Hz",
-    {**_prefixed("Hz"), **_spelt(1, "fps qps /s"), "mHz": 1e-3, "/min": 1 / 60, "/h": 1 / 3600},
+    {
+        **_prefixed("Hz"),
+        **_spelt(1, "fps qps rps ips"),
+        "mHz": 1e-3,
+        **{
+            f"{counted}{per}{unit}": 1e9 / size_ns
+            for counted in ("", "req", "reqs", "requests", "queries", "frames", "inferences")
+            for per in ("/", "per")
+            for unit, size_ns in DURATION.units.items()
+            if size_ns >= 1e9
+        },
+    },
     ("Hz", "kHz", "MHz", "GHz"),
     ("fps", "/min"),
     positive=True,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +11,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, StreamMark, YAMLError, YAMLWarning
-from ruamel.yaml.events import ScalarEvent
+from ruamel.yaml.events import ScalarEvent, SequenceStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from hal.errors import BadInput, HalWarning
@@ -22,6 +24,10 @@ MAX_YAML_VALUES = 100_000
 _TAG = "tag:yaml.org,2002:"
 _SCALAR_TYPES: dict[str, Callable[..., object]] = {"int": int, "float": float, "bool": bool}
 _ALLOWED_TAGS = {"map", "seq", "null", "str", "timestamp", "value", "merge", *_SCALAR_TYPES}
+# YAML allows tabs after a mark, before a comment and at the end of a line, but ruamel does not.
+_SEPARATING_BLANKS = re.compile(r"(?<=[:,-])[ \t]++|(?<![ \t])[ \t]++(?=#|\r?$)", re.MULTILINE)
+_COMMENT_OR_QUOTE = re.compile(r"""#.*|"[^"\n]*+"|'[^'\n]*+'""")
+_BEFORE_A_VALUE = re.compile(r"[-:]\s")
 _SPACE_AFTER_COLON = "put a space after the colon of each key"
 _SYNTAX_HINTS = {
     "'\\t'": "indent with spaces, not tabs",
@@ -40,7 +46,8 @@ _SYNTAX_HINTS = {
 def parse_document(text: str, name: str, file: Path | None = None) -> Document:
     """The value in `text`. Messages call it `name`, and give lines if it is that of a `file`."""
     # Text copied from a web page has no-break spaces, which YAML would take for letters.
-    return _Parser(name, file).parse(text.replace("\xa0", " "))
+    text = _SEPARATING_BLANKS.sub(lambda blanks: " " * len(blanks[0]), text.replace("\xa0", " "))
+    return _Parser(name, file).parse(text)
 
 
 class _PastLimit(MarkedYAMLError):
@@ -95,6 +102,7 @@ class _Parser:
     def parse(self, text: str) -> Document:
         try:
             with warnings.catch_warnings(action="ignore", category=YAMLWarning):
+                self._refuse_at_a_glance(text)
                 root = self._yaml.compose(text)
             if root is None:
                 return Document(None, self._name)
@@ -107,6 +115,16 @@ class _Parser:
         except (YAMLError, ValueError, AssertionError, OverflowError) as error:
             cause = str(error).partition("\n")[0]
             raise BadInput(f"not valid YAML: {cause}", where=self._name) from None
+
+    def _refuse_at_a_glance(self, text: str) -> None:
+        """Parsing takes seconds for each 100 kB, so what shows without it is refused first."""
+        if self._file:
+            first = next(itertools.islice(YAML().parse(text), 2, None), None)
+            if isinstance(first, SequenceStartEvent):
+                raise BadInput("the file should hold `key: value` lines", where=self._name)
+        bare = _COMMENT_OR_QUOTE.sub("", text)
+        if max(bare.count(","), len(_BEFORE_A_VALUE.findall(bare))) > MAX_YAML_VALUES:
+            raise BadInput(f"the file has over {MAX_YAML_VALUES:,} values", where=self._name)
 
     def _place(self, mark: StreamMark | None) -> str:
         return f"{self._name}:{mark.line + 1}" if self._file and mark else self._name

@@ -17,11 +17,13 @@ from drivers.loading import read_device
 from drivers.simulated.cost import FittedRange, Latency, Provenance, demand_of, guessed_costs
 from drivers.simulated.spec import Source
 from hal import BadInput, HalWarning
+from hal.io.csv_files import Reading
+from hal.io.document import Document
 from hal.io.files import StrPath
 from hal.io.yaml_files import chain_of, find_file, read_yaml, shipped, write_yaml
 from sim.calibration.design import Floats, Rows, Structure
 from sim.calibration.fitting import Fitter
-from sim.calibration.measurements import Measurement
+from sim.calibration.measurements import FileMeasurement, Measurement
 from sim.calibration.plot import plot_fit
 
 MIN_MEASUREMENTS = 5
@@ -63,6 +65,8 @@ class Calibration:
     """Internal: the costs, fitted to all the measurements, with the record of the fit."""
     extends: Source | None
     """Internal: the device that was the prior."""
+    readings: tuple[Reading, ...] = ()
+    """Internal: the columns that the measurements were read from."""
 
     @property
     def error_percent(self) -> float:
@@ -94,6 +98,7 @@ class Calibration:
             "flops_only_error_percent": self.flops_only_error_percent,
             "folds": self.folds,
             "latency": self.latency.model_dump(mode="json", exclude_unset=True),
+            "columns": [reading._asdict() for reading in self.readings],
             "held_out": [asdict(row) for row in self.held_out],
         }
 
@@ -148,7 +153,8 @@ def calibrate(
         range=_fitted_range(measurements, latency.channel_multiple),
     )
     latency = latency.model_copy(update={"calibration": provenance})
-    return Calibration(held_out, folds, latency, extends)
+    readings = dict.fromkeys(m.reading for m in measurements if isinstance(m, FileMeasurement))
+    return Calibration(held_out, folds, latency, extends, tuple(readings))
 
 
 def dotted(fields: dict[str, Any], prefix: str = "") -> dict[str, str]:
@@ -158,6 +164,25 @@ def dotted(fields: dict[str, Any], prefix: str = "") -> dict[str, str]:
         name = prefix + key
         flat |= dotted(value, f"{name}.") if isinstance(value, dict) else {name: str(value)}
     return flat
+
+
+def require_replaceable(output: Path) -> None:
+    """Refuse a file that has anything in it but what a calibration writes."""
+    if not output.is_file() or not output.stat().st_size:
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            document = read_yaml(output)
+    except BadInput:
+        document = Document({})
+    added = [f"`{key}`" for key in document.entries if key not in ("format", "extends", "latency")]
+    if not document.get(("latency", "calibration")):
+        problem = "this file is not a calibration, and would be lost"
+    elif added:
+        problem = f"this calibration also has {', '.join(added)}, which would be lost"
+    else:
+        return
+    raise BadInput(problem, where=output, hint="write to another file, or remove this one first")
 
 
 def name_of_base(device: StrPath, output: Path) -> str:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 import statistics
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import PureWindowsPath
 from typing import Unpack
@@ -15,20 +14,15 @@ from unicodedata import normalize
 from drivers.sizing import ModelChoice
 from hal import BadInput, HalWarning, Operation, OperationType, Work
 from hal.formats.model_files import MODEL_SUFFIXES
-from hal.io.csv_files import Table, read_csv, time_unit_ns
+from hal.io.csv_files import Reading, Table, read_csv
 from hal.io.files import StrPath, errors_inside
 from hal.io.units import DURATION
 from hal.names import suggest
-from sim.calibration.networks import find_networks
+from sim.calibration.columns import header_fitness, name_column, setting_columns, time_column
+from sim.calibration.networks import Sources, find_networks, listed
 
-_NAME_COLUMNS = (
-    *("network", "model", "name", "network_name", "model_name"),
-    *("file", "model_file", "file_name", "filename"),
-)
 _MAX_SPREAD = 3
 """Repeats of one measurement differ by less than this factor."""
-_TIME_WORDS = frozenset({"latency", "time", "duration"})
-_PER_SECOND = re.compile(r"(/|(?<![a-z])per)[\s_]*(s|sec|seconds)\W*$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,92 +69,68 @@ class Measurement:
         return f"<Measurement of {self.name!r}: {DURATION.format(self.latency_ns, 4)}>"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class FileMeasurement(Measurement):
+    """One that remembers which column of which file it is from."""
+
+    reading: Reading
+
+
 def read_measurements(
-    path: StrPath, models: StrPath, **choice: Unpack[ModelChoice]
+    path: StrPath, models: Sources, *, column: str | None = None, **choice: Unpack[ModelChoice]
 ) -> list[Measurement]:
     """Whole-model latencies from a CSV file of names and times, such as `network,latency_ms`.
 
-    `models` is a folder of models, a layer list, one model file or `zoo:NAME`. A model that has
-    several rows gets their median.
+    `models` is a folder of models, a layer list, one model file or `zoo:NAME`, or a list of those.
+    A model that has several rows gets their median. `column` names the column of times, where
+    several could be meant.
 
     `choice` is `signature`, `dims` and `shapes`, for those of the models that have the names.
     """
-    table = read_csv(
-        path, _is_header, "a column of names and one of times, as in `network,latency_ms`"
-    )
+    expected = "a column of names and one of times, as in `network,latency_ms`"
+    table = read_csv(path, lambda headings: header_fitness(headings, column), expected)
     if not table.rows:
         raise BadInput("there are no measurements below the header", where=path)
-    times_ns = table.times_ns(_time_column(table))
-    names = table.texts(next(name for name in _NAME_COLUMNS if name in table.columns))
+    times, unit_ns, reading = table.times(time_column(table, column))
+    names = table.texts(name_column(table))
     networks = find_networks(models, **choice)
 
-    by_name: dict[str, list[Measurement]] = defaultdict(list)
-    for row, text, time_ns in zip(table.rows, names, times_ns, strict=True):
+    by_name: dict[str, dict[int, Measurement]] = defaultdict(dict)
+    for index, (row, text) in enumerate(zip(table.rows, names, strict=True)):
         name = _known_name(text, networks)
         if name is None:
-            message = (
-                f"there is no model `{text}` in {models}" if text else "the row names no model"
-            )
+            among = " or ".join(map(str, listed(models)))
+            message = f"there is no model `{text}` in {among}" if text else "the row names no model"
             hint = suggest(text, networks) or "correct the name, or remove the row"
             raise BadInput(message, where=table.where(row), hint=hint)
         work = networks[name].work
         with errors_inside(table.where(row)):
-            by_name[name].append(Measurement(name, work, time_ns))
-    _warn_of_disagreement(path, by_name.values())
+            by_name[name][index] = FileMeasurement(name, work, times[index] * unit_ns, reading)
+    _warn_of_disagreement(table, by_name)
     return [
-        replace(rows[0], latency_ns=statistics.median(row.latency_ns for row in rows))
+        replace(rows[min(rows)], latency_ns=statistics.median(m.latency_ns for m in rows.values()))
         for rows in by_name.values()
     ]
 
 
-def _warn_of_disagreement(path: StrPath, repeats: Iterable[Sequence[Measurement]]) -> None:
-    for rows in repeats:
-        times_ns = [row.latency_ns for row in rows]
-        least_ns, most_ns = min(times_ns), max(times_ns)
-        if most_ns > _MAX_SPREAD * least_ns:
+def _warn_of_disagreement(table: Table, by_name: Mapping[str, Mapping[int, Measurement]]) -> None:
+    settings = {heading: table.texts(heading) for heading in setting_columns(table)}
+    for name, rows in by_name.items():
+        times_ns = [measurement.latency_ns for measurement in rows.values()]
+        least, most = (DURATION.format(end(times_ns), 4) for end in (min, max))
+        problems = [
+            f"differ in {h}" for h, texts in settings.items() if len({texts[i] for i in rows}) > 1
+        ]
+        if max(times_ns) > _MAX_SPREAD * min(times_ns):
+            problems.append(f"range from {least} to {most}")
+        if problems:
             warnings.warn(
-                f"{path}: the rows of `{rows[0].name}` range from {DURATION.format(least_ns, 4)} "
-                f"to {DURATION.format(most_ns, 4)}, and their median is used; if they are of "
-                "several devices, keep only one device's",
+                f"{table.path}: the rows of `{name}` {' and '.join(problems)}, and their median "
+                "is used; keep only those of one device and setting",
                 HalWarning,
                 stacklevel=3,
             )
             return
-
-
-def _is_header(columns: list[str]) -> bool:
-    has_times = any(time_unit_ns(column) or _names_a_time(column) for column in columns)
-    return has_times and any(column in _NAME_COLUMNS for column in columns)
-
-
-def _names_a_time(column: str) -> bool:
-    return not _TIME_WORDS.isdisjoint(column.split("_"))
-
-
-def _time_column(table: Table) -> str:
-    """The column called latency; or else the one that may hold it; or else a bare `time`."""
-    columns = [
-        column
-        for column, heading in zip(table.columns, table.headings, strict=True)
-        if _names_a_time(column) or (time_unit_ns(column) and not _PER_SECOND.search(heading))
-    ]
-    likely = [column for column in columns if time_unit_ns(column) or "latency" in column]
-    named = [column for column in likely if _without_unit(column) == "latency"]
-    chosen = named or likely or columns
-    if not chosen:
-        hint = "give the time of one inference, in a column such as `latency_ms`"
-        raise BadInput("the table has rates, but no times", where=table.path, hint=hint)
-    if len(chosen) > 1:
-        raise BadInput(
-            f"several columns hold times: {', '.join(map(table.heading, chosen))}",
-            where=table.path,
-            hint="call the one to use `latency`, followed by its unit",
-        )
-    return chosen[0]
-
-
-def _without_unit(column: str) -> str:
-    return column.rpartition("_")[0] if time_unit_ns(column) else column
 
 
 def _known_name(text: str, names: Collection[str]) -> str | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -43,21 +44,49 @@ class _ModelSource:
 Network = _ModelSource | ListedNetwork
 
 
-def find_networks(source: StrPath, **choice: Unpack[ModelChoice]) -> Mapping[str, Network]:
-    """The models of a folder (named by stem) or a layer list, or one model file or `zoo:NAME`.
+Sources = StrPath | Sequence[StrPath]
+
+
+def find_networks(sources: Sources, **choice: Unpack[ModelChoice]) -> Mapping[str, Network]:
+    """The models of folders (named by stem), layer lists, model files and `zoo:NAME`s.
 
     Each model takes what it has of `choice`, and some model must have each name in it.
     """
-    path = Path(source)
-    if path.suffix.lower() in _LAYER_LIST_SUFFIXES and not path.is_dir():
+    networks: dict[str, Network] = {}
+    origins: dict[str, StrPath] = {}
+    for source in listed(sources):
+        for name, network in _networks_in(Path(source), choice).items():
+            if origins.setdefault(name, source) != source:
+                hint = "rename one or, to calibrate, give each table its own --models, in order"
+                raise BadInput(f"`{name}` is in both {origins[name]} and {source}", hint=hint)
+            networks[name] = network
+    files = [network.source for network in networks.values() if isinstance(network, _ModelSource)]
+    if not files:
         refuse_choice(choice, "a layer list")
-        return read_layer_list(path)
-    sources = _sources(path)
-    if error := first_unmatched(choice, (load_sized(s, choice, {}) for s in sources.values())):
-        if len(sources) > 1:
-            error.inside(f"{source}: none of the models can take it")
+    if error := first_unmatched(choice, (load_sized(file, choice, {}) for file in files)):
+        if len(files) > 1:
+            error.inside(f"{', '.join(map(str, listed(sources)))}: none of the models can take it")
         raise error
-    return {name: _ModelSource(each, choice) for name, each in sources.items()}
+    return networks
+
+
+def listed(sources: Sources) -> list[StrPath]:
+    return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+
+
+def sources_for(tables: int, sources: Sequence[StrPath]) -> Sequence[Sources]:
+    """Every table sees all the sources, unless their names clash and there is one for each."""
+    if tables == len(sources) > 1:
+        names = [name for source in sources for name in _networks_in(Path(source), {})]
+        if len(set(names)) < len(names):
+            return sources
+    return [sources] * tables
+
+
+def _networks_in(path: Path, choice: ModelChoice) -> Mapping[str, Network]:
+    if path.suffix.lower() in _LAYER_LIST_SUFFIXES and not path.is_dir():
+        return read_layer_list(path)
+    return {name: _ModelSource(source, choice) for name, source in _sources(path).items()}
 
 
 def refuse_choice(choice: ModelChoice, models: str) -> None:
@@ -76,7 +105,7 @@ def _sources(path: Path) -> Mapping[str, str | Path]:
     raise BadInput(
         "not a folder, a model or a layer list" if path.exists() else "no such folder or file",
         where=path,
-        hint="give a folder of .tflite and .json models, one such file, or a .jsonl[.gz] file",
+        hint="give a folder of models, one model file, or a .jsonl[.gz] file",
     )
 
 
@@ -85,12 +114,14 @@ def _folder(folder: Path) -> dict[str, Path]:
     for path in sorted(folder.glob("[!.]*")):
         if path.suffix.lower() not in MODEL_SUFFIXES:
             continue
-        if path.stem in files:
-            message = f"{files[path.stem].name} and {path.name} are both named `{path.stem}`"
-            raise BadInput(message, where=folder, hint="rename or remove one of them")
+        if other := files.get(path.stem):
+            message = f"{other.name} and {path.name} are both named `{path.stem}`"
+            if (other.suffix.lower(), path.suffix.lower()) != (".onnx", ".tflite"):
+                raise BadInput(message, where=folder, hint="rename or remove one of them")
+            warnings.warn(f"{folder}: {message}; the .tflite is taken", HalWarning, stacklevel=2)
         files[path.stem] = path
     if not files:
         lists = [path for path in folder.iterdir() if ".jsonl" in path.suffixes]
         hint = f"to use the layer list, name it: {lists[0]}" if lists else None
-        raise BadInput("the folder has no .tflite or .json models", where=folder, hint=hint)
+        raise BadInput("the folder has no .tflite, .onnx or .json models", where=folder, hint=hint)
     return files

@@ -10,14 +10,14 @@ from drivers import SimulatedDriver
 from drivers.sizing import ModelChoice
 from hal import BadInput, Driver, HalWarning, Operation, Unsupported, Work
 from hal.io.files import StrPath
-from sim.calibration.networks import Network, find_networks
+from sim.calibration.networks import Network, Sources, find_networks
 from sim.calibration.opening import open_driver
 
 _MAX_WARNINGS = 5
 
 
 def predict(
-    models: StrPath,
+    models: Sources,
     device: StrPath | Driver,
     *,
     allow_code: bool = False,
@@ -25,8 +25,8 @@ def predict(
 ) -> dict[str, float]:
     """Each model's latency in milliseconds, by name, if all of it ran as one step on `device`.
 
-    `models` is a folder of models, a layer list, one model file or `zoo:NAME`. `device` and
-    `allow_code` are as for `drivers.load_driver`.
+    `models` is a folder of models, a layer list, one model file or `zoo:NAME`, or a list of those.
+    `device` and `allow_code` are as for `drivers.load_driver`.
 
     `choice` is `signature`, `dims` and `shapes`, for those of the models that have the names.
     """

@@ -25,7 +25,7 @@ from hal import (
 from hal.io.files import StrPath
 from hal.plugins import describe_exception
 from sim.calibration.measurements import Measurement
-from sim.calibration.networks import find_networks, refuse_choice
+from sim.calibration.networks import Sources, find_networks, refuse_choice
 from sim.calibration.opening import open_driver
 from sim.calibration.probes import probe_loaders
 from sim.simulation import Progress
@@ -40,7 +40,7 @@ _Loader = Callable[[], Model]
 def time_driver(
     driver: StrPath | Driver,
     *,
-    models: StrPath | None = None,
+    models: Sources | None = None,
     cpu_time: bool = False,
     allow_code: bool = False,
     progress: Progress | None = None,
@@ -89,7 +89,7 @@ def _warn(message: str) -> None:
     warnings.warn(message, HalWarning, stacklevel=4)
 
 
-def _loaders(source: StrPath | None, choice: ModelChoice) -> dict[str, _Loader]:
+def _loaders(source: Sources | None, choice: ModelChoice) -> dict[str, _Loader]:
     """By name. Models are loaded one at a time, as together they could fill the memory."""
     if source is not None:
         return {name: network.model for name, network in find_networks(source, **choice).items()}

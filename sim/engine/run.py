@@ -180,7 +180,7 @@ class Run:
         if arrival.periodic:
             return periodic_times(arrival.periodic, arrival.jitter, generator)
         if arrival.replay is not None:
-            return [self.study.replays[flow.name]]
+            return [self.study.replays[flow.name].times_ns]
         if arrival.mlperf is MlPerf.OFFLINE:
             return [np.zeros(1)]
         return poisson_times(arrival.poisson or self.server_rate_hz, generator)

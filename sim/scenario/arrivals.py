@@ -48,6 +48,7 @@ _PATTERNS = ("periodic", "poisson", "closed_loop", "replay", "after", "mlperf")
 _ONLY_WITH = {
     "jitter": ("periodic",),
     "think": ("closed_loop",),
+    "column": ("replay",),
     "probability": ("after",),
     "fan_out": ("after",),
     "mean_fan_out": ("after",),
@@ -68,6 +69,8 @@ class Arrival(Record):
     """The number of clients, each of which waits for its answer before it asks again."""
     think: Duration = 0
     replay: str | None = None
+    column: Text | None = None
+    """Which of the replayed file's columns holds the times."""
     after: Text | None = None
     """The stream whose completions set this one off."""
     probability: Fraction = 1

@@ -57,7 +57,8 @@ def references_of(study: Study) -> list[Reference]:
     digests: dict[Key, str] = {
         ("streams", name, "model"): loaded.sha256 for name, loaded in study.models.items()
     }
-    for name, times in study.replays.items():
+    for name, replay in study.replays.items():
+        times = replay.times_ns
         digests["streams", name, "arrival", "replay"] = hashlib.sha256(times.tobytes()).hexdigest()
     files = data_files(study.document)
     references = []

@@ -2,73 +2,143 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hal import BadInput
-from hal.io.csv_files import Table, read_csv
+from hal.io.csv_files import Reading, Table, Times, read_csv
 from hal.io.files import StrPath
+from hal.io.headings import Heading
 from hal.io.units import DURATION
 
-Times = NDArray[np.int64]
+_ARRIVAL = frozenset({"arrival", "arrivals", "arrived"})
+_STAMP = frozenset({"timestamp", "timestamps", "stamp", "ts", "uptime", "datetime", "epoch"})
+_CLOCK = _ARRIVAL | _STAMP | {"time", "times", "t", "start", "offset", "date"}
+# Any other word, as in `response time` or `inter-arrival`, may make it a length of time.
+_HARMLESS = frozenset(
+    {"at", "in", "of", "since", "boot", "unix", "utc", "request", "frame", "event", "capture"}
+)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_SAME_CLOCK_NS = 1e6
 
-_TIME_COLUMNS = {
-    f"{name}_{unit}": DURATION.units[unit]
-    for name in ("time", "timestamp", "arrival")
-    for unit in ("ns", "us", "ms", "s")
-}
-_DATE_COLUMN = "timestamp"
+
+class Replay(NamedTuple):
+    times_ns: NDArray[np.int64]
+    """In order."""
+    reading: Reading
+    rebased: bool
+    """Whether they are counted from the earliest, as otherwise none would be in the run."""
 
 
-def read_replay(path: StrPath) -> Times:
-    """The arrival times in a CSV file, in order. Dates are counted from the earliest."""
+def read_replay(path: StrPath, length_ns: float, column: str | None = None) -> Replay:
+    """The arrivals of a stream that runs for `length_ns`. Dates are counted from the earliest."""
     table = read_csv(
         path,
-        lambda columns: any(name in _TIME_COLUMNS or name == _DATE_COLUMN for name in columns),
-        "a column named `time_s`, `time_ms`, `time_us` or `time_ns`, or `timestamp` for dates",
-    )
+        lambda headings: max(_fitness(heading, column) for heading in headings),
+        f"the column `{column}`" if column else "a column such as `time_ms` or `Arrival time (s)`; "
+        "name any other with `column`",
+    )  # fmt: skip
     if not table.rows:
         raise BadInput("there are no arrivals below the header", where=path)
-    column = next((name for name in table.columns if name in _TIME_COLUMNS), None)
-    times_ns = _dates_ns(table) if column is None else _numbers_ns(table, column)
-    return np.sort(np.rint(np.minimum(times_ns, DURATION.largest)).astype(np.int64))
-
-
-def _numbers_ns(table: Table, column: str) -> NDArray[np.float64]:
-    times, unit_ns = np.array(table.numbers(column)), _TIME_COLUMNS[column]
+    numbers, unit_ns, reading = _times(table, table.column(column) if column else _choose(table))
+    times = np.array(numbers)
     if times.min() < 0:
         where = table.where(table.rows[times.argmin()])
-        raise BadInput(
-            "a time cannot be negative", where=where, hint="count the times from the first arrival"
-        )
-    # No scenario lasts that long, so these are a clock's readings, such as Unix time.
-    if times.min() > DURATION.largest / unit_ns:
+        hint = "count the times from the first arrival"
+        raise BadInput("a time cannot be negative", where=where, hint=hint)
+    # These are a clock's readings, such as uptime or Unix time.
+    rebased = bool(times.min() >= length_ns / unit_ns > 0)
+    if rebased:
         times -= times.min()
-    return np.asarray(np.minimum(times, DURATION.largest) * unit_ns)
+    times_ns = np.minimum(times, DURATION.largest / unit_ns) * unit_ns
+    return Replay(np.sort(np.rint(times_ns).astype(np.int64)), reading, rebased)
 
 
-def _dates_ns(table: Table) -> NDArray[np.float64]:
+def _fitness(heading: Heading, column: str | None) -> int:
+    """A title may well be `Arrival times`, but is seldom `timestamp`, and seldom has a unit."""
+    if column:
+        return 2 if heading.is_named(column) else int(_is_clock(heading))
+    return _is_clock(heading) * (1 + (len(heading.words) == 1) + 2 * bool(heading.unit))
+
+
+def _is_clock(heading: Heading) -> bool:
+    words = set(heading.words)
+    return not _CLOCK.isdisjoint(words) and words <= _CLOCK | _HARMLESS and not heading.is_rate
+
+
+def _choose(table: Table) -> Heading:
+    """The column of arrivals. A log's `time_ms` is as often how long a request took."""
+    clocks = [h for h in table.headings if _is_clock(h) or _has_dates(table, h)]
+    # One that never changes, such as the day of the recording, tells of no arrival.
+    clocks = [h for h in clocks if len(set(table.texts(h))) > 1] or clocks
+    clocks.sort(
+        key=lambda h: (not h.unit, h.words not in (("time",), ("timestamp",), ("arrival",)))
+    )
+    if len(clocks) == 1:
+        return clocks[0]
+    spans: dict[Heading, NDArray[np.float64]] = {}
+    for heading in clocks:
+        with suppress(BadInput):
+            numbers, unit_ns, _ = _times(table, heading)
+            spans[heading] = (np.array(numbers) - numbers[0]) * unit_ns
+    if clocks[0] in spans and all(_agree(spans[clocks[0]], other) for other in spans.values()):
+        return clocks[0]
+
+    named = [h for h in clocks if not _ARRIVAL.isdisjoint(h.words)]
+    if not named and not any(h.words == ("time",) and _in_order(spans[h]) for h in spans):
+        named = [h for h in clocks if not _STAMP.isdisjoint(h.words)]
+    if len(named) != 1:
+        raise BadInput(
+            f"several columns could hold the arrivals: {', '.join(map(str, clocks))}",
+            where=table.path,
+            hint="beside `replay`, name the right one with `column: NAME`",
+        )
+    return named[0]
+
+
+def _agree(first_ns: NDArray[np.float64], other_ns: NDArray[np.float64]) -> bool:
+    """Whether two columns read one clock, of which the other may give only whole seconds."""
+    is_coarse = not (other_ns % 1e9).any() and _in_order(first_ns)
+    return bool(np.abs(first_ns - other_ns).max() <= (1e9 if is_coarse else _SAME_CLOCK_NS))
+
+
+def _in_order(times_ns: NDArray[np.float64]) -> bool:
+    return bool((np.diff(times_ns) >= 0).all())
+
+
+def _has_dates(table: Table, heading: Heading) -> bool:
+    return bool(_DATE.match(table.texts(heading)[0]))
+
+
+def _times(table: Table, heading: Heading) -> Times:
+    if not _has_dates(table, heading):
+        try:
+            return table.times(heading)
+        except BadInput as error:
+            if not heading.unit:
+                error.hint = f"{error.hint}; a date is written as in 2024-05-01T12:00:00.250"
+            raise
     dates: list[datetime] = []
-    for row, text in zip(table.rows, table.texts(_DATE_COLUMN), strict=True):
+    for row, text in zip(table.rows, table.texts(heading), strict=True):
         date = _date(text, table.where(row))
         if dates and (date.tzinfo is None) != (dates[0].tzinfo is None):
             hint = "give every row a time zone, or none"
             raise BadInput("only some dates have a time zone", where=table.where(row), hint=hint)
         dates.append(date)
     first = min(dates)
-    return np.array([(date - first).total_seconds() * 1e9 for date in dates])
+    seconds = [(date - first).total_seconds() for date in dates]
+    return Times(seconds, 1e9, table.reading(heading, "dates"))
 
 
 def _date(text: str, where: str) -> datetime:
-    # Without its dashes, a date such as 20240501 cannot be told from a count of some unit.
-    if "-" in text:
+    # A day alone is no moment: its time of day is likely in another column.
+    if _DATE.match(text) and not _DATE.fullmatch(text):
         with suppress(ValueError):
-            return datetime.fromisoformat(text)
-    raise BadInput(
-        f"`{text[:40]}` is not a date and time, as in 2024-05-01T12:00:00.250",
-        where=where,
-        hint="write dates in that form, or give numbers a column with their unit, as in `time_ms`",
-    )
+            return datetime.fromisoformat(text.replace(" UTC", "Z"))
+    message = f"`{text[:40]}` is not a date and time, as in 2024-05-01T12:00:00.250"
+    raise BadInput(message, where=where, hint="write dates in that form")

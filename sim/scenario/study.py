@@ -23,7 +23,7 @@ from hal.plugins import names_class
 from hal.runtime.planning import resolve_pins
 from sim.scenario.limits import check_limits
 from sim.scenario.overrides import overridden
-from sim.scenario.replay import Times, read_replay
+from sim.scenario.replay import Replay, read_replay
 from sim.scenario.spec import Scenario
 
 
@@ -43,7 +43,7 @@ class Study:
     document: Document
     """What the scenario was read from, which knows the file and line of each value."""
     models: Mapping[str, LoadedModel]
-    replays: Mapping[str, Times]
+    replays: Mapping[str, Replay]
     """Like `models`, by stream."""
     allow_code: bool
 
@@ -105,11 +105,12 @@ def load_study(
             models[name] = _load(model, scenario.choice, stream.choice)
         if replay_key in files:
             with errors_inside(document.where(replay_key)):
-                replays[name] = read_replay(files[replay_key])
+                length_ns = scenario.duration - stream.arrival.start
+                replays[name] = read_replay(files[replay_key], length_ns, stream.arrival.column)
     if error := first_unmatched(scenario.choice, (each.sized for each in models.values())):
         where = document.where(error.choice[:1] if error.choice[0] == "signature" else error.choice)
         raise BadInput(f"no stream can take it; {error}", where=where, hint=error.hint)
-    check_limits(scenario, document, replays)
+    check_limits(scenario, document, {name: each.times_ns for name, each in replays.items()})
 
     title = written.file.stem if written.file else "scenario"
     study = Study(title, scenario, document, models, replays, allow_code)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from nnhal.cli.flags.groups import flag_group
-from nnhal.cli.flags.models import model_choice
+from nnhal.cli.flags.models import MODELS_OPTION, model_choice
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, progress, writable
 
 if TYPE_CHECKING:
@@ -19,15 +19,14 @@ if TYPE_CHECKING:
 OutputOption = Annotated[
     Path, typer.Option(metavar="DEVICE.yaml", callback=writable, help="The device file to write.")
 ]
-ModelsOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="PATH", help="A folder of models, a layer list, one model file or zoo:NAME."
-    ),
-]
+ModelsOption = Annotated[list[str] | None, MODELS_OPTION]
 MeasuredOption = Annotated[
-    Path | None,
-    typer.Option(metavar="CSV", help="A table of names and times, such as `network,latency_ms`."),
+    list[Path] | None,
+    typer.Option(metavar="CSV", help="Names and times, such as `network,latency_ms`. Repeatable."),
+]
+ColumnOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The column of times in --measured, if several could be."),
 ]
 ProfileOption = Annotated[
     list[Path] | None,
@@ -69,6 +68,7 @@ def calibrate(
     models: ModelsOption = None,
     choice: dict[str, Any],
     measured: MeasuredOption = None,
+    column: ColumnOption = None,
     profiles: ProfileOption = None,
     driver: TimeOption = None,
     cpu_time: CpuTimeFlag = False,
@@ -86,11 +86,13 @@ def calibrate(
         raise BadInput("give either --measured or --profile files, or a driver to --time")
     if cpu_time and not driver:
         raise BadInput("--cpu-time applies only to --time")
+    if column and not measured:
+        raise BadInput("--column applies only to --measured")
     _check_outputs(output, plot, extends, driver)
     if driver:
         measurements, source = _time(driver, models, choice, cpu_time, allow_code)
     elif models:
-        measurements, source = _read(models, choice, measured, profiles or [])
+        measurements, source = _read(models, choice, measured or [], column, profiles or [])
     else:
         raise BadInput("--models is missing", hint="name the models that were measured")
 
@@ -111,7 +113,7 @@ def _check_outputs(
 ) -> None:
     """Refuse before the work what would fail after it, or would replace one of its inputs."""
     from hal import BadInput
-    from sim.calibration.calibration import name_of_base
+    from sim.calibration.calibration import name_of_base, require_replaceable
     from sim.calibration.plot import check_plot_path
 
     if output.suffix.lower() not in (".yaml", ".yml"):
@@ -121,24 +123,34 @@ def _check_outputs(
         raise BadInput("this is the device that is being timed", where=output, hint=hint)
     if extends:
         name_of_base(extends, output)
+    require_replaceable(output)
     if plot:
         check_plot_path(plot)
 
 
 def _read(
-    models: str, choice: dict[str, Any], measured: Path | None, profiles: list[Path]
+    models: list[str],
+    choice: dict[str, Any],
+    tables: list[Path],
+    column: str | None,
+    profiles: list[Path],
 ) -> tuple[list[Measurement], str]:
     """The measurements in some files, and a note of their source."""
     from sim.calibration import read_measurements, read_profile
+    from sim.calibration.networks import sources_for
 
-    measurements = read_measurements(measured, models, **choice) if measured else []
-    for path in profiles:
-        measurements += read_profile(path, models, **choice)
-    return measurements, ", ".join(path.name for path in (measured, *profiles) if path)
+    files = [*tables, *profiles]
+    measurements = []
+    for path, sources in zip(files, sources_for(len(files), models), strict=True):
+        if path in tables:
+            measurements += read_measurements(path, sources, column=column, **choice)
+        else:
+            measurements += read_profile(path, sources, **choice)
+    return measurements, ", ".join(path.name for path in files)
 
 
 def _time(
-    spec: str, models: str | None, choice: dict[str, Any], cpu_time: bool, allow_code: bool
+    spec: str, models: list[str] | None, choice: dict[str, Any], cpu_time: bool, allow_code: bool
 ) -> tuple[list[Measurement], str]:
     """Measurements of a driver, and a note of their source."""
     from drivers import load_driver

@@ -6,18 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from nnhal.cli.flags.groups import flag_group
-from nnhal.cli.flags.models import model_choice
+from nnhal.cli.flags.models import MODELS_OPTION, model_choice
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_table
 
 
 @flag_group("choice", model_choice)
 def predict(
-    models: Annotated[
-        str,
-        typer.Option(
-            metavar="PATH", help="A folder of models, a layer list, one model file or zoo:NAME."
-        ),
-    ],
+    models: Annotated[list[str], MODELS_OPTION],
     device: Annotated[
         str, typer.Option(metavar="DRIVER", help="A shipped device, a device file or a driver.")
     ],

@@ -20,6 +20,9 @@ _ShapeOption = Annotated[
         "--shape", metavar="INPUT=AxB", help="An input's shape: image=1x224x224x3. Repeatable."
     ),
 ]
+MODELS_OPTION = typer.Option(
+    metavar="PATH", help="A folder of models, a layer list, one model file or zoo:NAME. Repeatable."
+)
 
 
 def model_choice(

@@ -9,6 +9,8 @@ _WORST_SHOWN = 3
 
 
 def print_calibration(result: Calibration) -> None:
+    if result.readings:
+        print_line("".join(f"{reading}\n" for reading in result.readings))
     _print_terms(result)
     print_line()
     _print_errors(result)

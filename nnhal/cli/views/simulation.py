@@ -117,6 +117,8 @@ def _notes(result: SimulationResult) -> None:
 
 
 def _stream_notes(stream: Summary) -> Iterator[str]:
+    if replay := stream.get("replay"):
+        yield f"replayed the column `{replay['column']}` of {replay['file']} as {replay['unit']}"
     if stream["unstable"]:
         yield "UNSTABLE: the backlog keeps growing, so latency depends on the length of the run"
     for event in stream["fallbacks"][:_MOST_CAUSES]:

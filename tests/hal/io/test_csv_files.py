@@ -2,14 +2,20 @@ import pytest
 
 from hal.errors import BadInput
 from hal.io.csv_files import read_csv
+from hal.io.headings import Heading
+
+
+def fitness(headings):
+    return any(heading.is_named("latency_ms") for heading in headings)
 
 
 @pytest.fixture
 def latencies(tmp_path):
     def read(text):
         (tmp_path / "f.csv").write_bytes(text.encode())
-        table = read_csv(tmp_path / "f.csv", lambda names: "latency_ms" in names, "`latency_ms`")
-        return dict(zip(table.texts("name"), table.numbers("latency_ms"), strict=True))
+        table = read_csv(tmp_path / "f.csv", fitness, "`latency_ms`")
+        times = table.times(table.column("latency_ms"))
+        return dict(zip(table.texts(table.column("name")), times.numbers, strict=True))
 
     return read
 
@@ -41,9 +47,41 @@ def test_a_table_reads_the_same_however_it_was_saved(latencies, text):
         ("name,latency_ms\na,1\nb\n", "f.csv:3: latency_ms should be a number, but is empty"),
         ("name,latency_ms\na,nan\n", "f.csv:2: latency_ms should be a number"),
         ("name;latency_ms\na;1,5\nb;2.5\n", "f.csv:3: latency_ms should be a number"),
-        ("name,latency_ms,latency_ms\na,1,2\n", "two columns are named"),
+        ("name,latency_ms,latency_ms\na,1,2\n", "several columns are named"),
     ],
 )
 def test_an_unclear_table_is_refused_with_its_line(latencies, text, message):
     with pytest.raises(BadInput, match=message):
         latencies(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "is_rate"),
+    [
+        ("latencyMs", "ms", False),
+        ("LatencyMS", "ms", False),
+        ("Time (mS)", "ms", False),
+        ("time (secs)", "s", False),
+        ("Time [µs]", "us", False),
+        ("latencyµs", "us", False),
+        ("Time in milli-seconds", "ms", False),
+        ("timeMicroSeconds", "us", False),
+        ("latency_ms_mean", "ms", False),
+        ("Inference time (ms/img)", "ms", False),
+        ("s per image", "s", False),
+        ("ViT-S latency, ms", "ms", False),
+        ("time/s", "s", False),
+        ("frames/s", "s", True),
+        ("images per second", "s", True),
+        ("inferences/ms", "ms", True),
+        ("latency_min", None, False),
+        ("Time (?s)", None, False),
+        ("Time (10^-3 s)", None, False),
+        ("Time (100 ms)", None, False),
+        ("model's time", None, False),
+        ("ms or us", None, False),
+    ],
+)
+def test_a_heading_gives_a_unit_only_where_it_states_one(text, unit, is_rate):
+    heading = Heading.of(text)
+    assert (heading.unit, heading.is_rate) == (unit, is_rate)

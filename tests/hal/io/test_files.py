@@ -52,3 +52,27 @@ def test_the_limit_of_a_packed_file_counts_after_unpacking(tmp_path):
     assert read_text(tmp_path / "a.gz", 100) == "x" * 97
     with pytest.raises(BadInput, match="unpacks to over the limit of 99 bytes"):
         read_text(tmp_path / "a.gz", 99)
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o755, 0o444])
+def test_a_replaced_file_keeps_its_permissions(tmp_path, mode):
+    (tmp_path / "out").touch()
+    (tmp_path / "out").chmod(mode)
+    write_file(tmp_path / "out", "new")
+    assert ((tmp_path / "out").stat().st_mode & 0o777, (tmp_path / "out").read_text()) == (
+        mode,
+        "new",
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["", "€", "name,ms\n™,1\n", "# coding: latin-1\nGröße: 70 °C\r\n"])
+def test_text_is_the_same_in_each_encoding(tmp_path, encoding, text):
+    (tmp_path / "a.txt").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "a.txt", 100) == text
+
+
+def test_bytes_of_no_known_encoding_are_refused(tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"a\x81")
+    with pytest.raises(BadInput, match="not UTF-8, UTF-16 or Windows-1252"):
+        read_text(tmp_path / "a.txt", 100)

@@ -55,3 +55,10 @@ def test_a_fraction_may_be_a_percentage_but_not_a_bare_one():
     assert units.parse_fraction("5 %") == units.parse_fraction(0.05) == 0.05
     with pytest.raises(BadInput, match="from 0 to 1"):
         units.parse_fraction(5)
+
+
+@pytest.mark.parametrize(
+    "text", ["2 rps", "2 RPS", "2 req/s", "2 requests per second", "120 req/min"]
+)
+def test_a_rate_may_count_requests(text):
+    assert units.FREQUENCY.parse(text) == pytest.approx(2)

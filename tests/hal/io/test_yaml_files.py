@@ -94,8 +94,28 @@ def test_a_value_that_was_never_filled_in_is_a_warning(write):
 def test_parsing_stops_at_the_value_that_passes_the_limit(write, monkeypatch):
     monkeypatch.setattr("hal.io.yaml_parser.MAX_YAML_VALUES", 5)
 
-    with pytest.raises(BadInput, match=r"f.yaml:5: .* over 5 values"):
-        read_yaml(write("a:\n" + "- 1\n" * 9 + "\tnot YAML"))
+    with pytest.raises(BadInput, match=r"f.yaml:2: .* over 5 values"):
+        read_yaml(write("a: [1, 1]\nb: [1]\nc: [1, 1]\n\tnot YAML"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a:\n" + "- 1\n" * 200_000, "over 100,000 values"),
+        ("a: [" + "1," * 400_000, "over 100,000 values"),
+        ("# a list\n" + "- twenty characters\n" * 40_000, "should hold `key: value` lines"),
+    ],
+    ids=["block", "flow", "top"],
+)
+def test_a_huge_list_is_refused_unparsed(write, monkeypatch, text, message):
+    monkeypatch.delattr("ruamel.yaml.YAML.compose")
+    with pytest.raises(BadInput, match=message):
+        read_yaml(write(text))
+
+
+def test_tabs_may_stand_wherever_they_do_not_indent(write):
+    text = "a:\t\n  b:\t1\t# one\n\t\n  c: [2,\t3]\t\r\nd: 'x\ty' \t"
+    assert read_yaml(write(text)).plain() == {"a": {"b": 1, "c": [2, 3]}, "d": "x\ty"}
 
 
 def test_extends_merges_mappings_and_replaces_lists_from_the_files_own_folder(write):

@@ -1,5 +1,6 @@
 import pytest
 
+from drivers import load_model
 from hal.formats.model_files import write_model
 from sim.calibration.layer_lists import read_layer_list
 from tests.support.networks import chain, measure, varied_networks, write_layer_list
@@ -75,3 +76,54 @@ def test_bad_options_write_nothing(cli, tmp_path, monkeypatch, arguments, messag
     outcome = cli("calibrate", *arguments.split())
     assert (outcome.status, message in outcome.stderr) == (2, True)
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+@pytest.fixture
+def two_sets(tmp_path, monkeypatch):
+    """Two layer lists whose networks have the same names, and a table for each."""
+    monkeypatch.chdir(tmp_path)
+    for name, networks in (("a", varied_networks(3)), ("b", varied_networks(6))):
+        times = measure(write_layer_list(tmp_path / f"{name}.jsonl", networks))
+        rows = "".join(f"{m.name},{m.latency_ns / 1e3},9\n" for m in times)
+        (tmp_path / f"{name}.csv").write_text("model,NPU (µs),GPU (ms)\n" + rows)
+    return ["calibrate", "--output=chip.yaml", "--models=a.jsonl", "--models=b.jsonl"]
+
+
+def test_repeated_tables_go_with_their_own_models_and_say_what_was_read(cli, two_sets):
+    tables = ("--measured=a.csv", "--measured=b.csv")
+    assert "`--column NAME`" in cli(*two_sets, *tables).stderr
+    assert "`net0` is in both" in cli(*two_sets, tables[1], "--column=npu").stderr
+
+    shown = cli(*two_sets, *tables, "--column=npu").stdout
+    assert "b.csv: read the column `NPU (µs)` as us" in shown
+    document = cli(*two_sets, *tables, "--column=npu", "--json").json
+    assert len(document["held_out"]) == 9
+    assert document["columns"][0] == {"file": "a.csv", "column": "NPU (µs)", "unit": "us"}
+
+
+def test_predict_takes_several_sources(cli):
+    outcome = cli("predict", "--models=zoo:kws", "--models=zoo:kws_int8", "--device=cpu", "--json")
+    assert list(outcome.json["latency_ms"]) == ["zoo:kws", "zoo:kws_int8"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "streams: {}\n",
+        "latency: {per_invoke: 1 ms}\n",
+        "latency: {calibration: {source: old}}\nsupports: {max_rank: 4}\n",
+        "not: [yaml\n",
+    ],
+)
+def test_only_a_calibration_is_replaced(cli, two_sets, tmp_path, text):
+    (tmp_path / "chip.yaml").write_text(text)
+    outcome = cli(*two_sets[:2], "--models=b.jsonl", "--measured=b.csv", "--column=npu")
+    assert (outcome.status, "would be lost" in outcome.stderr) == (2, True)
+    assert (tmp_path / "chip.yaml").read_text() == text
+
+
+def test_of_a_tflite_and_an_onnx_file_with_one_name_the_tflite_is_taken(cli, tmp_path):
+    write_model(load_model("zoo:kws"), tmp_path / "kws.tflite")
+    (tmp_path / "kws.onnx").write_text("never read")
+    outcome = cli("predict", "--models", tmp_path, "--device=cpu")
+    assert (outcome.status, "the .tflite is taken" in outcome.stderr) == (0, True)

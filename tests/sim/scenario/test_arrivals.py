@@ -7,7 +7,6 @@ from scipy.optimize import brentq
 from scipy.stats import binom
 
 from hal.errors import BadInput
-from sim.scenario.replay import read_replay
 from tests.support.scenarios import MS, device, fault, latencies_ms, run, stream
 
 
@@ -105,48 +104,6 @@ def test_a_restart_during_warm_up_is_not_counted():
     faults = [fault("crash", at="100 ms"), fault("crash", at="300 ms")]
 
     assert run(warm_up="200 ms", faults=faults).devices["npu"]["restarts"] == 1
-
-
-def test_a_replay_arrives_at_the_times_in_its_file(tmp_path):
-    (tmp_path / "log.csv").write_text("time_ms\n7\n1.5\n2000\n")
-
-    result = run(stream({"replay": str(tmp_path / "log.csv")}))
-
-    assert arrivals_ms(result) == [1.5, 7]
-    assert result.warnings == ["stream s: 1 of the replayed times are after the duration"]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "time_s\n0\n0.25\n1.5\n",
-        "\ufeffCamera log\r\n\r\nframe;Time (ms)\r\n1;0\r\n2;250,0\r\n;\r\n3;1.500,0\r\n",
-        "Arrival [µs]\tnote\n0\ta\n250000\tb\n1.5e6\tc\n",
-        "timestamp_s\n1700000000\n1700000000.25\n1700000001.5\n",
-        "timestamp\n2024-05-01T12:00:00\n2024-05-01 12:00:00.250\n2024-05-01T12:00:01.5\n",
-    ],
-)
-def test_a_replay_reads_the_same_however_it_was_saved(tmp_path, text):
-    (tmp_path / "log.csv").write_bytes(text.encode())
-
-    assert read_replay(tmp_path / "log.csv").tolist() == [0, 250 * MS, 1500 * MS]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("time\n1\n", "header row is missing"),
-        ("time_s\n", "no arrivals"),
-        ("time_s\n1\n-2\n", "log.csv:3: a time cannot be negative"),
-        ("timestamp\n12.5\n", "log.csv:2: `12.5` is not a date"),
-        ("timestamp\n2024-05-01T12:00\n2024-05-01T12:01Z\n", "log.csv:3: only some dates"),
-    ],
-)
-def test_a_bad_replay_names_its_line(tmp_path, text, message):
-    (tmp_path / "log.csv").write_text(text)
-
-    with pytest.raises(BadInput, match=message):
-        read_replay(tmp_path / "log.csv")
 
 
 @pytest.mark.parametrize(
