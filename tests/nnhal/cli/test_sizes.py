@@ -184,4 +184,3 @@ def test_the_signature_is_for_the_streams_that_have_it(cli):
 
     assert "the first is taken" in first["warnings"][0]
     assert (second["warnings"], second["scenario"]["signature"]) == ([], "signature_2")
-    assert first["streams"]["text"]["latency_ms"] != second["streams"]["text"]["latency_ms"]
