@@ -111,6 +111,7 @@ def comparison_to_json(comparison: Comparison, driver: str) -> dict[str, Any]:
             "max_error": _finite(part.max_error),
             "mean_error": _finite(part.mean_error),
             "atol": part.atol,
+            "measure": part.measure,
         }
 
     outputs = [
@@ -123,10 +124,13 @@ def comparison_to_json(comparison: Comparison, driver: str) -> dict[str, Any]:
         "executions": comparison.executions,
         "operations": len(comparison.layers),
         "taken": len(comparison.taken),
+        "inconclusive": len(comparison.inconclusive),
+        "notes": comparison.notes,
         "first_failure": failure and described(failure),
         "layers": [described(part) for part in comparison.layers],
         "pairs": [described(part) for part in comparison.pairs],
         "partitions": [described(part) for part in comparison.partitions],
+        "runs": [described(part) for part in comparison.runs],
         "outputs": outputs or None,
         "matched_boxes": comparison.matched_boxes and asdict(comparison.matched_boxes),
     }

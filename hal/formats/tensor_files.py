@@ -61,6 +61,11 @@ def read_inputs(paths: Sequence[StrPath], model: Model) -> list[Array]:
     return inputs
 
 
+def read_tensor(path: StrPath) -> Array:
+    """The array in a `.npy` file."""
+    return _read(path, None)
+
+
 def write_tensors(path: StrPath, tensors: Sequence[Array]) -> None:
     """Write the tensors in order, as `arr_0`, `arr_1` and so on."""
     contents = io.BytesIO()

@@ -24,17 +24,19 @@ from drivers.kit.cases.real_numbers import (
     stored_values,
 )
 from drivers.kit.cases.recording import Recording, Tensors
-from drivers.kit.cases.spread import Spread
+from drivers.kit.cases.spread import OVERFLOW, Spread
 from drivers.kit.cases.tolerances import (
     absolute_error,
     describe_mismatch,
     is_half,
     strict_tolerance,
+    tolerance_for_values,
 )
-from drivers.kit.cases.traits import decides, is_rounded
+from drivers.kit.cases.traits import decides, is_rounded, only_moves
 
 __all__ = [
     "ORACLE",
+    "OVERFLOW",
     "Case",
     "Expected",
     "Recording",
@@ -57,6 +59,7 @@ __all__ = [
     "is_rounded",
     "main_type",
     "noisy_runs",
+    "only_moves",
     "other_runs",
     "quantization_for",
     "read_cases",
@@ -64,6 +67,7 @@ __all__ = [
     "real_values",
     "stored_values",
     "strict_tolerance",
+    "tolerance_for_values",
     "type_label",
     "why_blind",
     "write_cases",

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from drivers.kit.cases.case import ORACLE, Case, case_expecting, for_real_data
 from hal import ExecuteOptions, Model, Operation
-from hal.model import Array
+from hal.model import Array, Fragment
 
 Tensors = dict[int, Array]
 """Values, by the index of their operand. An omitted input has none."""
@@ -31,7 +31,12 @@ class Recording:
 
     def case(self, name: str, operations: Iterable[int]) -> Case:
         """Some operations, fed with what the oracle computed before them."""
-        fragment = self.model.extract(operations)
+        return self._case(name, self.model.extract(operations))
+
+    def whole(self, name: str) -> Case:
+        return self._case(name, Fragment(self.model, self.model.inputs, self.model.outputs))
+
+    def _case(self, name: str, fragment: Fragment) -> Case:
         inputs = [self.tensors.get(operand.index) for operand in fragment.inputs]
         results = [self.tensors[operand.index] for operand in fragment.outputs]
         case = case_expecting(name, replace(fragment.model, name=name), inputs, results)

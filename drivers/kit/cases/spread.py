@@ -16,6 +16,8 @@ from hal.model import Array
 MARGIN = 2.0
 """How many times the furthest fair run's errors a driver may have."""
 
+OVERFLOW = "the model overflows float16, so NNAPI does not say what is right"
+
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 _OCTAVES_ALIKE = 4
 """An element may be as far off as any that is smaller, or up to 2**4 times as large."""
@@ -84,7 +86,7 @@ class Spread:
     def doubt(self, actual: Array) -> str | None:
         """Why it proves nothing that there is no complaint of `actual`."""
         if (self._overflows & (self._excess(actual) > 0)).any():
-            return "the model overflows float16, so NNAPI does not say what is right"
+            return OVERFLOW
         for name, wrong in plain_impostors(self._operand, self._right):
             if self._excess(wrong).any() and not self.complaint(wrong):
                 return f"fair rounding moves it so far that {name} would pass too"

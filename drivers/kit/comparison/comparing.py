@@ -4,159 +4,32 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from drivers.kit.arguments import Progress, arithmetic_mode, require_driver
-from drivers.kit.cases import (
-    ORACLE,
-    Case,
-    Recording,
-    Tensors,
-    absolute_error,
-    decides,
-    exact_case,
+from drivers.kit.cases import ORACLE, Recording, Tensors
+from drivers.kit.comparison.agreement import Agreement
+from drivers.kit.comparison.examining import Examiner
+from drivers.kit.comparison.executions import Executions
+from drivers.kit.comparison.made_up import Inputs, companion_of, differs
+from drivers.kit.comparison.parts import (
+    Operations,
+    Steps,
+    fusable_pairs,
+    narrow_down,
+    overlapping_runs,
+    partitioned,
 )
-from drivers.kit.comparison.agreement import Agreement, OutputAgreement, Share
-from drivers.kit.comparison.executions import Inputs, executions_of
-from drivers.kit.judging import (
-    PASSED,
-    Judgement,
-    Outcome,
-    Verdict,
-    Violation,
-    call_beside,
-    is_lean,
-    outcome_of,
-    outcome_of_outputs,
-    outputs_for,
-    refusals,
-)
-from hal import (
-    Arithmetic,
-    BadInput,
-    DeviceError,
-    Driver,
-    HalWarning,
-    Model,
-    Operand,
-    Operation,
-    PreparedModel,
-    Runtime,
-    Support,
-    Supported,
-    Unsupported,
-)
+from drivers.kit.comparison.results import Comparison, Part
+from drivers.kit.judging import PASSED, Outcome, Verdict, outputs_or_outcome
+from hal import Arithmetic, BadInput, Driver, HalWarning, Model
 from hal.io.files import StrPath
-from hal.model import Array, Shape
+from hal.model import Shape
 
 _INPUTS_AT_ONCE = 8
 """How many executions' tensors are held in memory; each part is prepared once for them all."""
-
-
-@dataclass(eq=False)
-class Part:
-    """One operation or several that the driver ran together, on the reference driver's inputs."""
-
-    operations: tuple[int, ...]
-    """Their indices in the model."""
-    outcome: Outcome = PASSED
-    """The verdict; of a failure, the first."""
-    max_error: float = 0
-    """The largest error of any element, in stored units: steps, for a quantised tensor."""
-    atol: float = 0
-    """The absolute part of the tolerance, in the same units."""
-    error_sum: float = field(default=0, repr=False)
-    """Internal: the sum of the signed errors."""
-    elements: int = field(default=0, repr=False)
-    """Internal: how many elements have been compared."""
-
-    @property
-    def failed(self) -> bool:
-        """Whether the verdict is a failure."""
-        return self.outcome.verdict is Verdict.FAILED
-
-    @property
-    def mean_error(self) -> float:
-        """The mean of the signed errors, which shows a bias."""
-        return self.error_sum / max(self.elements, 1)
-
-
-@dataclass(repr=False)
-class Comparison(Judgement):
-    """What `compare` found."""
-
-    model: Model
-    """The model, which the parts' indices refer to."""
-    layers: list[Part]
-    """Each operation alone, in model order."""
-    pairs: list[Part]
-    """Each operation with the only one that reads its result. Not run if one fails alone."""
-    partitions: list[Part]
-    """The steps that the runtime would hand to the driver."""
-    agreement: Agreement
-    """Internal: the figures of the run from end to end."""
-    executions: int = 0
-    """How many sets of inputs were tried."""
-    end_to_end: Outcome = PASSED
-    """Internal: whether the whole model could be run."""
-
-    @property
-    def problems(self) -> list[str]:
-        """Why the driver does not pass; none if it does."""
-        if not self.taken:
-            return ["the driver takes none of the model's operations"]
-        if part := self.first_failure:
-            names = ", ".join(repr(self.model.operations[index]) for index in part.operations[:2])
-            if len(part.operations) == 1:
-                return [f"the first layer to fail is {names}"]
-            if len(part.operations) > 2:
-                names += f" and {len(part.operations) - 2} more"
-            return [f"each layer is right alone, but not together: {names}"]
-        return [] if self.ran_whole else [self.end_to_end.message]
-
-    @property
-    def taken(self) -> list[Part]:
-        """The layers that the driver supports."""
-        return [part for part in self.layers if part.outcome.verdict is not Verdict.UNSUPPORTED]
-
-    @property
-    def first_failure(self) -> Part | None:
-        """The earliest of the smallest parts that are out of tolerance."""
-        parts = (*self.layers, *self.pairs, *self.partitions)
-        return next((part for part in parts if part.failed), None)
-
-    @property
-    def leaning(self) -> list[Part]:
-        """Internal: the quantised layers that are in tolerance, but mostly err to one side."""
-        return [
-            part
-            for op, part in zip(self.model.operations, self.layers, strict=True)
-            if op.output.is_quantized
-            and not part.failed
-            and is_lean(part.mean_error, part.elements)
-        ]
-
-    @property
-    def outputs(self) -> list[OutputAgreement] | None:
-        """How each output differs from end to end, or None if the whole model did not run."""
-        return self.agreement.outputs if self.ran_whole else None
-
-    @property
-    def matched_boxes(self) -> Share | None:
-        """For a detector that ran from end to end, how many of its boxes match."""
-        return self.agreement.boxes if self.ran_whole else None
-
-    @property
-    def ran_whole(self) -> bool:
-        """Internal: whether `agreement` has its figures."""
-        return bool(self.taken) and self.end_to_end.verdict is Verdict.PASSED
-
-    def __repr__(self) -> str:
-        summary = "; ".join(self.problems) or f"{len(self.taken):,} layers passed"
-        return f"<Comparison: {summary}>"
+_INDEPENDENT = "the model's outputs barely depend on its inputs"
 
 
 def compare(
@@ -168,6 +41,8 @@ def compare(
     seed: int = 0,
     relaxed: bool = False,
     exact: Arithmetic | str | None = None,
+    scaling: str | None = None,
+    strict: bool = False,
     progress: Progress | None = None,
 ) -> Comparison:
     """Find the layer at which a driver leaves the reference driver, as `nnhal compare` does.
@@ -182,28 +57,92 @@ def compare(
     model.require_weights()
     mode = arithmetic_mode(exact)
     model = replace(model, relaxed=model.relaxed or relaxed, arithmetic=mode or model.arithmetic)
+    executions = Executions(model, inputs, samples, seed, scaling)
     comparison = None
-    for sized, batch in _batches(model, executions_of(model, inputs, samples, seed)):
+    varying: set[int] = set()
+    for sized, batch in _batches(model, executions):
         recordings = [Recording(sized, values, real_data=True) for values in batch]
-        steps, reasons = _partition(sized, driver)
+        steps, reasons = partitioned(sized, driver)
+        companion = None
         if comparison is None:
             comparison = _blank_comparison(model, sized, steps, reasons)
-        parts = [*comparison.taken, *comparison.pairs, *comparison.partitions]
-        for done, part in enumerate(parts, 1):
-            is_explained = any(comparison.layers[index].failed for index in part.operations)
-            if is_explained and part in comparison.pairs:
-                part.outcome = Outcome(Verdict.NOT_RUN, "one of the two fails alone")
-            else:
-                _measure(part, recordings, driver, mode)
-            if progress:
-                progress(done, len(parts))
+            companion = companion_of(recordings[0], len(model.state)) if comparison.taken else None
+        _examine(comparison, Examiner(recordings, companion, driver, mode), progress)
         if comparison.ran_whole:
             _run_whole(comparison, steps, recordings, driver)
         comparison.executions += len(batch)
+        varying |= _varying_outputs(model, [*recordings, *filter(None, [companion])])
     if comparison is None:
         raise BadInput("there are no inputs to compare on")
+    comparison.notes, comparison.strict = list(executions.notes), strict
+    _doubt_constant_outputs(comparison, varying)
     _warn_of_leans(comparison)
     return comparison
+
+
+def _examine(comparison: Comparison, examiner: Examiner, progress: Progress | None) -> None:
+    def pair(part: Part) -> None:
+        if any(comparison.layers[index].failed for index in part.operations):
+            part.outcome = Outcome(Verdict.NOT_RUN, "one of the two fails alone")
+        else:
+            examiner.together(part)
+
+    def partition(part: Part) -> None:
+        is_explained = comparison.first_failure is not None
+        examiner.partition(part)
+        if not (is_explained or part.outcome.fatal):
+            _look_closer(comparison, part, examiner)
+
+    jobs = [
+        *((examiner.layer, part) for part in comparison.taken),
+        *((pair, part) for part in comparison.pairs),
+        *((partition, part) for part in comparison.partitions),
+    ]
+    for done, (examine, part) in enumerate(jobs, 1):
+        examine(part)
+        if progress:
+            progress(done, len(jobs))
+
+
+def _look_closer(comparison: Comparison, partition: Part, examiner: Examiner) -> None:
+    """Find where a partition fails, or what the spread of a long one could hide."""
+    runs = {run.operations: run for run in comparison.runs}
+
+    def fails(operations: Operations) -> bool:
+        if operations not in runs:
+            runs[operations] = Part(operations)
+            comparison.runs.append(runs[operations])
+        examiner.together(runs[operations])
+        return runs[operations].failed
+
+    failing = partition.operations if partition.failed else None
+    if not failing and partition.may_hide:
+        failing = next(filter(fails, overlapping_runs(partition.operations)), None)
+    # Without a case, the failure is one that no single execution shows.
+    if failing and (partition.outcome.case or not partition.failed):
+        narrow_down(failing, fails)
+
+
+def _varying_outputs(model: Model, recordings: Sequence[Recording]) -> set[int]:
+    """The positions of the outputs that are seen to depend on the inputs."""
+    first, *others = recordings
+    outputs = first.model.outputs[: len(model.outputs)]
+    return {p for p, o in enumerate(outputs) if any(differs(o, first, other) for other in others)}
+
+
+def _doubt_constant_outputs(comparison: Comparison, varying: Collection[int]) -> None:
+    """A driver that never read its inputs would get such outputs right."""
+    if not comparison.taken or not comparison.model.inputs:
+        return
+    for position in range(len(comparison.model.outputs)):
+        if position not in varying:
+            note = (
+                f"Output {position} barely depends on the inputs, so its agreement proves nothing"
+            )
+            comparison.notes.append(note)
+    for part in comparison.partitions:
+        if not varying and part.outcome is PASSED:
+            part.outcome = Outcome(Verdict.INCONCLUSIVE, _INDEPENDENT)
 
 
 def _warn_of_leans(comparison: Comparison) -> None:
@@ -232,37 +171,6 @@ def _batches(model: Model, executions: Iterable[Inputs]) -> Iterator[tuple[Model
             yield sized, [[*values, *model.state] for values in batch]
 
 
-class _StandIn(Driver):
-    """Gives the runtime a driver's answers, under a name that cannot be the oracle's."""
-
-    name = "tested"
-
-    def __init__(self, reasons: Sequence[str | None]) -> None:
-        self._reasons = reasons
-
-    def supports(self, op: Operation) -> Support:
-        reason = self._reasons[op.index]
-        return Unsupported(reason) if reason else Supported()
-
-    def prepare(self, model: Model) -> PreparedModel:
-        raise DeviceError("only plans")
-
-
-Steps = list[tuple[bool, tuple[int, ...]]]
-"""The runtime's steps in order: whether the driver has it, and its operations."""
-
-
-def _partition(model: Model, driver: Driver) -> tuple[Steps, list[str | None]]:
-    try:
-        reasons = call_beside(driver, refusals, model)
-    except Violation as fault:
-        raise DeviceError(str(fault), where=driver.name) from None
-    stand_in = _StandIn(reasons)
-    plan = Runtime([stand_in, ORACLE]).plan(model, devices=[stand_in.name, ORACLE.name])
-    steps = [(step.device == stand_in.name, tuple(step.operations)) for step in plan.steps]
-    return [step for step in steps if step[1]], reasons
-
-
 def _blank_comparison(
     model: Model, sized: Model, steps: Steps, reasons: Sequence[str | None]
 ) -> Comparison:
@@ -270,68 +178,9 @@ def _blank_comparison(
         Part((i,), Outcome(Verdict.UNSUPPORTED, why) if why else PASSED)
         for i, why in enumerate(reasons)
     ]
-    partitions = [Part(judged_together(sized, part)) for on_driver, part in steps if on_driver]
-    pairs = [Part(pair) for part in partitions for pair in _fusable(sized, part.operations)]
+    partitions = [Part(operations) for on_driver, operations in steps if on_driver]
+    pairs = [Part(pair) for part in partitions for pair in fusable_pairs(sized, part.operations)]
     return Comparison(model, layers, pairs, partitions, Agreement(model))
-
-
-def judged_together(model: Model, operations: Iterable[int]) -> tuple[int, ...]:
-    """These operations, less those that decide on another's results, and all that follows."""
-    computed: set[Operand] = set()
-    decided: set[Operand] = set()
-    kept = []
-    for op in (model.operations[index] for index in sorted(operations)):
-        if decided.intersection(op.inputs) or (decides(op) and computed.intersection(op.inputs)):
-            decided.update(op.outputs)
-        else:
-            computed.update(op.outputs)
-            kept.append(op.index)
-    return tuple(kept)
-
-
-def _fusable(model: Model, operations: Sequence[int]) -> Iterator[tuple[int, int]]:
-    """Each operation whose one result has one reader among `operations`, with that reader."""
-    for op in (model.operations[index] for index in sorted(operations)):
-        readers = model.main.consumers[op.output.index]
-        if len(op.outputs) == len(readers) == 1 and readers[0] in operations:
-            yield op.index, readers[0]
-
-
-def _measure(
-    part: Part, recordings: Sequence[Recording], driver: Driver, exact: Arithmetic | None
-) -> None:
-    if part.outcome.fatal:
-        return
-    name = f"{recordings[0].model.name}/{'+'.join(map(str, part.operations[:2]))}"
-    cases = [exact_case(recording.case(name, part.operations), exact) for recording in recordings]
-    outcome, results = _executed(cases[0].model, [case.inputs for case in cases], driver)
-    failing = cases[0]
-    for case, outputs in zip(cases, results, strict=False):
-        _add_errors(part, case, outputs)
-        if outcome is PASSED:
-            outcome, failing = outcome_of_outputs(case, outputs), case
-            if outcome.verdict is Verdict.INCONCLUSIVE:
-                outcome = PASSED
-    if part.outcome is PASSED and outcome is not PASSED:
-        part.outcome = replace(outcome, blamed=failing.operation_names, case=failing)
-
-
-def _add_errors(part: Part, case: Case, outputs: Sequence[Array]) -> None:
-    for expected, actual in zip(case.outputs, outputs, strict=False):
-        if expected and expected.value is not None and expected.shape == actual.shape:
-            error = absolute_error(expected.value, actual)
-            part.max_error = max(part.max_error, float(error.max(initial=0)))
-            part.atol = max(part.atol, expected.tolerance.atol)
-            part.error_sum += float(np.where(actual < expected.value, -error, error).sum())
-            part.elements += error.size
-
-
-def _executed(
-    model: Model, inputs: Sequence[Inputs], driver: Driver
-) -> tuple[Outcome, list[list[Array]]]:
-    results: list[list[Array]] = []
-    outcome = outcome_of(lambda: results.extend(call_beside(driver, outputs_for, model, inputs)))
-    return outcome, results
 
 
 def _run_whole(
@@ -349,7 +198,9 @@ def _run_whole(
     for on_driver, operations in steps:
         fragment = model.extract(operations)
         inputs = [[run.get(operand.index) for operand in fragment.inputs] for run in runs]
-        outcome, results = _executed(fragment.model, inputs, driver if on_driver else ORACLE)
+        outcome, results = outputs_or_outcome(
+            fragment.model, inputs, driver if on_driver else ORACLE
+        )
         if outcome is not PASSED:
             message = f"the whole model does not run: {outcome.message}"
             comparison.end_to_end = replace(outcome, message=message)

@@ -1,6 +1,6 @@
 """Running a case on a driver, and deciding what its answer shows."""
 
-from drivers.kit.judging.bias import is_lean, try_bias
+from drivers.kit.judging.bias import is_lean, lean_on_real_data, try_bias
 from drivers.kit.judging.blame import run_and_blame, shrink
 from drivers.kit.judging.calls import call_beside, calling, execute, outputs_for, prepare, refusals
 from drivers.kit.judging.outcomes import (
@@ -16,7 +16,7 @@ from drivers.kit.judging.outcomes import (
     Verdict,
     Violation,
 )
-from drivers.kit.judging.outputs import judge
+from drivers.kit.judging.outputs import Finding, Measure, judge
 from drivers.kit.judging.probing import blanket_refusal
 from drivers.kit.judging.running import (
     SHORT_LOOP_TIMEOUT_NS,
@@ -25,9 +25,11 @@ from drivers.kit.judging.running import (
     claims,
     outcome_of,
     outcome_of_outputs,
+    outputs_or_outcome,
     run_case,
     run_trial,
 )
+from drivers.kit.judging.witness import Witness
 
 __all__ = [
     "PASSED",
@@ -35,14 +37,17 @@ __all__ = [
     "BoolSupport",
     "Caution",
     "Declined",
+    "Finding",
     "Inconclusive",
     "Judgement",
+    "Measure",
     "NotApplicable",
     "Outcome",
     "Raised",
     "Trial",
     "Verdict",
     "Violation",
+    "Witness",
     "ask_support",
     "blanket_refusal",
     "call_beside",
@@ -51,9 +56,11 @@ __all__ = [
     "execute",
     "is_lean",
     "judge",
+    "lean_on_real_data",
     "outcome_of",
     "outcome_of_outputs",
     "outputs_for",
+    "outputs_or_outcome",
     "prepare",
     "refusals",
     "run_and_blame",

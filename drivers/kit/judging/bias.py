@@ -22,6 +22,8 @@ _MAX_BIAS_OF_ONE_CASE = 0.3
 _MAX_BIAS_OF_ONE_SIDE = 0.35
 _MIN_ELEMENTS = 20
 _MIN_ELEMENTS_OF_ONE_CASE = 100
+_MIN_VALUES = 16
+_MAX_SHARE_OF_A_VALUE = 0.25
 _MAX_WEIGHT = 200
 """So that one large case, whose sums may often tie, cannot outvote the others."""
 
@@ -76,6 +78,18 @@ def try_bias(cases: Sequence[Case], driver: Driver) -> None:
                 f"\nthe limit is {_MAX_BIAS_OF_ONE_SIDE}; rounding that is only right for one sign,"
                 " such as C's (sum + n / 2) / n, does this"
             )
+
+
+def lean_on_real_data(cases: Sequence[Case], outputs: Sequence[Results]) -> str | None:
+    """How one layer's results lean, if they do so over too many values for it to be chance."""
+    lean = _lean(cases, outputs)
+    if lean.amount <= _MAX_BIAS_OF_ONE_SIDE or lean.elements < _MIN_ELEMENTS_OF_ONE_CASE:
+        return None
+    # A blank background is many elements, but one rounding.
+    values, counts = np.unique(outputs[0][0], return_counts=True)
+    if len(values) < _MIN_VALUES or counts[1:-1].max() > _MAX_SHARE_OF_A_VALUE * counts[1:-1].sum():
+        return None
+    return _complaint(lean) if _is_biased(cases, outputs, _MAX_BIAS_OF_ONE_SIDE) else None
 
 
 def is_lean(mean_error: float, elements: int, limit: float = MAX_BIAS) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from drivers.kit.cases import Case, why_blind
@@ -20,8 +19,8 @@ from drivers.kit.judging.outcomes import (
     Verdict,
     Violation,
 )
-from drivers.kit.judging.outputs import hidden_tensors, judge, judge_steps
-from drivers.kit.judging.witness import is_witnessed, run_in_the_open
+from drivers.kit.judging.outputs import Finding, judge
+from drivers.kit.judging.witness import Witness
 from hal import (
     DeadObject,
     Driver,
@@ -96,21 +95,20 @@ def run_case(case: Case, driver: Driver) -> Outcome:
     outcome, results = outputs_or_outcome(case.model, [case.inputs], driver)
     if outcome is not PASSED:
         return outcome
-    outcome = outcome_of_outputs(case, results[0])
-    if outcome is PASSED or not (case.fair_rounding and hidden_tensors(case.model)):
-        return outcome
-    is_excused = _steps_lead_to(results[0], case, driver) and not why_blind(case, results[0])
-    return PASSED if is_excused else outcome
+    return _outcome_of(lambda: Witness([case], driver).judge(0, results[0]), case, results[0])
 
 
 def outcome_of_outputs(case: Case, outputs: Sequence[Array]) -> Outcome:
     """The verdict on a case that has been run, here or elsewhere."""
+    return _outcome_of(lambda: judge(case, outputs), case, outputs)
 
-    def trial() -> None:
-        if doubt := judge(case, outputs).doubt or why_blind(case, outputs):
-            raise Inconclusive(doubt)
 
-    return outcome_of(trial)
+def _outcome_of(find: Callable[[], Finding], case: Case, outputs: Sequence[Array]) -> Outcome:
+    try:
+        doubt = find().doubt or why_blind(case, outputs)
+    except Violation as violation:
+        return _outcome_for(violation)
+    return Outcome(Verdict.INCONCLUSIVE, doubt) if doubt else PASSED
 
 
 def outputs_or_outcome(
@@ -119,17 +117,6 @@ def outputs_or_outcome(
     """`PASSED` and the outputs of each execution, or why there are none."""
     reply = _answer(driver, outputs_for, model, inputs)
     return (reply, []) if isinstance(reply, Outcome) else (PASSED, reply)
-
-
-def _steps_lead_to(outputs: Sequence[Array], case: Case, driver: Driver) -> bool:
-    if not (opened := run_in_the_open([case], driver)):
-        return False
-    model, [steps] = opened
-    shown = replace(case, model=model)
-    try:
-        return not judge_steps(shown, steps).doubt and is_witnessed(case, outputs, shown, steps)
-    except Violation:
-        return False
 
 
 def ask_support(model: Model, driver: Driver) -> Outcome:

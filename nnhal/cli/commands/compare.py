@@ -25,16 +25,21 @@ def compare(
         typer.Option(
             "--inputs",
             "--input",
-            help="A .npy or .npz file, or a folder of them.",
+            help="A .npy, .npz, image or WAV file, or a folder of them.",
             show_default="random",
         ),
     ] = None,
     samples: Annotated[
         int | None, typer.Option(min=1, help="How many random inputs to use.", show_default="1")
     ] = None,
+    scaling: Annotated[
+        str | None,
+        typer.Option(metavar="LOW..HIGH", help="What pixels or samples become; or `imagenet`."),
+    ] = None,
     seed: flags.SeedFlag = 0,
     relaxed: Annotated[bool, typer.Option("--relaxed", help="Allow float16 for float32.")] = False,
     exact: flags.ExactFlag = None,
+    strict: flags.StrictFlag = False,
     save: flags.SaveFlag = Path("compare-failure.json"),
     in_process: flags.InProcessFlag = False,
     timeout: flags.TimeoutFlag = flags.DEFAULT_COMPARE_TIMEOUT,
@@ -57,6 +62,8 @@ def compare(
             seed=seed,
             relaxed=relaxed,
             exact=mode,
+            scaling=scaling,
+            strict=strict,
             progress=advance,
         )
     saved = tested.save_failure(

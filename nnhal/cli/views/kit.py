@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from drivers.kit import CheckResult, Comparison, Conformance, Fuzzing, Outcome, Part, Verdict
 from drivers.kit.checks import SUPPORTS_NOTHING
+from drivers.kit.judging import PASSED, Measure
 from drivers.kit.reports import Rerun, explanation, matrix
 from hal.model import format_shape
 from hal.runtime.planning import format_indices
@@ -20,6 +21,12 @@ _FAILURES_FOR_AN_OPERATION = 2
 _FAILURES_SHOWN = 20
 _REASONS_SHOWN = 5
 _TYPES_IN_A_TABLE = 8
+_MEASURES = {
+    Measure.TOLERANCE: "ok",
+    Measure.TRUE_VALUE: "ok, by the true value",
+    Measure.STEPS: "ok, step by step",
+    Measure.SPREAD: "ok, by the spread",
+}
 _WORDS = {
     Verdict.PASSED: "passed",
     Verdict.FAILED: "failed",
@@ -152,8 +159,10 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
     print_table(
         ["Layer", "Operation", "Output", *_ERRORS, "Result"], rows, numeric=["Layer", *_ERRORS]
     )
-    joined = [part for part in comparison.pairs if part.failed]
-    joined += [part for part in comparison.partitions if len(part.operations) > 1]
+    first, doubted = comparison.first_failure, comparison.inconclusive
+    joined = [part for part in comparison.pairs if part.failed or part in doubted]
+    joined += [part for part in comparison.runs if part is first]
+    joined += [p for p in comparison.partitions if len(p.operations) > 1 or p in doubted]
     if joined:
         print_line()
         rows = [[format_indices(sorted(part.operations)), *_error_cells(part)] for part in joined]
@@ -161,12 +170,23 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
     print_line()
     declined = [p.outcome for p in comparison.layers if p.outcome.verdict is Verdict.UNSUPPORTED]
     _print_reasons(declined, "Layers")
+    _print_reasons([part.outcome for part in doubted], "Parts")
     print_line(
         f"The driver took {len(comparison.taken)} of {len(comparison.layers)} operations, "
         f"in {_count(len(comparison.partitions), 'partition')}."
     )
+    judged = [len(run.operations) for run in comparison.runs if run.outcome is PASSED]
+    if judged and not first:
+        print_line(f"It passed {_count(len(judged), 'run')} of up to {max(judged)} operations too.")
     _print_agreement(comparison)
-    _print_verdict(comparison.problems)
+    for note in comparison.notes:
+        print_line(f"{note}.")
+    if comparison.ok and doubted:
+        print_line(
+            f"INCONCLUSIVE: nothing failed, but {_count(len(doubted), 'part')} could not be judged"
+        )
+    else:
+        _print_verdict(comparison.problems)
     if comparison.first_failure:
         _print_failure(comparison.first_failure.outcome, saved)
 
@@ -176,8 +196,15 @@ def _error_cells(part: Part, *, leans: bool = False) -> list[str]:
     if outcome.verdict is Verdict.UNSUPPORTED:
         return ["", "", "", "unsupported"]
     figures = [f"{part.max_error:.3g}", f"{part.mean_error:.2g}", f"{part.atol:.3g}"]
-    passed = "ok, but leans" if leans else "ok"
-    return [*(figures if part.elements else ["", "", ""]), "FAILED" if part.failed else passed]
+    return [*(figures if part.elements else ["", "", ""]), _result(part, leans=leans)]
+
+
+def _result(part: Part, *, leans: bool) -> str:
+    if part.outcome.verdict is not Verdict.PASSED:
+        return "FAILED" if part.failed else _WORDS[part.outcome.verdict]
+    if leans or part.is_constant:
+        return "ok, but leans" if leans else "ok, but constant"
+    return _MEASURES[part.measure]
 
 
 def _print_agreement(comparison: Comparison) -> None:
@@ -205,4 +232,5 @@ def print_fuzzing(fuzzing: Fuzzing, saved: Saved) -> None:
 
 def _print_failure(outcome: Outcome, saved: Saved) -> None:
     _print_indented(explanation(outcome))
-    _print_indented(f"saved as {saved['case_file']}\nrerun: {saved['rerun']}")
+    if saved["case_file"]:
+        _print_indented(f"saved as {saved['case_file']}\nrerun: {saved['rerun']}")

@@ -1,0 +1,83 @@
+"""Which operations of a model to run together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from drivers.kit.cases import ORACLE
+from drivers.kit.judging import Violation, call_beside, refusals
+from hal import (
+    DeviceError,
+    Driver,
+    Model,
+    Operation,
+    PreparedModel,
+    Runtime,
+    Support,
+    Supported,
+    Unsupported,
+)
+
+Operations = tuple[int, ...]
+Steps = list[tuple[bool, Operations]]
+"""The runtime's steps in order: whether the driver has it, and its operations."""
+
+_RUN_LENGTHS = (4, 12)
+"""Runs overlap by half, so some run holds any fusion of up to seven operations in a row."""
+
+
+class _StandIn(Driver):
+    """Gives the runtime a driver's answers, under a name that cannot be the oracle's."""
+
+    name = "tested"
+
+    def __init__(self, reasons: Sequence[str | None]) -> None:
+        self._reasons = reasons
+
+    def supports(self, op: Operation) -> Support:
+        reason = self._reasons[op.index]
+        return Unsupported(reason) if reason else Supported()
+
+    def prepare(self, model: Model) -> PreparedModel:
+        raise DeviceError("only plans")
+
+
+def partitioned(model: Model, driver: Driver) -> tuple[Steps, list[str | None]]:
+    """The steps, and for each operation why the driver does not take it."""
+    try:
+        reasons = call_beside(driver, refusals, model)
+    except Violation as violation:
+        raise DeviceError(str(violation), where=driver.name) from None
+    stand_in = _StandIn(reasons)
+    plan = Runtime([stand_in, ORACLE]).plan(model, devices=[stand_in.name, ORACLE.name])
+    steps = [(step.device == stand_in.name, tuple(sorted(step.operations))) for step in plan.steps]
+    return [step for step in steps if step[1]], reasons
+
+
+def fusable_pairs(model: Model, operations: Operations) -> Iterator[Operations]:
+    """Each operation whose one result has one reader among `operations`, with that reader."""
+    for op in (model.operations[index] for index in operations):
+        readers = model.main.consumers[op.output.index]
+        if len(op.outputs) == len(readers) == 1 and readers[0] in operations:
+            yield op.index, readers[0]
+
+
+def overlapping_runs(operations: Operations) -> Iterator[Operations]:
+    """Runs that are short enough for rounding not to hide a fault."""
+    for length in (length for length in _RUN_LENGTHS if length < len(operations)):
+        for start in range(0, len(operations) - length // 2, length // 2):
+            yield operations[start : start + length]
+
+
+def narrow_down(operations: Operations, fails: Callable[[Operations], bool]) -> None:
+    """Ask about ever shorter runs of failing operations, by moving in first one end, then both."""
+
+    def fewest(run_of: Callable[[int], Operations], failing: int) -> int:
+        passing = 1
+        while failing - passing > 1:
+            middle = (passing + failing) // 2
+            passing, failing = (passing, middle) if fails(run_of(middle)) else (middle, failing)
+        return failing
+
+    start = operations[: fewest(lambda length: operations[:length], len(operations))]
+    fewest(lambda length: start[-length:], len(start))
