@@ -10,10 +10,8 @@ from typing import Any
 from drivers.simulated.spec import Source
 from hal import HalWarning
 from sim.engine import Run, verify
-from sim.results.mlperf import doubts, highest_rate_hz, mlperf_score
-from sim.results.result import SimulationResult, Summaries
-from sim.results.summary import device_summary, stream_summary
-from sim.scenario.study import Study, load_study
+from sim.results import SimulationResult, Summaries, mlperf, summary
+from sim.scenario import Study, load_study
 
 Progress = Callable[[float, float], None]
 """Told how much is done, and of how much."""
@@ -84,12 +82,12 @@ def _replicate(
     study: Study, seed: int, traced: bool, on_progress: Callable[[float], None]
 ) -> tuple[Run, Summaries]:
     scenario, server = study.scenario, study.scenario.server_stream
-    rate_hz = 1 if server is None else highest_rate_hz(study, seed, server)
+    rate_hz = 1 if server is None else mlperf.highest_rate_hz(study, seed, server)
     with closing(Run(study, seed, traced=traced, server_rate_hz=rate_hz)) as run:
         run.run(on_progress)
         streams = {name: _stream_figures(run, name) for name in scenario.streams}
     devices = {
-        name: device_summary(station, run.samples[name], scenario.warm_up)
+        name: summary.of_device(station, run.samples[name], scenario.warm_up)
         for name, station in run.stations.items()
     }
     return run, {"streams": streams, "devices": devices}
@@ -101,9 +99,9 @@ def _stream_figures(run: Run, name: str) -> dict[str, Any]:
     replay = run.study.replays.get(name)
     steps = flow.host.plan.steps if flow.host.plan else ()
     return {
-        **stream_summary(requests, flow.stream, scenario, run.end_ns),
+        **summary.of_stream(requests, flow.stream, scenario, run.end_ns),
         **verify(run, name, counted),
-        "mlperf": mlperf_score(counted, flow.stream, run.server_rate_hz),
+        "mlperf": mlperf.score(counted, flow.stream, run.server_rate_hz),
         **({"replay": replay.reading._asdict()} if replay else {}),
         "plan": [{"device": step.device, "operations": list(step.operations)} for step in steps],
     }
@@ -115,7 +113,7 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
     for name, flow in run.flows.items():
         if not flow.arrived:
             yield f"stream {name}: no request arrived"
-        for doubt in doubts(flow.stream, [each["streams"][name] for each in replications]):
+        for doubt in mlperf.doubts(flow.stream, [each["streams"][name] for each in replications]):
             yield f"stream {name}: {doubt}"
     scenario = run.study.scenario
     for name, replay in run.study.replays.items():

@@ -96,7 +96,7 @@ class ChildDriver(Driver):
         with self._turn(options.timeout_ns) as left_s:
             connection = self._live_connection()
             reply = self._ask(connection, call, left_s)
-        return _Prepared(self, connection, _replayed(reply, model, options), model)
+        return _ChildModel(self, connection, _replayed(reply, model, options), model)
 
     def close(self) -> None:
         if self._closed:
@@ -167,7 +167,7 @@ class ChildDriver(Driver):
         return math.inf if limit_ns is None or self.clock else max(limit_ns, 0) / 1e9
 
 
-class _Prepared(PreparedModel):
+class _ChildModel(PreparedModel):
     def __init__(
         self, driver: ChildDriver, connection: Connection, handle: int, model: Model
     ) -> None:

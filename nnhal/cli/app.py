@@ -2,37 +2,26 @@
 
 import functools
 import io
+import pkgutil
 import sys
 import warnings
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from nnhal.clash import hidden_package_message
 from nnhal.cli.commands import ndk
-from nnhal.cli.commands.calibrate import calibrate
-from nnhal.cli.commands.compare import compare
-from nnhal.cli.commands.conform import conform
-from nnhal.cli.commands.devices import devices
-from nnhal.cli.commands.explore import explore
-from nnhal.cli.commands.fuzz import fuzz
-from nnhal.cli.commands.plan import plan
-from nnhal.cli.commands.predict import predict
-from nnhal.cli.commands.run import run
-from nnhal.cli.commands.schema import schema
-from nnhal.cli.commands.simulate import simulate
-from nnhal.cli.commands.sweep import sweep
 from nnhal.output import print_error, print_json, print_warning
 
 _WORK_FAILED = 1
 _BAD_INPUT = 2
 
-# In the order of the help: running a model, testing a driver, and studies.
-_COMMANDS: tuple[Callable[..., None], ...] = (
-    *(devices, plan, run),
-    *(conform, compare, fuzz),
-    *(simulate, sweep, explore, calibrate, predict, schema),
+# Each is the function of that name in its module. In the order of the help: running a model,
+# testing a driver, and studies.
+_COMMANDS = (
+    *("devices", "plan", "run"),
+    *("conform", "compare", "fuzz"),
+    *("simulate", "sweep", "explore", "calibrate", "predict", "schema"),
 )
 
 
@@ -62,8 +51,8 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    for command in _COMMANDS:
-        app.command()(command)
+    for name in _COMMANDS:
+        app.command()(pkgutil.resolve_name(f"nnhal.cli.commands.{name}:{name}"))
     app.add_typer(ndk.app)
     return app
 

@@ -12,7 +12,7 @@ from hal import HalError
 from sim.engine.calendar import COMPLETION, Calendar, Entry
 from sim.engine.jobs import Job
 from sim.engine.records import Span
-from sim.scenario.limits import MAX_TRACE_SPANS
+from sim.scenario import limits
 
 
 @dataclass(slots=True)
@@ -89,7 +89,7 @@ class Core:
         """Account for the call in hand, and return how long it has been worked on in all."""
         usage, worked_ns = self._usage, now_ns - self.start_ns
         usage.busy_ns += worked_ns
-        if usage.spans is not None and len(usage.spans) <= MAX_TRACE_SPANS:
+        if usage.spans is not None and len(usage.spans) <= limits.MAX_TRACE_SPANS:
             usage.spans.append(self._span(now_ns, error))
         if self.fate is not None:
             usage.unsteady_ns += worked_ns

@@ -12,7 +12,7 @@ from hal.runtime.machine import Branch
 from sim.engine.calendar import ARRIVAL, Calendar
 from sim.engine.jobs import Job
 from sim.engine.station import Station
-from sim.scenario.limits import MAX_WAITS
+from sim.scenario import limits
 from sim.scheduling import Dispatch, Drop, ReadyStep, Scheduler, Wait
 
 
@@ -71,8 +71,8 @@ class Dispatcher:
 
     def _hold(self, job: Job, duration_ns: int | None, now_ns: int) -> None:
         job.waits += 1
-        if job.waits > MAX_WAITS:
-            message = f"put off request {job.index} of {job.owner.name} {MAX_WAITS:,} times"
+        if job.waits > limits.MAX_WAITS:
+            message = f"put off request {job.index} of {job.owner.name} {limits.MAX_WAITS:,} times"
             raise BadInput(message, where=self._where, hint="dispatch it or drop it in the end")
         if duration_ns is None:
             self._until_change[job] = None

@@ -14,7 +14,7 @@ from sim.engine.jobs import Job
 from sim.engine.log import RequestLog
 from sim.engine.records import Ending
 from sim.engine.station import Station
-from sim.scenario.spec import DropRule, Stream
+from sim.scenario import DropRule, Stream
 
 _COMPLETED = Ending.COMPLETED
 

@@ -18,7 +18,7 @@ from hal.runtime.planning import Planner
 from sim.engine.calendar import Calendar
 from sim.engine.jobs import Task
 from sim.engine.station import Station
-from sim.scenario.study import Study
+from sim.scenario import Study
 
 _FIRST_PREPARATION_KEY = 1 << 56
 """Far past the keys that pick the random numbers of requests."""

@@ -20,9 +20,7 @@ from sim.engine.host import VirtualHost
 from sim.engine.records import Requests, Sample
 from sim.engine.sources import Client, Timetable, Trigger
 from sim.engine.station import Station
-from sim.scenario.arrivals import MlPerf, TimeBlock, periodic_times, poisson_times
-from sim.scenario.limits import check_in_flight, check_request_count
-from sim.scenario.study import Study
+from sim.scenario import Study, arrivals, limits
 from sim.scheduling import create_scheduler
 
 _SAMPLES = 400
@@ -151,8 +149,8 @@ class Run:
     def _check_size(self) -> None:
         arrived = sum(flow.arrived for flow in self.flows.values())
         where = self._where("streams")
-        check_request_count(arrived, where)
-        check_in_flight(self._unfinished(), where)
+        limits.check_request_count(arrived, where)
+        limits.check_in_flight(self._unfinished(), where)
 
     def _start_arrivals(self, flow: Flow, order: int) -> None:
         arrival, calendar = flow.stream.arrival, self.calendar
@@ -172,15 +170,15 @@ class Run:
     def _check_loop_size(self, flow: Flow, length_ns: int, where: str) -> None:
         plan_ns = flow.host.plan.latency_ns if flow.host.plan else None
         if round_ns := flow.stream.arrival.think + (plan_ns or 0):
-            check_request_count(length_ns / round_ns, where)
+            limits.check_request_count(length_ns / round_ns, where)
 
-    def _times(self, flow: Flow) -> Iterable[TimeBlock]:
+    def _times(self, flow: Flow) -> Iterable[arrivals.TimeBlock]:
         arrival = flow.stream.arrival
         generator = generator_for(self.seed, "arrivals", flow.name)
         if arrival.periodic:
-            return periodic_times(arrival.periodic, arrival.jitter, generator)
+            return arrivals.periodic_times(arrival.periodic, arrival.jitter, generator)
         if arrival.replay is not None:
             return [self.study.replays[flow.name].times_ns]
-        if arrival.mlperf is MlPerf.OFFLINE:
+        if arrival.mlperf is arrivals.MlPerf.OFFLINE:
             return [np.zeros(1)]
-        return poisson_times(arrival.poisson or self.server_rate_hz, generator)
+        return arrivals.poisson_times(arrival.poisson or self.server_rate_hz, generator)

@@ -13,7 +13,7 @@ from hal import BadInput
 from sim.engine.calendar import Calendar
 from sim.engine.flow import Flow
 from sim.engine.jobs import Job
-from sim.scenario.arrivals import TimeBlock
+from sim.scenario import arrivals
 
 _PAUSE_WITHOUT_A_PLAN_NS = 1_000_000
 
@@ -22,7 +22,12 @@ class Timetable:
     """Arrivals at times that are known in advance, given in blocks from the stream's start."""
 
     def __init__(
-        self, calendar: Calendar, flow: Flow, order: int, blocks: Iterable[TimeBlock], end_ns: int
+        self,
+        calendar: Calendar,
+        flow: Flow,
+        order: int,
+        blocks: Iterable[arrivals.TimeBlock],
+        end_ns: int,
     ) -> None:
         arrival = flow.stream.arrival
         self._arrive = flow.arrive
@@ -40,7 +45,7 @@ class Timetable:
             self._calendar.at(next_ns, self._order, self._ring)
 
 
-def _whole_times(blocks: Iterable[TimeBlock], start_ns: int, end_ns: int) -> Iterator[int]:
+def _whole_times(blocks: Iterable[arrivals.TimeBlock], start_ns: int, end_ns: int) -> Iterator[int]:
     for block in blocks:
         times = np.rint(np.minimum(block, end_ns)).astype(np.int64) + start_ns
         yield from times[times < end_ns].tolist()

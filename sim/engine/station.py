@@ -14,7 +14,7 @@ from sim.engine.calendar import FAULT, STATUS, Calendar, Entry
 from sim.engine.core import Core, Usage
 from sim.engine.jobs import Job, Paused
 from sim.engine.records import Sample
-from sim.scenario.limits import MAX_OUTAGES
+from sim.scenario import limits
 from sim.scheduling import DeviceView
 
 _AVAILABLE = DeviceStatus.AVAILABLE
@@ -72,8 +72,8 @@ class Station:
         severest = timeline.severest_since(self._outages_seen)
         self._outages_seen = len(timeline.history)
         # Random crashes were allowed by their mean number, which chance may pass.
-        if self._outages_seen > 2 * MAX_OUTAGES:
-            message = f"has had more outages than the limit of {MAX_OUTAGES:,}"
+        if self._outages_seen > 2 * limits.MAX_OUTAGES:
+            message = f"has had more outages than the limit of {limits.MAX_OUTAGES:,}"
             raise BadInput(message, where=self.where)
         if severest:
             self._calendar.at(now_ns, FAULT, partial(self._evacuate, severest))

@@ -25,25 +25,23 @@ _FEWEST_QUERIES = {
 server may then have no late query (0.99 ** 459 < 0.01), and the others one above their score."""
 
 
-def mlperf_score(
-    requests: Requests, stream: Stream, server_rate_hz: float
-) -> dict[str, Any] | None:
+def score(requests: Requests, stream: Stream, server_rate_hz: float) -> dict[str, Any] | None:
     """A pattern that waits for its answers has no score unless all of them came."""
     pattern = stream.arrival.mlperf
     if pattern is None:
         return None
-    score: dict[str, Any] = {"pattern": pattern.value, "latency_ms": None, "rate_hz": None}
+    blank: dict[str, Any] = {"pattern": pattern.value, "latency_ms": None, "rate_hz": None}
     if pattern is arrivals.MlPerf.SERVER:
         is_valid = _meets_bound(requests, stream) and not _is_too_short(len(requests), stream)
-        return score | {"rate_hz": server_rate_hz if is_valid else None}
+        return blank | {"rate_hz": server_rate_hz if is_valid else None}
     if not len(requests) or not requests.ended(Ending.COMPLETED).all():
-        return score
+        return blank
     if pattern is arrivals.MlPerf.OFFLINE:
         total_ns = int(requests.end_ns.max())
-        return score | {"rate_hz": len(requests) * 1e9 / total_ns if total_ns else None}
+        return blank | {"rate_hz": len(requests) * 1e9 / total_ns if total_ns else None}
     queries_ns = requests.latency_ns.reshape(-1, stream.arrival.requests_at_once).max(axis=1)
     percentile = "p90" if pattern is arrivals.MlPerf.SINGLE_STREAM else "p99"
-    return score | {"latency_ms": latency_statistics(queries_ns)[percentile]}
+    return blank | {"latency_ms": latency_statistics(queries_ns)[percentile]}
 
 
 def doubts(stream: Stream, figures: Sequence[Summary]) -> Iterator[str]:

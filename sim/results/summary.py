@@ -24,7 +24,7 @@ _BACKLOG_SAMPLES = 128
 _LEAST_BACKLOG_GROWTH = 2
 
 
-def stream_summary(
+def of_stream(
     everything: Requests, stream: Stream, scenario: Scenario, end_ns: int
 ) -> dict[str, Any]:
     """`everything` includes the warm-up, and `end_ns` is when the run ended."""
@@ -71,7 +71,7 @@ def latency_statistics(latencies_ns: Column) -> dict[str, float | None]:
     return statistics
 
 
-def device_summary(station: Station, samples: Sequence[Sample], warm_up_ns: int) -> dict[str, Any]:
+def of_device(station: Station, samples: Sequence[Sample], warm_up_ns: int) -> dict[str, Any]:
     """Shares and energy are over the duration; counts include what was in flight at its end."""
     counted = [sample for sample in samples if sample.time_ns >= warm_up_ns]
     first, last = counted[0], counted[-1]

@@ -106,7 +106,7 @@ def test_the_example_moves_or_drops_what_would_be_late():
     ],
 )
 def test_a_schedulers_mistake_is_diagnosed(deciding, monkeypatch, expression, message):
-    monkeypatch.setattr("sim.engine.dispatcher.MAX_WAITS", 50)
+    monkeypatch.setattr("sim.scenario.limits.MAX_WAITS", 50)
 
     with pytest.raises(BadInput, match=message):
         run(BURST, scheduler=deciding(expression))
