@@ -14,7 +14,8 @@ from hal.formats.tflite.contents import FileOperator, FileSubgraph, FileTensor
 from hal.formats.tflite.schema import option_fields, option_table
 from hal.formats.tflite.stored import bytes_of
 from hal.formats.tflite.tensors import blank_like, tensor_of
-from hal.model import Operand
+from hal.model import UNKNOWN, Operand, Operation
+from hal.operations import Role
 
 _OUTPUT_TYPE_OPTIONS = frozenset({"output_type", "out_type", "idx_out_type"})
 
@@ -121,6 +122,18 @@ class Call:
         for name in _OUTPUT_TYPE_OPTIONS.intersection(option_fields(table) if table else ()):
             options[name] = tensor_of(self.outputs[-1]).type
         self.draft.add(builtin, inputs, self.outputs, **options | further_options)
+
+
+def call_of(draft: Draft, op: Operation) -> Call:
+    arguments = dict(vars(op.args))
+    for parameter in op.declaration.signature.parameters:
+        if parameter.codec.role is Role.ATTRIBUTE and arguments[parameter.name] is UNKNOWN:
+            first, *others = op.inputs[op.spans[parameter.name]]
+            if not (first.is_tensor and first.is_sized) or any(o.is_variable for o in others):
+                raise InvalidModel(f"LiteRT needs `{parameter.name}` to be a constant")
+            arguments[parameter.name] = (first, *others) if others else first
+    is_twin, layout = op.type is not op.base_type, arguments.get("layout", Layout.NHWC)
+    return Call(draft, op.base_type.name, is_twin, layout, arguments, list(op.outputs))
 
 
 def ints(values: ArrayLike) -> Operand:

@@ -9,6 +9,7 @@ import numpy as np
 
 from hal.enums import OperandType
 from hal.errors import HalWarning, InvalidModel
+from hal.formats.tflite.mismatches import warn_of_difference
 from hal.formats.tflite.step import Results, Rewrite, Step, is_plain
 from hal.formats.tflite.stored import PACKED_BITS
 from hal.formats.tflite.tensors import blank_like, in_floats, zero_bias
@@ -22,6 +23,8 @@ def _conv_2d(step: Step) -> Results:
     step.correct_old_hybrid_weights()
     if step.x.type in FLOAT:
         _ignore_zero_point(step)
+        if step.input(1).bits == 2:
+            warn_of_difference("LiteRT misreads the 2-bit filter of a float CONV_2D")
     arguments = _with_bias(step, step.arguments(), step.x, channel_axis=0)
     channels, per_group = _size(step.x, 3), _size(step.input(1), 3)
     if channels and per_group and channels > per_group:
@@ -31,6 +34,11 @@ def _conv_2d(step: Step) -> Results:
 
 def _depthwise_conv_2d(step: Step) -> Results:
     _ignore_zero_point(step)
+    filter = step.input(1)
+    if filter.bits and step.x.type in QUANT16_SYMM:
+        warn_of_difference("LiteRT misreads the 4-bit filter of a 16-bit DEPTHWISE_CONV_2D")
+    if filter.scale and step.x.type in FLOAT and _size(filter, 3) != 1:
+        warn_of_difference("LiteRT needs a scale for each channel in a float DEPTHWISE_CONV_2D")
     arguments = _with_bias(step, step.arguments(), step.x, channel_axis=3)
     # LiteRT goes by the shapes, so converters do not always fill this option in.
     channels, filters = _size(step.x, 3), _size(step.input(1), 3)
@@ -73,6 +81,8 @@ def _fully_connected(step: Step) -> Results:
 def _batch_matmul(step: Step) -> Results:
     arguments = step.arguments()
     _drop_hybrid_option(arguments, step.x, step.input(1))
+    if step.input(1).channel_scales and step.x.is_quantized:
+        raise InvalidModel("LiteRT misreads a scale for each column beside an integer input")
     if step.input(1).blocks is not None and step.x.is_quantized:
         real = in_floats(step.input(1), step.input(1).name)
         return _through_floats(step, "BATCH_MATMUL", arguments | {"y": real})
@@ -88,11 +98,7 @@ def _embedding_lookup(step: Step) -> Results:
     if tensor and tensor.type in PACKED_BITS and step.output().type not in FLOAT:
         raise InvalidModel(f"the rows of an {tensor.type} table can only become floats")
     if starts_rows_inside_bytes(table):
-        message = (
-            f"LiteRT misreads the {table.bits}-bit table `{table.name}`, whose rows do not fill "
-            "whole bytes; nnhal reads the values that the file holds, so the two differ"
-        )
-        warnings.warn(message, HalWarning, stacklevel=2)
+        warn_of_difference(f"LiteRT misreads `{table.name}`, whose rows do not fill whole bytes")
     return step.as_listed()
 
 

@@ -1,11 +1,15 @@
 """Forms of operations that a file can spell, but in which LiteRT would compute something else."""
 
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from hal.enums import OperandType
-from hal.formats.tflite.draft import Call
+from hal.errors import HalWarning, InvalidModel
+from hal.formats.tflite.draft import Call, Draft, call_of
 from hal.formats.tflite.tensors import differently_quantized
+from hal.model import Model, Operation
 from hal.operations.type_sets import (
     FLOAT16,
     INT32,
@@ -82,6 +86,14 @@ _MISMATCHES = [
         "here LiteRT takes 16-bit integers to be quantised",
     ),
     Mismatch(
+        "CONCATENATION",
+        lambda call: (
+            call.output.dtype.itemsize == 2
+            and differently_quantized(*call.arguments["tensors"], call.output)
+        ),
+        "LiteRT joins 16-bit tensors without rescaling them",
+    ),
+    Mismatch(
         "SPACE_TO_BATCH_ND",
         lambda call: call.x.type in QUANT16_ASYMM,
         "LiteRT does not pad uint16 with its zero point",
@@ -115,9 +127,29 @@ _MISMATCHES = [
         "LiteRT overruns its state when it merges the outputs of batch-major sequences",
     ),
 ]
+_LISTED = frozenset(name for mismatch in _MISMATCHES for name in mismatch.operations.split())
 
 
 def mismatch_of(call: Call) -> str | None:
     """The reason why the builtin would not compute this call."""
     relevant = (m for m in _MISMATCHES if call.operation in m.operations.split())
     return next((mismatch.reason for mismatch in relevant if mismatch.applies(call)), None)
+
+
+def warn_of_mismatches(model: Model) -> None:
+    """For a model from a file, whose users expect LiteRT's results. Each reason is given once."""
+    first_uses: dict[str | None, Operation] = {}
+    for graph in (model.main, *model.main.referenced):
+        for op in graph.operations:
+            # Copies that the reader has added have no source.
+            if op.source and op.base_type.name in _LISTED:
+                with suppress(InvalidModel):
+                    first_uses.setdefault(mismatch_of(call_of(Draft(), op)), op)
+    for reason, op in first_uses.items():
+        if reason:
+            warn_of_difference(f"{op}: {reason}")
+
+
+def warn_of_difference(cause: str) -> None:
+    message = f"{cause}; nnhal computes what the file says, which LiteRT does not"
+    warnings.warn(message, HalWarning, stacklevel=3)

@@ -18,6 +18,7 @@ from hal.formats.tflite.contents import (
     FileSubgraph,
     FileTensor,
 )
+from hal.formats.tflite.mismatches import warn_of_mismatches
 from hal.formats.tflite.parsing import parse_tflite
 from hal.formats.tflite.recurrent import RECURRENCES
 from hal.formats.tflite.recurrent_rewrites import lowered_recurrent
@@ -68,6 +69,7 @@ def model_from_tflite(
         file.refusals.warn(name)
     else:
         file.refusals.refuse()
+    warn_of_mismatches(model)
     return replace(model, signature=called.name)
 
 

@@ -74,7 +74,7 @@ def _convolution(call: Call) -> None:
         arguments["padding"] = code or PaddingCode.VALID
         if code is None:
             arguments["x"] = _padded(call, padding)
-    weights = call.draft.packed(filter, (4,) if call.x.is_quantized else ())
+    weights = call.draft.packed(filter, (4,) if call.x.type in QUANT8_SIGNED else ())
     if call.operation == "DEPTHWISE_CONV_2D" and filter.scale and not call.x.is_quantized:
         # This kernel reads a scale for each channel, however many there are.
         if filter.is_variable:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hal.enums import Layout, OperationType
+from hal.enums import OperationType
 from hal.errors import InvalidModel
 from hal.formats.tflite.contents import FileSubgraph, FileTensor
-from hal.formats.tflite.draft import Call, Draft
+from hal.formats.tflite.draft import Call, Draft, call_of
 from hal.formats.tflite.mismatches import mismatch_of
 from hal.formats.tflite.packing import pack_tflite
 from hal.formats.tflite.recurrent import states_of, why_state_is_unwritable
@@ -16,8 +16,7 @@ from hal.formats.tflite.signatures import signature_of
 from hal.formats.tflite.tensors import with_value
 from hal.formats.tflite.translations import translate
 from hal.io.files import errors_inside
-from hal.model import UNKNOWN, Array, Graph, Model, Operand, Operation
-from hal.operations import Role
+from hal.model import Array, Graph, Model, Operand
 
 
 class _Variable(NamedTuple):
@@ -95,7 +94,7 @@ def _add_operations(
 ) -> None:
     for op in graph.operations:
         with errors_inside(op):
-            call = _call(draft, op)
+            call = call_of(draft, op)
             if call.operation in (OperationType.IF.name, OperationType.WHILE.name):
                 _add_control_flow(call, positions)
             elif reason := mismatch_of(call) or why_state_is_unwritable(op, graph):
@@ -104,18 +103,6 @@ def _add_operations(
                 translate_recurrent(call, states, lasting)
             else:
                 translate(call)
-
-
-def _call(draft: Draft, op: Operation) -> Call:
-    arguments = dict(vars(op.args))
-    for parameter in op.declaration.signature.parameters:
-        if parameter.codec.role is Role.ATTRIBUTE and arguments[parameter.name] is UNKNOWN:
-            first, *others = op.inputs[op.spans[parameter.name]]
-            if not (first.is_tensor and first.is_sized) or any(o.is_variable for o in others):
-                raise InvalidModel(f"LiteRT needs `{parameter.name}` to be a constant")
-            arguments[parameter.name] = (first, *others) if others else first
-    is_twin, layout = op.type is not op.base_type, arguments.get("layout", Layout.NHWC)
-    return Call(draft, op.base_type.name, is_twin, layout, arguments, list(op.outputs))
 
 
 def _add_control_flow(call: Call, positions: dict[Graph, int]) -> None:

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from drivers import CpuDriver
 from hal.errors import HalWarning
+from hal.formats.tflite.reader import model_from_tflite
 from hal.formats.tflite.writer import model_to_tflite
 from tests.support.litert import (
     Op,
@@ -15,7 +17,9 @@ from tests.support.litert import (
     assert_agrees_on,
     constant,
     fed,
+    narrow,
     random_tensor,
+    run_litert,
     tflite_file,
 )
 
@@ -230,3 +234,31 @@ def test_an_axis_may_be_computed(name, axis):
 
     assert model.operations[-1].type.name.startswith("litert.")
     assert_agrees(model_to_tflite(model), graph.values)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "right", "cause"),
+    [
+        ("MUL", [fed([3], "int8"), fed([5], "int8")], [15], "8-bit integers to be quantised"),
+        (
+            "CONCATENATION",
+            [fed([8], "int16", scale=1), fed([8], "int16", scale=2)],
+            [8, 16],
+            "without rescaling",
+        ),
+        (
+            "CONV_2D",
+            [fed([[[[127.0] * 4]]]), narrow([[[[1, 1, 1, 0]]]], "int2", scale=1), [0.0]],
+            [381],
+            "2-bit filter",
+        ),
+    ],
+)
+def test_where_litert_miscomputes_a_file_the_right_result_has_a_warning(name, inputs, right, cause):
+    options = WINDOW if name == "CONV_2D" else {}
+    graph = Subgraph([Op(name, inputs, [inputs[0].like(())], **options)])
+    with pytest.warns(HalWarning, match=cause):
+        model = model_from_tflite(tflite_file(graph))
+
+    assert CpuDriver().prepare(model).execute(graph.values)[0].ravel().tolist() == right
+    assert run_litert(tflite_file(graph), graph.values)[0].ravel().tolist() != right

@@ -122,6 +122,24 @@ def test_narrow_weights_are_written_narrow(rng, dtype):
     assert assert_agrees_both_ways("FULLY_CONNECTED", inputs, [floats(2, 3)]).type == dtype.upper()
 
 
+@pytest.mark.filterwarnings("ignore:LiteRT misreads")
+@pytest.mark.parametrize("x_type", ["float32", "int8", "int16"])
+@pytest.mark.parametrize("dtype", ["int2", "int4"])
+@pytest.mark.parametrize("name", ["FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_narrow_weights_are_written_as_wide_as_the_kernel_needs(rng, name, dtype, x_type):
+    scale = None if x_type == "float32" else 0.1
+    x = random_tensor(rng, (1, 3, 3, 4), x_type, scale=scale)
+    shape, axis = {"FULLY_CONNECTED": ((4, 4), 0), "CONV_2D": ((4, 2, 2, 4), 0)}.get(
+        name, ((1, 2, 2, 4), 3)
+    )
+    filter = weights(rng, dtype, shape, scale=[0.01, 0.02, 0.03, 0.04], axis=axis)
+    options = {} if name == "FULLY_CONNECTED" else STRIDES
+    model = model_from_tflite(one_operation(name, [x, filter, None], [x.like(())], **options))
+
+    (expected,) = CpuDriver().prepare(model).execute([x.value])
+    assert_same(run_litert(model_to_tflite(model), [x.value])[0], expected)
+
+
 @pytest.mark.parametrize("adj_y", [False, True])
 def test_a_matrix_product_with_a_scale_for_each_column(rng, adj_y):
     y = weights(rng, "int8", (2, 3, 3), scale=[0.1, 0.2, 0.4], axis=1 if adj_y else 2)
@@ -132,7 +150,8 @@ def test_a_matrix_product_with_a_scale_for_each_column(rng, adj_y):
 def test_a_float_depthwise_layer_is_written_with_a_scale_for_each_channel(rng):
     x, filter = random_tensor(rng, (1, 3, 3, 4)), weights(rng, "int8", (1, 2, 2, 4), scale=0.1)
     inputs = [x, filter, [0.0] * 4]
-    model = model_from_tflite(one_operation("DEPTHWISE_CONV_2D", inputs, [x.like()], **STRIDES))
+    with pytest.warns(HalWarning, match="needs a scale for each channel"):
+        model = model_from_tflite(one_operation("DEPTHWISE_CONV_2D", inputs, [x.like()], **STRIDES))
 
     (expected,) = CpuDriver().prepare(model).execute([x.value])
     assert_same(run_litert(model_to_tflite(model), [x.value])[0], expected)
