@@ -99,7 +99,7 @@ def run(
         warn_of_unfired_faults(runtime)
     if output:
         write_tensors(output, executions.last.outputs)
-    _report(executions, profile=profile, as_json=as_json)
+    _report(executions, sized, profile=profile, as_json=as_json)
 
 
 def _duration_ns(flag: str, text: str) -> int:
@@ -179,7 +179,7 @@ def _gathered(
     return _Executions(result, fallbacks, latencies_ms, fell_back)
 
 
-def _report(executions: _Executions, *, profile: bool, as_json: bool) -> None:
+def _report(executions: _Executions, model: Model, *, profile: bool, as_json: bool) -> None:
     from nnhal.cli.views.steps import print_profile, print_result
 
     result, fallbacks, latencies_ms, fell_back = executions
@@ -190,6 +190,10 @@ def _report(executions: _Executions, *, profile: bool, as_json: bool) -> None:
         document = result.to_json()
         document["fallbacks"] = [event.to_json() for event in fallbacks]
         document |= {"fell_back": fell_back, "mean_latency_ms": mean_ms, "max_latency_ms": max_ms}
+        if model.signature:
+            document["signature"] = model.signature
+            for entry, operand in zip(document["outputs"], model.outputs, strict=True):
+                entry["name"] = operand.alias or operand.name
         if profile:
             document["profile"] = [event.to_json() for event in result.profile]
         print_json(document)
@@ -198,7 +202,7 @@ def _report(executions: _Executions, *, profile: bool, as_json: bool) -> None:
         times = f" Mean {mean_ms:.3f} ms, worst {max_ms:.3f} ms." if are_all_known else ""
         print_line(f"{len(latencies_ms)} executions, of which {fell_back} fell back.{times}")
         print_line("The last:\n")
-    print_result(result, fallbacks)
+    print_result(result, fallbacks, model)
     if profile:
         print_line()
         print_profile(result)

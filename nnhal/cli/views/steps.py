@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from hal import Explanation, Fallback, Operation, Plan, Result, Step
+from hal import Explanation, Fallback, Model, Operation, Plan, Result, Step
 from hal.runtime.planning import format_indices
 from hal.runtime.results import attributes_of, step_times_ns
 from nnhal.output import print_line, print_table
@@ -38,7 +38,7 @@ def print_explanation(explanation: Explanation) -> None:
         )
 
 
-def print_result(result: Result, fallbacks: Sequence[Fallback]) -> None:
+def print_result(result: Result, fallbacks: Sequence[Fallback], model: Model) -> None:
     _print_steps(result.steps, step_times_ns(result))
     print_line(f"\nSimulated latency: {_with_unit(result.latency_ns)}")
     print_line(f"Wall time here:    {_with_unit(result.wall_ns)}")
@@ -46,12 +46,16 @@ def print_result(result: Result, fallbacks: Sequence[Fallback]) -> None:
         print_line()
         _print_fallbacks(fallbacks)
     print_line()
+    labels = [str(position) for position in range(len(result.outputs))]
+    if model.signature:
+        print_line(f"Signature: {model.signature}")
+        labels = [f"{n} ({o.alias or o.name})" for n, o in enumerate(model.outputs)]
     print_table(
         ["output", "type", "shape", "min", "max", "largest at"],
         (
-            [position, output.dtype, list(output.shape)]
+            [label, output.dtype, list(output.shape)]
             + ([f"{output.min():g}", f"{output.max():g}", output.argmax()] if output.size else [])
-            for position, output in enumerate(result.outputs)
+            for label, output in zip(labels, result.outputs, strict=True)
         ),
         numeric=["min", "max", "largest at"],
     )
