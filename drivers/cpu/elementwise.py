@@ -41,7 +41,12 @@ def in_float32(function: Unary) -> Unary:
 
 def correctly_rounded(function: Unary) -> Unary:
     """A function as exact as C's. NumPy's float32 ones vary in the last bits by processor."""
-    return lambda x: np.asarray(function(x.astype(np.float64))).astype(np.float32)
+
+    def run(x: Array) -> Array:
+        exact = np.asarray(function(x.astype(np.float64)))
+        return exact if x.dtype == np.float64 else exact.astype(np.float32)
+
+    return run
 
 
 def truncating_divide(x: Array, y: ArrayLike) -> Array:

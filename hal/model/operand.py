@@ -51,6 +51,8 @@ DTYPES: dict[OperandType, np.dtype[Any]] = {
         OperandType.TENSOR_UINT8: "uint8",
         OperandType.TENSOR_UINT32: "uint32",
         OperandType.TENSOR_FLOAT64: "float64",
+        OperandType.TENSOR_UINT16: "uint16",
+        OperandType.TENSOR_UINT64: "uint64",
         OperandType.TENSOR_QUANT_BLOCKS: "int8",
     }.items()
 }

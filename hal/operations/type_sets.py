@@ -17,6 +17,7 @@ ANY_TENSOR = TENSOR_TYPES - BLOCKS
 FLOAT32 = frozenset({OperandType.TENSOR_FLOAT32})
 FLOAT16 = frozenset({OperandType.TENSOR_FLOAT16})
 FLOAT = FLOAT32 | FLOAT16
+FLOAT64 = frozenset({OperandType.TENSOR_FLOAT64})
 INT32 = frozenset({OperandType.TENSOR_INT32})
 INT64 = frozenset({OperandType.TENSOR_INT64})
 BOOL8 = frozenset({OperandType.TENSOR_BOOL8})
@@ -35,7 +36,9 @@ LEVEL_6 = FeatureLevel.FEATURE_LEVEL_6
 LEVEL_7 = FeatureLevel.FEATURE_LEVEL_7
 
 EXTENSION_TYPES = frozenset(t for t in OperandType if t >= OperandType.TENSOR_INT64) - BLOCKS
-INTEGER = INT32 | (EXTENSION_TYPES - {OperandType.TENSOR_FLOAT64})
+INTEGER = INT32 | (EXTENSION_TYPES - FLOAT64)
+RARE_INTEGERS = frozenset({OperandType.TENSOR_UINT16, OperandType.TENSOR_UINT64})
+"""Only ONNX files hold these."""
 QUANTIZED = QUANT8 | QUANT8_SIGNED | QUANT16_SYMM
 """The types of quantised activations in `.tflite` files."""
 INT8_WEIGHTS = QUANT8_SIGNED | QUANT8_SYMM

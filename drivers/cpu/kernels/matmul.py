@@ -43,7 +43,7 @@ def _multiplication(op: Operation, arithmetic: Arithmetic) -> Run:
     left, right, output = op.args.x, op.args.y, op.output
     # LiteRT's 32-bit product of 8-bit matrices is of their stored values, zero points and all.
     if not right.is_quantized or output.dtype == np.int32:
-        dtype = np.float32 if output.dtype.kind == "f" else output.dtype
+        dtype = np.float32 if output.dtype == np.float16 else output.dtype
         return lambda x, y: np.matmul(x, y, dtype=dtype)
 
     def sum_products(x: Array, y: Array) -> Array:

@@ -108,3 +108,16 @@ def deferred(op: Operation, arithmetic: Arithmetic) -> Run:
             return list(interpret(model, reference_kernels()).execute([]))
 
     return run
+
+
+@kernel("onnx.DFT")
+def dft(op: Operation, arithmetic: Arithmetic) -> Run:
+    args = op.args
+    transforms = (np.fft.rfft, np.fft.irfft) if args.one_sided else (np.fft.fft, np.fft.ifft)
+
+    def run(x: Array) -> Array:
+        signal = x[..., 0] + 1j * x[..., 1] if x.shape[-1] == 2 else x[..., 0]
+        result = transforms[args.inverse](signal, args.length)
+        return np.stack([result.real, result.imag][: op.output.dims[-1]], -1)
+
+    return in_float32(run)

@@ -14,7 +14,7 @@ from drivers.kit.generation.recipes import case_count
 from hal import Declaration, OperandType, OperationKind
 from hal.model import DTYPES, Array
 from hal.operations import UNKNOWN_OPERATION, declarations
-from hal.operations.type_sets import BLOCKS, EXTENSION_TYPES, NO_TYPES
+from hal.operations.type_sets import BLOCKS, EXTENSION_TYPES, NO_TYPES, RARE_INTEGERS
 
 _ATTEMPTS = 500
 _ATTEMPTS_FOR_A_TELLING_CASE = 10
@@ -34,6 +34,8 @@ def testable_operations() -> list[Declaration]:
 def flavours_of(declaration: Declaration) -> list[Flavour]:
     # "Any tensor" in an NNAPI operation means any that NNAPI has.
     foreign = EXTENSION_TYPES if declaration.kind is OperationKind.NNAPI else NO_TYPES
+    if declaration.name.startswith("litert."):
+        foreign = RARE_INTEGERS
     types = sorted(declaration.levels.keys() - foreign - BLOCKS - {OperandType.TENSOR_OEM_BYTE})
     flavours = [Flavour(type) for type in types]
     if OperandType.TENSOR_FLOAT32 in types:

@@ -19,7 +19,9 @@ OPERAND_TYPES: dict[int, OperandType] = {
     TensorProto.INT32: OperandType.TENSOR_INT32,
     TensorProto.INT64: OperandType.TENSOR_INT64,
     TensorProto.UINT8: OperandType.TENSOR_UINT8,
+    TensorProto.UINT16: OperandType.TENSOR_UINT16,
     TensorProto.UINT32: OperandType.TENSOR_UINT32,
+    TensorProto.UINT64: OperandType.TENSOR_UINT64,
 }
 _ELEMENT_TYPES = {DTYPES[ours]: theirs for theirs, ours in OPERAND_TYPES.items()}
 

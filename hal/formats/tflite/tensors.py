@@ -26,7 +26,9 @@ _PLAIN_TYPES = {
     "INT32": OperandType.TENSOR_INT32,
     "INT16": OperandType.TENSOR_INT16,
     "INT8": OperandType.TENSOR_INT8,
+    "UINT64": OperandType.TENSOR_UINT64,
     "UINT32": OperandType.TENSOR_UINT32,
+    "UINT16": OperandType.TENSOR_UINT16,
     "UINT8": OperandType.TENSOR_UINT8,
 }
 _QUANTIZED_TYPES = {

@@ -12,6 +12,7 @@ from hal.operations.rules import Quantization, Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
     FLOAT,
+    FLOAT64,
     QUANT8,
     QUANT8_SIGNED,
     QUANT8_SINCE_V1_2,
@@ -77,19 +78,24 @@ def relu_0_to_1(rules: Rules, x: Operand) -> Shape:
     return each_element(rules, x)
 
 
-@declare(OperationType.LOGISTIC, NONLINEAR, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(
+    OperationType.LOGISTIC,
+    NONLINEAR,
+    since=float_and_quant8_since(V1_0),
+    wider=QUANT16_SYMM | FLOAT64,
+)
 def logistic(rules: Rules, x: Operand) -> Shape:
     """The sigmoid, `1 / (1 + exp(-x))`. An 8-bit output spans [0, 1) with scale 1/256."""
     return _bounded(rules, x, zero_to_one(x))
 
 
-@declare(OperationType.TANH, NONLINEAR, since=QUANT8_SINCE_V1_2, wider=QUANT16_SYMM)
+@declare(OperationType.TANH, NONLINEAR, since=QUANT8_SINCE_V1_2, wider=QUANT16_SYMM | FLOAT64)
 def tanh(rules: Rules, x: Operand) -> Shape:
     """The hyperbolic tangent. An 8-bit output spans [-1, 1) with scale 1/128."""
     return _bounded(rules, x, minus_one_to_one(x))
 
 
-@declare(OperationType.ELU, NONLINEAR, since={FLOAT: V1_3}, wider=QUANT8_SIGNED)
+@declare(OperationType.ELU, NONLINEAR, since={FLOAT: V1_3}, wider=QUANT8_SIGNED | FLOAT64)
 def elu(rules: Rules, x: Operand, alpha: float = 1.0) -> Shape:
     """Replace negative elements by `alpha * (exp(x) - 1)`."""
     return each_element(rules, x)
@@ -108,7 +114,7 @@ def leaky_relu(rules: Rules, x: Operand, alpha: Float32 = 0.2) -> Shape:
     return each_element(rules, x)
 
 
-@declare("litert.GELU", NONLINEAR, since=FLOAT | QUANTIZED)
+@declare("litert.GELU", NONLINEAR, since=FLOAT | QUANTIZED | FLOAT64)
 def gelu(rules: Rules, x: Operand, approximate: bool = False) -> Shape:
     """`x` times its normal cumulative probability, which `approximate` estimates with a tanh."""
     return each_element(rules, x)

@@ -14,6 +14,7 @@ from hal.operations.type_sets import (
     FLOAT,
     FLOAT16,
     FLOAT32,
+    FLOAT64,
     INT8_WEIGHTS,
     INT32,
     INT64,
@@ -47,7 +48,7 @@ def _fused_shape(rules: Rules, x: Operand, y: Operand, activation: FusedActivati
     return rules.broadcast(x, y)
 
 
-@declare(OperationType.ADD, ELEMENTWISE, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
+@declare(OperationType.ADD, ELEMENTWISE, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER | FLOAT64)
 def add(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
@@ -60,7 +61,7 @@ def add(
     OperationType.SUB,
     ELEMENTWISE,
     since={FLOAT32: V1_1, FLOAT16 | QUANT8: V1_2, QUANT8_SIGNED | INT32: V1_3},
-    wider=QUANT16_SYMM | INTEGER,
+    wider=QUANT16_SYMM | INTEGER | FLOAT64,
 )
 def sub(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
@@ -101,7 +102,7 @@ def unshifted_sub(
     return unshifted_add(rules, x, y, activation)
 
 
-@declare(OperationType.MUL, ELEMENTWISE, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER)
+@declare(OperationType.MUL, ELEMENTWISE, since=_ADD_LEVELS, wider=QUANT16_SYMM | INTEGER | FLOAT64)
 def mul(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
 ) -> Shape:
@@ -124,7 +125,7 @@ def mul(
     OperationType.DIV,
     NONLINEAR,
     since={FLOAT32: V1_1, FLOAT16: V1_2, INT32: V1_3},
-    wider=QUANTIZED | INT64,
+    wider=QUANTIZED | INTEGER | FLOAT64,
 )
 def div(
     rules: Rules, x: Operand, y: Operand, activation: FusedActivation = FusedActivation.NONE
@@ -137,19 +138,29 @@ def div(
     return _fused_shape(rules, x, y, activation)
 
 
-@declare(OperationType.POW, NONLINEAR, since={FLOAT: V1_2}, wider=INT32)
+@declare(OperationType.POW, NONLINEAR, since={FLOAT: V1_2}, wider=INT32 | INT64 | FLOAT64)
 def power(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Raise `x` to the power `y`."""
     return _binary(rules, x, y)
 
 
-@declare(OperationType.MAXIMUM, ELEMENTWISE, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
+@declare(
+    OperationType.MAXIMUM,
+    ELEMENTWISE,
+    since=COMMON_SINCE_V1_2,
+    wider=QUANT16_SYMM | INTEGER | FLOAT64,
+)
 def maximum(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The larger of each pair of elements. `litert.MAXIMUM` ignores scales and zero points."""
     return _binary(rules, x, y)
 
 
-@declare(OperationType.MINIMUM, ELEMENTWISE, since=COMMON_SINCE_V1_2, wider=QUANT16_SYMM | INTEGER)
+@declare(
+    OperationType.MINIMUM,
+    ELEMENTWISE,
+    since=COMMON_SINCE_V1_2,
+    wider=QUANT16_SYMM | INTEGER | FLOAT64,
+)
 def minimum(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The smaller of each pair of elements. `litert.MINIMUM` ignores scales and zero points."""
     return _binary(rules, x, y)
@@ -175,7 +186,7 @@ def floor_div(rules: Rules, x: Operand, y: Operand) -> Shape:
     return _binary(rules, x, y)
 
 
-@declare("litert.FLOOR_MOD", ELEMENTWISE, since=FLOAT | INTEGER)
+@declare("litert.FLOOR_MOD", ELEMENTWISE, since=FLOAT | INTEGER | FLOAT64)
 def floor_mod(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The remainder of `litert.FLOOR_DIV`, which has the sign of `y`."""
     return _binary(rules, x, y)

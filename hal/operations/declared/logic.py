@@ -9,6 +9,7 @@ from hal.operations.type_sets import (
     BOOL8,
     COMMON_SINCE_V1_2,
     FLOAT,
+    FLOAT64,
     INT32,
     INTEGER,
     QUANT8,
@@ -20,7 +21,7 @@ from hal.operations.type_sets import (
 )
 
 _COMPARISON_LEVELS = {BOOL8 | FLOAT | INT32 | QUANT8: V1_2, QUANT8_SIGNED: V1_3}
-_WIDER = QUANT16_SYMM | INTEGER
+_WIDER = QUANT16_SYMM | INTEGER | FLOAT64
 
 
 def _predicate(rules: Rules, x: Operand, y: Operand) -> Shape:
@@ -86,7 +87,7 @@ def select(rules: Rules, condition: Operand, x: Operand, y: Operand) -> Shape:
     return x.dims
 
 
-@declare("litert.SELECT_V2", ELEMENTWISE, since=FLOAT | INTEGER | QUANTIZED | BOOL8, typed_by="x")
+@declare("litert.SELECT_V2", ELEMENTWISE, since=FLOAT | _WIDER | QUANTIZED | BOOL8, typed_by="x")
 def select_v2(rules: Rules, condition: Operand, x: Operand, y: Operand) -> Shape:
     """Take `x` where `condition` is true and `y` elsewhere, with broadcasting.
 

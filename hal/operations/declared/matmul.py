@@ -14,8 +14,10 @@ from hal.operations.type_sets import (
     BLOCKS,
     FLOAT,
     FLOAT32,
+    FLOAT64,
     INT8_WEIGHTS,
     INT32,
+    INT64,
     LEVEL_6,
     NO_TYPES,
     PER_CHANNEL,
@@ -90,7 +92,7 @@ def fully_connected(
     OperationType.BATCH_MATMUL,
     _product_cost,
     since={FLOAT | INT32 | QUANT8_SIGNED: LEVEL_6},
-    wider=QUANT16_SYMM,
+    wider=QUANT16_SYMM | INT64 | FLOAT64,
 )
 def batch_matmul(
     rules: Rules,

@@ -12,6 +12,7 @@ from hal.operations.rules import Rules
 from hal.operations.table import declare
 from hal.operations.type_sets import (
     FLOAT,
+    FLOAT64,
     FLOAT_SINCE_V1_0,
     NO_TYPES,
     QUANT8,
@@ -30,7 +31,12 @@ def _along_axis(rules: Rules, x: Operand, axis: int) -> Shape:
     return x.dims
 
 
-@declare(OperationType.SOFTMAX, NORMALIZING, since=float_and_quant8_since(V1_0), wider=QUANT16_SYMM)
+@declare(
+    OperationType.SOFTMAX,
+    NORMALIZING,
+    since=float_and_quant8_since(V1_0),
+    wider=QUANT16_SYMM | FLOAT64,
+)
 def softmax(rules: Rules, x: Operand, beta: float = 1.0, *, axis: int = -1) -> Shape:
     """`exp(beta * x)`, scaled to sum to 1 along `axis`.
 
@@ -47,7 +53,12 @@ def softmax(rules: Rules, x: Operand, beta: float = 1.0, *, axis: int = -1) -> S
     return _along_axis(rules, x, axis)
 
 
-@declare(OperationType.LOG_SOFTMAX, NORMALIZING, since={FLOAT: V1_2}, wider=QUANT8 | QUANT8_SIGNED)
+@declare(
+    OperationType.LOG_SOFTMAX,
+    NORMALIZING,
+    since={FLOAT: V1_2},
+    wider=QUANT8 | QUANT8_SIGNED | FLOAT64,
+)
 def log_softmax(rules: Rules, x: Operand, beta: float = 1.0, axis: int = -1) -> Shape:
     """The logarithm of SOFTMAX. A quantised output spans (-16, 0]."""
     rules.output(x.type, quantization=(1 / 16, 255 if x.type in QUANT8 else 127))

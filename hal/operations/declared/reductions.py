@@ -15,6 +15,7 @@ from hal.operations.type_sets import (
     BOOL8,
     COMMON_SINCE_V1_2,
     FLOAT,
+    FLOAT64,
     INT32,
     INT64,
     INTEGER,
@@ -52,7 +53,7 @@ def _reduction(rules: Rules, x: Operand, axes: Sequence[int], keep_dims: bool) -
     OperationType.MEAN,
     REDUCING,
     since=float_and_quant8_since(V1_1),
-    wider=QUANT16_SYMM | INT32 | INT64,
+    wider=QUANT16_SYMM | INT32 | INT64 | FLOAT64,
 )
 def mean(rules: Rules, x: Operand, axes: Ints, keep_dims: int = 0) -> Shape:
     """The mean over `axes`, which stay, with size 1, if `keep_dims` is positive."""
@@ -67,7 +68,7 @@ def _declare_reduction(type: OperationType, result: str, since: Levels, wider: T
     declare(type, REDUCING, since=since, wider=wider)(reduce)
 
 
-_ORDERED, _WIDER = float_and_quant8_since(V1_2), QUANT16_SYMM | INTEGER
+_ORDERED, _WIDER = float_and_quant8_since(V1_2), QUANT16_SYMM | INTEGER | FLOAT64
 _declare_reduction(OperationType.REDUCE_SUM, "The sum", {FLOAT: V1_2}, _WIDER | QUANTIZED)
 _declare_reduction(OperationType.REDUCE_PROD, "The product", {FLOAT: V1_2}, _WIDER | QUANT8_SIGNED)
 _declare_reduction(OperationType.REDUCE_MAX, "The largest element", _ORDERED, _WIDER)
@@ -98,7 +99,7 @@ def argmin(rules: Rules, x: Operand, axis: Axis = -1) -> Shape:
     return _position(rules, x, axis)
 
 
-@declare("litert.CUMSUM", REDUCING, since=FLOAT | INT32 | INT64)
+@declare("litert.CUMSUM", REDUCING, since=FLOAT | INT32 | INT64 | FLOAT64)
 def cumsum(
     rules: Rules, x: Operand, axis: OneInt = 0, exclusive: bool = False, reverse: bool = False
 ) -> Shape:

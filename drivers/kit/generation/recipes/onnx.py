@@ -87,3 +87,47 @@ def deferred(draw: Draw) -> Arguments:
     operands = [draw.main((draw.between(3, 5), draw.between(3, 5))), draw.maybe_feed(diagonal)]
     draw.outputs = OutputRequest(operands[0].type)
     return {"definition": Operand(OperandType.TENSOR_UINT8, value=definition), "operands": operands}
+
+
+@recipe("onnx.ROI_ALIGN")
+def roi_align(draw: Draw) -> Arguments:
+    """Corners are in quarters and some are outside, but no sample is where the zeros begin."""
+    draw.require(draw.given is None)
+    count = draw.between(2, 4)
+    corners = draw.arrays.integers(-1, 16, (count, 2)) / 4
+    boxes = np.hstack([corners, corners + draw.arrays.integers(5, 16, (count, 2)) / 4])
+    return {
+        "x": draw.main((2, 8, 9, draw.between(1, 3)), coarse=True),
+        "boxes": draw.maybe_feed(draw.holding(boxes)),
+        "items": draw.indices(draw.arrays.integers(0, 2, count)),
+        "size": (draw.pick(2, 1, 4), draw.pick(2, 4)),
+        "samples": draw.pick(2, 0, 1),
+        "half_pixel": draw.flag(),
+        "largest": draw.flag(),
+    }
+
+
+@recipe("onnx.NON_MAX_SUPPRESSION")
+def non_max_suppression(draw: Draw) -> Arguments:
+    """Scores are distinct, and no overlap of these small whole boxes is near the threshold."""
+    draw.require(draw.given is None)
+    images, classes, count = draw.between(1, 2), draw.between(1, 3), draw.between(8, 16)
+    corners = draw.arrays.integers(0, 4, (images, count, 2))
+    boxes = np.concatenate([corners, corners + draw.arrays.integers(1, 4, corners.shape)], -1)
+    scores = draw.arrays.permutation(images * classes * count).reshape(images, classes, -1) / 128
+    return {
+        "boxes": draw.main_holding(boxes),
+        "scores": draw.feed(draw.holding(scores)),
+        "max_per_class": draw.indices([draw.between(3, 8)]),
+        "iou_threshold": draw.holding(0.35),
+        "score_threshold": draw.holding(0.02),
+    }
+
+
+@recipe("onnx.DFT")
+def dft(draw: Draw) -> Arguments:
+    draw.require(draw.given is None)
+    inverse, one_sided = draw.flag(), draw.flag()
+    parts = 1 if one_sided and not inverse else draw.pick(2, 1)
+    x = draw.main((draw.between(1, 3), draw.between(4, 12), parts), coarse=True)
+    return {"x": x, "length": draw.between(4, 12), "inverse": inverse, "one_sided": one_sided}

@@ -138,7 +138,10 @@ class Draft:
         """A valid step, which is not yet in any graph."""
         declaration = declaration_of(name)
         wider = twin_of(declaration)
-        inputs = declaration.signature.encode(arguments, _main_type(declaration, arguments))
+        main_type = _main_type(declaration, arguments)
+        if main_type is not None and main_type not in (wider or declaration).levels:
+            raise InvalidModel(f"nnhal has no {name} for {main_type.name}")
+        inputs = declaration.signature.encode(arguments, main_type)
         if twin and wider:
             declaration, wider = wider, None
         try:

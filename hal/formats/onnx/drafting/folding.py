@@ -108,6 +108,8 @@ def folded(
     """The operation's outputs, or None for a form that is better left to its kernel."""
     if name == "CAST" and not _fits(arguments[0], dtypes[0]):
         return None
+    if name.startswith("REDUCE_") and not arguments[0].size:
+        return None
     if name == "POW" and arguments[1].dtype.kind == "i" and (arguments[1] < 0).any():
         return None
     if name == "litert.CUMSUM" and (len(arguments) > 2 or arguments[0].dtype == np.float16):

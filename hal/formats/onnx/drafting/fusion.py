@@ -131,6 +131,20 @@ def _is_number(operand: Operand, number: float) -> bool:
     return value is not None and value.size == 1 and value.item() == value.dtype.type(number)
 
 
+def fuse_log_softmax(draft: Draft, step: Step) -> Step | None:
+    """`x - log(sum(exp(x)))`, which spelt out loses the probabilities that are near 1."""
+    if step.name != "SUB" or step.arguments.get("activation", _NONE) != _NONE:
+        return None
+    log = draft.graph.sole_producer(step["y"], "LOG")
+    total = log and draft.graph.sole_producer(log["x"], "REDUCE_SUM")
+    exp = total and draft.graph.sole_producer(total["x"], "EXP")
+    if not (total and exp and exp["x"] is step["x"] and total["keep_dims"]):
+        return None
+    if len(total["axes"]) != 1 or step.output.dtype.kind != "f":
+        return None
+    return draft.checked("LOG_SOFTMAX", {"x": step["x"], "axis": total["axes"][0]}, step.outputs)
+
+
 def fuse_flattening(draft: Draft, step: Step) -> Step | None:
     """A dense layer on a flattened image reorders its weights, and not each image."""
     if step.name != "FULLY_CONNECTED" or not step["weights"].is_constant:
@@ -178,7 +192,15 @@ def merge_reshapes(draft: Draft, step: Step) -> Step | None:
 
 
 PASSES: list[list[Rule]] = [
-    [fuse_padding, fuse_scale, fuse_bias, fuse_activation, fuse_hard_swish, fuse_flattening],
+    [
+        fuse_padding,
+        fuse_scale,
+        fuse_bias,
+        fuse_activation,
+        fuse_hard_swish,
+        fuse_log_softmax,
+        fuse_flattening,
+    ],
     [in_rows],
     [merge_reshapes],
 ]

@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from hal.formats.onnx.drafting import Tensor, broadcast_to, concatenate, gather, require, select
+from hal.formats.onnx.drafting import (
+    Tensor,
+    broadcast_to,
+    concatenate,
+    elementwise,
+    gather,
+    require,
+    select,
+)
 from hal.formats.onnx.drafting.algebra import from_the_front
 from hal.formats.onnx.lowerings.node import Node, lowering
 from hal.formats.onnx.lowerings.shapes import positions, with_entries
@@ -58,7 +66,7 @@ def _own_positions(like: Tensor, shape: tuple[int, ...], axis: int) -> Tensor:
 @lowering("Scatter", "ScatterElements")
 def scatter_elements(node: Node) -> Tensor:
     x, indices, updates = node.inputs()
-    return scattered(x, _coordinates(x, indices, node["axis"]), updates, _reduction(node))
+    return _reduced_into(node, x, _coordinates(x, indices, node["axis"]), updates)
 
 
 @lowering("ScatterND")
@@ -66,11 +74,20 @@ def scatter_nd(node: Node) -> Tensor:
     x, indices, updates = node.inputs()
     sizes = x.dims[: indices.length(-1)]
     require(len(sizes) == indices.length(-1), "its indices have more coordinates than it has axes")
-    return scattered(x, from_the_front(indices, sizes), updates, _reduction(node))
+    return _reduced_into(node, x, from_the_front(indices, sizes), updates)
 
 
-def _reduction(node: Node) -> Reduction:
-    return Reduction[node.choice("reduction", *(each.name.lower() for each in Reduction)).upper()]
+def _reduced_into(node: Node, x: Tensor, coordinates: Tensor, updates: Tensor) -> Tensor:
+    name = node.choice("reduction", *(each.name.lower() for each in Reduction), "mean")
+    if name != "mean":
+        return scattered(x, coordinates, updates, Reduction[name.upper()])
+    require(x.dtype.kind == "f" or x.dtype.itemsize < 8, f"a sum of {x.dtype} could overflow")
+    wide = np.float64 if x.dtype.kind == "f" else np.int64
+    totals = scattered(x.cast(wide), coordinates, updates.cast(wide), Reduction.ADD)
+    ones = [broadcast_to(totals.like(1), each.dims) for each in (x, updates)]
+    counts = scattered(ones[0], coordinates, ones[1], Reduction.ADD)
+    divide = "DIV" if x.dtype.kind == "f" else "litert.FLOOR_DIV"
+    return elementwise(divide, totals, counts).cast(x.dtype)
 
 
 def scattered(x: Tensor, coordinates: Tensor, updates: Tensor, reduction: Reduction) -> Tensor:

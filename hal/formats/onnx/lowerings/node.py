@@ -80,6 +80,9 @@ class Scope(Protocol):
     def may_unroll(self, nodes: int) -> bool:
         """Whether a loop may become this many nodes, which are then counted."""
 
+    def warn(self, message: str) -> None:
+        """Tell the user something about the model, once."""
+
     def producer(self, name: str) -> NodeProto | None: ...
 
     def consumers(self, name: str) -> Sequence[NodeProto | None]: ...

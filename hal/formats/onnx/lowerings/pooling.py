@@ -61,6 +61,8 @@ def average_pool(node: Node) -> Tensor:
     if node.get("count_include_pad", 0):
         x = pad(x, by_axis(stated))
         pads = [(0, after - own) for (_, after), (_, own) in zip(pads, stated, strict=True)]
+        is_clear = max(window.dilations) == 1 or not any(map(any, pads))
+        require(is_clear, "ONNX's tests and its runtime disagree on what such windows count")
     if _is_nnapi(x, window, pads):
         return _pooled("AVERAGE_POOL_2D", x, window, pads)
     real = widened(x)

@@ -18,9 +18,12 @@ def matrix_product(node: Node) -> Tensor:
 def general_product(node: Node) -> Tensor:
     x, y, bias = node.x, node.input(1), node.optional(2)
     alpha, beta = node["alpha"], node["beta"]
-    require(x.rank == y.rank == 2, "it multiplies matrices")
+    require(y.rank == 2 and (x.rank == 2 or node.version >= 29), "it multiplies matrices")
     require(x.dtype.kind == "f" or alpha % 1 == beta % 1 == 0, "it scales integers by a fraction")
-    result = matmul(x.moved(0, 1) if node["transA"] else x, y.moved(0, 1) if node["transB"] else y)
+    result = matmul(
+        x.moved(-1, -2) if node["transA"] and x.rank > 1 else x,
+        y.moved(0, 1) if node["transB"] else y,
+    )
     if alpha != 1:
         result *= alpha
     if bias is None or beta == 0:

@@ -42,7 +42,7 @@ class _Axis:
     length: int
     new_length: int
     scale: float
-    crop: tuple[float, float] = (0.0, 1.0)
+    crop: tuple[float, float]
 
     def places(self, mapping: str, real: type[np.floating[Any]]) -> Any:
         """Where each output element lies in the input."""
@@ -119,11 +119,8 @@ def _axes(node: Node, x: Tensor, mapping: str) -> list[_Axis]:
         if scale == 1 and crops[i] == (0, 1) and (not sizes or sizes[i] == lengths[i]):
             continue
         length = x.length(axis)
-        exact = np.float32(scale) * np.float32(length)
-        # ONNX's tests align the corners of the unrounded size, and runtimes those of the real one.
-        is_clear = sizes or mapping != "align_corners" or exact % 1 == 0
-        require(is_clear, "runtimes disagree on `align_corners` where a scale gives no whole size")
-        axes.append(_Axis(axis, length, sizes[i] if sizes else int(exact), scale, crops[i]))
+        new_length = sizes[i] if sizes else int(np.float32(scale) * np.float32(length))
+        axes.append(_Axis(axis, length, new_length, scale, crops[i]))
     shape = list(x.shape)
     for each in axes:
         shape[each.axis] = each.new_length

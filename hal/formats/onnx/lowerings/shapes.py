@@ -149,7 +149,13 @@ def range_(node: Node) -> Tensor:
 
 def positions(count: int) -> np.ndarray:
     """0 to `count` - 1, if a tensor may be that long."""
-    return np.arange(Operand(_INT64, (count,)).size)
+    require_room(count)
+    return np.arange(count)
+
+
+def require_room(*sizes: int) -> None:
+    """Refuse to compute a table of 8-byte numbers that would be over the limit on a tensor."""
+    Operand(_INT64, sizes)
 
 
 @lowering("EyeLike")

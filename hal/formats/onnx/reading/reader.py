@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
@@ -98,7 +98,7 @@ class _File:
         self._opsets = definitions.opsets_of(proto.opset_import)
         self._functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
         self._storage = Storage(folder)
-        self._warned = False
+        self._warned: set[str] = set()
         require(self._opsets, "it names no opset, and may be cut short")
         if self._opsets.get("", 0) > defs.onnx_opset_version():
             raise InvalidModel(
@@ -130,6 +130,9 @@ class _File:
             scope.values[declared.name] = Tensor(draft, operand)
             operands.append(operand)
         graph = self._finished(reading, scope, operands, allow_unknown)
+        for message in sorted(reading.warnings - self._warned):
+            warnings.warn(f"{self._name or 'the model'}: {message}", HalWarning, stacklevel=2)
+        self._warned |= reading.warnings
         if not all(operand.is_sized for operand in operands):
             resize = functools.partial(self.graph, inputs, allow_unknown)
             graph.resized = functools.lru_cache(_SIZINGS_KEPT)(resize)
@@ -149,7 +152,7 @@ class _File:
     ) -> Graph:
         values = scope.read(self._graph)
         if reading.faults:
-            self._report(reading.faults, allow_unknown)
+            _report(reading, allow_unknown)
         outputs = []
         for entry, value in zip(self._graph.output, values, strict=True):
             with errors_inside(f"output `{entry.name}`"):
@@ -157,23 +160,22 @@ class _File:
         names = [entry.name for entry in self._graph.output]
         return finished(reading.draft, inputs, outputs, names)
 
-    def _report(self, faults: Mapping[str, str], allow_unknown: bool) -> None:
-        nodes = defaultdict(list)
-        for node, reason in faults.items():
-            nodes[reason].append(node)
-        listed = "; ".join(f"{', '.join(names)} ({reason})" for reason, names in nodes.items())
-        if not allow_unknown:
-            raise InvalidModel(
-                f"nnhal cannot compute these nodes: {listed}",
-                hint="`nnhal plan` and `nnhal simulate` still work, and guess what they cost",
-            )
-        if not self._warned:
-            self._warned = True
-            message = (
-                f"{self._name}: nnhal cannot compute {listed}. Where nothing gives the shape of "
-                "such a node's output, it is taken to be that of its first input"
-            )
-            warnings.warn(message, HalWarning, stacklevel=2)
+
+def _report(reading: Reading, allow_unknown: bool) -> None:
+    """Name every node that cannot be computed, with those that have one reason together."""
+    nodes = defaultdict(list)
+    for node, reason in reading.faults.items():
+        nodes[reason].append(node)
+    listed = "; ".join(f"{', '.join(names)} ({reason})" for reason, names in nodes.items())
+    if not allow_unknown:
+        raise InvalidModel(
+            f"nnhal cannot compute these nodes: {listed}",
+            hint="`nnhal plan` and `nnhal simulate` still work, and guess what they cost",
+        )
+    reading.warnings.add(
+        f"nnhal cannot compute {listed}. Where nothing gives the shape of such a node's output, "
+        "it is taken to be that of its first input"
+    )
 
 
 def _input(entry: ValueInfoProto) -> Operand:

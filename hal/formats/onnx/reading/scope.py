@@ -39,6 +39,7 @@ class Reading:
     draft: Draft = field(default_factory=Draft)
     faults: dict[str, str] = field(default_factory=dict)
     """The reason for each node that cannot be computed."""
+    warnings: set[str] = field(default_factory=set)
     node_count: int = 0
     unrolled: int = 0
 
@@ -98,6 +99,9 @@ class GraphScope:
             return False
         self._reading.unrolled += nodes
         return True
+
+    def warn(self, message: str) -> None:
+        self._reading.warnings.add(message)
 
     def producer(self, name: str) -> NodeProto | None:
         return self._producers.get(name)
