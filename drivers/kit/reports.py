@@ -150,6 +150,7 @@ def fuzzing_to_json(fuzzing: Fuzzing, driver: str) -> dict[str, Any]:
         "passed": fuzzing.passed,
         "failed": 1 if fuzzing.failure else 0,
         "unsupported": fuzzing.unsupported,
+        "further_cases": fuzzing.further_cases,
         "operations_run": dict(fuzzing.operations_run.most_common()),
         "failure": fuzzing.failure and described(fuzzing.failure),
     }

@@ -32,6 +32,7 @@ def conformance_test(
     exact: str | None = None,
     seed: int = 0,
     strict: bool = False,
+    thorough: bool = False,
     in_process: bool = False,
     timeout: str = "10 s",
     allow_code: bool = False,

@@ -33,6 +33,7 @@ def conformance_cases(
     timeout: str,
     allow_code: bool,
     strict: bool = False,
+    thorough: bool = False,
 ) -> list[object]:
     """A `pytest.param` of a function for each test. `held` keeps the driver open.
 
@@ -41,8 +42,10 @@ def conformance_cases(
     mode = exact_mode(exact)
     tested = DriverFlags(_spec_of(driver), in_process, timeout, allow_code)
     subject = held.enter_context(tested.open())
-    run = ConformanceRun(subject, all_checks(cases, seed, mode), only, skip, types, known_failures)
-    rerun = tested.rerun(seed, mode)
+    run = ConformanceRun(
+        subject, all_checks(cases, seed, mode, thorough=thorough), only, skip, types, known_failures
+    )
+    rerun = tested.rerun(seed, mode, thorough=thorough)
     tests = [(check.name, partial(_test_check, run, check, rerun, strict)) for check in run.checks]
     tests += [(f"still-fails/{p}", partial(_test_still_fails, run, p)) for p in run.known_failures]
     tests.append(("passes-something", partial(_test_passes_something, run)))

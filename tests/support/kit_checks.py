@@ -5,11 +5,22 @@ import functools
 from drivers.kit.checks.conformance import ConformanceRun
 from drivers.kit.checks.suite import generated_checks
 
-default_checks = functools.cache(generated_checks)
+every_check = functools.cache(generated_checks)
+
+
+@functools.cache
+def default_checks():
+    """The quick ones: without the hard cases, the blocks and the life of a driver."""
+    checks = every_check()
+    return [c for c in checks if not (c.kind or c.name.startswith(("block/", "life/")))]
 
 
 def run_default(driver, *only, types=()):
     return ConformanceRun(driver, default_checks(), only=only, types=types).finish()
+
+
+def run_all(driver, *only, types=(), skip=()):
+    return ConformanceRun(driver, every_check(), only=only, skip=skip, types=types).finish()
 
 
 def failures(report):

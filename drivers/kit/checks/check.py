@@ -37,6 +37,8 @@ class Check:
     type: str
     trial: Callable[[Driver], Outcome] = field(repr=False)
     file: Path | None = None
+    kind: str = ""
+    """A word for all the checks of its sort, such as `range`, whatever their operation."""
 
     def run(self, driver: Driver) -> Outcome:
         """Whatever the driver does is told in the outcome, but for `BoolSupport`."""
@@ -46,8 +48,14 @@ class Check:
         return outcome
 
     def matches(self, pattern: str) -> bool:
-        """Whether `pattern` is its name or operation, a glob of these, or a folder of its name."""
+        """Whether `pattern` is its kind, name or operation, a glob of those, or a name's folder."""
         matcher = _matcher(pattern)
+        if self.kind:
+            # `ADD/float32/large-2` is in the folder `ADD/float32/large`.
+            folder = self.name.rpartition(f"/{self.kind}-")[0]
+            is_inside = folder and matcher.match(f"{folder}/{self.kind}")
+            if is_inside or pattern.strip().lower() == self.kind:
+                return True
         return bool(matcher.match(self.name) or matcher.match(self.operation))
 
     def involves(self, pattern: str) -> bool:

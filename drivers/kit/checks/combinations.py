@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from drivers.kit.cases import Case, exact_case
 from drivers.kit.checks.check import Check
-from drivers.kit.checks.series import Series
+from drivers.kit.checks.series import Series, Table
 from drivers.kit.generation import LAYERS, Accepts, Unsuitable, chain_case, random_graph_case
 from drivers.kit.judging import Outcome, Verdict, claims, run_and_blame
 from hal import Arithmetic, Declaration, Driver
@@ -80,9 +80,7 @@ class _Combination:
         return None
 
 
-def combination_checks(
-    table: Mapping[str, Sequence[Series]], seed: int, exact: Arithmetic | None
-) -> Iterator[Check]:
+def combination_checks(table: Table, seed: int, exact: Arithmetic | None) -> Iterator[Check]:
     for flavour in (series.flavour for series in table["CONV_2D"]):
         column = {name: s for name, row in table.items() for s in row if s.flavour == flavour}
         for title, names, count, shape in _plans():

@@ -94,6 +94,7 @@ def conform(
     seed: int = 0,
     known_failures: StrPath | Mapping[str, str] | None = None,
     strict: bool = False,
+    thorough: bool = False,
     progress: Progress | None = None,
 ) -> Conformance:
     """Test a driver against the reference driver and the contract, as `nnhal conform` does.
@@ -102,17 +103,21 @@ def conform(
     `progress` is called with the number of checks that are done, and of all.
     """
     return ConformanceRun(
-        driver, all_checks(cases, seed, exact), only, skip, types, known_failures
+        driver, all_checks(cases, seed, exact, thorough=thorough), only, skip, types, known_failures
     ).finish(progress, strict=strict)
 
 
 def all_checks(
-    cases: StrPath | Sequence[StrPath] | None, seed: int, exact: Arithmetic | str | None
+    cases: StrPath | Sequence[StrPath] | None,
+    seed: int,
+    exact: Arithmetic | str | None,
+    *,
+    thorough: bool = False,
 ) -> list[Check]:
     """The checks of these case files and folders, or without any, the kit's own."""
     mode = arithmetic_mode(exact)
     if not cases:
-        return generated_checks(seed, mode)
+        return generated_checks(seed, mode, thorough=thorough)
     paths = [cases] if isinstance(cases, str | os.PathLike) else cases
     return [check for path in paths for check in file_checks(path, mode)]
 

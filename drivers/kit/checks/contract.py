@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 
@@ -58,7 +58,7 @@ _AMPLE_TIME_NS = 60_000_000_000
 _MISSED = (ResultCode.MISSED_DEADLINE_TRANSIENT, ResultCode.MISSED_DEADLINE_PERSISTENT)
 
 
-def _run(case: Case, prepared: PreparedModel, occasion: str) -> None:
+def run_on(case: Case, prepared: PreparedModel, occasion: str) -> None:
     judge(case, execute(prepared, case.inputs), f"{case.name}, {occasion}: ")
 
 
@@ -68,9 +68,9 @@ def try_reuse(cases: Sequence[Case], driver: Driver) -> None:
         other = with_other_inputs(case) or case
         first = execute(prepared, other.inputs)
         as_returned = expecting(other, first)
-        _run(case, prepared, "after an execution on other inputs")
+        run_on(case, prepared, "after an execution on other inputs")
         judge(as_returned, first, f"{case.name}: a later execution changed an earlier one's ")
-        _run(as_returned, prepared, "repeating an earlier execution")
+        run_on(as_returned, prepared, "repeating an earlier execution")
 
 
 def try_threads(cases: Sequence[Case], driver: Driver) -> None:
@@ -79,37 +79,38 @@ def try_threads(cases: Sequence[Case], driver: Driver) -> None:
         prepared = prepare(case.model, driver)
         other = with_other_inputs(case) or case
         pair = [case, expecting(other, execute(prepared, other.inputs))]
-        _run(case, prepared, "on one thread")
-        usual_interval = sys.getswitchinterval()
-        # Python would otherwise let each thread finish so short a job before starting the next.
-        sys.setswitchinterval(1e-6)
-        try:
-            jobs = [_start_job(pair[thread % 2], prepared) for thread in range(_THREADS)]
-            errors = [job.exception() for job in jobs]
-        finally:
-            sys.setswitchinterval(usual_interval)
-        for error in filter(None, errors):
-            raise error
+        run_on(case, prepared, "on one thread")
+        run_at_once([partial(_run_often, pair[n % 2], prepared) for n in range(_THREADS)])
 
 
-def _start_job(case: Case, prepared: PreparedModel) -> Future[None]:
-    def job() -> None:
-        for _ in range(_EXECUTIONS_ON_A_THREAD):
-            _run(case, prepared, f"on {_THREADS} threads at once")
+def _run_often(case: Case, prepared: PreparedModel) -> None:
+    for _ in range(_EXECUTIONS_ON_A_THREAD):
+        run_on(case, prepared, f"on {_THREADS} threads at once")
 
-    return in_background(job)
+
+def run_at_once(jobs: Sequence[Callable[[], None]]) -> None:
+    """Run each on a thread of its own, and raise the first error."""
+    usual_interval = sys.getswitchinterval()
+    # Python would otherwise let each thread finish so short a job before starting the next.
+    sys.setswitchinterval(1e-6)
+    try:
+        errors = [future.exception() for future in [in_background(job) for job in jobs]]
+    finally:
+        sys.setswitchinterval(usual_interval)
+    for error in filter(None, errors):
+        raise error
 
 
 def try_unknown_shapes(cases: Sequence[Case], driver: Driver) -> None:
     """A driver that takes a model of unknown sizes runs it at one size and then at another."""
-    for sized in _claimed_with_unknown_shapes(cases, driver):
+    for sized in claimed_with_unknown_shapes(cases, driver):
         prepared = prepare(sized[0].model, driver)
         for case in [*sized, sized[0]]:
             shapes = [list(value.shape) for value in case.inputs if value is not None]
-            _run(case, prepared, f"with sizes unknown until the inputs have {shapes}")
+            run_on(case, prepared, f"with sizes unknown until the inputs have {shapes}")
 
 
-def _claimed_with_unknown_shapes(cases: Sequence[Case], driver: Driver) -> list[list[Case]]:
+def claimed_with_unknown_shapes(cases: Sequence[Case], driver: Driver) -> list[list[Case]]:
     claimed, reason = [], None
     for sized in filter(None, map(with_unknown_shapes, cases)):
         if refusal := refusals(sized[0].model, driver)[0]:
@@ -127,7 +128,7 @@ def try_short_buffers(cases: Sequence[Case], driver: Driver) -> None:
         try_estimate(cases, driver)
     except Violation:
         raise NotApplicable("the runtime needs `estimate`, which fails its own check") from None
-    for case, *_ in _claimed_with_unknown_shapes(cases, driver):
+    for case, *_ in claimed_with_unknown_shapes(cases, driver):
         room = [0] * len(case.outputs)
         # The runtime's doubts about latencies have no bearing here.
         with (
@@ -208,14 +209,14 @@ def try_options(cases: Sequence[Case], driver: Driver) -> None:
         prepared = prepare(
             case.model, driver, PrepareOptions(preference=preference, priority=priority)
         )
-        _run(case, prepared, f"prepared for {preference.name} at {priority.name} priority")
+        run_on(case, prepared, f"prepared for {preference.name} at {priority.name} priority")
 
 
 def try_two_models(cases: Sequence[Case], driver: Driver) -> None:
     """Models that differ only in their weights can be prepared side by side."""
     twins = [twin for case in cases for twin in (case, with_other_weights(case)) if twin]
     for case, prepared in [(case, prepare(case.model, driver)) for case in twins]:
-        _run(case, prepared, "prepared beside a model with other weights")
+        run_on(case, prepared, "prepared beside a model with other weights")
 
 
 def try_strided_inputs(cases: Sequence[Case], driver: Driver) -> None:
@@ -243,10 +244,10 @@ def try_cache(cases: Sequence[Case], driver: Driver) -> None:
         raise NotApplicable("the driver keeps no cache")
     for case, cached in caches:
         restored = prepare(case.model, driver, PrepareOptions(cached=cached))
-        _run(case, restored, "prepared from its cache")
+        run_on(case, restored, "prepared from its cache")
         with suppress(Raised):
             damaged = prepare(case.model, driver, PrepareOptions(cached=cached[: len(cached) // 2]))
-            _run(case, damaged, "prepared from half of its cache")
+            run_on(case, damaged, "prepared from half of its cache")
 
 
 def try_deadlines(cases: Sequence[Case], driver: Driver) -> None:
@@ -254,7 +255,7 @@ def try_deadlines(cases: Sequence[Case], driver: Driver) -> None:
     for case in cases:
         with _may_miss_deadline():
             hurried = prepare(case.model, driver, PrepareOptions(timeout_ns=1))
-            _run(case, hurried, "prepared with no time left")
+            run_on(case, hurried, "prepared with no time left")
         prepared = prepare(case.model, driver, PrepareOptions(timeout_ns=_AMPLE_TIME_NS))
         with _may_miss_deadline():
             late = execute(prepared, case.inputs, ExecuteOptions(timeout_ns=1))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from drivers.kit.cases import Case, exact_case
@@ -17,6 +17,9 @@ class _Experience:
 
     driver: Driver | None = None
     passes: dict[str, bool] = field(default_factory=dict)
+    answers: dict[str, Outcome | None] = field(default_factory=dict)
+    """For each series, the refusal of all its cases, or None if it takes one."""
+    refusals: dict[str, Outcome] = field(default_factory=dict)
     was_fatal: bool = False
     was_probed: bool = False
     refusal: Outcome | None = None
@@ -60,12 +63,34 @@ class Series:
         outcome = self._try(number, driver, run_and_blame)
         experience = self._history.of(driver)
         experience.passes[f"{self.name}/{number}"] = outcome.verdict is Verdict.PASSED
+        if outcome.verdict is Verdict.UNSUPPORTED:
+            experience.refusals[f"{self.name}/{number}"] = outcome
         experience.was_fatal |= outcome.fatal
         return outcome
 
     def ask(self, number: int, driver: Driver) -> Outcome:
         """Only ask whether the driver takes a case, which passes if it does."""
         return self._try(number, driver, lambda case, driver: ask_support(case.model, driver))
+
+    def refusal_by(self, driver: Driver) -> Outcome | None:
+        """Why the driver declines every case, or None if it takes one."""
+        experience = self._history.of(driver)
+        if self.name not in experience.answers:
+            refusal = None
+            for number in range(self.count):
+                name = f"{self.name}/{number}"
+                was_run = name in experience.passes
+                answer = experience.refusals.get(name) if was_run else self.ask(number, driver)
+                if answer is None or answer.verdict is not Verdict.UNSUPPORTED:
+                    refusal = None
+                    break
+                refusal = refusal or answer
+            experience.answers[self.name] = refusal
+        return experience.answers[self.name]
+
+    def is_refused_by_type(self, driver: Driver) -> bool:
+        """Whether the driver is known to decline the operation in all its forms."""
+        return bool(self.refusal_by(driver) and self._history.of(driver).refusal)
 
     def passed_by(self, driver: Driver) -> Iterator[Case]:
         """The cases that the driver gets right, on which further checks can build."""
@@ -106,6 +131,10 @@ class Series:
                 raise
             self._cases[number] = exact_case(case, self._exact)
         return self._cases[number]
+
+
+Table = Mapping[str, Sequence[Series]]
+"""The series of each operation, by its name."""
 
 
 def series_of(declaration: Declaration, seed: int, exact: Arithmetic | None) -> list[Series]:

@@ -28,7 +28,7 @@ def with_other_weights(case: Case) -> Case | None:
     for operand in weights:
         operands[operand.index] = replace(operand, value=_rolled(operand.data))
     model = replace(case.model, main=case.model.main.with_operands(operands))
-    return _valid_case(case, model, case.inputs)
+    return valid_case(case, model, case.inputs)
 
 
 def with_unknown_shapes(case: Case) -> list[Case]:
@@ -48,6 +48,19 @@ def with_unknown_shapes(case: Case) -> list[Case]:
     return [unsized, smaller] if smaller else [unsized]
 
 
+def with_larger_inputs(case: Case, axes: int) -> list[Case]:
+    """Of a case of unknown sizes: the valid ones that are thrice as long on a leading axis."""
+    first = next((value for value in case.inputs if value is not None), np.zeros(()))
+
+    def grown(x: Array | None, axis: int) -> Array | None:
+        if x is None or x.ndim != first.ndim or x.shape[axis] != first.shape[axis]:
+            return x
+        return np.concatenate([x, np.flip(x, axis), x], axis)
+
+    larger = ([grown(x, axis) for x in case.inputs] for axis in range(min(axes, first.ndim)))
+    return list(filter(None, (valid_case(case, case.model, inputs) for inputs in larger)))
+
+
 def expecting(case: Case, outputs: Sequence[Array]) -> Case:
     """`case` with the driver's own earlier outputs as the expected ones."""
     pairs = zip(case.outputs, outputs, strict=False)
@@ -62,10 +75,10 @@ def _rolled(value: Array) -> Array:
 def _with_inputs(case: Case, model: Model, inputs: Sequence[Array | None]) -> Case | None:
     """A case on these inputs or, if that is invalid, on the first of them and the others' own."""
     first_only = [*inputs[:1], *case.inputs[1:]]
-    return _valid_case(case, model, inputs) or _valid_case(case, model, first_only)
+    return valid_case(case, model, inputs) or valid_case(case, model, first_only)
 
 
-def _valid_case(case: Case, model: Model, inputs: Sequence[Array | None]) -> Case | None:
+def valid_case(case: Case, model: Model, inputs: Sequence[Array | None]) -> Case | None:
     try:
         if not all(operand.is_sized for operand in model.inputs):
             model.with_input_shapes([None if value is None else value.shape for value in inputs])

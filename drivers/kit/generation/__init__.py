@@ -1,8 +1,10 @@
 """Making seeded cases from the operation table."""
 
+from drivers.kit.generation.blocks import Block, Refused, block_case, blocks, short_graph
 from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.graphs import LAYERS, Accepts, chain_case, random_graph_case
+from drivers.kit.generation.hard import HardSeries, Kind, Theme
 from drivers.kit.generation.recipes import USUAL_CASES, case_count
 from drivers.kit.generation.single import flavours_of, single_case, testable_operations
 
@@ -10,12 +12,20 @@ __all__ = [
     "LAYERS",
     "USUAL_CASES",
     "Accepts",
+    "Block",
     "Flavour",
+    "HardSeries",
+    "Kind",
+    "Refused",
+    "Theme",
     "Unsuitable",
+    "block_case",
+    "blocks",
     "case_count",
     "chain_case",
     "flavours_of",
     "random_graph_case",
+    "short_graph",
     "single_case",
     "testable_operations",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import random
 from collections import Counter
@@ -60,6 +61,10 @@ class Choices:
         plain_cases_so_far = self.number // _PLAIN_EVERY + 1
         return self._in_turn(options, self.number - plain_cases_so_far)
 
+    def setting(self, name: str, usual: T) -> T:
+        """`usual`, unless this is a hard case whose theme sets `name`."""
+        return usual
+
     def flag(self) -> bool:
         return self.pick(False, True)
 
@@ -115,5 +120,10 @@ class Choices:
         self._asked[count] += 1
         if self.attempt >= _ATTEMPTS_IN_TURN:
             return self.random.choice(options)
-        order = random.Random(f"{self._series}/{count}/{self._asked[count]}/{turn // count}")
-        return order.sample(options, count)[turn % count]
+        question = f"{self._series}/{count}/{self._asked[count]}/{turn // count}"
+        return options[_shuffled(question, count)[turn % count]]
+
+
+@functools.lru_cache(maxsize=1024)
+def _shuffled(seed: str, count: int) -> list[int]:
+    return random.Random(seed).sample(range(count), count)

@@ -198,7 +198,7 @@ class Draw(Choices):
         """A tensor that stands for these real numbers, as nearly as its type can."""
         values, type = np.asarray(real, np.float64), type or self.type
         if type in QUANTIZED_TYPES:
-            low, high = (self.random.uniform(1, 1.4) * end for end in (values.min(), values.max()))
+            low, high = (self.random.uniform(1, 1.4) * end for end in _ends(values))
             scale, zero_point = quantization or quantization_for(type, low, high)
             stored = stored_values(values, type, (scale, zero_point))
             return Operand(type, value=stored, scale=scale, zero_point=zero_point)
@@ -217,6 +217,16 @@ class Draw(Choices):
 
     def indices(self, values: ArrayLike) -> Operand:
         return self.maybe_feed(Operand(OperandType.TENSOR_INT32, value=np.asarray(values)))
+
+    def fitted(self, type: OperandType, low: float, high: float) -> Quantization:
+        """The quantisation of an output whose real results lie from `low` to `high`."""
+        # Some outputs saturate. A clamp only shows if it lies inside the output's range.
+        margins = (0.15, 0.4) if self.clamped else (0, -0.35, 0.3, -0.2)
+        margin = self.pick(*margins) * ((high - low) or abs(high))
+        below, above = (margin * self.random.uniform(0.5, 1) for _ in range(2))
+        if self.clamped and high > 6 and self.chance(0.5):
+            above = -above
+        return quantization_for(type, low - below, high + above)
 
     def _quantized(self, shape: Shape, reach: float, like: Operand | None) -> Operand:
         bounds = np.iinfo(self.dtype)
@@ -239,6 +249,10 @@ class Draw(Choices):
         bits = min(self.pick(3, 10, bits), bits, for_this_width)
         low = 0 if self.dtype.kind == "u" else -(1 << bits) + 1
         return Operand(self.type, value=self.arrays.integers(low, 1 << bits, shape))
+
+
+def _ends(values: Array) -> tuple[float, float]:
+    return values.min(initial=0), values.max(initial=0)
 
 
 def real(operand: Operand) -> Array:

@@ -12,13 +12,12 @@ from drivers.kit.cases import (
     ORACLE,
     describe_mismatch,
     is_random,
-    quantization_for,
     real_results,
     strict_tolerance,
 )
 from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Draw
-from drivers.kit.generation.recipes import recipe_for
+from drivers.kit.generation.recipes import Arguments, Recipe, recipe_for
 from hal import Graph, HalError, InvalidModel, Model, Operand, OperandLifeTime
 from hal.model import Array, Node
 from hal.operations import AnyOperationType, OutputRequest, check_operation
@@ -74,31 +73,50 @@ def assemble(
 
 
 def draw_operation(draw: Draw) -> tuple[DrawnOperation, Assembly]:
-    """Draw one operation and compute it, or raise `Unsuitable`."""
+    """Draw one operation by its recipe and compute it, or raise `Unsuitable`."""
+    draft, alone = drafted(draw, recipe_for(draw.declaration))
+    return finished(draw, draft, alone), alone
+
+
+def drafted(draw: Draw, recipe: Recipe) -> tuple[DrawnOperation, Assembly]:
+    """A valid operation and its model, of which a driver can be asked before the oracle runs."""
     try:
         with np.errstate(all="ignore"):
-            drawn = _unfinished(draw)
-        alone = assemble([drawn], drawn.outputs, draw.flavour.relaxed)
-        results = ORACLE.prepare(alone.model).execute(alone.inputs)
+            drawn = _unfinished(draw, recipe(draw))
+        return drawn, assemble([drawn], drawn.outputs, draw.flavour.relaxed)
     except HalError as error:
         raise Unsuitable(str(error)) from error
-    for result in results:
+
+
+def finished(draw: Draw, draft: DrawnOperation, alone: Assembly) -> DrawnOperation:
+    """The draft with the oracle's results, if those are fair to ask of any driver."""
+    drawn = computed(draft, alone)
+    for result in drawn.results:
         draw.require(result.size)
         if result.dtype.kind == "f":
             draw.require(abs(result).max() < (_LARGEST_HALF if draw.half else np.inf))
-    draw.require(draw.attempt >= _ATTEMPTS_NEAR_EXACT or _is_near_exact(drawn, results))
+    draw.require(draw.attempt >= _ATTEMPTS_NEAR_EXACT or is_near_exact(drawn, draft.results))
     if draw.fragile:
-        draw.require(_is_steady(draw, alone, results))
+        draw.require(is_steady(draw, alone, drawn.results))
+    return drawn
+
+
+def computed(draft: DrawnOperation, alone: Assembly) -> DrawnOperation:
+    """The draft with the oracle's results, which its outputs then hold."""
+    try:
+        results = ORACLE.prepare(alone.model).execute(alone.inputs)
+    except HalError as error:
+        raise Unsuitable(str(error)) from error
     outputs = [
         operand.evolved(value=result, shape=result.shape, lifetime=OperandLifeTime.CONSTANT_COPY)
-        for operand, result in zip(drawn.outputs, results, strict=True)
+        for operand, result in zip(draft.outputs, results, strict=True)
     ]
-    return replace(drawn, outputs=outputs, results=results), alone
+    return replace(draft, outputs=outputs, results=results)
 
 
-def _unfinished(draw: Draw) -> DrawnOperation:
+def _unfinished(draw: Draw, arguments: Arguments) -> DrawnOperation:
     declaration = draw.declaration
-    inputs = declaration.signature.encode(recipe_for(declaration)(draw), draw.type)
+    inputs = declaration.signature.encode(arguments, draw.type)
     fed = [*draw.fed, *draw.others, *([draw.given] if draw.given else [])]
     wanted = draw.outputs
     try:
@@ -120,27 +138,21 @@ def _calibrated(draw: Draw, drawn: DrawnOperation) -> DrawnOperation:
     results = real_results(alone.model, alone.inputs)
     outputs = list(drawn.outputs)
     for position, output in enumerate(outputs):
-        if not output.is_quantized:
-            continue
-        low, high = _range(results[position]) if results else (-4.0, 4.0)
-        # Some outputs saturate. A clamp only shows if it lies inside the output's range.
-        margins = (0.15, 0.4) if draw.clamped else (0, -0.35, 0.3, -0.2)
-        margin = draw.pick(*margins) * ((high - low) or abs(high))
-        below, above = (margin * draw.random.uniform(0.5, 1) for _ in range(2))
-        if draw.clamped and high > 6 and draw.chance(0.5):
-            above = -above
-        scale, zero_point = quantization_for(output.type, low - below, high + above)
-        outputs[position] = output.evolved(scale=scale, zero_point=zero_point)
+        if output.is_quantized:
+            is_known = results and (results[position].size or not output.is_sized)
+            low, high = _range(results[position]) if results and is_known else (-4.0, 4.0)
+            scale, zero_point = draw.fitted(output.type, low, high)
+            outputs[position] = output.evolved(scale=scale, zero_point=zero_point)
     return replace(drawn, outputs=outputs, results=results or ())
 
 
-def _is_near_exact(drawn: DrawnOperation, results: Sequence[Array]) -> bool:
+def is_near_exact(drawn: DrawnOperation, real: Sequence[Array]) -> bool:
     """Whether 8-bit results are under a step from the real ones, so that exact rounding passes."""
-    for output, real, stored in zip(drawn.outputs, drawn.results, results, strict=False):
-        if output.is_quantized and output.dtype.itemsize == 1:
+    for output, values in zip(drawn.outputs, real, strict=False):
+        if output.is_quantized and output.dtype.itemsize == 1 and values.size:
             bounds = np.iinfo(output.dtype)
-            exact = np.clip(real / output.scale + output.zero_point, bounds.min, bounds.max)
-            if abs(exact - stored).max() >= 1:
+            exact = np.clip(values / output.scale + output.zero_point, bounds.min, bounds.max)
+            if abs(exact - output.data).max() >= 1:
                 return False
     return True
 
@@ -151,7 +163,7 @@ def _range(values: Array) -> tuple[float, float]:
     return float(values.min()), float(values.max())
 
 
-def _is_steady(draw: Draw, alone: Assembly, results: Sequence[Array]) -> bool:
+def is_steady(draw: Draw, alone: Assembly, results: Sequence[Array]) -> bool:
     """Whether the results stay in tolerance when the float inputs move by their last digit."""
     model = alone.model
     if is_random(model.operations[0]):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from drivers.kit.cases import Case, case_expecting, decides, is_random
 from drivers.kit.generation.choices import Choices, Unsuitable
 from drivers.kit.generation.draw import Draw, Flavour
-from drivers.kit.generation.drawn import DrawnOperation, assemble, draw_operation
+from drivers.kit.generation.drawn import DrawnOperation, assemble, drafted, finished
+from drivers.kit.generation.recipes import recipe_for
 from drivers.kit.generation.single import is_telling
 from hal import Declaration, Model, Operand, declaration_of
 from hal.interpreter import CONTROL_FLOW
@@ -50,17 +52,20 @@ class _Growth:
         others = [tensor for tensor in dict.fromkeys(tensors) if tensor is not given]
         series, number = f"{self._series}/{len(self.drawn)}", self.choices.number
         first = self.choices.attempt * _ATTEMPTS_AT_AN_OPERATION
+        was_declined = False
         for attempt in range(first, first + _ATTEMPTS_AT_AN_OPERATION):
+            # The first attempts all pick the same options, which a driver may have just declined.
+            turn = attempt + _ATTEMPTS_AT_AN_OPERATION * was_declined
             draw = Draw(
-                declaration, self._flavour, series, number, attempt, given=given, others=others
+                declaration, self._flavour, series, number, turn, given=given, others=others
             )
-            try:
-                drawn, alone = draw_operation(draw)
-            except Unsuitable:
-                continue
-            if self._fits(drawn, alone.model, given) and self._accepts(alone.model):
-                self.drawn.append(drawn)
-                return True
+            with suppress(Unsuitable):
+                draft, alone = drafted(draw, recipe_for(declaration))
+                if not self._accepts(alone.model):
+                    was_declined = True
+                elif self._fits(drawn := finished(draw, draft, alone), alone.model, given):
+                    self.drawn.append(drawn)
+                    return True
         return False
 
     def add_chain(self, operations: Sequence[Declaration], *, fork: bool) -> bool:

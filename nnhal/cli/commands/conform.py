@@ -32,6 +32,9 @@ def conform(
         Path | None, typer.Option(help="A YAML file of the checks that are known to fail.")
     ] = None,
     strict: flags.StrictFlag = False,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Search several times as long.")
+    ] = False,
     matrix: Annotated[bool, typer.Option("--matrix", help="Show operations by type.")] = False,
     verbose: Annotated[
         bool, typer.Option("--verbose", "-v", help="Show every failure and every refusal.")
@@ -59,14 +62,14 @@ def conform(
     mode = flags.exact_mode(exact)
     tested = flags.DriverFlags(driver, in_process, timeout, allow_code)
     with tested.running("Testing", as_json=as_json) as (subject, advance):
-        checks = all_checks(cases, seed, mode)
+        checks = all_checks(cases, seed, mode, thorough=thorough)
         run = ConformanceRun(subject, checks, only or (), skip or (), types or (), known_failures)
         report = None if list_only else run.finish(advance, strict=strict)
     if report is None:
         _print_names([check.name for check in run.checks], as_json)
         return
 
-    rerun = tested.rerun(seed, mode)
+    rerun = tested.rerun(seed, mode, thorough=thorough)
     if junit:
         write_file(junit, report_to_junit(report, driver, rerun))
     failed = [result.outcome.case for result in report.failures if result.outcome.case]

@@ -112,11 +112,12 @@ class DriverFlags:
             else:
                 yield driver, stack.enter_context(progress(f"{doing} {driver.name}"))
 
-    def rerun(self, seed: int, exact: Arithmetic | None) -> Rerun:
+    def rerun(self, seed: int, exact: Arithmetic | None, *, thorough: bool = False) -> Rerun:
         """Gives, for a check of a run with these settings, the command that runs it alone."""
 
         def command(result: CheckResult) -> str:
-            return self._conform(cases=result.file, only=result.name, seed=seed, exact=exact)
+            line = self._conform(cases=result.file, only=result.name, seed=seed, exact=exact)
+            return f"{line} --thorough" if thorough else line
 
         return command
 

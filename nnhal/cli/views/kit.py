@@ -224,6 +224,7 @@ def print_fuzzing(fuzzing: Fuzzing, saved: Saved) -> None:
         run = fuzzing.operations_run
         line = f"{_count(fuzzing.passed, 'graph')} passed, with {_count(run.total(), 'operation')}"
         line += f" of {_count(len(run), 'kind')}"
+        line += f", and {_count(fuzzing.further_cases, 'further case')}"
         print_line(f"{line}; {fuzzing.unsupported:,} unsupported" if fuzzing.unsupported else line)
     _print_verdict(fuzzing.problems)
     if fuzzing.failure:

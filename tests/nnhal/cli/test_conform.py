@@ -120,7 +120,7 @@ def test_a_known_failure_needs_a_reason(cli, tmp_path):
         (["--only", "CONV2D"], "did you mean `CONV_2D`?"),
         (["--only", "ADD,MUL"], "give each pattern on its own"),
         (["--only", "RELU", "--type", "int4"], "choose from float16, float32, quant8_asymm,"),
-        (["--only", "EXP", "--skip", "EXP"], "the filters leave no check to run"),
+        (["--only", "FLOOR", "--skip", "FLOOR"], "the filters leave no check to run"),
         (["--exact", "fast"], "--exact: unknown arithmetic `fast`"),
         (["--timeout", "5"], "as in `5 s`"),
         (["--cases", "absent"], "absent: there is no such file or folder"),

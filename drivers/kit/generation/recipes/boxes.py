@@ -42,7 +42,8 @@ def _scores(draw: Draw, shape: Shape) -> Array:
 def region(draw: Draw) -> Arguments:
     layout, batches, count = draw.layout(), draw.pick(1, 2), draw.between(2, 4)
     height, width = draw.between(5, 9), draw.between(5, 9)
-    shape = in_layout((batches, height, width, draw.pick(1, 3, 9)), layout)
+    count, channels = draw.setting("boxes", count), draw.setting("channels", draw.pick(1, 3, 9))
+    shape = in_layout((batches, height, width, channels), layout)
     height_stride, width_stride = draw.pick((1.0, 1.0), (2.0, 4.0), (4.0, 2.0))
     boxes = _boxes(draw, count, (width - 1) * width_stride, (height - 1) * height_stride)
     # Bins of a half or a quarter have edges that no rounding moves.
@@ -69,6 +70,7 @@ def heatmap(draw: Draw) -> Arguments:
     draw.fragile = True
     layout, count = draw.layout(), draw.pick(1, 2)
     side, points = draw.between(4, 6), draw.pick(1, 3)
+    count, points = draw.setting("boxes", count), draw.setting("channels", points)
     # A smooth hill for each point, so that the quadratic is well defined.
     peaks = draw.arrays.integers(1, side - 1, (2, count, 1, 1, points)).astype(np.float64)
     peaks += draw.arrays.uniform(-0.3, 0.3, peaks.shape)
@@ -85,6 +87,7 @@ def heatmap(draw: Draw) -> Arguments:
 @recipe("AXIS_ALIGNED_BBOX_TRANSFORM")
 def box_transform(draw: Draw) -> Arguments:
     batches, count, classes = draw.pick(1, 2), draw.between(3, 6), draw.pick(1, 2, 3)
+    count, classes = draw.setting("boxes", count), draw.setting("classes", classes)
     # Small images, as a corner near zero is the difference of a centre and half a size.
     side = 2 if draw.half else 12
     return {

@@ -29,7 +29,7 @@ def _changed(builder: ModelBuilder, name: str, x: Operand, amount: Operand) -> O
 def branch(draw: Draw) -> Arguments:
     condition = draw.main_holding([draw.flag()])
     type = draw.pick(OperandType.TENSOR_FLOAT32, OperandType.TENSOR_QUANT8_ASYMM_SIGNED, _INT32)
-    shape = (2, draw.between(3, 9))
+    shape = (2, draw.setting("length", draw.between(3, 9)))
     x, y = (
         draw.feed(draw.holding(draw.arrays.uniform(-9, 9, shape), type, (0.25, 5))) for _ in "xy"
     )
@@ -45,10 +45,11 @@ def branch(draw: Draw) -> Arguments:
 @recipe("WHILE", cases=3)
 def loop(draw: Draw) -> Arguments:
     """`x` gains `amount` for as long as a counter is below its limit."""
-    shape = (2, draw.between(3, 9))
+    shape = (2, draw.setting("length", draw.between(3, 9)))
     x = draw.main_holding(draw.arrays.integers(0, 9, shape), (0.5, 0))
     amount = draw.holding(draw.arrays.integers(0, 4, shape), quantization=(0.5, 0))
-    counter, limit = (draw.feed(draw.holding([n], _INT32)) for n in (0, draw.pick(3, 1, 0)))
+    turns = draw.setting("turns", draw.pick(3, 1, 0))
+    counter, limit = (draw.feed(draw.holding([n], _INT32)) for n in (0, turns))
     operands = [x, counter, limit, draw.feed(amount)]
 
     condition, inputs = _builder(*operands)

@@ -68,7 +68,7 @@ def broadcast_shapes(draw: Draw) -> tuple[Shape, Shape]:
     usual = draw.pick((shape, shape), (shape, shape[-1:]), (shape, shape))
     if draw.given:
         return draw.random.choice([usual, usual, (shape, thinned())])
-    return draw.unless_plain(
+    shapes = draw.unless_plain(
         usual,
         (shape, (1,)),
         (shape, thinned()),
@@ -79,6 +79,7 @@ def broadcast_shapes(draw: Draw) -> tuple[Shape, Shape]:
         (shape, (*shape[:-1], 1)),
         (shape, shape),
     )
+    return draw.setting("shapes", shapes)
 
 
 def _pair(draw: Draw, reach: float, bits: int = 29) -> tuple[Operand, Operand]:
@@ -223,7 +224,9 @@ def _request_covering(draw: Draw, x: Operand, output_type: OperandType) -> None:
     draw.outputs = OutputRequest(output_type)
     if output_type in QUANTIZED_TYPES:
         values, share = real(x), draw.pick(1.0, 0.7, 1.5)
-        fitted = quantization_for(output_type, share * values.min(), share * values.max())
+        fitted = quantization_for(
+            output_type, share * values.min(initial=0), share * values.max(initial=0)
+        )
         draw.outputs = OutputRequest(output_type, *fitted)
 
 

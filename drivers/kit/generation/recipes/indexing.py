@@ -28,6 +28,8 @@ def gather(draw: Draw) -> Arguments:
     x = draw.main(draw.shape(1, 3))
     axis = draw.axis(len(x.dims))
     shape = draw.unless_plain((draw.between(2, 6),), (3,), (2, 3), (1,))
+    axis, shape = draw.setting("axis", axis), draw.setting("indices", shape)
+    draw.require(axis < len(x.dims))
     return {"x": x, "axis": axis, "indices": _positions(draw, x.dims[axis], shape)}
 
 
@@ -41,7 +43,8 @@ def gather_nd(draw: Draw) -> Arguments:
 @recipe("EMBEDDING_LOOKUP")
 def embedding_lookup(draw: Draw) -> Arguments:
     x = draw.main(draw.shape(2))
-    return {"indices": _positions(draw, x.dims[0], (draw.between(2, 9),)), "x": x}
+    shape = draw.setting("indices", (draw.between(2, 9),))
+    return {"indices": _positions(draw, x.dims[0], shape), "x": x}
 
 
 @recipe("HASHTABLE_LOOKUP")
@@ -55,7 +58,7 @@ def hashtable_lookup(draw: Draw) -> Arguments:
 
 @recipe("litert.SCATTER_ND")
 def scatter_nd(draw: Draw) -> Arguments:
-    shape = draw.sizes(draw.between(1, 3))
+    shape = draw.setting("shape", draw.sizes(draw.between(1, 3)))
     indexed = draw.between(1, len(shape))
     places = _coordinates(draw, shape[:indexed], 4)
     updates = draw.main((len(places), *shape[indexed:]))
@@ -64,7 +67,7 @@ def scatter_nd(draw: Draw) -> Arguments:
 
 @recipe("litert.SPARSE_TO_DENSE")
 def sparse_to_dense(draw: Draw) -> Arguments:
-    shape = draw.sizes(draw.between(1, 3))
+    shape = draw.setting("shape", draw.sizes(draw.between(1, 3)))
     places = _coordinates(draw, shape, 4)
     values = draw.main((len(places),))
     arguments = {"indices": draw.indices(places), "shape": shape, "values": values}
@@ -73,7 +76,7 @@ def sparse_to_dense(draw: Draw) -> Arguments:
 
 @recipe("litert.ONE_HOT")
 def one_hot(draw: Draw) -> Arguments:
-    depth, on_value = draw.between(2, 9), draw.main(())
+    depth, on_value = draw.setting("depth", draw.between(2, 9)), draw.main(())
     indices = _positions(draw, depth, (2, draw.between(3, 5)))
     values = {"on_value": on_value, "off_value": draw.tensor((), like=on_value)}
     return {"indices": indices, "depth": depth, "axis": draw.pick(-1, 0, 1)} | values
@@ -88,7 +91,7 @@ def segment_sum(draw: Draw) -> Arguments:
 
 @recipe("FILL", "litert.FILL")
 def fill(draw: Draw) -> Arguments:
-    shape, value = draw.sizes(draw.pick(1, 2, 3, 4)), draw.main((), 8)
+    shape, value = draw.setting("shape", draw.sizes(draw.pick(1, 2, 3, 4))), draw.main((), 8)
     if not draw.wide:
         scalar_type = OperandType[draw.type.name.removeprefix("TENSOR_")]
         value = draw.maybe_feed(Operand(scalar_type, value=value.data), 0 if draw.plain else 0.5)
@@ -98,7 +101,8 @@ def fill(draw: Draw) -> Arguments:
 @recipe("litert.RANGE")
 def count(draw: Draw) -> Arguments:
     start, step = draw.between(-5, 5), draw.pick(2, -3) / (2 if draw.is_float else 1)
-    numbers = {"start": start, "limit": start + step * 6 + np.sign(step), "delta": step}
+    limit = start + step * draw.setting("count", 6) + np.sign(step)
+    numbers = {"start": start, "limit": limit, "delta": step}
     draw.require(draw.given is None)
     return {name: draw.holding(number) for name, number in numbers.items()}
 

@@ -25,7 +25,7 @@ def _divisible(draw: Draw) -> tuple[Operand, int, int]:
     axis = draw.axis(len(shape))
     if draw.given:
         return draw.given, axis, draw.divisor(shape[axis])
-    parts = draw.pick(2, 3, 4)
+    parts = draw.setting("parts", draw.pick(2, 3, 4))
     size = max(shape[axis] // parts, parts + 1) * parts
     return draw.main(_with_size(shape, axis, size)), axis, parts
 
@@ -94,8 +94,9 @@ def concatenation(draw: Draw) -> Arguments:
     axis = len(x.dims) - 1 if draw.plain else draw.pick(*range(len(x.dims)))
     same_scale = draw.quantized and (draw.plain or draw.wide or draw.flag())
     tensors = [x]
-    for _ in range(draw.pick(1, 2, 1, 4)):
-        shape = _with_size(x.dims, axis, draw.between(1, min(x.dims[axis] + 2, 9)))
+    for _ in range(draw.setting("others", draw.pick(1, 2, 1, 4))):
+        length = draw.setting("length", draw.between(1, min(x.dims[axis] + 2, 9)))
+        shape = _with_size(x.dims, axis, length)
         if same_scale:
             tensors.append(draw.maybe_feed(draw.tensor(shape, like=x)))
         else:
@@ -109,7 +110,8 @@ def concatenation(draw: Draw) -> Arguments:
 @recipe("PACK")
 def pack(draw: Draw) -> Arguments:
     x = draw.main(draw.shape(1, 3))
-    others = [draw.maybe_feed(draw.tensor(x.dims, like=x)) for _ in range(draw.pick(1, 2, 3, 0))]
+    count = draw.setting("others", draw.pick(1, 2, 3, 0))
+    others = [draw.maybe_feed(draw.tensor(x.dims, like=x)) for _ in range(count)]
     return {"axis": draw.pick(*range(len(x.dims) + 1)), "tensors": [x, *others]}
 
 
@@ -139,7 +141,7 @@ def unpack(draw: Draw) -> Arguments:
 def tile(draw: Draw) -> Arguments:
     x = draw.main(draw.shape())
     multiples = [1 if draw.large else draw.between(1, 2) for _ in x.dims]
-    multiples[draw.pick(*range(len(multiples)))] = draw.pick(2, 3)
+    multiples[draw.pick(*range(len(multiples)))] = draw.setting("times", draw.pick(2, 3))
     return {"x": x, "multiples": multiples}
 
 
@@ -149,8 +151,12 @@ def broadcast_to(draw: Draw) -> Arguments:
     return {"x": x, "shape": [2, *(3 if size == 1 else size for size in x.dims)]}
 
 
+def _widest(draw: Draw) -> int:
+    return draw.setting("border", 3)
+
+
 def _paddings(draw: Draw, most: Shape) -> list[list[int]]:
-    amounts = [[draw.between(0, min(limit, 3)) for _ in range(2)] for limit in most]
+    amounts = [[draw.between(0, min(limit, _widest(draw))) for _ in range(2)] for limit in most]
     if len(most) == 4 and (draw.plain or draw.large):
         amounts[0] = amounts[3] = [0, 0]
     return amounts
@@ -159,7 +165,7 @@ def _paddings(draw: Draw, most: Shape) -> list[list[int]]:
 @recipe("PAD", "PAD_V2", "litert.PADV2", cases=9)
 def pad(draw: Draw) -> Arguments:
     x = draw.main(draw.shape())
-    arguments: Arguments = {"x": x, "paddings": _paddings(draw, (3,) * len(x.dims))}
+    arguments: Arguments = {"x": x, "paddings": _paddings(draw, (_widest(draw),) * len(x.dims))}
     if draw.declaration.name.endswith("V2"):
         border = draw.tensor((1,), like=x)
         is_tensor = draw.declaration.name == "litert.PADV2"
@@ -197,6 +203,7 @@ def strided_slice(draw: Draw) -> Arguments:
     masks = dict.fromkeys(("begin_mask", "end_mask", "shrink_axis_mask"), 0)
     for axis, (size, start, stop) in enumerate(zip(x.dims, *_spans(draw, x.dims), strict=True)):
         stride = draw.random.choice((1, 1, 2) if draw.plain else (1, 2, 3, -1, -2))
+        stride *= draw.setting("step", 1)
         mask = None if draw.plain else draw.random.choice([*masks, None, None])
         if mask == "shrink_axis_mask":
             stop, stride = start + 1, 1
@@ -236,7 +243,7 @@ def _image(draw: Draw, multiples: Shape) -> Arguments:
 
 @recipe("DEPTH_TO_SPACE", "SPACE_TO_DEPTH", cases=9)
 def depth_blocks(draw: Draw) -> Arguments:
-    block = draw.pick(2, 3, 2, 4)
+    block = draw.setting("block", draw.pick(2, 3, 2, 4))
     to_space = draw.declaration.name.endswith("SPACE")
     multiples = (1, 1, 1, block * block) if to_space else (1, block, block, 1)
     return _image(draw, multiples) | {"block_size": block}
@@ -247,7 +254,7 @@ _BLOCKS = ((2, 2), (3, 2), (1, 3), (2, 4))
 
 @recipe("SPACE_TO_BATCH_ND", cases=9)
 def space_to_batch(draw: Draw) -> Arguments:
-    block, arguments = draw.pick(*_BLOCKS), _image(draw, (1, 1, 1, 1))
+    block, arguments = draw.setting("block", draw.pick(*_BLOCKS)), _image(draw, (1, 1, 1, 1))
     sides = arguments["x"].dims[2:] if "layout" in arguments else arguments["x"].dims[1:3]
     before = [draw.between(0, 2) for _ in block]
     paddings = [[b, -(side + b) % n] for b, side, n in zip(before, sides, block, strict=True)]
@@ -256,12 +263,12 @@ def space_to_batch(draw: Draw) -> Arguments:
 
 @recipe("BATCH_TO_SPACE_ND", cases=9)
 def batch_to_space(draw: Draw) -> Arguments:
-    block = draw.pick(*_BLOCKS)
+    block = draw.setting("block", draw.pick(*_BLOCKS))
     return _image(draw, (math.prod(block), 1, 1, 1)) | {"block_shape": block}
 
 
 @recipe("litert.BATCH_TO_SPACE_ND")
 def batch_to_space_with_crops(draw: Draw) -> Arguments:
     block = draw.pick(*_BLOCKS)
-    x = draw.main((math.prod(block), *draw.sizes(3)))
+    x = draw.main((math.prod(block), *draw.setting("image", draw.sizes(3))))
     return {"x": x, "block_shape": block, "crops": _paddings(draw, (1, 1))}

@@ -27,18 +27,20 @@ def _matrix(draw: Draw, rows: int, columns: int) -> Operand:
     return _uniform(draw, (rows, columns), 1.2 / math.sqrt(columns))
 
 
-def _state(draw: Draw, batches: int, size: int) -> Operand:
-    return draw.feed(_uniform(draw, (batches, size)))
+def _state(draw: Draw, batches: int, size: int, reach: float = 1) -> Operand:
+    return draw.feed(_uniform(draw, (batches, size), reach))
 
 
 def _width(draw: Draw) -> int:
-    return draw.awkward_size(37) if draw.chance(0.3) else draw.between(4, 7)
+    usual = draw.awkward_size(37) if draw.chance(0.3) else draw.between(4, 7)
+    return draw.setting("units", usual)
 
 
 def _input(draw: Draw, *, sequence: bool) -> tuple[Operand, int, Arguments]:
     """The main tensor, its batch size and, for a sequence, `time_major`."""
     draw.fragile = True
     batches, depth, steps = draw.pick(1, 2, 3), _width(draw), draw.pick(4, 2)
+    batches, steps = draw.setting("batches", batches), draw.setting("steps", steps)
     leading, arguments = [batches], {}
     if sequence:
         arguments = {"time_major": draw.flag()}
@@ -144,8 +146,10 @@ def _float_cell(draw: Draw, batches: int, depth: int, normalized: bool) -> Argum
 
     cell = _cell(draw, depth, make, normalized=normalized)
     units, outputs = cell["recurrent_weights"][3].dims
-    states = {"output_state": outputs, "cell_state": units}
-    return cell | {name: _state(draw, batches, size) for name, size in states.items()}
+    return cell | {
+        "output_state": _state(draw, batches, outputs),
+        "cell_state": _state(draw, batches, units, draw.setting("cell_reach", 1)),
+    }
 
 
 def _clips(draw: Draw) -> Arguments:
@@ -186,7 +190,7 @@ def _quantized_state(
 
 @recipe("QUANTIZED_16BIT_LSTM")
 def quantized_16bit_lstm(draw: Draw) -> Arguments:
-    batches, depth, units = draw.pick(1, 2, 3), _width(draw), _width(draw)
+    batches, depth, units = draw.setting("batches", draw.pick(1, 2, 3)), _width(draw), _width(draw)
     unit_range, weight_range = (1 / 128, 128), (1 / 256, draw.between(110, 140))
 
     def weights(columns: int) -> list[Operand]:

@@ -12,7 +12,7 @@ from hal.model import Shape
 from hal.operations import OutputRequest
 
 
-def _axes(draw: Draw, shape: Shape) -> tuple[list[int], int]:
+def some_axes(draw: Draw, shape: Shape) -> tuple[list[int], int]:
     """Some axes, in any order and perhaps repeated, and how many elements they span."""
     rank = len(shape)
     most = max(rank - 1, 1) if draw.chance(0.8) else rank
@@ -36,7 +36,7 @@ def summing(draw: Draw) -> Arguments:
         axes, count = [1, 2], height * width
     else:
         shape = draw.shape()
-        axes, count = _axes(draw, shape)
+        axes, count = some_axes(draw, shape)
         x = draw.main(shape, coarse=draw.half or count > 32, bits=12)
     if draw.quantized and draw.declaration.name.endswith("SUM"):
         draw.outputs = OutputRequest(scale=x.scale * count, zero_point=x.zero_point)
@@ -46,13 +46,13 @@ def summing(draw: Draw) -> Arguments:
 @recipe("REDUCE_MAX", "REDUCE_MIN", cases=12)
 def extreme(draw: Draw) -> Arguments:
     x = draw.main(draw.shape(), lopsided=True)
-    return {"x": x, "axes": _axes(draw, x.dims)[0], "keep_dims": draw.flag()}
+    return {"x": x, "axes": some_axes(draw, x.dims)[0], "keep_dims": draw.flag()}
 
 
 @recipe("REDUCE_PROD", cases=12)
 def product(draw: Draw) -> Arguments:
     shape = draw.shape()
-    axes, count = _axes(draw, shape)
+    axes, count = some_axes(draw, shape)
     # Mostly ones, so that no order of multiplying overflows.
     factors = draw.arrays.choice([-1.5, -1, 0.5, 1.25, 2] if draw.is_float else [-1, 2], shape)
     values = np.where(draw.arrays.random(shape) < (4 if draw.is_float else 1) / count, factors, 1)
@@ -62,7 +62,7 @@ def product(draw: Draw) -> Arguments:
 @recipe("REDUCE_ANY", "REDUCE_ALL", cases=12)
 def logical(draw: Draw) -> Arguments:
     shape = draw.shape()
-    axes, count = _axes(draw, shape)
+    axes, count = some_axes(draw, shape)
     # So few that about half of the results have one.
     deciding = draw.arrays.random(shape) < 1 - 0.5 ** (1 / count)
     x = draw.main_holding(deciding ^ draw.declaration.name.endswith("ALL"))

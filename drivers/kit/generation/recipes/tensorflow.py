@@ -18,6 +18,7 @@ def conv_3d(draw: Draw) -> Arguments:
     padding = draw.pick(*PaddingCode)
     volume = (draw.pick(1, 2), *(draw.between(5, 8) for _ in "dhw"), draw.between(1, 4))
     window, channels = [draw.between(1, 3) for _ in "dhw"], draw.between(1, 4)
+    volume, channels = draw.setting("volume", volume), draw.setting("units", channels)
     filter = draw.tensor((*window, volume[4], channels), coarse=True)
     arguments = {"filter": filter, "padding": padding, "stride": strides, "dilation": dilations}
     if draw.declaration.name == "litert.CONV_3D":

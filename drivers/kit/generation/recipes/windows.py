@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from drivers.kit.cases import along
 from drivers.kit.generation.draw import PER_CHANNEL, Draw, Style, in_layout, root_mean_square
 from drivers.kit.generation.recipes import Arguments, Stress, quantized_stress_of, recipe, stress_of
-from hal import FusedActivation, Layout, Operand, OperandType, PaddingCode
+from drivers.kit.generation.weights import (
+    bias_holding,
+    may_be_per_channel,
+    one_sided,
+    weights_holding,
+)
+from hal import FusedActivation, Layout, Operand, PaddingCode
 from hal.model import Array, Shape
 from hal.operations import OutputRequest
 
@@ -39,7 +44,7 @@ def _layer(
     coarse = draw.is_float and (draw.half or fan_in > _LONGEST_INEXACT_SUM)
     if stress is Stress.DEEP:
         x = draw.main_holding(draw.arrays.uniform(0.7, 1, x_shape))
-        values = _one_sided(draw, weights_shape, channel_axis) * (4 / fan_in)
+        values = one_sided(draw, weights_shape, channel_axis) * (4 / fan_in)
     else:
         x = draw.main(x_shape, coarse=coarse)
         reach = _TYPICAL_SUM * math.sqrt(3 / fan_in) / root_mean_square(x)
@@ -48,15 +53,13 @@ def _layer(
     if coarse and not draw.given:
         values = np.floor(values * 8 + draw.arrays.random(weights_shape)) / 8
         offsets = np.rint(offsets * 8) / 8
-    weights = _weights(draw, values, channel_axis)
-    bias = None if draw.wide and draw.flag() else draw.rarely_feed(_bias(draw, offsets, x, weights))
+    weights = weights_holding(draw, values, channel_axis)
+    bias = (
+        None
+        if draw.wide and draw.flag()
+        else draw.rarely_feed(bias_holding(draw, offsets, x, weights))
+    )
     return x, draw.rarely_feed(weights), bias
-
-
-def _one_sided(draw: Draw, shape: Shape, channel_axis: int) -> Array:
-    """Values of up to 1, which are much the same within a channel."""
-    levels = draw.arrays.permutation(np.linspace(1, 0.2, shape[channel_axis]))
-    return np.asarray(along(levels, channel_axis, len(shape)) * draw.arrays.uniform(0.9, 1, shape))
 
 
 def _faint(draw: Draw, shape: Shape, share: float = 1) -> Array:
@@ -84,42 +87,18 @@ def _faint_layer(
     steps = _faint(draw, weights_shape, _FAINT_TERMS / fan_in)
     channels = weights_shape[channel_axis]
     # Each kind of weights gets a plain case and another.
-    if draw.dtype.itemsize == 2 or (_may_be_per_channel(draw) and draw.number % 24 >= 12):
+    if draw.dtype.itemsize == 2 or (may_be_per_channel(draw) and draw.number % 24 >= 12):
         scales = tuple(_FAINT_SCALE * draw.random.uniform(0.95, 1.5) for _ in range(channels))
         weights = Operand(PER_CHANNEL, value=steps, channel_scales=scales, channel_dim=channel_axis)
     else:
         weights = _in_faint_steps(draw, steps)
     _scale_up(draw, x)
-    return x, weights, _bias(draw, draw.arrays.uniform(-0.1, 0.2, channels), x, weights)
-
-
-def _may_be_per_channel(draw: Draw) -> bool:
-    return draw.wide or draw.declaration.name != "FULLY_CONNECTED"
+    return x, weights, bias_holding(draw, draw.arrays.uniform(-0.1, 0.2, channels), x, weights)
 
 
 def _activation(draw: Draw) -> FusedActivation:
     """A layer's activation. A clamp could hide that a long sum has overflowed."""
     return FusedActivation.NONE if quantized_stress_of(draw) is Stress.DEEP else draw.activation()
-
-
-def _weights(draw: Draw, values: Array, channel_axis: int) -> Operand:
-    if not draw.quantized:
-        return draw.holding(values)
-    is_16_bit = draw.dtype.itemsize == 2
-    if _may_be_per_channel(draw) and (is_16_bit or draw.flag()):
-        return draw.per_channel(values, channel_axis)
-    if draw.dtype.kind == "i" and (draw.plain or draw.wide):
-        # Converters give signed weights no zero point.
-        return draw.holding(values, quantization=(float(abs(values).max()) / 127, 0))
-    return draw.holding(values)
-
-
-def _bias(draw: Draw, offsets: Array, x: Operand, weights: Operand) -> Operand:
-    if not draw.quantized:
-        return draw.holding(offsets)
-    scales = x.scale * np.asarray(weights.channel_scales or weights.scale)
-    bias_type = OperandType.TENSOR_INT64 if x.dtype.itemsize == 2 else OperandType.TENSOR_INT32
-    return Operand(bias_type, value=np.rint(offsets / scales), scale=x.scale * weights.scale)
 
 
 def _stride(draw: Draw) -> Pair:
@@ -134,7 +113,7 @@ def _padding(draw: Draw, extent: Pair) -> PaddingCode | tuple[int, ...]:
     return explicit if draw.unless_plain(False, False, True) or draw.chance(0.15) else implicit
 
 
-def _with_layout(draw: Draw, arguments: Arguments, layout: Layout, **later: object) -> Arguments:
+def with_layout(draw: Draw, arguments: Arguments, layout: Layout, **later: object) -> Arguments:
     """Add the optional operands. At their defaults they are mostly, but not always, left out."""
     if layout is Layout.NCHW or later or (not draw.plain and draw.chance(0.3)):
         return arguments | {"layout": layout} | later
@@ -180,7 +159,7 @@ def convolution(draw: Draw) -> Arguments:
     arguments |= {"padding": _padding(draw, extent), "stride": _stride(draw)}
     arguments["activation"] = _activation(draw)
     later = {} if dilation == (1, 1) else {"dilation": dilation}
-    return _with_layout(draw, arguments, layout, **later)
+    return with_layout(draw, arguments, layout, **later)
 
 
 @recipe("TRANSPOSE_CONV_2D", cases=24, stresses=_BOTH)
@@ -229,7 +208,7 @@ def batch_matmul(draw: Draw) -> Arguments:
     batches = shape[:-2] if not draw.wide or draw.flag() else ()
     other = (*batches, columns, depth) if adj_y else (*batches, depth, columns)
     if stress is Stress.DEEP:
-        x = draw.main_holding(_one_sided(draw, shape, 2 if adj_x else 1))
+        x = draw.main_holding(one_sided(draw, shape, 2 if adj_x else 1))
         y = draw.maybe_feed(draw.holding(draw.arrays.uniform(0.7, 1, other) * (4 / depth)))
     elif stress is Stress.FAINT:
         x = draw.feed(_in_faint_steps(draw, _faint(draw, shape), offset=3))
@@ -264,7 +243,7 @@ def pool(draw: Draw) -> Arguments:
         coarse = draw.half or math.prod(size) > 16
         x = draw.main(in_layout(image, layout), coarse=coarse, lopsided=True)
     arguments = {"x": x, "padding": padding, "stride": _stride(draw), "size": size}
-    return _with_layout(draw, arguments | {"activation": activation}, layout)
+    return with_layout(draw, arguments | {"activation": activation}, layout)
 
 
 @recipe("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", cases=18)
@@ -278,27 +257,27 @@ def resize(draw: Draw) -> Arguments:
         size = factors
     x = draw.main(in_layout((batches, height, width, channels), layout), 1)
     later = {option: True} if option else {}
-    return _with_layout(draw, {"x": x, "size": size}, layout, **later)
+    return with_layout(draw, {"x": x, "size": size}, layout, **later)
 
 
 def _resized(draw: Draw, side: int, option: str | None) -> int:
-    """A new length, for which the rounding of the scale cannot change the result."""
-    corner = 1 if option == "align_corners" else 0
-    is_nearest = "NEAREST" in draw.declaration.name
-
-    def is_safe(length: int) -> bool:
-        scale = Fraction(side - corner, max(length - corner, 1))
-        if scale.denominator.bit_count() == 1:
-            return True
-        if not is_nearest:
-            # Fixed-point and long float coordinates both drift from the true ones.
-            return not draw.quantized and side <= 10
-        offset = Fraction(1, 2) if option == "half_pixel_centers" else 0
-        places = ((i + offset) * scale + Fraction(corner, 2) for i in range(1, length))
-        return all(place.denominator > 1 for place in places)
-
     lengths = list(range(1, 2 * side + 2 if draw.large else 3 * side + 1))
     draw.random.shuffle(lengths)
     if draw.chance(0.3):
         lengths.insert(0, 2 * side)
-    return next((length for length in lengths if length != side and is_safe(length)), side)
+    safe = (n for n in lengths if n != side and is_safe_length(draw, side, n, option))
+    return next(safe, side)
+
+
+def is_safe_length(draw: Draw, side: int, length: int, option: str | None) -> bool:
+    """Whether the rounding of the scale cannot change the result of resizing to `length`."""
+    corner = 1 if option == "align_corners" else 0
+    scale = Fraction(side - corner, max(length - corner, 1))
+    if scale.denominator.bit_count() == 1:
+        return True
+    if "NEAREST" not in draw.declaration.name:
+        # Fixed-point and long float coordinates both drift from the true ones.
+        return not draw.quantized and side <= 10
+    offset = Fraction(1, 2) if option == "half_pixel_centers" else 0
+    places = ((i + offset) * scale + Fraction(corner, 2) for i in range(1, length))
+    return all(place.denominator > 1 for place in places)

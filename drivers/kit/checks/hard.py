@@ -1,0 +1,71 @@
+"""Checks of one operation on hard cases, in whatever forms a driver takes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import suppress
+
+from drivers.kit.cases import Case, exact_case
+from drivers.kit.checks.check import Check
+from drivers.kit.checks.series import Series
+from drivers.kit.generation import HardSeries, Theme, Unsuitable
+from drivers.kit.judging import Outcome, Verdict, claims, run_and_blame
+from hal import Arithmetic, Driver
+
+_MANY_FORMS = 18
+"""An operation with so many ordinary cases may be taken in a form that none of them has."""
+
+
+class HardChecks:
+    """The hard cases beside one series. What a driver is given depends only on what it claims."""
+
+    def __init__(
+        self, series: Series, seed: int, exact: Arithmetic | None, *, thorough: bool = False
+    ) -> None:
+        self.series = series
+        self.cases = HardSeries(series.declaration, series.flavour, seed, thorough=thorough)
+        self._exact = exact
+        self._driver: Driver | None = None
+        self._forms: dict[object, list[int]] = {}
+
+    def checks(self) -> Iterator[Check]:
+        operation, label = self.series.declaration.name, self.series.flavour.label
+        for name, theme in self.cases.themes.items():
+            yield Check(name, operation, label, functools.partial(self.run, name), kind=theme.kind)
+
+    def run(self, name: str, driver: Driver, turn: int = 0) -> Outcome:
+        outcome = self.series.refusal_by(driver)
+        try:
+            for case in self.candidates(name, driver, turn):
+                outcome = run_and_blame(exact_case(case, self._exact), driver)
+                if outcome.verdict is not Verdict.UNSUPPORTED:
+                    break
+        except Unsuitable as cause:
+            return Outcome(Verdict.NOT_APPLICABLE, f"there is no such case: {cause}")
+        return outcome or Outcome(Verdict.UNSUPPORTED, "the driver takes no such weights")
+
+    def candidates(self, name: str, driver: Driver, turn: int = 0) -> Iterator[Case]:
+        """The case for any driver and then, for as long as this one declines, its stand-ins."""
+        theme = self.cases.themes[name]
+        if self.series.is_refused_by_type(driver):
+            return
+        is_taken = self.series.refusal_by(driver) is None
+        # No ordinary case has narrow weights, so those say nothing of them.
+        has_other_forms = self.series.count >= _MANY_FORMS
+        is_hopeful = is_taken or "weights" in theme.settings
+        if not (is_hopeful or (has_other_forms and self._forms_taken(theme, driver))):
+            return
+        yield self.cases.case(name, turn)
+        with suppress(Unsuitable):
+            yield from self.cases.fitted_cases(name, self._forms_taken(theme, driver), turn)
+
+    def _forms_taken(self, theme: Theme, driver: Driver) -> list[int]:
+        if driver is not self._driver:
+            self._driver, self._forms = driver, {}
+        number_format = theme.settings.get("weights")
+        if (key := (theme.recipe, number_format)) not in self._forms:
+            search = not number_format and self.series.refusal_by(driver) is None
+            accepts = functools.partial(claims, driver=driver)
+            self._forms[key] = self.cases.forms_taken(theme, accepts, search=search)
+        return self._forms[key]

@@ -1,0 +1,167 @@
+"""The checks of a driver's life, and which cases each builds on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from drivers.kit.cases import Case
+from drivers.kit.checks import endurance, life
+from drivers.kit.checks.blocks import working_parts
+from drivers.kit.checks.check import Check
+from drivers.kit.checks.further import (
+    NO_CASE,
+    Pick,
+    first_of_each_kind,
+    further_check,
+    largest_of_each_kind,
+    layers_first,
+    one_of_each_kind,
+    samples_from,
+)
+from drivers.kit.checks.lookalikes import as_siblings, is_delicate, lookalikes
+from drivers.kit.checks.series import Series, Table
+from drivers.kit.generation import USUAL_CASES, Unsuitable, block_case, short_graph, single_case
+from drivers.kit.judging import Outcome, Trial, Verdict, claims, run_and_blame, run_trial
+from hal import Driver
+
+_LIFE = "life"
+_LAYER_TWINS = ("litert.CONV_2D", "litert.FULLY_CONNECTED", "litert.BATCH_MATMUL")
+
+
+def life_checks(row: Sequence[Series], *, thorough: bool) -> Iterator[Check]:
+    """Those of one operation. A twin mostly lives as its original does."""
+    declaration = row[0].declaration if row else None
+    if not declaration or (
+        declaration.twin_of and not thorough and declaration.name not in _LAYER_TWINS
+    ):
+        return
+    operation = declaration.name
+    trials: dict[str, tuple[Trial, Pick]] = {
+        "refill": (life.try_refill, partial(_with_most_inputs, row)),
+        "unaligned": (life.try_unaligned, partial(_first_and_largest, row)),
+        "same-bits": (life.try_same_bits, partial(largest_of_each_kind, row)),
+        "two-threads": (life.try_two_threads, partial(first_of_each_kind, row)),
+        "growing": (life.try_growing, partial(_firsts, row)),
+    }
+    for name, (trial, pick) in trials.items():
+        yield replace(further_check(f"{operation}/{name}", operation, "", trial, pick), kind=_LIFE)
+    families = _Families(row)
+    yield Check(f"{operation}/lookalikes", operation, "", families.try_apart, kind=_LIFE)
+    yield Check(f"{operation}/siblings", operation, "", families.try_together, kind=_LIFE)
+
+
+def long_life_checks(table: Table, seed: int, *, thorough: bool) -> Iterator[Check]:
+    factor = endurance.THOROUGH_FACTOR if thorough else 1
+
+    def check(name: str, trial: Callable[..., None], count: int, pick: Pick) -> Check:
+        def counted(cases: Sequence[Case], driver: Driver) -> None:
+            trial(cases, count, driver)
+
+        return further_check(f"life/{name}", "", "", counted, pick, from_outside=True)
+
+    for name, is_quantized in (("float", False), ("quantized", True)):
+        graph = partial(_short_graph, table, seed, is_quantized)
+        count = endurance.EXECUTIONS * factor
+        yield check(f"executions/{name}", endurance.try_executions, count, graph)
+    weighty = partial(_smaller_half, table)
+    yield check(
+        "preparations", endurance.try_preparations, endurance.PREPARATIONS * factor, weighty
+    )
+    many = partial(_many, table)
+    yield check("many-models", endurance.try_many_models, endurance.MODELS_HELD, many)
+    samples = partial(samples_from, table)
+    yield further_check("life/two-threads", "", "", life.try_two_threads, samples)
+    unseen = partial(_unseen_strict_cases, table, seed)
+    yield further_check("life/precisions", "", "", life.try_precisions, unseen)
+
+
+class _Families:
+    """A few cases of one operation, each with its lookalikes."""
+
+    def __init__(self, row: Sequence[Series]) -> None:
+        self._row = row
+        self._lookalikes: dict[Case, list[tuple[str, Case]]] = {}
+
+    def try_apart(self, driver: Driver) -> Outcome:
+        families = self._families(driver)
+        return run_trial(driver, life.try_lookalikes, families) if families else NO_CASE
+
+    def try_together(self, driver: Driver) -> Outcome:
+        families = self._families(driver)
+        outcome = (
+            Outcome(Verdict.NOT_APPLICABLE, "it has no option to vary") if families else NO_CASE
+        )
+        for case, others in families:
+            taken = [other for _, other in others if claims(other.model, driver)]
+            if not is_delicate(case) and (graph := as_siblings(case, taken)):
+                outcome = run_and_blame(graph, driver)
+                if outcome.verdict is Verdict.FAILED:
+                    break
+        return outcome
+
+    def _families(self, driver: Driver) -> life.Lookalikes:
+        # The more options an operation has, the more cases it takes for each to matter.
+        count = min(self._row[0].count // (2 * USUAL_CASES) + 1, 3)
+        cases = [case for kind in one_of_each_kind(self._row, driver, count) for case in kind]
+        for case in cases:
+            if case not in self._lookalikes:
+                self._lookalikes[case] = lookalikes(case)
+        return [(case, self._lookalikes[case]) for case in cases]
+
+
+def _firsts(row: Sequence[Series], driver: Driver) -> list[Case]:
+    return [cases[0] for cases in one_of_each_kind(row, driver, 1)]
+
+
+def _first_and_largest(row: Sequence[Series], driver: Driver) -> list[Case]:
+    return list(dict.fromkeys(_firsts(row, driver) + largest_of_each_kind(row, driver)))
+
+
+def _with_most_inputs(row: Sequence[Series], driver: Driver) -> list[Case]:
+    kinds = one_of_each_kind(row, driver, row[0].count)
+    most = [max(cases, key=lambda case: len(case.inputs)) for cases in kinds]
+    return list(dict.fromkeys(most + largest_of_each_kind(row, driver)))
+
+
+def _short_graph(table: Table, seed: int, is_quantized: bool, driver: Driver) -> list[Case]:
+    """A few operations of the first such type that the driver takes, or else one."""
+    for series in table["CONV_2D"]:
+        if series.flavour.is_quantized == is_quantized:
+            with suppress(Unsuitable):
+                case = block_case(
+                    short_graph, series.flavour, 0, seed, working_parts(table, driver)
+                )
+                if run_and_blame(case, driver).verdict is Verdict.PASSED:
+                    return [case]
+    every = (
+        s for row in layers_first(table) for s in row if s.flavour.is_quantized == is_quantized
+    )
+    return list(islice((case for series in every for case in series.passed_by(driver)), 1))
+
+
+def _many(table: Table, driver: Driver) -> list[Case]:
+    """The cases of the first operation that the driver gets right, in a type of each kind."""
+    kinds = (one_of_each_kind(row, driver, 24) for row in layers_first(table) if row)
+    return [case for cases in next(filter(None, kinds), []) for case in cases]
+
+
+def _smaller_half(table: Table, driver: Driver) -> list[Case]:
+    """Small cases, which are quick to run."""
+    cases = _many(table, driver)
+    return sorted(cases, key=lambda case: sum(o.size for o in case.model.operands))[
+        : len(cases) // 2 + 1
+    ]
+
+
+def _unseen_strict_cases(table: Table, seed: int, driver: Driver) -> Iterator[Case]:
+    """Cases that no other check has, so that the driver meets each as a relaxed model first."""
+    for name in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "MUL", "TANH"):
+        series = table[name][0]
+        if next(series.passed_by(driver), None):
+            case = single_case(series.declaration, series.flavour, 24 * series.count, seed)
+            if claims(case.model, driver) and claims(replace(case.model, relaxed=True), driver):
+                yield case

@@ -1,0 +1,1 @@
+"""The blocks themselves, by where they come from."""
