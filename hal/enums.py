@@ -297,6 +297,7 @@ class Arithmetic(StrEnum):
     LITERT_REFERENCE = "litert-reference"
     LITERT_OPTIMIZED = "litert-optimized"
     XNNPACK = "xnnpack"
+    ONNX = "onnx"
 
 
 def describe_status(status: DeviceStatus) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from drivers.cpu.half_precision import in_half_precision
+from drivers.cpu.onnx_arithmetic import with_onnx_arithmetic
 from drivers.cpu.registry import reference_kernels
 from hal import (
     Arithmetic,
@@ -56,6 +57,8 @@ class CpuDriver(Driver):
         if self._arithmetic is not None:
             model = replace(model, arithmetic=self._arithmetic)
         kernels = reference_kernels()
+        if model.arithmetic is Arithmetic.ONNX:
+            kernels = {type: with_onnx_arithmetic(kernel) for type, kernel in kernels.items()}
         if self._float16 and model.relaxed:
             kernels = {type: in_half_precision(kernel) for type, kernel in kernels.items()}
         return interpret(model, kernels, observer=options.observer)

@@ -21,3 +21,11 @@ def quantize_dynamically(
     scale = exact_scale.astype(np.float32)
     stored = np.clip(round_half_away(zero_point + x * (1 / scale)), -128, 127)
     return stored - zero_point, scale
+
+
+def dynamic_quantize_linear(x: Array) -> tuple[Array, Array]:
+    """As `quantize_dynamically`, in ONNX's way: one range for the whole tensor, and ties to even."""
+    low, high = x.min(initial=0), x.max(initial=0)
+    scale = np.asarray((high - low) / np.float32(255) if high > low else 1, np.float32)
+    zero_point = np.rint(np.clip(-low / scale, 0, 255))
+    return np.clip(np.rint(x / scale), -zero_point, 255 - zero_point), scale

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from drivers.cpu.hybrid import quantize_dynamically
+from drivers.cpu.hybrid import dynamic_quantize_linear, quantize_dynamically
 from drivers.cpu.quantization import activation_range, dequantize, scale_of
 from drivers.cpu.requantize import Requantization, Rounding, Store, along_row
 from hal import Arithmetic, Operand, Operation, OperationType
@@ -87,8 +87,12 @@ def weighted_layer(
 
     def run(x: Array) -> Array:
         x = x.astype(np.float32, copy=False)
-        steps, scale = quantize_dynamically(x, tuple(range(1, x.ndim)), asymmetric=asymmetric)
-        result: Array = sum_steps(steps) * weight_scales * scale
+        if arithmetic is Arithmetic.ONNX:
+            steps, scale = dynamic_quantize_linear(x)
+            result: Array = sum_steps(steps) * (weight_scales * scale)
+        else:
+            steps, scale = quantize_dynamically(x, tuple(range(1, x.ndim)), asymmetric=asymmetric)
+            result = sum_steps(steps) * weight_scales * scale
         rows = result.reshape(-1, len(bias))
         finish(rows, rows)
         return result
@@ -99,7 +103,8 @@ def weighted_layer(
 def _rounding(op: Operation, arithmetic: Arithmetic, weights: Operand) -> Rounding:
     kind = op.base_type
     x, bias = op.args.x, op.args.bias
-    if arithmetic is Arithmetic.XNNPACK and op.output.dtype.itemsize == 1:
+    is_xnnpack = arithmetic is Arithmetic.XNNPACK and op.output.dtype.itemsize == 1
+    if is_xnnpack or arithmetic is Arithmetic.ONNX:
         return Rounding.FLOAT32
     is_wide = x.dtype == np.int16 and (bias is None or bias.dtype == np.int64)
     is_dense = kind is OperationType.FULLY_CONNECTED and weights.dtype.itemsize == 1
@@ -119,7 +124,7 @@ def _rounding(op: Operation, arithmetic: Arithmetic, weights: Operand) -> Roundi
 def output_scale(x: Operand, weights: Operand, output: Operand, arithmetic: Arithmetic) -> Array:
     """How many output steps one unit of a sum is worth."""
     product = x.scale * _scales(weights)
-    if arithmetic in (Arithmetic.NNAPI, Arithmetic.XNNPACK):
+    if arithmetic in (Arithmetic.NNAPI, Arithmetic.XNNPACK, Arithmetic.ONNX):
         product = product.astype(np.float32).astype(np.float64)
     return product / output.scale
 

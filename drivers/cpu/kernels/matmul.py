@@ -74,6 +74,8 @@ def _multiplication(op: Operation, arithmetic: Arithmetic) -> Run:
 
 
 def _rounding(op: Operation, arithmetic: Arithmetic) -> Rounding:
+    if arithmetic is Arithmetic.ONNX:
+        return Rounding.FLOAT32
     if op.output.dtype == np.int16:
         return Rounding.WIDE
     return Rounding.FLOAT32 if arithmetic is Arithmetic.XNNPACK else Rounding.GEMMLOWP

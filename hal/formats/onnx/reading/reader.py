@@ -68,13 +68,13 @@ def model_from_onnx(
     file = _File(_parsed(source) if isinstance(source, bytes) else source, name, folder)
     inputs = file.inputs()
     graph = file.graph(inputs, allow_unknown, tuple(chosen_shapes(inputs, dims, shapes)))
-    return Model(graph, arithmetic=Arithmetic.LITERT_REFERENCE, name=name)
+    return Model(graph, arithmetic=Arithmetic.ONNX, name=name)
 
 
 def deferred_model(definition: bytes, inputs: Sequence[Array]) -> Model:
     """The model without inputs that computes a deferred node for these arrays."""
     file = _File(_parsed(definition), "", None)
-    return Model(file.graph_for_constants(inputs), arithmetic=Arithmetic.LITERT_REFERENCE)
+    return Model(file.graph_for_constants(inputs), arithmetic=Arithmetic.ONNX)
 
 
 def _parsed(contents: bytes) -> ModelProto:

@@ -107,6 +107,10 @@ class Call:
         """Whether Android's kernels set its arithmetic, and not LiteRT's."""
         return self.op.kind is OperationKind.NNAPI and self.tensors.arithmetic is Arithmetic.NNAPI
 
+    @property
+    def follows_onnx(self) -> bool:
+        return self.tensors.arithmetic is Arithmetic.ONNX
+
     def require(self, holds: bool, reason: str) -> None:
         if not holds:
             raise InvalidModel(reason)

@@ -76,7 +76,7 @@ def cumsum(call: Call) -> Value:
 def softmax(call: Call) -> Value:
     args = call.args
     call.require(
-        call.output.dtype != np.int16,
+        call.output.dtype != np.int16 or (call.follows_onnx and call.output.is_quantized),
         "in 16 bits it interpolates a table, which is several steps from ONNX's function",
     )
     call.keep_layout(args.x)
