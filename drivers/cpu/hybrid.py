@@ -24,7 +24,7 @@ def quantize_dynamically(
 
 
 def dynamic_quantize_linear(x: Array) -> tuple[Array, Array]:
-    """As `quantize_dynamically`, in ONNX's way: one range for the whole tensor, and ties to even."""
+    """As `quantize_dynamically`, in ONNX's way: one range for all of `x`, and ties to even."""
     low, high = x.min(initial=0), x.max(initial=0)
     scale = np.asarray((high - low) / np.float32(255) if high > low else 1, np.float32)
     zero_point = np.rint(np.clip(-low / scale, 0, 255))

@@ -6,7 +6,9 @@ import numpy as np
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import onnx
 import onnxruntime
+from onnx import helper, numpy_helper
 
 
 def session_of(contents, *, optimized=False):
@@ -36,3 +38,18 @@ def assert_agrees(actual, expected, *, steps=0, what=""):
         steps = share * float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
     wide = (each.astype(np.float64) for each in (actual, expected))
     np.testing.assert_allclose(*wide, rtol=0, atol=steps, err_msg=what)
+
+
+def model_of(nodes, inputs, constants=None, *, opset=21):
+    """A file's bytes. `inputs` are arrays by name, and whatever no node reads is an output."""
+    read = {name for node in nodes for name in node.input}
+    outputs = [name for node in nodes for name in node.output if name and name not in read]
+    described = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in inputs.items()
+    ]
+    stored = [numpy_helper.from_array(np.asarray(x), name) for name, x in (constants or {}).items()]
+    untyped = [onnx.ValueInfoProto(name=name) for name in outputs]
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    graph = helper.make_graph(nodes, "test", described, untyped, stored)
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()

@@ -195,9 +195,9 @@ def matmul(x: Tensor, y: Tensor) -> Tensor:
     require(None in depths or depths[0] == depths[1], misfit)
     if x.dtype in (np.float32, np.float16) and 0 not in (*x.shape, *y.shape):
         if _is_weights(y):
-            return _fully_connected(x, y)
+            return fully_connected(x, y)
         if _is_weights(x):
-            return _fully_connected(y.moved(-1, -2), x.moved(-1, -2)).moved(-1, -2)
+            return fully_connected(y.moved(-1, -2), x.moved(-1, -2)).moved(-1, -2)
     (left, adj_x), (right, adj_y) = _as_matrices(x), _as_matrices(y)
     # Only the twin broadcasts, and unknown sizes may turn out to need that.
     may_broadcast = None in (*x.shape[:-2], *y.shape[:-2])
@@ -209,7 +209,7 @@ def _is_weights(tensor: Tensor) -> bool:
     return tensor.is_fixed and tensor.rank == 2 and tensor.is_sized
 
 
-def _fully_connected(x: Tensor, weights: Tensor) -> Tensor:
+def fully_connected(x: Tensor, weights: Tensor, **settings: Any) -> Tensor:
     """The order of the leading axes does not matter, if the summed one is stored last."""
     last = x.rank - 1
     axes = (*(axis for axis in x.axes if axis != last), last)
@@ -217,7 +217,8 @@ def _fully_connected(x: Tensor, weights: Tensor) -> Tensor:
         axes = layout.natural(x.rank)
     bias = x.like(np.broadcast_to(x.dtype.type(0), weights.length(1))).operand
     rows, stored = x.arranged(axes), weights.arranged((1, 0))
-    return x.holding(x.draft.add("FULLY_CONNECTED", rows, stored, bias, keep_num_dims=True), axes)
+    product = x.draft.add("FULLY_CONNECTED", rows, stored, bias, keep_num_dims=True, **settings)
+    return x.holding(product, axes)
 
 
 def _as_matrices(x: Tensor) -> tuple[Operand, bool]:

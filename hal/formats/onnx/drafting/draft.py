@@ -13,6 +13,7 @@ import numpy as np
 from hal.enums import OperandLifeTime, OperandType
 from hal.errors import InvalidModel
 from hal.formats.onnx.drafting.folding import FOLDS, VIEWS, folded
+from hal.formats.onnx.drafting.weights import rearranged
 from hal.formats.onnx.element_types import operand_type_of
 from hal.model import Array, Operand, Source, limits
 from hal.operations import Declaration, OutputRequest, check_operation, declaration_of, twin_of
@@ -223,8 +224,10 @@ def _holding(like: Operand, value: Array) -> Operand:
 
 def _view(name: str, x: Operand, setting: Any) -> Operand | None:
     """Weights in another layout. They may be over the limit on what operations give."""
-    if not x.is_constant or x.channel_scales or isinstance(setting, Operand):
+    if not x.is_constant or isinstance(setting, Operand):
         return None
+    if x.channel_scales or x.blocks:
+        return rearranged(x, name, setting)
     if x.value is None:
         shape = VIEWS[name](np.broadcast_to(False, x.dims), setting).shape
         return x.evolved(shape=shape)

@@ -8,6 +8,11 @@ from collections.abc import Iterable, Sequence
 from hal.enums import OperandLifeTime
 from hal.formats.onnx.drafting.draft import Draft, GraphDraft, Step, blank
 from hal.formats.onnx.drafting.fusion import PASSES, Rule
+from hal.formats.onnx.drafting.qdq import (
+    fold_other_weights,
+    fuse_quantization,
+    keep_weights_quantized,
+)
 from hal.model import Graph, Node, Operand
 
 
@@ -23,6 +28,13 @@ def finished(
     for rules in PASSES:
         _prune(graph, outputs)
         _apply(draft, rules)
+        if rules is PASSES[0]:
+            _prune(graph, outputs)
+            # A subgraph's inputs and outputs must keep the types that its caller has.
+            inputs, outputs = fuse_quantization(draft, inputs, outputs, is_main=bool(output_names))
+            for settle in (keep_weights_quantized, fold_other_weights):
+                _prune(graph, outputs)
+                outputs = settle(draft, outputs)
     _drop_idle_reshapes(graph, outputs)
     results: list[Operand] = []
     for output in outputs:

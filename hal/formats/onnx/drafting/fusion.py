@@ -155,7 +155,7 @@ def fuse_flattening(draft: Draft, step: Step) -> Step | None:
         return None
     weights, image = step["weights"], reorder.output.nominal_shape[1:]
     is_whole = (reorder.output.shape or ())[1:] == image and np.prod(image) == weights.dims[1]
-    if not is_whole or weights.channel_scales:
+    if not is_whole or weights.blocks:
         return None
     by_channel = draft.add("RESHAPE", weights, (-1, *image))
     by_pixel = draft.add("RESHAPE", draft.add("TRANSPOSE", by_channel, (0, 2, 3, 1)), weights.dims)
@@ -192,16 +192,8 @@ def merge_reshapes(draft: Draft, step: Step) -> Step | None:
 
 
 PASSES: list[list[Rule]] = [
-    [
-        fuse_padding,
-        fuse_scale,
-        fuse_bias,
-        fuse_activation,
-        fuse_hard_swish,
-        fuse_log_softmax,
-        fuse_flattening,
-    ],
-    [in_rows],
+    [fuse_padding, fuse_scale, fuse_bias, fuse_activation, fuse_hard_swish, fuse_log_softmax],
+    [fuse_flattening, in_rows],
     [merge_reshapes],
 ]
-"""Each pass goes once through the graph, with its rules in order."""
+"""Each pass goes once through the graph, with its rules in order. `qdq` follows the first."""

@@ -19,6 +19,7 @@ from hal.formats.onnx.drafting import (
 )
 from hal.formats.onnx.lowerings.indexing import scattered
 from hal.formats.onnx.lowerings.node import Node, Results, lowering
+from hal.formats.onnx.lowerings.quantization import BYTES, as_plain, as_quantized
 from hal.formats.onnx.lowerings.reductions import norm, widened
 from hal.formats.onnx.lowerings.shapes import positions
 from hal.formats.onnx.lowerings.windows import Pads, Window, by_axis, planar, stated_pads
@@ -33,6 +34,8 @@ def max_pool(node: Node) -> Results:
     is_column_major = node.get("storage_order", 0)
     if _is_nnapi(x, window, pads) and not node.wants(1):
         return _pooled("MAX_POOL_2D", x, window, pads)
+    if x.dtype in BYTES and _is_nnapi(x.cast(np.float32), window, pads) and not node.wants(1):
+        return as_plain(_pooled("MAX_POOL_2D", as_quantized(x), window, pads))
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     padded = pad(x, by_axis(pads), lowest)
     largest = _combined("MAXIMUM", padded, window)

@@ -11,6 +11,7 @@ import numpy as np
 
 from hal.formats.onnx.drafting import Tensor, channels_last, gather, reduce, require, select
 from hal.formats.onnx.lowerings.node import Node, lowering
+from hal.formats.onnx.lowerings.quantization import BYTES, as_plain, as_quantized
 from hal.formats.onnx.lowerings.reductions import widened
 from hal.formats.onnx.lowerings.shapes import positions
 from hal.model import Array, Operand
@@ -205,8 +206,9 @@ def _along(values: Array, axis: int, rank: int) -> Array:
 def _by_nnapi(
     name: str, x: Tensor, axes: list[_Axis], is_same: Callable[[_Axis, dict[str, bool]], bool]
 ) -> Tensor | None:
+    is_bytes = x.dtype in BYTES and name == "RESIZE_NEAREST_NEIGHBOR"
     resized = {each.axis: each.new_length for each in axes}
-    if not axes or x.rank not in (3, 4) or x.dtype not in (np.float32, np.float16):
+    if not axes or x.rank not in (3, 4) or not (is_bytes or x.dtype in (np.float32, np.float16)):
         return None
     layout = channels_last(x.rank)
     if x.rank == 4 and not resized.keys() <= {2, 3}:
@@ -216,5 +218,7 @@ def _by_nnapi(
     size = [1 if axis is None else resized.get(axis) or x.length(axis) for axis in layout[1:3]]
     for form in _NNAPI_FORMS:
         if all(is_same(each, form) for each in axes):
-            return x.holding(x.draft.add(name, x.arranged(layout), tuple(size), **form), layout)
+            image = as_quantized(x) if is_bytes else x
+            result = x.draft.add(name, image.arranged(layout), tuple(size), **form)
+            return as_plain(x.holding(result, layout))
     return None

@@ -16,6 +16,7 @@ from hal.formats.onnx.element_types import element_type_of
 from hal.formats.onnx.lowerings import NEWEST_OPSET, Lowering, Node, Value, lowering_of
 from hal.formats.onnx.reading import definitions, stand_ins
 from hal.formats.onnx.reading.definitions import FunctionKey, Opsets, Schema
+from hal.formats.onnx.reading.dynamic_layers import with_dynamic_layers
 from hal.formats.onnx.reading.stored import Storage
 from hal.model import Source, limits
 from hal.model.unknown import NotYetKnown
@@ -77,7 +78,8 @@ class GraphScope:
         self._stored = {stored.name: stored for stored in graph.initializer}
         self._stored |= {sparse.values.name: sparse for sparse in graph.sparse_initializer}
         self._declared = {entry.name: entry.type for entry in (*graph.value_info, *graph.output)}
-        return self._read_nodes(graph.node, [output.name for output in graph.output])
+        nodes = with_dynamic_layers(graph.node, {s.name: len(s.dims) for s in graph.initializer})
+        return self._read_nodes(nodes, [output.name for output in graph.output])
 
     def run(self, graph: GraphProto, inputs: Sequence[Value]) -> list[Value]:
         require(len(graph.input) == len(inputs), f"its subgraph must take {len(inputs)} inputs")
@@ -227,6 +229,8 @@ class GraphScope:
         if schema:
             definitions.check_node(node, schema)
         is_current = bool(domain) or (schema is not None and schema.version <= NEWEST_OPSET)
+        # It is ONNX Runtime's own, though in the standard domain.
+        is_current |= node.op_type == "SimplifiedLayerNormalization"
         if not (
             function or (found and is_current) or (schema and definitions.has_function(schema))
         ):
@@ -243,7 +247,11 @@ class GraphScope:
 
     def _schema(self, node: NodeProto) -> Schema | None:
         domain = definitions.domain_of(node)
-        return definitions.schema_of(domain, node.op_type, self._opsets.get(domain, 0))
+        opset = self._opsets.get(domain, 0)
+        # ONNX Runtime wrote it in the standard domain before opset 17 had it.
+        if node.op_type == "LayerNormalization":
+            opset = max(opset, 17)
+        return definitions.schema_of(domain, node.op_type, opset)
 
     def _by_lowering(
         self, proto: NodeProto, found: Lowering, schema: Schema | None, inputs: Sequence[Value]

@@ -1,16 +1,25 @@
 """LiteRT's dynamic-range layers, which quantise a float input to meet their 8-bit weights.
 
-ONNX's DynamicQuantizeLinear has one range for a whole tensor, where these have one for each row
-or image. So the steps are spelt out.
+In ONNX's arithmetic they have one range for the whole tensor, as DynamicQuantizeLinear has. In any
+other they have one for each row or image, and the steps are spelt out.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from hal.formats.onnx.writing.call import Call
 from hal.formats.onnx.writing.qdq import Axes, dequantized
-from hal.formats.onnx.writing.values import Value, node, reduced, round_half_away, where
+from hal.formats.onnx.writing.values import (
+    Value,
+    constant,
+    node,
+    nodes,
+    reduced,
+    round_half_away,
+    where,
+)
 from hal.model import Operand
 
 
@@ -35,6 +44,27 @@ def dynamic_range_product(
     whole = dequantized(call.stored(weights, order), unscaled)
     scales = np.array(weights.channel_scales or weights.scale, np.float32)
     return product(steps, whole) * scales.reshape(-1, *[1] * (len(axes) - 1)) * scale
+
+
+def linear_product(
+    call: Call, x: Value, weights: Operand, order: Axes, type: str, **attributes: Any
+) -> Value:
+    """The layer in ONNX's own arithmetic. `type` is MatMul, Conv or ConvTranspose."""
+    steps, scale, zero_point = nodes("DynamicQuantizeLinear", [x], [np.uint8, np.float32, np.uint8])
+    if weights.blocks or type == "ConvTranspose":
+        centred = steps.cast(np.float32) - zero_point.cast(np.float32)
+        return node(type, centred, call.real(weights, order), **attributes) * scale
+    # Unsigned weights, as some processors saturate sums of products with signed ones.
+    stored = (call.stored(weights, order).cast(np.int32), constant(weights.zero_point, np.int32))
+    unsigned, offset = (_plus_128(each).cast(np.uint8) for each in stored)
+    sums = node(f"{type}Integer", steps, unsigned, zero_point, offset, dtype=np.int32, **attributes)
+    scales = np.array(weights.channel_scales or weights.scale, np.float32)
+    is_by_plane = type == "Conv" and weights.channel_scales
+    return sums.cast(np.float32) * (scale * (scales.reshape(-1, 1, 1) if is_by_plane else scales))
+
+
+def _plus_128(stored: Value) -> Value:
+    return stored + 128 if stored.data is None else constant(stored.data + 128)
 
 
 def _quantized(x: Value, axes: Sequence[int], asymmetric: bool) -> tuple[Value, Value]:

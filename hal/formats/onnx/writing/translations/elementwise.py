@@ -49,7 +49,9 @@ _TABULATED_IN_16_BITS = ("EXP", "LOG", "LOGISTIC", "RSQRT", "TANH", "litert.GELU
 
 def _argument(call: Call, read: Callable[..., Value] = Call.real) -> Value:
     call.require(
-        call.follows_onnx or call.args.x.dtype != np.int16 or call.name not in _TABULATED_IN_16_BITS,
+        call.follows_onnx
+        or call.args.x.dtype != np.int16
+        or call.name not in _TABULATED_IN_16_BITS,
         "in 16 bits it interpolates a table, which is several steps from ONNX's function",
     )
     call.keep_layout(call.args.x)

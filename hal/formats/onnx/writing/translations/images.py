@@ -76,7 +76,9 @@ def resize_bilinear(call: Call) -> Value:
     )
     arithmetic = call.tensors.arithmetic
     is_xnnpack = arithmetic is Arithmetic.XNNPACK and args.x.dtype.itemsize == 1
-    if args.x.dtype.kind == "i" and not (is_xnnpack or arithmetic in (Arithmetic.NNAPI, Arithmetic.ONNX)):
+    if args.x.dtype.kind == "i" and not (
+        is_xnnpack or arithmetic in (Arithmetic.NNAPI, Arithmetic.ONNX)
+    ):
         for old, new in _lengths(call):
             inset = int(args.align_corners and new > 1)
             steps = (new - inset) * (2 if args.half_pixel_centers else 1)

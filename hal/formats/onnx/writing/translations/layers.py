@@ -1,13 +1,14 @@
 """Convolutions and matrix products."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from hal.enums import PaddingCode
 from hal.formats.onnx.writing.call import TO_NCHW, Call, activated, translates
-from hal.formats.onnx.writing.dynamic_range import dynamic_range_product
+from hal.formats.onnx.writing.dynamic_range import dynamic_range_product, linear_product
 from hal.formats.onnx.writing.qdq import AS_IT_IS, Axes
 from hal.formats.onnx.writing.translations.images import placement
 from hal.formats.onnx.writing.translations.movement import reshaped
@@ -16,9 +17,6 @@ from hal.model import Operand
 from hal.operations.declared.convolution import transposed_window
 from hal.operations.declared.volumes import volume_slides
 from hal.operations.windows import Image, Slide, Window, filter_size
-
-Product = Callable[[Value, Value, Value | None], Value]
-"""A layer's sums, from its input, its weights and its bias."""
 
 
 def _bias(call: Call, weights: Operand) -> Value | None:
@@ -44,21 +42,22 @@ def _bias(call: Call, weights: Operand) -> Value | None:
     )
 
 
-def _convolution(call: Call, axes: Axes, product: Product, *, asymmetric: bool = True) -> Value:
+def _convolution(
+    call: Call, type: str, order: Axes, attributes: dict[str, Any], *, asymmetric: bool = True
+) -> Value:
     args = call.args
     call.see_channels_first()
-    x, bias = call.real(args.x), _bias(call, args.filter)
-    if args.x.is_quantized or not args.filter.is_quantized:
-        return activated(product(x, call.real(args.filter, axes), bias), args.activation)
-    sums = dynamic_range_product(
-        call,
-        x,
-        args.filter,
-        axes,
-        lambda steps, weights: product(steps, weights, None),
-        axes=(1, 2, 3),
-        asymmetric=asymmetric,
-    )
+    x, filter, bias = call.real(args.x), args.filter, _bias(call, args.filter)
+    if args.x.is_quantized or not filter.is_quantized:
+        result = node(type, x, call.real(filter, order), bias, **attributes)
+        return activated(result, args.activation)
+    if call.follows_onnx:
+        sums = linear_product(call, x, filter, order, type, **attributes)
+    else:
+        product = functools.partial(node, type, **attributes)
+        sums = dynamic_range_product(
+            call, x, filter, order, product, axes=(1, 2, 3), asymmetric=asymmetric
+        )
     return activated(sums + bias.reshape([-1, 1, 1]) if bias else sums, args.activation)
 
 
@@ -72,12 +71,7 @@ def conv_2d(call: Call) -> Value:
     asymmetric = groups > 1 or len(set(args.filter.channel_scales)) > 1
     if call.name == "DEPTHWISE_CONV_2D":
         groups, axes, asymmetric = int(args.filter.dims[3]) // args.multiplier, (3, 0, 1, 2), True
-    return _convolution(
-        call,
-        axes,
-        lambda *operands: node("Conv", *operands, group=groups, **attributes),
-        asymmetric=asymmetric,
-    )
+    return _convolution(call, "Conv", axes, attributes | {"group": groups}, asymmetric=asymmetric)
 
 
 def _spreading(slides: Sequence[Slide]) -> dict[str, Any]:
@@ -97,9 +91,7 @@ def transpose_conv_2d(call: Call) -> Value:
     args = call.args
     image, size = Image.of(args.x.dims, args.layout), filter_size(args.filter)
     attributes = _spreading(transposed_window(image, size, args.padding, args.stride, args.layout))
-    return _convolution(
-        call, (3, 0, 1, 2), lambda *operands: node("ConvTranspose", *operands, **attributes)
-    )
+    return _convolution(call, "ConvTranspose", (3, 0, 1, 2), attributes)
 
 
 @translates("litert.CONV_3D", "litert.CONV_3D_TRANSPOSE")
@@ -129,7 +121,10 @@ def fully_connected(call: Call) -> Value:
     if weights.blocks:
         x, bias = x.cast(np.float32), bias and bias.cast(np.float32)
     is_weight_only = weights.blocks and weights.blocks.weight_only
-    if weights.is_quantized and not (args.x.is_quantized or is_weight_only):
+    is_dynamic = weights.is_quantized and not (args.x.is_quantized or is_weight_only)
+    if is_dynamic and call.follows_onnx:
+        sums = linear_product(call, x, weights, (1, 0), "MatMul")
+    elif is_dynamic:
         sums = dynamic_range_product(
             call, x, weights, (1, 0), asymmetric=args.asymmetric_quantize_inputs
         )
