@@ -9,6 +9,7 @@ from typing import Any
 
 from drivers.simulated.spec import Source
 from hal import HalWarning
+from hal.io.units import DURATION
 from sim.engine import Run, verify
 from sim.results import SimulationResult, Summaries, mlperf, summary
 from sim.scenario import Study, load_study
@@ -118,8 +119,10 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
     scenario = run.study.scenario
     for name, replay in run.study.replays.items():
         if replay.rebased:
-            cause = "no replayed time is within the run"
-            yield f"stream {name}: {cause}, so they are counted from the earliest"
+            yield (
+                f"stream {name}: no replayed time is within the run, so they are counted from "
+                f"the earliest; they span {DURATION.format(int(replay.times_ns[-1]), 4)}"
+            )
         start_ns = scenario.streams[name].arrival.start
         if unused := int((replay.times_ns + start_ns >= scenario.duration).sum()):
             yield f"stream {name}: {unused:,} of the replayed times are after the duration"

@@ -95,7 +95,8 @@ class _Parser:
     def __init__(self, name: str, file: Path | None) -> None:
         self._name = name
         self._file = file
-        self._yaml = YAML()
+        # The default, round-trip parser leaves marks of its own in folded text.
+        self._yaml = YAML(typ="safe", pure=True)
         self._yaml.Composer = _BoundedComposer
         self._budget = _Budget()
 

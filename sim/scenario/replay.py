@@ -24,6 +24,8 @@ _HARMLESS = frozenset(
     {"at", "in", "of", "since", "boot", "unix", "utc", "request", "frame", "event", "capture"}
 )
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_SUMMARY = re.compile(r"(grand )?(total|sum|mean|average):?", re.IGNORECASE)
+_OTHERWISE = "write a date as in 2024-05-01T12:00:00.250, or name other times with `column`"
 _SAME_CLOCK_NS = 1e6
 
 
@@ -37,14 +39,14 @@ class Replay(NamedTuple):
 
 def read_replay(path: StrPath, length_ns: float, column: str | None = None) -> Replay:
     """The arrivals of a stream that runs for `length_ns`. Dates are counted from the earliest."""
-    table = read_csv(
-        path,
-        lambda headings: max(_fitness(heading, column) for heading in headings),
-        f"the column `{column}`" if column else "a column such as `time_ms` or `Arrival time (s)`; "
-        "name any other with `column`",
-    )  # fmt: skip
+    usual = "a column such as `time_ms` or `Arrival time (s)`; name any other with `column`"
+    expected = f"the column `{column}`" if column else usual
+    table = read_csv(path, lambda headings: max(_fitness(h, column) for h in headings), expected)
     if not table.rows:
         raise BadInput("there are no arrivals below the header", where=path)
+    if _SUMMARY.fullmatch(table.rows[-1].cells[0]):
+        message = f"`{table.rows[-1].cells[0]}` is no arrival"
+        raise BadInput(message, where=table.where(table.rows[-1]), hint="remove the row")
     numbers, unit_ns, reading = _times(table, table.column(column) if column else _choose(table))
     times = np.array(numbers)
     if times.min() < 0:
@@ -86,8 +88,11 @@ def _choose(table: Table) -> Heading:
         with suppress(BadInput):
             numbers, unit_ns, _ = _times(table, heading)
             spans[heading] = (np.array(numbers) - numbers[0]) * unit_ns
-    if clocks[0] in spans and all(_agree(spans[clocks[0]], other) for other in spans.values()):
-        return clocks[0]
+    if (first := spans.get(clocks[0])) is not None:
+        # A rival that cannot be read is passed over only for times that advance as a clock's do.
+        is_checked = len(spans) == len(clocks) or _in_order(first)
+        if is_checked and all(_agree(first, other) for other in spans.values()):
+            return clocks[0]
 
     named = [h for h in clocks if not _ARRIVAL.isdisjoint(h.words)]
     if not named and not any(h.words == ("time",) and _in_order(spans[h]) for h in spans):
@@ -121,7 +126,7 @@ def _times(table: Table, heading: Heading) -> Times:
             return table.times(heading)
         except BadInput as error:
             if not heading.unit:
-                error.hint = f"{error.hint}; a date is written as in 2024-05-01T12:00:00.250"
+                error.hint = f"{error.hint}; {_OTHERWISE}"
             raise
     dates: list[datetime] = []
     for row, text in zip(table.rows, table.texts(heading), strict=True):
@@ -140,5 +145,5 @@ def _date(text: str, where: str) -> datetime:
     if _DATE.match(text) and not _DATE.fullmatch(text):
         with suppress(ValueError):
             return datetime.fromisoformat(text.replace(" UTC", "Z"))
-    message = f"`{text[:40]}` is not a date and time, as in 2024-05-01T12:00:00.250"
-    raise BadInput(message, where=where, hint="write dates in that form")
+    message = f"`{text[:40]}` is not a date and time"
+    raise BadInput(message, where=where, hint=_OTHERWISE)

@@ -157,3 +157,11 @@ def test_a_mutated_scenario_loads_or_is_refused_cleanly(write):
             loaded += 1
 
     assert 10 < loaded < 150
+
+
+def test_folded_text_and_numbers_are_read_as_yaml_1_2_has_them(write):
+    text = "a: >\n  x\n  y\nb: [010, 0o10, 0x10, 1_000, 1e3, .5, no, true]\n"
+    assert read_yaml(write(text)).plain() == {
+        "a": "x y\n",
+        "b": [10, 8, 16, 1000, 1e3, 0.5, "no", True],
+    }

@@ -81,6 +81,8 @@ def test_real_logs_give_their_arrivals(name, expected_ms):
         ("latency_ms\n1\n", "header row is missing"),
         ("inter-arrival time (ms)\n1\n", "header row is missing"),
         ("time\n1\n", "log.csv:2: time `1` has no unit"),
+        ("frame,time_s\n1,1\nTotal,1\n", "log.csv:3: `Total` is no arrival"),
+        ("timestamp,time_ms\n1/5/24 9:00,12\n1/5/24 9:01,11\n", "log.csv:2: timestamp should be"),
         ("time_s\n", "no arrivals"),
         ("time_s\n1\n-2\n", "log.csv:3: a time cannot be negative"),
         ("timestamp\n2024-05-01T12:00\n12.5\n", "log.csv:3: `12.5` is not a date"),
