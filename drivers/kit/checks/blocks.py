@@ -13,6 +13,7 @@ from drivers.kit.judging import Outcome, Verdict, claims, run_and_blame
 from hal import Arithmetic, Driver, Model
 
 _THOROUGH_ROUNDS = 4
+_FEWEST_CASES = 4
 
 
 def block_checks(
@@ -20,10 +21,18 @@ def block_checks(
 ) -> Iterator[Check]:
     for block in blocks():
         for flavour in filter(block.suits, (series.flavour for series in table["CONV_2D"])):
-            for number in range(block.cases * (_THOROUGH_ROUNDS if thorough else 1)):
+            for number in range(_count(block, flavour, thorough)):
                 run = functools.partial(_run, table, block, flavour, number, seed, exact)
                 name = f"block/{block.name}/{flavour.label}/{number}"
                 yield Check(name, "+".join(block.operations), flavour.label, run)
+
+
+def _count(block: Block, flavour: Flavour, thorough: bool) -> int:
+    """A compiler's passes are mostly the same for all types, so only two get every case."""
+    if thorough:
+        return block.cases * _THOROUGH_ROUNDS
+    is_usual = flavour.label in ("float32", "quant8_asymm_signed")
+    return block.cases if is_usual else min(block.cases, _FEWEST_CASES)
 
 
 def working_parts(table: Table, driver: Driver) -> Accepts:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +18,7 @@ from drivers.kit.judging import (
     Caution,
     Declined,
     NotApplicable,
-    Violation,
+    Raised,
     calling,
     execute,
     judge,
@@ -31,6 +32,7 @@ Lookalikes = Sequence[tuple[Case, Sequence[tuple[str, Case]]]]
 
 _LINE = 64
 """Bytes, to which the widest vector loads like their addresses aligned."""
+_OFFSETS = (4, 1, 16)
 _REPEATS = 8
 _EXECUTIONS_ON_A_THREAD = 3
 
@@ -47,11 +49,9 @@ def try_refill(cases: Sequence[Case], driver: Driver) -> None:
         buffers = [None if x is None else np.array(x) for x in case.inputs]
         for what, earlier in _earlier_contents(case):
             _fill(buffers, earlier)
-            try:
+            # A mixture of two sets of inputs need not be valid.
+            with suppress(Raised), np.errstate(all="ignore"):
                 _execute_in_place(prepared, buffers)
-            except Violation:
-                # A mixture of two sets of inputs need not be valid.
-                continue
             _fill(buffers, case.inputs)
             outputs = _execute_in_place(prepared, buffers)
             judge(case, outputs, f"{case.name}, after {what} was refilled in place: ")
@@ -66,6 +66,12 @@ def _fill(buffers: Inputs, contents: Inputs) -> None:
 def _earlier_contents(case: Case) -> Iterator[tuple[str, Inputs]]:
     others = (with_other_inputs(case) or case).inputs
     yield "every input", others
+    if not is_delicate(case) and any(x is not None and x.dtype.kind == "f" for x in others):
+        # What is left of them in a scratch buffer survives a multiplication by zero.
+        spoilt = [
+            x if x is None or x.dtype.kind != "f" else np.full_like(x, np.nan) for x in others
+        ]
+        yield "an input of NaNs", spoilt
     if len(others) > 1:
         yield "the last input", [*case.inputs[:-1], others[-1]]
     if others and others[0] is not None and case.inputs[0] is not None:
@@ -75,17 +81,19 @@ def _earlier_contents(case: Case) -> Iterator[tuple[str, Inputs]]:
 
 
 def try_unaligned(cases: Sequence[Case], driver: Driver) -> None:
-    """Inputs and constants may be parts of larger arrays, at any address that suits their type."""
+    """Inputs and constants may be parts of larger arrays, at any address."""
     for case in cases:
         operands = [
-            o.evolved(value=_embedded(o.value, 1)) if o.value is not None and o.size > 1 else o
+            o.evolved(value=_embedded(o.value, o.dtype.itemsize))
+            if o.value is not None and o.size > 1
+            else o
             for o in case.model.operands
         ]
         model = replace(case.model, main=case.model.main.with_operands(operands))
         prepared = prepare(model, driver)
-        for offset in (1, 3):
+        for offset in _OFFSETS:
             inputs = [None if x is None else _embedded(x, offset) for x in case.inputs]
-            where = f"{case.name}, with tensors that start {offset} elements into a cache line: "
+            where = f"{case.name}, with inputs that start {offset} bytes into a cache line: "
             judge(case, _execute_in_place(prepared, inputs), where)
         backwards = [
             x if x is None or not x.ndim else np.flip(np.flip(x).copy()) for x in case.inputs
@@ -99,11 +107,17 @@ def _embedded(values: Array, offset: int) -> Array:
     memory = np.full(
         values.nbytes + 4 * _LINE, 0xFF if values.dtype.kind == "f" else 0x5B, np.uint8
     )
-    start = _LINE + -memory.ctypes.data % _LINE + offset * values.itemsize
+    start = _LINE + -memory.ctypes.data % _LINE + offset
     copy = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
     copy[...] = values
     copy.flags.writeable = False
     return np.asarray(copy)
+
+
+def try_large_buffers(cases: Sequence[Case], driver: Driver) -> None:
+    """Large tensors are often not copied, as small ones are, but used where they lie."""
+    for trial in (try_refill, try_unaligned, try_two_threads):
+        trial(cases, driver)
 
 
 def try_same_bits(cases: Sequence[Case], driver: Driver) -> None:

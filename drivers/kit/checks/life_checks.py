@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 
 from drivers.kit.cases import Case
-from drivers.kit.checks import endurance, life
+from drivers.kit.checks import contract, endurance, life
 from drivers.kit.checks.blocks import working_parts
 from drivers.kit.checks.check import Check
 from drivers.kit.checks.further import (
@@ -22,10 +22,18 @@ from drivers.kit.checks.further import (
     one_of_each_kind,
     samples_from,
 )
+from drivers.kit.checks.hard import HardChecks
 from drivers.kit.checks.lookalikes import as_siblings, is_delicate, lookalikes
 from drivers.kit.checks.series import Series, Table
-from drivers.kit.generation import USUAL_CASES, Unsuitable, block_case, short_graph, single_case
-from drivers.kit.judging import Outcome, Trial, Verdict, claims, run_and_blame, run_trial
+from drivers.kit.generation import (
+    USUAL_CASES,
+    Kind,
+    Unsuitable,
+    block_case,
+    short_graph,
+    single_case,
+)
+from drivers.kit.judging import Outcome, Trial, Verdict, claims, run_and_blame, run_case, run_trial
 from hal import Driver
 
 _LIFE = "life"
@@ -41,10 +49,11 @@ def life_checks(row: Sequence[Series], *, thorough: bool) -> Iterator[Check]:
         return
     operation = declaration.name
     trials: dict[str, tuple[Trial, Pick]] = {
-        "refill": (life.try_refill, partial(_with_most_inputs, row)),
+        "refill": (life.try_refill, partial(_with_each_input, row)),
         "unaligned": (life.try_unaligned, partial(_first_and_largest, row)),
         "same-bits": (life.try_same_bits, partial(largest_of_each_kind, row)),
         "two-threads": (life.try_two_threads, partial(first_of_each_kind, row)),
+        "cache": (contract.try_cache, partial(first_of_each_kind, row)),
         "growing": (life.try_growing, partial(_firsts, row)),
     }
     for name, (trial, pick) in trials.items():
@@ -73,6 +82,9 @@ def long_life_checks(table: Table, seed: int, *, thorough: bool) -> Iterator[Che
     )
     many = partial(_many, table)
     yield check("many-models", endurance.try_many_models, endurance.MODELS_HELD, many)
+    for name in ("CONV_2D", "FULLY_CONNECTED", "ADD", "RELU"):
+        large = partial(_large_case, table[name], seed)
+        yield further_check(f"life/large-buffers/{name}", name, "", life.try_large_buffers, large)
     samples = partial(samples_from, table)
     yield further_check("life/two-threads", "", "", life.try_two_threads, samples)
     unseen = partial(_unseen_strict_cases, table, seed)
@@ -121,10 +133,29 @@ def _first_and_largest(row: Sequence[Series], driver: Driver) -> list[Case]:
     return list(dict.fromkeys(_firsts(row, driver) + largest_of_each_kind(row, driver)))
 
 
-def _with_most_inputs(row: Sequence[Series], driver: Driver) -> list[Case]:
-    kinds = one_of_each_kind(row, driver, row[0].count)
-    most = [max(cases, key=lambda case: len(case.inputs)) for cases in kinds]
-    return list(dict.fromkeys(most + largest_of_each_kind(row, driver)))
+def _with_each_input(row: Sequence[Series], driver: Driver) -> list[Case]:
+    """The largest cases, and one in which each operand is an input, be it weights or indices."""
+    chosen = dict.fromkeys(largest_of_each_kind(row, driver))
+    for cases in one_of_each_kind(row, driver, row[0].count):
+        seen: set[int] = set()
+        for case in cases:
+            fed = {n for n, o in enumerate(case.model.operations[0].inputs) if o.is_variable}
+            if not fed <= seen:
+                seen |= fed
+                chosen[case] = None
+    return list(chosen)
+
+
+def _large_case(row: Sequence[Series], seed: int, driver: Driver) -> Iterator[Case]:
+    """One of over a megabyte, in the first type that the driver gets right."""
+    for series in row:
+        if next(series.passed_by(driver), None):
+            hard = HardChecks(series, seed, None)
+            with suppress(Unsuitable):
+                for case in hard.candidates(f"{series.name}/{Kind.LARGE}-0", driver):
+                    if run_case(case, driver).verdict is Verdict.PASSED:
+                        yield case
+                        return
 
 
 def _short_graph(table: Table, seed: int, is_quantized: bool, driver: Driver) -> list[Case]:
@@ -135,7 +166,7 @@ def _short_graph(table: Table, seed: int, is_quantized: bool, driver: Driver) ->
                 case = block_case(
                     short_graph, series.flavour, 0, seed, working_parts(table, driver)
                 )
-                if run_and_blame(case, driver).verdict is Verdict.PASSED:
+                if run_case(case, driver).verdict is Verdict.PASSED:
                     return [case]
     every = (
         s for row in layers_first(table) for s in row if s.flavour.is_quantized == is_quantized

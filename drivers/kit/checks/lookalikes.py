@@ -10,6 +10,7 @@ import numpy as np
 from drivers.kit.cases import Case, case_expecting, describe_mismatch
 from drivers.kit.checks.variants import valid_case
 from hal import Graph, HalError, Operand, OperandType, Operation
+from hal.interpreter import CONTROL_FLOW
 from hal.model import Node
 from hal.operations import Role, costs
 
@@ -39,9 +40,10 @@ def lookalikes(case: Case) -> list[tuple[str, Case]]:
 
 
 def is_delicate(case: Case) -> bool:
-    """Whether an option that its recipe did not choose may put a value on a threshold."""
-    declaration = case.model.operations[0].declaration
-    return declaration.cost in _DELICATE or "RESIZE" in declaration.name
+    """Whether options or values that its recipe did not choose may be unfair to ask for."""
+    op = case.model.operations[0]
+    is_special = "RESIZE" in op.type.name or op.base_type in CONTROL_FLOW
+    return is_special or op.declaration.cost in _DELICATE
 
 
 def as_siblings(case: Case, others: Sequence[Case]) -> Case | None:

@@ -22,6 +22,7 @@ from hal.model import Shape
 from hal.operations import OutputRequest, Quantization, twin_of
 
 _TYPICAL_SUM = 2.0
+_WIDE_EVERY = 6
 
 
 class Refused(Unsuitable):
@@ -46,6 +47,8 @@ class Net(Draw):
         self.operations: list[DrawnOperation] = []
         self.is_exact = False
         """Whether no operation has anything to round, so that no error can build up."""
+        self.is_wide = number % _WIDE_EVERY == _WIDE_EVERY // 2
+        """Whether it has the sizes of a real network, which a fused kernel may work on in tiles."""
         self._accepts = accepts
         self._is_per_channel = self.flag()
 

@@ -40,6 +40,7 @@ SIZES = (
     Theme(Kind.SIZES, long=(AnyOf(1, -2), AnyOf(1025, 2049, 4099))),
     Theme(Kind.REAL, shape=_REAL_SHAPES),
     Theme(Kind.OPTIONS, usual={"rank": AnyOf(5, 6)}, channels=AnyOf(1, 1, 3, 4)),
+    Theme(Kind.LARGE, bytes=3 * MEGABYTE, thorough=True),
     *(Theme(Kind.SIZES, long=(-1, size), thorough=True) for size in BOUNDARIES),
 )
 """For any operation whose recipe asks for a shape."""

@@ -112,6 +112,14 @@ def broadcast_in_place(net: Net) -> Operand:
 
 
 @block("ADD", cases=1)
+def large_arena(net: Net) -> Operand:
+    """Tensors that together take megabytes, and so lie far into their memory or are spilled."""
+    x = net.input(1, 67, 65, 64)
+    parts = [net.add(x, net.constant((64,), -2, 2)) for _ in range(4)]
+    return net.add(net.add(parts[0], parts[3]), net.add(parts[2], parts[1]))
+
+
+@block("ADD", cases=1)
 def read_by_all(net: Net) -> list[Operand]:
     """Every operation that could work in place reads one tensor, which none may overwrite."""
     x = net.input_holding(net.arrays.uniform(0.1, 2, (1, 4, 5, 8)))
@@ -139,8 +147,8 @@ _WEIGHT_STEP = 1 / 64
 
 
 @block("", cases=1)
-def hundred(net: Net) -> list[Operand]:
-    return exact_graph(net, 130)
+def hundreds(net: Net) -> list[Operand]:
+    return exact_graph(net, 260)
 
 
 @block("", cases=2)

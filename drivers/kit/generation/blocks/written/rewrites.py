@@ -11,7 +11,8 @@ _INT8, _UINT8 = OperandType.TENSOR_QUANT8_ASYMM_SIGNED, OperandType.TENSOR_QUANT
 
 
 def _tensor(net: Net, reach: float = 4) -> Operand:
-    return net.input(*net.pick((1, 4, 5, 8), (2, 3, 3, 5)), reach=reach)
+    shape = net.pick((1, 4, 5, 8), (2, 3, 3, 5))
+    return net.input(*(1, 9, 9, 130) if net.is_wide else shape, reach=reach)
 
 
 @block("LOGISTIC MUL", cases=6)
@@ -145,6 +146,27 @@ def between_transposes(net: Net) -> Operand:
         case 7:
             return net.apply("MEAN", x=y, axes=[axis])
     return net.transpose(y, *back)
+
+
+@block("MUL", cases=8)
+def scale_and_move(net: Net) -> Operand:
+    """A scale or a shift only commutes with what follows for some signs, axes and borders."""
+    x = net.input(1, 6, 6, 6)
+    scaled = net.mul(x, net.holding(net.pick([-1.5], [1, -1, 2, -0.5, 0.5, -2])))
+    match net.pick("pool", "relu", "reshape", "pad", "reduce", "softmax"):
+        case "pool":
+            return net.pool("MAX", scaled, 2, 2)
+        case "relu":
+            return net.conv(net.apply("RELU", x=scaled), 4)
+        case "reshape":
+            turned = net.reshape(scaled, 1, 6, 9, 4)
+            return net.reshape(net.add(turned, net.constant((4,), -3, 3)), *x.dims)
+        case "pad":
+            shifted = net.add(scaled, net.constant((6,), 1, 2))
+            return net.apply("PAD", x=shifted, paddings=((0, 0), (1, 1), (1, 1), (0, 0)))
+        case "reduce":
+            return net.apply("REDUCE_MAX", x=scaled, axes=[net.pick(3, 1)])
+    return net.apply("SOFTMAX", x=scaled)
 
 
 @block("", cases=8)

@@ -13,7 +13,8 @@ from hal import Operand
 
 def tokens(net: Net) -> Operand:
     """Square in some cases, so that a wrong axis fits too."""
-    return net.input(*net.pick((1, 7, 32), (2, 5, 24), (2, 16, 16), (9, 40), (1, 3, 5, 16)))
+    shape = net.pick((1, 7, 32), (2, 5, 24), (2, 16, 16), (9, 40), (1, 3, 5, 16))
+    return net.input(*net.random.choice([(1, 35, 1100), (2, 3, 4100)]) if net.is_wide else shape)
 
 
 def _mask(net: Net, batches: int, heads: int, queries: int, keys: int) -> Operand | None:
@@ -63,6 +64,8 @@ def _attend(net: Net, q: Operand, k: Operand, v: Operand) -> Operand:
 def attention(net: Net) -> Operand:
     queries, keys = net.pick((8, 8), (1, 12), (5, 9), (16, 16), (3, 70), (33, 130))
     leading, depth = (net.pick(1, 2), net.pick(2, 3)), net.pick(8, 16, 24)
+    if net.is_wide:
+        leading, depth, keys = (1, 9), net.random.choice((64, 80, 128)), net.between(260, 600)
     q, k = (net.input(*leading, length, depth, reach=2.5) for length in (queries, keys))
     return _attend(net, q, k, net.input(*leading, keys, net.pick(depth, depth, 12)))
 
@@ -81,7 +84,7 @@ def self_attention(net: Net) -> Operand:
 
 @block("ADD SOFTMAX", cases=6)
 def masked_softmax(net: Net) -> Operand:
-    scores = net.input(2, 3, 6, net.pick(6, 20, 70), reach=4)
+    scores = net.input(2, 3, 6, 1100 if net.is_wide else net.pick(6, 20, 70), reach=4)
     mask = _mask(net, *scores.dims) or net.constant(scores.dims[1:])
     scaled = net.mul(scores, net.number_of(net.pick(0.5, -0.7))) if net.flag() else scores
     return net.apply("SOFTMAX", x=net.add(scaled, mask), beta=net.pick(1.0, 0.5))
@@ -145,7 +148,7 @@ def rms_norm(net: Net) -> Operand:
 
 @block("FULLY_CONNECTED LOGISTIC MUL", cases=6)
 def gated_feed_forward(net: Net) -> Operand:
-    x, hidden = net.input(net.pick(1, 5, 9), 16), net.pick(24, 40)
+    x, hidden = net.input(net.pick(1, 5, 9), 16), 1100 if net.is_wide else net.pick(24, 40)
     gate, up = net.dense(x, hidden), net.dense(x, hidden)
     opened = net.apply("LOGISTIC", x=gate)
     if net.pick(True, True, False):
@@ -156,7 +159,7 @@ def gated_feed_forward(net: Net) -> Operand:
 @block("FULLY_CONNECTED ADD", cases=5)
 def feed_forward(net: Net) -> Operand:
     x = net.input(net.pick(1, 6, 17), 16)
-    hidden = net.dense(x, 32, net.pick("relu", "none"))
+    hidden = net.dense(x, 600 if net.is_wide else 32, net.pick("relu", "none"))
     if net.flag():
         hidden = net.apply(net.pick("TANH", "RELU6", "LOGISTIC"), x=hidden)
     return net.either_way("ADD", net.dense(hidden, 16), x)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from drivers.kit.generation.blocks.net import Net
+from contextlib import suppress
+
+from drivers.kit.generation.blocks.net import Net, Refused
 from drivers.kit.generation.blocks.table import block
 from hal import Operand
 
 
 def image(net: Net, channels: int = 0) -> Operand:
     height, width = net.between(6, 9), net.between(6, 9)
+    if net.is_wide:
+        return net.input(1, 2 * height, 3 * width, channels or net.random.choice((68, 96)))
     return net.input(net.pick(1, 1, 2), height, width, channels or net.pick(8, 16, 5, 12))
 
 
@@ -34,20 +38,23 @@ def inverted_residual(net: Net) -> Operand:
 
 @block("CONV_2D ADD", cases=5)
 def residual(net: Net) -> Operand:
-    x, stride = image(net, 8), net.pick(1, 2)
+    x, stride = image(net), net.pick(1, 2)
     inner = net.conv(x, 8, 3, "relu", stride=stride)
-    inner = net.conv(inner, 8, net.pick(3, 1), net.pick("none", "relu"))
-    skipped = x if stride == 1 else net.conv(x, 8, 1, stride=stride)
+    inner = net.conv(inner, x.dims[3], net.pick(3, 1), net.pick("none", "relu"))
+    skipped = x if stride == 1 else net.conv(x, x.dims[3], 1, stride=stride)
     if net.flag():
         return net.add(skipped, inner, "relu")
     return net.apply("RELU", x=net.either_way("ADD", inner, skipped))
 
 
-@block("CONV_2D ADD", cases=6)
+@block("ADD", cases=9)
 def broadcast_after_layer(net: Net) -> Operand:
     """Only a constant with a value for each channel can become a part of the bias."""
-    y = net.conv(net.input(2, 6, 6, 4), 6, net.pick(1, 3))
     shape = net.pick((6, 1), (6, 1, 1), (1, 6, 6, 1), (2, 1, 1, 6), (6, 6, 6), (1,))
+    if net.pick(False, False, True):
+        y, shape = net.dense(net.input(6, 8), 6), net.pick((6, 1), (6, 6))
+    else:
+        y = net.conv(net.input(2, 6, 6, 4), 6, net.pick(1, 3))
     other = net.constant(shape, -2, 2) if net.pick(True, True, False) else net.input(*shape)
     combined = net.either_way(net.pick("ADD", "MUL", "ADD"), y, other)
     return net.add(combined, net.constant((6,)))
@@ -55,12 +62,12 @@ def broadcast_after_layer(net: Net) -> Operand:
 
 @block("CONV_2D LOGISTIC MUL")
 def squeeze_excite(net: Net) -> Operand:
-    x = net.conv(image(net), 16, 1, "relu")
+    x = net.conv(image(net), 144 if net.is_wide else 16, 1, "relu")
     if net.flag():
         squeezed = net.mean(x, 1, 2)
     else:
         squeezed = net.apply("AVERAGE_POOL_2D", x=x, size=x.dims[1:3])
-    gate = net.apply("LOGISTIC", x=net.conv(net.conv(squeezed, 8, 1, "relu"), 16))
+    gate = net.apply("LOGISTIC", x=net.conv(net.conv(squeezed, 8, 1, "relu"), x.dims[3]))
     return net.either_way("MUL", x, gate)
 
 
@@ -70,7 +77,7 @@ def batch_norm(net: Net) -> Operand:
     x, activation = image(net, 8), net.pick("none", "relu", "none", "relu6")
     match net.pick("conv", "depthwise", "conv", "dense", "multiplied", "transposed"):
         case "conv":
-            y = net.conv(x, 8, net.pick(1, 3), activation)
+            y = net.conv(x, 260 if net.is_wide else 8, net.pick(1, 3), activation)
         case "depthwise":
             y = net.depthwise(x, 3, activation)
         case "multiplied":
@@ -126,6 +133,18 @@ def inception(net: Net) -> Operand:
     ]
     joined = net.join([*branches, x] if net.flag() else branches)
     return net.conv(joined, 8) if net.flag() else net.apply("RELU", x=joined)
+
+
+@block("CONV_2D", cases=2)
+def cascade(net: Net) -> Operand:
+    """Too large for a chip's own memory, so it is run in stripes, which overlap at each layer."""
+    first = net.conv(net.input(1, 131, 90, 3), 24, 3, "relu")
+    second = net.conv(first, 8, 3, "relu6", stride=net.pick(2, 1))
+    third = net.conv(second, 8, net.pick(5, 3))
+    with suppress(Refused):
+        third = net.add(net.depthwise(third), second)
+        third = net.pool("MAX", third, 3, 2)
+    return third
 
 
 @block("CONV_2D MAX_POOL_2D CONCATENATION")

@@ -19,6 +19,7 @@ from drivers.kit.generation.hard.themes import (
     integers,
     plain_numbers,
     quantized,
+    strict_floats,
     twins,
 )
 from drivers.kit.generation.hard.values import magnitudes, signs, sprinkled
@@ -135,6 +136,11 @@ register("LOG SQRT RSQRT", Theme(Kind.SUBNORMAL, when=halves, recipe=subnormal, 
 register("ABS NEG litert.SIGN", Theme(Kind.VALUES, when=integers, values="highest"))
 register(
     "ELU litert.LEAKY_RELU", *(Theme(Kind.OPTIONS, arguments={"alpha": a}) for a in (0.0, 8.0))
+)
+
+
+register(
+    "ELU litert.LEAKY_RELU", Theme(Kind.VALUES, when=strict_floats, arguments={"alpha": 0.7001})
 )
 
 

@@ -113,6 +113,25 @@ register(
     *(Theme(Kind.OPTIONS, step=step, long=(AnyOf(-1, 1, 0), 40 * step)) for step in (2, 5, 17)),
     *(Theme(Kind.MIXED, channels=AnyOf(8, 16, 33, 64, 130)),) * 6,
 )
+
+
+def masked_slice(draw: HardDraw) -> Arguments:
+    """`x[1:, ..., None, ::-1]` and the like."""
+    x, ellipsis = draw.main(draw.setting("shape", (3, 4, 5, 6))), draw.pick(0, 1, 2)
+    new_axis = draw.pick(*(place for place in range(4) if place != ellipsis))
+    bounds = {"begin": [1, 0, 1, 2], "end": [3, 2, 3, 3], "strides": [1, 1, 1, 1]}
+    return {"x": x, "ellipsis_mask": 1 << ellipsis, "new_axis_mask": 1 << new_axis} | bounds
+
+
+def batched_gather(draw: HardDraw) -> Arguments:
+    x, batch_dims = draw.main(draw.setting("shape", (2, 3, 5, 4))), draw.pick(1, 2)
+    axis = draw.between(batch_dims, 3)
+    indices = draw.indices(draw.arrays.integers(0, x.dims[axis], (*x.dims[:batch_dims], 3)))
+    return {"x": x, "indices": indices, "axis": axis, "batch_dims": batch_dims}
+
+
+for name, recipe in (("litert.STRIDED_SLICE", masked_slice), ("litert.GATHER", batched_gather)):
+    register(name, *(Theme(Kind.OPTIONS, shape=(3, 4, 5, 6)),) * 2, recipe=recipe)
 register("SLICE", *_USUAL, *(Theme(Kind.MIXED, channels=AnyOf(8, 16, 33, 64, 130)),) * 4)
 register(
     "DEPTH_TO_SPACE SPACE_TO_DEPTH",

@@ -88,11 +88,12 @@ def position(draw: HardDraw) -> Arguments:
 
 
 def top_k(draw: HardDraw) -> Arguments:
-    """The largest elements all differ, as NNAPI leaves the order of equal ones open."""
+    """Without `ties`, the largest elements all differ, as NNAPI leaves their order open."""
     *rows, length = draw.shape()
     levels = 200 if draw.dtype.itemsize == 1 else 2000
     k = min(draw.setting("k", draw.pick(1, 5, 10, 40)), length, levels - 1)
     ranks = np.maximum(np.arange(length) - max(length - levels, 0), 0)
+    ranks = ranks // draw.setting("ties", 1)
     ranks = draw.arrays.permuted(np.broadcast_to(ranks, (*rows, length)), axis=-1)
     shift = 0 if draw.dtype.kind == "u" else draw.pick(levels // 2, levels // 2, levels * 5 // 8)
     if draw.quantized:
@@ -184,6 +185,9 @@ register(
     Theme(Kind.SIZES, long=(-1, AnyOf(*BOUNDARIES)), k=AnyOf(17, 33, 65, 129)),
     recipe=top_k,
 )
+register(
+    "TOPK_V2_EX litert.TOPK_V2", Theme(Kind.VALUES, shape=(3, 150), k=20, ties=3), recipe=top_k
+)
 
 
 def _along_longest(draw: HardDraw, shape: Shape) -> tuple[int, Arguments]:
@@ -263,6 +267,7 @@ register(
     Theme(Kind.VALUES, when=strict_floats, spread=1e-4, epsilon=1e-12),
     Theme(Kind.VALUES, when=strict_floats, magnitude=1e6),
     Theme(Kind.VALUES, when=halves, values="sparse"),
+    Theme(Kind.VALUES, when=strict_floats, arguments={"gamma": 1.3001, "beta": 0.7001}),
     *(Theme(Kind.RANGE, when=halves, overflows=True, shape=(1, side, side, 3)) for side in (64, 4)),
     recipe=instance_normalization,
 )

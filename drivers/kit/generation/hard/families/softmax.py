@@ -51,7 +51,8 @@ def _logits(draw: HardDraw, shape: Shape) -> Array:
         logits = np.rint(logits * 4) / 4
     if length > _LONGEST_FLAT_ROW and logits.size and not draw.setting("flat", False):
         # The shares of a flat row would all be under the tolerance.
-        logits -= _DROP if draw.half or draw.quantized else round(math.log(length))
+        is_coarse = draw.half or (draw.quantized and not draw.setting("crowded", False))
+        logits -= _DROP if is_coarse else round(math.log(length))
         places = draw.arrays.integers(0, length, (*rows, _PEAKS))
         places[..., 0] = length - 1
         np.put_along_axis(logits, places, np.rint(draw.noise(places.shape) * 8) / 4, -1)
@@ -84,6 +85,8 @@ register(
     Theme(Kind.VALUES, flat=True, spread=0.5, shape=AnyOf((3, 10), (3, 40))),
     Theme(Kind.VALUES, when=strict_floats, flat=True, shape=(3, 1500)),
     *(Theme(Kind.SCALES, when=quantized, spread=size) for size in (0.05, 12, 40, 400)),
+    Theme(Kind.DEEP, when=quantized, crowded=True, shape=(3, 1001)),
+    Theme(Kind.VALUES, when=strict_floats, beta=0.3),
     *(Theme(Kind.OPTIONS, beta=beta, channels=_LENGTHS) for beta in (2**-7, 0.125, 16.0)),
     recipe=softmax,
 )
