@@ -80,19 +80,18 @@ def file_blocks(weights: Operand, blocks: Blocks) -> FileBlocks:
     )
 
 
-def older_file_blocks(weights: Operand, blocks: Blocks) -> FileBlocks | None:
-    """The form that converters write and XNNPACK takes, if it can say the same."""
-    if weights.rank != 2 or weights.bits != 4 or blocks.zero_points is not None:
-        return None
+def in_older_blocks(tensor: FileTensor, weights: Operand) -> FileTensor:
+    """The tensor in the form that converters write and XNNPACK takes, if that says the same."""
+    blocks = weights.blocks
+    if not blocks or blocks.zero_points is not None or (tensor.type, weights.rank) != ("INT4", 2):
+        return tensor
     (rows, columns), (block_rows, size) = weights.dims, blocks.shape
     with np.errstate(over="ignore"):
         halves = blocks.scales.astype(np.float16)
     tiles = block_rows == 1 and not size % _OLDER_BLOCK_MULTIPLE and not columns % size
-    fits = tiles and rows >= _OLDER_LEAST_ROWS and np.array_equal(halves, blocks.scales)
-    scales = _floats(halves, f"{weights.name} scales")
-    return (
-        replace(file_blocks(weights, blocks), scales=scales, size=size, shape=()) if fits else None
-    )
+    if not tiles or rows < _OLDER_LEAST_ROWS or not np.array_equal(halves, blocks.scales):
+        return tensor
+    return replace(tensor, blocks=FileBlocks(_floats(halves, f"{weights.name} scales"), size=size))
 
 
 def _floats(values: Array, name: str) -> FileTensor:

@@ -97,8 +97,11 @@ def _embedding_lookup(step: Step) -> Results:
         raise InvalidModel("a table whose rows become floats must have a zero point of 0")
     if tensor and tensor.type in PACKED_BITS and step.output().type not in FLOAT:
         raise InvalidModel(f"the rows of an {tensor.type} table can only become floats")
-    if starts_rows_inside_bytes(table):
-        warn_of_difference(f"LiteRT misreads `{table.name}`, whose rows do not fill whole bytes")
+    block_size = tensor.blocks.size if tensor and tensor.blocks and not tensor.blocks.shape else 0
+    if starts_rows_inside_bytes(table) or block_size * table.bits % 8:
+        warn_of_difference(
+            f"LiteRT misreads `{table.name}`, whose rows or blocks do not fill whole bytes"
+        )
     return step.as_listed()
 
 

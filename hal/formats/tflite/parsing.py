@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import flatbuffers
 import numpy as np
@@ -20,7 +20,6 @@ from hal.formats.tflite.contents import (
     SparseAxis,
     Sparsity,
 )
-from hal.formats.tflite.external import ExternalBuffer, WeightFiles
 from hal.formats.tflite.options import Unread, newer, options_of
 from hal.formats.tflite.schema import (
     BLOCKWISE,
@@ -33,6 +32,7 @@ from hal.formats.tflite.schema import (
 )
 from hal.formats.tflite.tables import DAMAGE, RawTable, Tables, at, damaged, viewed_as
 from hal.formats.tflite.versions import newest_version
+from hal.formats.weight_files import WeightFiles
 from hal.io.files import errors_inside
 from hal.model import Array, limits
 
@@ -47,6 +47,14 @@ _INDEX_VECTORS = {
     tflite.SparseIndexVector.Uint16Vector: tflite.Uint16Vector,
     tflite.SparseIndexVector.Uint8Vector: tflite.Uint8Vector,
 }
+_PLAIN_PACKINGS = ("", "unpacked")
+
+
+class _ExternalBuffer(NamedTuple):
+    file: str
+    offset: int
+    length: int
+    packing: str
 
 
 def parse_tflite(contents: bytes, path: Path | None = None) -> FileContents:
@@ -70,7 +78,7 @@ class _Parser:
         self._weight_files = WeightFiles(path)
         self._unread: dict[str, None] = {}
         self._buffers: list[Array | None] = []
-        self._external: dict[int, ExternalBuffer] = {}
+        self._external: dict[int, _ExternalBuffer] = {}
         self._tensors: list[Sequence[FileTensor]] = []
         self._tensor_count = self._operator_count = 0
 
@@ -168,14 +176,14 @@ class _Parser:
             return np.frombuffer(self._contents, np.uint8, buffer.Size(), buffer.Offset())
         return None
 
-    def _external_buffers(self, model: RawTable) -> dict[int, ExternalBuffer]:
+    def _external_buffers(self, model: RawTable) -> dict[int, _ExternalBuffer]:
         files, buffers = [], {}
         for group in model.each("external_buffer_groups", "ExternalBufferGroup"):
             self._note_unknown_field(group)
             files.append(group.text("name"))
         for buffer in model.each("external_buffers", "ExternalBuffer"):
             self._note_unknown_field(buffer)
-            buffers[buffer.number("id", "<I")] = ExternalBuffer(
+            buffers[buffer.number("id", "<I")] = _ExternalBuffer(
                 at(files, buffer.number("group", "<I"), "group of external buffers"),
                 buffer.number("offset", "<Q"),
                 buffer.number("length", "<Q"),
@@ -215,9 +223,12 @@ class _Parser:
             return {"data": data}
         if key not in self._external or data is not None:
             raise damaged(f"tensor `{name}` cannot have external buffer {key}")
+        file, offset, length, packing = self._external[key]
         with errors_inside(f"tensor `{name}`"):
-            data = self._weight_files.data(self._external[key])
-        return {"missing_file": self._external[key].file} if data is None else {"data": data}
+            if packing not in _PLAIN_PACKINGS:
+                raise InvalidModel(f"the `packing` of its weights, `{packing}`, is not supported")
+            data = self._weight_files.data(file, offset, length)
+        return {"missing_file": file} if data is None else {"data": data}
 
     def _with_blocks(
         self, tensor: FileTensor, table: Any, tensors: Sequence[FileTensor]

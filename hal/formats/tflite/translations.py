@@ -8,7 +8,7 @@ import numpy as np
 from hal.enums import Layout, OperandType, PaddingCode
 from hal.errors import InvalidModel
 from hal.formats.tflite.bfloat16 import ROUND_TO_BFLOAT16
-from hal.formats.tflite.blocks import older_file_blocks
+from hal.formats.tflite.blocks import in_older_blocks
 from hal.formats.tflite.contents import FileTensor
 from hal.formats.tflite.draft import Call, ints, permuted
 from hal.formats.tflite.layers import starts_rows_inside_bytes
@@ -132,16 +132,16 @@ def _fully_connected(call: Call) -> None:
         real = tensor_of(Operand(OperandType.TENSOR_FLOAT32, weights.shape))
         call.draft.add("DEQUANTIZE", [tensor], [real])
         tensor = real
-    elif blocks is not None and call.arguments["asymmetric_quantize_inputs"]:
-        older = call.x.type in FLOAT32 and older_file_blocks(weights, blocks)
-        tensor = replace(tensor, blocks=older or tensor.blocks)
+    elif call.x.type in FLOAT32 and call.arguments["asymmetric_quantize_inputs"]:
+        tensor = in_older_blocks(tensor, weights)
     _add_with_weights(call, tensor)
 
 
 @translation("EMBEDDING_LOOKUP")
 def _embedding_lookup(call: Call) -> None:
     packs = call.output.type in FLOAT and not starts_rows_inside_bytes(call.x)
-    _add_with_weights(call, call.draft.packed(call.x, (2, 4) if packs else ()))
+    table = call.draft.packed(call.x, (2, 4) if packs else ())
+    _add_with_weights(call, in_older_blocks(table, call.x))
 
 
 @translation("DEQUANTIZE")

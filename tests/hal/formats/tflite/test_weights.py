@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drivers import CpuDriver
-from hal import HalWarning, InvalidModel
+from hal import Blocks, HalWarning, InvalidModel, ModelBuilder, OperandType
 from hal.formats.tflite.parsing import parse_tflite
 from hal.formats.tflite.reader import model_from_tflite
 from hal.formats.tflite.writer import model_to_tflite
@@ -87,6 +87,16 @@ def test_a_dense_layer_with_blocks_of_any_shape(rng, dtype, asymmetric):
     options = {"keep_num_dims": True, "asymmetric_quantize_inputs": asymmetric}
     written = assert_agrees_both_ways("FULLY_CONNECTED", inputs, [floats(2, 3, 5)], **options)
     assert written.type == dtype.upper().removeprefix("U")
+
+
+def test_weight_only_blocks_are_written_as_a_float_layer():
+    blocks = Blocks((1, 2), [[0.5, 2.0]], [[0, 1]], weight_only=True)
+    b = ModelBuilder()
+    stored = b.constant([[-8, 7, 1, 3]], OperandType.TENSOR_QUANT_BLOCKS, blocks=blocks, bits=4)
+    model = b.build(b.litert_fully_connected(b.input([1, 4]), stored, None))
+
+    (result,) = run_litert(model_to_tflite(model), [np.float32([[0.25, 0, 0, 255]])])
+    assert result.tolist() == [[-4 * 0.25 + 4 * 255]]
 
 
 def test_8_bit_layers_with_blocks(rng):

@@ -1,21 +1,11 @@
 """Weights that a model keeps in files beside it."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from hal.errors import InvalidModel
 from hal.model import Array
-
-_PLAIN_PACKINGS = ("", "unpacked")
-
-
-class ExternalBuffer(NamedTuple):
-    file: str
-    offset: int
-    length: int
-    packing: str
 
 
 class WeightFiles:
@@ -29,11 +19,8 @@ class WeightFiles:
     def byte_count(self) -> int:
         return sum(len(contents) for contents in self._mapped.values() if contents is not None)
 
-    def data(self, buffer: ExternalBuffer) -> Array | None:
-        """The buffer's bytes, or None if its file is absent."""
-        name, offset, length, packing = buffer
-        if packing not in _PLAIN_PACKINGS:
-            raise InvalidModel(f"the `packing` of its weights, `{packing}`, is not supported")
+    def data(self, name: str, offset: int, length: int) -> Array | None:
+        """Some bytes of a file, or None if it is absent."""
         if name not in self._mapped:
             self._mapped[name] = self._map(name)
         contents = self._mapped[name]
@@ -42,7 +29,8 @@ class WeightFiles:
         if offset + length > len(contents):
             raise InvalidModel(
                 f"its weights end at byte {offset + length:,} of {name}, "
-                f"which has {len(contents):,}"
+                f"which has {len(contents):,}",
+                hint="the file may be cut short, or be a pointer that `git lfs pull` replaces",
             )
         return contents[offset : offset + length]
 
