@@ -123,11 +123,19 @@ def _alone(op: Operation) -> Model:
     """A model of just this operation."""
     positions = {operand: i for i, operand in enumerate(dict.fromkeys((*op.inputs, *op.outputs)))}
     temporary = OperandLifeTime.TEMPORARY_VARIABLE
-    operands = [o.evolved(lifetime=temporary) if o.is_variable else o for o in positions]
+    operands = [o.evolved(lifetime=temporary) if o.is_variable else _present(o) for o in positions]
     reads, writes = ([positions[operand] for operand in side] for side in (op.inputs, op.outputs))
     inputs = [index for index in dict.fromkeys(reads) if operands[index].is_variable]
     node = Node(op.type, reads, writes, op.source, op.origin)
     return Model(Graph(operands, [node], inputs, writes, allow_internal=True))
+
+
+def _present(constant: Operand) -> Operand:
+    """Whether LiteRT takes an operation does not depend on its weights, which may be absent."""
+    if not constant.missing_file:
+        return constant
+    ones = np.broadcast_to(constant.dtype.type(1), constant.dims)
+    return constant.evolved(value=ones, missing_file="")
 
 
 def _trial_run(session: Session, model: Model) -> Support:

@@ -8,7 +8,7 @@ import pytest
 
 from drivers import CpuDriver, LiteRtDriver
 from drivers.models import load_model
-from hal import Arithmetic, BadInput, DeviceError, ModelBuilder, OperandType
+from hal import Arithmetic, BadInput, DeviceError, ModelBuilder, Operand, OperandType
 from tests.support.litert import random_values
 
 X = np.array([-2, 0.25, 5], np.float32)
@@ -30,6 +30,13 @@ def refusal(driver, model):
 def test_the_version_is_the_module_s_whatever_its_distribution_is_called(monkeypatch):
     monkeypatch.setattr("ai_edge_litert.__version__", "2.5.0.dev1")
     assert LiteRtDriver().version == "2.5.0.dev1"
+
+
+def test_a_layer_whose_weights_are_absent_is_supported():
+    b = ModelBuilder()
+    weights = Operand(OperandType.TENSOR_FLOAT32, (2, 4), missing_file="weights.bin")
+    model = b.build(b.fully_connected(b.input([1, 4]), weights, [0.0, 0.0]))
+    assert all(LiteRtDriver("xnnpack").supported_operations(model))
 
 
 @pytest.fixture(scope="module")
