@@ -8,7 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from drivers.simulated.spec import Device, Platform
-from hal.formats.json.model import ModelRecord
+from hal.formats.json.records import ModelRecord
 from hal.io.document import ANCHORS_PREFIX
 from sim.metrics import DEVICE_METRICS, STREAM_METRICS
 from sim.scenario import Scenario

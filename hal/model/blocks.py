@@ -1,4 +1,4 @@
-"""Quantisation with a scale and a zero point for each block of a tensor."""
+"""Quantisation with a scale and a zero point for each block of a tensor, and to few bits."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -76,6 +76,23 @@ def block_counts(block: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, .
     if len(block) != len(shape) or min(block, default=1) < 1:
         raise InvalidModel(f"blocks of shape {list(block)} cannot tile shape {list(shape)}")
     return tuple(-(-size // step) for size, step in zip(shape, block, strict=True))
+
+
+def check_tiling(blocks: Blocks, shape: tuple[int, ...]) -> None:
+    counts = block_counts(blocks.shape, shape)
+    if blocks.scales.shape != counts:
+        raise InvalidModel(
+            f"shape {list(shape)} in blocks of {list(blocks.shape)} needs "
+            f"scales of shape {list(counts)}, not {list(blocks.scales.shape)}"
+        )
+
+
+def check_bits(bits: int, is_quantized_int8: bool, value: NDArray[Any] | None) -> None:
+    if bits not in (2, 4) or not is_quantized_int8:
+        raise InvalidModel("`bits` is 2 or 4, and only for quantised types that hold int8")
+    top = 1 << (bits - 1)
+    if value is not None and not -top <= value.min(initial=0) <= value.max(initial=0) < top:
+        raise InvalidModel(f"values of {bits} bits must be from {-top} to {top - 1}")
 
 
 def _finite(what: str, numbers: ArrayLike) -> Floats:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hal.enums import OperandLifeTime, OperandType
 from hal.errors import InvalidModel
 from hal.model import limits
-from hal.model.blocks import Blocks, block_counts
+from hal.model.blocks import Blocks, check_bits, check_tiling
 from hal.model.unknown import UNKNOWN, NotYetKnown
 from hal.names import parse_enum, suggest
 
@@ -107,7 +107,8 @@ class Operand:
         if not self.is_omitted:
             self.check_size()
             self._check_quantization()
-            self._check_bits()
+            if self.bits:
+                check_bits(self.bits, self.is_quantized and self.dtype == np.int8, self.value)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -294,7 +295,9 @@ class Operand:
         elif self.channel_scales:
             raise InvalidModel(f"{name} cannot have channel scales")
         elif self.blocks is not None:
-            self._check_blocks(self.blocks)
+            if self.scale or not self.is_sized:
+                raise InvalidModel("an operand in blocks has a known shape, and no `scale`")
+            check_tiling(self.blocks, self.dims)
         elif self.is_quantized:
             if not 0 < self.scale < math.inf:
                 raise InvalidModel(
@@ -313,26 +316,6 @@ class Operand:
                 )
         elif self.zero_point and self.type not in _OPTIONALLY_SCALED_TYPES:
             raise InvalidModel(f"the zero point of {name} must be 0, not {self.zero_point}")
-
-    def _check_blocks(self, blocks: Blocks) -> None:
-        if self.scale or not self.is_sized:
-            raise InvalidModel("an operand in blocks has a known shape, and no `scale`")
-        counts = block_counts(blocks.shape, self.dims)
-        if blocks.scales.shape != counts:
-            raise InvalidModel(
-                f"shape {format_shape(self.shape)} in blocks of {format_shape(blocks.shape)} needs "
-                f"scales of shape {format_shape(counts)}, not {format_shape(blocks.scales.shape)}"
-            )
-
-    def _check_bits(self) -> None:
-        if not self.bits:
-            return
-        if self.bits not in (2, 4) or not self.is_quantized or self.dtype != np.int8:
-            raise InvalidModel("`bits` is 2 or 4, and only for quantised types that hold int8")
-        top = 1 << (self.bits - 1)
-        value = self.value
-        if value is not None and not -top <= value.min(initial=0) <= value.max(initial=0) < top:
-            raise InvalidModel(f"values of {self.bits} bits must be from {-top} to {top - 1}")
 
     def _check_channel_scales(self) -> None:
         if self.scale:

@@ -38,6 +38,13 @@ def test_a_device():
     assert (driver.runtime, driver.version, driver.feature_level) == ("NPU", "2.1", 30)
 
 
+def test_a_model_with_a_signature_and_weights_in_blocks():
+    model = load_model(SAMPLES / "model-with-blocks.json")
+    result = load_platform(SAMPLES / "platform.yaml").run(model, [[0.25, 0, 0, 255]])
+    assert (model.signature, model.inputs[0].alias) == ("serving_default", "x")
+    assert result.outputs[0].tolist() == [[1019]]
+
+
 def test_a_platform_and_a_model():
     runtime = load_platform(SAMPLES / "platform.yaml")
     result = runtime.run(load_model(SAMPLES / "model.json"), [[-1.0, 2.0]], devices="npu")

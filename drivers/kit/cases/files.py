@@ -15,13 +15,8 @@ from pydantic import Field
 from drivers.kit.cases.case import Case, Expected, RefusedCase, is_random
 from drivers.kit.cases.tolerances import Tolerance, nnapi_tolerance
 from hal import BadInput, FeatureLevel, InvalidModel, Model, Operand
-from hal.formats.json.model import (
-    Values,
-    decode_values,
-    encode_values,
-    model_from_json,
-    model_to_json,
-)
+from hal.formats.json.model import decode_values, encode_values, model_from_json, model_to_json
+from hal.formats.json.records import Values
 from hal.io.files import StrPath, errors_inside, read_text, require_writable, write_file
 from hal.io.json_files import locator, parse_json
 from hal.io.records import KeyPath, Locator, Record, format_path, named, validate_record
