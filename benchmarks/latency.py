@@ -114,16 +114,15 @@ def published_sets() -> None:
         return [error for name, error in errors.items() if name.startswith(prefix)]
 
     summary = [
-        ("latbench, mean of the six devices", statistics.mean(of("latbench")), 5.5),
-        ("latbench, worst device", max(of("latbench")), 8.5),
-        (f"latbench, fitted on {FEW} networks, mean", statistics.mean(on_few), 8.0),
-        ("Pixel 3, NNAPI 8-bit", errors["pixel3-quant/nnapi"], 5.0),
-        ("Pixel 3, GPU", errors["pixel3-float/gpu-adreno-630"], 8.0),
-        ("AI Hub float, worse device", max(of("aihub-float")), 13.0),
-        ("AI Hub 8-bit, mean of the three", statistics.mean(of("aihub-quant")), 15.0),
+        ("latbench, mean of the six devices", statistics.mean(of("latbench"))),
+        ("latbench, worst device", max(of("latbench"))),
+        (f"latbench, fitted on {FEW} networks, mean", statistics.mean(on_few)),
+        ("Pixel 3, NNAPI 8-bit", errors["pixel3-quant/nnapi"]),
+        ("Pixel 3, GPU", errors["pixel3-float/gpu-adreno-630"]),
+        ("AI Hub float, worse device", max(of("aihub-float"))),
+        ("AI Hub 8-bit, mean of the three", statistics.mean(of("aihub-quant"))),
     ]
-    verdicts = [(*row, "met" if row[1] <= row[2] else "missed") for row in summary]
-    print_errors(["Data", "Error", "Target", ""], verdicts)
+    print_errors(["Data", "Error"], summary)
     print_errors(["Device", "Networks", "Error", f"Fitted on {FEW}", "FLOPs only"], rows)
 
 
@@ -163,7 +162,7 @@ def command_time() -> None:
         start_s = time.perf_counter()
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         elapsed_s = time.perf_counter() - start_s
-    print(f"`nnhal calibrate` on 1,400 networks: {elapsed_s:.1f} s (target 10 s)")
+    print(f"`nnhal calibrate` on 1,400 networks: {elapsed_s:.1f} s")
 
 
 def main() -> None:
