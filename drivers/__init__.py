@@ -2,6 +2,7 @@
 
 from drivers.cpu.driver import CpuDriver
 from drivers.cpu.registry import kernel
+from drivers.helpers import activation_range, explicit_padding, multiplier_and_shift
 from drivers.litert.driver import LiteRtDriver
 from drivers.loading import IsolatedDriver, load_driver, load_platform
 from drivers.models import load_model
@@ -18,9 +19,12 @@ __all__ = [
     "LiteRtDriver",
     "SimulatedDriver",
     "SimulatedRuntime",
+    "activation_range",
+    "explicit_padding",
     "kernel",
     "load_driver",
     "load_model",
     "load_platform",
+    "multiplier_and_shift",
     "zoo_names",
 ]

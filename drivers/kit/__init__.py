@@ -1,7 +1,15 @@
 """The conformance kit: `nnhal conform`, `compare` and `fuzz`, from Python."""
 
 from drivers.kit.cases import Case, write_cases
-from drivers.kit.checks import CheckResult, Conformance, FailingGraph, Fuzzing, conform, fuzz
+from drivers.kit.checks import (
+    CheckResult,
+    Conformance,
+    FailingGraph,
+    FailureGroup,
+    Fuzzing,
+    conform,
+    fuzz,
+)
 from drivers.kit.comparison import Comparison, OutputAgreement, Part, Share, compare
 from drivers.kit.judging import Outcome, Verdict
 
@@ -11,6 +19,7 @@ __all__ = [
     "Comparison",
     "Conformance",
     "FailingGraph",
+    "FailureGroup",
     "Fuzzing",
     "Outcome",
     "OutputAgreement",

@@ -56,6 +56,17 @@ def report_to_json(report: Conformance, driver: str, rerun: Rerun) -> dict[str, 
             }
             for result in report.failures
         ],
+        "groups": [
+            {
+                "checks": [result.name for result in group.failures],
+                "blamed": group.outcome.blamed,
+                "condition": group.condition or None,
+                "message": group.outcome.message,
+                "case": group.outcome.case and str(group.outcome.case),
+                "rerun": rerun(group.failures[0]),
+            }
+            for group in report.groups
+        ],
         "inconclusive_checks": [
             {"name": result.name, "message": result.outcome.message}
             for result in report.with_verdict(Verdict.INCONCLUSIVE)

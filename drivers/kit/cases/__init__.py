@@ -12,6 +12,7 @@ from drivers.kit.cases.case import (
     main_type,
     type_label,
 )
+from drivers.kit.cases.features import MAX_DESCRIBED, Feature, Features, features_of
 from drivers.kit.cases.files import check_destination, find_case_files, read_cases, write_cases
 from drivers.kit.cases.impostors import why_blind
 from drivers.kit.cases.propagation import has_leeway, noisy_runs, other_runs
@@ -35,10 +36,13 @@ from drivers.kit.cases.tolerances import (
 from drivers.kit.cases.traits import decides, is_rounded, only_moves
 
 __all__ = [
+    "MAX_DESCRIBED",
     "ORACLE",
     "OVERFLOW",
     "Case",
     "Expected",
+    "Feature",
+    "Features",
     "Recording",
     "RefusedCase",
     "Spread",
@@ -50,6 +54,7 @@ __all__ = [
     "decides",
     "describe_mismatch",
     "exact_case",
+    "features_of",
     "find_case_files",
     "for_real_data",
     "has_leeway",

@@ -63,6 +63,24 @@ class Check:
         return self.matches(pattern) or any(map(_matcher(pattern).match, self.operation.split("+")))
 
 
+@dataclass(frozen=True)
+class CheckResult:
+    """How a driver did on one check."""
+
+    name: str
+    """The check's name, such as `ADD/float32/3`, which `only` takes."""
+    operation: str
+    """What it tests: one operation, several joined by `+`, or none."""
+    type: str
+    """The type that it tests, such as `float32`, or none."""
+    file: Path | None
+    """The case file that it came from, unless it was generated."""
+    outcome: Outcome
+    """The verdict, and the reason for it."""
+    duration_s: float
+    """The wall time that it took, with the making of its cases."""
+
+
 @functools.cache
 def _matcher(pattern: str) -> re.Pattern[str]:
     glob = re.sub("(?i)^ANEURALNETWORKS_", "", pattern.strip().rstrip("/"))

@@ -8,10 +8,10 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from drivers.kit.arguments import Names, Progress, arithmetic_mode, require_driver
-from drivers.kit.checks.check import Check, file_checks, pattern_hint, select
+from drivers.kit.checks.check import Check, CheckResult, file_checks, pattern_hint, select
+from drivers.kit.checks.grouping import FailureGroup, group_failures
 from drivers.kit.checks.suite import generated_checks
 from drivers.kit.judging import BoolSupport, Judgement, Outcome, Verdict
 from drivers.kit.known_failures import KnownFailures, read_known_failures
@@ -25,24 +25,6 @@ SUPPORTS_NOTHING = "the driver supports none of the cases"
 _MAX_RESTARTS_FOR_AN_OPERATION = 2
 
 
-@dataclass(frozen=True)
-class CheckResult:
-    """How a driver did on one check."""
-
-    name: str
-    """The check's name, such as `ADD/float32/3`, which `only` takes."""
-    operation: str
-    """What it tests: one operation, several joined by `+`, or none."""
-    type: str
-    """The type that it tests, such as `float32`, or none."""
-    file: Path | None
-    """The case file that it came from, unless it was generated."""
-    outcome: Outcome
-    """The verdict, and the reason for it."""
-    duration_s: float
-    """The wall time that it took, with the making of its cases."""
-
-
 @dataclass(frozen=True, repr=False)
 class Conformance(Judgement):
     """What `conform` found."""
@@ -51,6 +33,8 @@ class Conformance(Judgement):
     """One for each check, in the order that they ran."""
     run_problems: Sequence[str]
     """Internal: the problems that no failed check stands for."""
+    groups: Sequence[FailureGroup] = ()
+    """The failures by cause, each with one small case."""
 
     @property
     def problems(self) -> list[str]:
@@ -170,7 +154,9 @@ class ConformanceRun:
         if strict and (count := verdicts[Verdict.INCONCLUSIVE]):
             problems.append(f"{count:,} of {len(results):,} checks are inconclusive")
         _warn(results)
-        return Conformance(results, problems)
+        return Conformance(
+            results, problems, group_failures(results, None if self._halt else self._driver)
+        )
 
     def result(self, check: Check) -> CheckResult:
         if check not in self._results:

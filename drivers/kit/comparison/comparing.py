@@ -17,12 +17,11 @@ from drivers.kit.comparison.parts import (
     Operations,
     Steps,
     fusable_pairs,
-    narrow_down,
     overlapping_runs,
     partitioned,
 )
 from drivers.kit.comparison.results import Comparison, Part
-from drivers.kit.judging import PASSED, Outcome, Verdict, outputs_or_outcome
+from drivers.kit.judging import PASSED, Outcome, Verdict, narrow_down, outputs_or_outcome
 from hal import Arithmetic, BadInput, Driver, HalWarning, Model
 from hal.io.files import StrPath
 from hal.model import Shape

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from drivers.kit.cases import ORACLE
 from drivers.kit.judging import Violation, call_beside, refusals
@@ -67,17 +67,3 @@ def overlapping_runs(operations: Operations) -> Iterator[Operations]:
     for length in (length for length in _RUN_LENGTHS if length < len(operations)):
         for start in range(0, len(operations) - length // 2, length // 2):
             yield operations[start : start + length]
-
-
-def narrow_down(operations: Operations, fails: Callable[[Operations], bool]) -> None:
-    """Ask about ever shorter runs of failing operations, by moving in first one end, then both."""
-
-    def fewest(run_of: Callable[[int], Operations], failing: int) -> int:
-        passing = 1
-        while failing - passing > 1:
-            middle = (passing + failing) // 2
-            passing, failing = (passing, middle) if fails(run_of(middle)) else (middle, failing)
-        return failing
-
-    start = operations[: fewest(lambda length: operations[:length], len(operations))]
-    fewest(lambda length: start[-length:], len(start))

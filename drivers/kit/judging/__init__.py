@@ -1,7 +1,7 @@
 """Running a case on a driver, and deciding what its answer shows."""
 
 from drivers.kit.judging.bias import is_lean, lean_on_real_data, try_bias
-from drivers.kit.judging.blame import run_and_blame, shrink
+from drivers.kit.judging.blame import narrow_down, run_and_blame, shrink, symptom_of
 from drivers.kit.judging.calls import call_beside, calling, execute, outputs_for, prepare, refusals
 from drivers.kit.judging.outcomes import (
     PASSED,
@@ -57,6 +57,7 @@ __all__ = [
     "is_lean",
     "judge",
     "lean_on_real_data",
+    "narrow_down",
     "outcome_of",
     "outcome_of_outputs",
     "outputs_for",
@@ -67,5 +68,6 @@ __all__ = [
     "run_case",
     "run_trial",
     "shrink",
+    "symptom_of",
     "try_bias",
 ]

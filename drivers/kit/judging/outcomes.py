@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
-from drivers.kit.cases import Case
+from drivers.kit.cases import Case, Features
 from hal import DeviceError
 
 
@@ -26,6 +27,11 @@ class Verdict(StrEnum):
     """The driver did no wrong, but plainly wrong outputs would have passed too."""
 
 
+class Profile(NamedTuple):
+    operations: tuple[str, ...]
+    features: Features
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What came of running something on a driver."""
@@ -42,6 +48,8 @@ class Outcome:
     """Whether the driver crashed or hung."""
     warning: str = ""
     """What the driver's authors should know of a pass."""
+    profile: Profile | None = field(default=None, compare=False, repr=False)
+    """Internal: what the case was like, or of a failure, the part that is blamed."""
 
 
 PASSED = Outcome(Verdict.PASSED)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nnhal.cli.flags import kit as flags
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, print_warning, writable
+
+if TYPE_CHECKING:
+    from drivers.kit import Outcome
 
 _PATTERN = "an operation, a check's name or a glob"
 
@@ -47,13 +50,16 @@ def conform(
         Path | None,
         typer.Option(help="Write the failed cases to this file.", callback=flags.case_file),
     ] = None,
+    save_shrunk: Annotated[
+        Path | None,
+        typer.Option(help="Write one small case for each cause.", callback=flags.case_file),
+    ] = None,
     in_process: flags.InProcessFlag = False,
     timeout: flags.TimeoutFlag = flags.DEFAULT_TIMEOUT,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Test a driver against the reference driver and the contract."""
-    from drivers.kit.cases import write_cases
     from drivers.kit.checks import ConformanceRun, all_checks
     from drivers.kit.reports import report_to_json, report_to_junit
     from hal.io.files import write_file
@@ -72,18 +78,25 @@ def conform(
     rerun = tested.rerun(seed, mode, thorough=thorough)
     if junit:
         write_file(junit, report_to_junit(report, driver, rerun))
-    failed = [result.outcome.case for result in report.failures if result.outcome.case]
-    case_file = None
-    if save and failed:
-        write_cases(failed, save)
-        case_file = str(save)
-    elif save and report.failures:
-        print_warning(f"{save} is not written, as no single case shows any of these failures")
+    case_file = _save([result.outcome for result in report.failures], save)
+    _save([group.outcome for group in report.groups], save_shrunk)
     if as_json:
         print_json(report_to_json(report, driver, rerun) | {"case_file": case_file})
     else:
         print_conformance(report, rerun, case_file, matrix=matrix, verbose=verbose)
     raise typer.Exit(0 if report.ok else 1)
+
+
+def _save(failures: list[Outcome], path: Path | None) -> str | None:
+    from drivers.kit import write_cases
+
+    cases = [outcome.case for outcome in failures if outcome.case]
+    if path and cases:
+        write_cases(cases, path)
+        return str(path)
+    if path and failures:
+        print_warning(f"{path} is not written, as no single case shows any of these failures")
+    return None
 
 
 def _print_names(names: list[str], as_json: bool) -> None:

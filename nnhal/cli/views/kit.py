@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
-from drivers.kit import CheckResult, Comparison, Conformance, Fuzzing, Outcome, Part, Verdict
+from drivers.kit import (
+    CheckResult,
+    Comparison,
+    Conformance,
+    FailureGroup,
+    Fuzzing,
+    Outcome,
+    Part,
+    Verdict,
+)
 from drivers.kit.checks import SUPPORTS_NOTHING
 from drivers.kit.judging import PASSED, Measure
 from drivers.kit.reports import Rerun, explanation, matrix
@@ -17,8 +26,8 @@ from nnhal.output import print_line, print_table
 Saved = Mapping[str, str | None]
 
 _ERRORS = ("Max error", "Mean error", "Allowed")
-_FAILURES_FOR_AN_OPERATION = 2
-_FAILURES_SHOWN = 20
+_GROUPS_SHOWN = 20
+_NAMES_SHOWN = 6
 _REASONS_SHOWN = 5
 _TYPES_IN_A_TABLE = 8
 _MEASURES = {
@@ -53,7 +62,7 @@ def _print_verdict(problems: list[str]) -> None:
 def print_conformance(
     report: Conformance, rerun: Rerun, case_file: str | None, *, matrix: bool, verbose: bool
 ) -> None:
-    _print_failures(report.failures, rerun, verbose)
+    _print_groups(report.groups, rerun, verbose)
     if matrix:
         _print_matrix(report)
     declined = [result.outcome for result in report.with_verdict(Verdict.UNSUPPORTED)]
@@ -75,26 +84,27 @@ def print_conformance(
     _print_verdict(report.problems)
 
 
-def _print_failures(failures: list[CheckResult], rerun: Rerun, verbose: bool) -> None:
-    shown = failures if verbose else _representatives(failures)
-    for result in shown:
-        blame = "+".join(result.outcome.blamed)
-        print_line(f"FAILED {result.name}" + (f" ({blame})" if blame not in result.name else ""))
-        _print_indented(f"{explanation(result.outcome)}\nrerun: {rerun(result)}\n")
-    if hidden := len(failures) - len(shown):
+def _print_groups(groups: Sequence[FailureGroup], rerun: Rerun, verbose: bool) -> None:
+    shown = groups if verbose else groups[:_GROUPS_SHOWN]
+    for group in shown:
+        first, *others = group.failures
+        print_line(_failed(first) + (f" and {len(others):,} more like it" if others else ""))
+        if group.condition:
+            _print_indented(f"only when {group.condition}")
+        if group.outcome.case is not first.outcome.case:
+            _print_indented("shrunk to this:")
+        _print_indented(f"{explanation(group.outcome)}\nrerun: {rerun(first)}\n")
+        for result in others if verbose else ():
+            print_line(_failed(result))
+            _print_indented(f"{explanation(result.outcome)}\nrerun: {rerun(result)}\n")
+    if hidden := sum(len(group.failures) for group in groups[len(shown) :]):
         print_line(f"{_count(hidden, 'more failure')}; --verbose shows them all.\n")
 
 
-def _representatives(failures: list[CheckResult]) -> list[CheckResult]:
-    """The first few different failures that each operation is blamed for."""
-    messages: defaultdict[object, set[str]] = defaultdict(set)
-    chosen = []
-    for result in failures:
-        seen = messages[result.outcome.blamed or result.name]
-        if len(seen) < _FAILURES_FOR_AN_OPERATION and result.outcome.message not in seen:
-            seen.add(result.outcome.message)
-            chosen.append(result)
-    return chosen[:_FAILURES_SHOWN]
+def _failed(result: CheckResult) -> str:
+    names = result.outcome.blamed
+    blame = "+".join(names) if len(names) <= _NAMES_SHOWN else f"{len(names)} operations together"
+    return f"FAILED {result.name}" + (f" ({blame})" if blame not in result.name else "")
 
 
 def _print_inconclusive(results: list[CheckResult], verbose: bool) -> None:

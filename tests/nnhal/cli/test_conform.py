@@ -56,9 +56,9 @@ def test_the_report_shows_failures_the_matrix_and_the_blame(cli):
     result = cli("conform", *WRONG_EXP, *filters, "--matrix")
 
     lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
-    assert lines[:2] == ["FAILED EXP/float16/0", "output 0: holds float64, not float16"]
-    assert re.fullmatch(r"t1 (\[.+\]) = EXP\(x=t0 \1\)", lines[2])
-    assert "2 more failures; --verbose shows them all." in lines
+    assert re.fullmatch(r"FAILED EXP/float16/\d and 2 more like it", lines[0])
+    assert lines[1:3] == ["shrunk to this:", "output 0: holds float64, not float16"]
+    assert re.fullmatch(r"t1 (\[1(, 1)*\]) = EXP\(x=t0 \1\)", lines[3])
     assert {"EXP FAIL 0/3", "SIN 1/1", "EXP 3"} <= set(lines)
     assert lines[-2:] == ["1 passed, 3 failed, 0 unsupported", "FAIL: 3 of 4 checks failed"]
 
@@ -69,6 +69,15 @@ def test_failed_cases_are_saved_for_replay(cli):
     replayed = cli("conform", *WRONG_EXP, "--cases", "failed.jsonl.gz", "--json")
     assert counts(replayed) == (1, 0, 2, 0)
     assert counts(cli("conform", "cpu", "--cases", "failed.jsonl.gz", "--json")) == (0, 2, 0, 0)
+
+
+def test_one_small_case_is_saved_for_each_cause(cli):
+    first = cli("conform", *WRONG_EXP, "--only", "EXP/*/?", "--save-shrunk", "small.json", "--json")
+
+    [group] = first.json["groups"]
+    assert (len(group["checks"]), group["blamed"]) == (first.json["failed"], ["EXP"])
+    assert counts(cli("conform", *WRONG_EXP, "--cases", "small.json", "--json")) == (1, 0, 1, 0)
+    assert counts(cli("conform", "cpu", "--cases", "small.json", "--json")) == (0, 1, 0, 0)
 
 
 def test_junit_has_a_test_for_each_check_and_keeps_names_as_text(cli, tmp_path):
