@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from numbers import Real
 
-from hal import BadInput, DeviceStatus, Priority
+from hal import BadInput, DeviceStatus
 from hal.plugins import describe_exception
-from hal.runtime.machine import Branch
+from hal.runtime.machine import Trial
 from sim.engine.calendar import ARRIVAL, Calendar
 from sim.engine.jobs import Job
 from sim.engine.station import Station
@@ -35,7 +35,7 @@ class Dispatcher:
         owner = job.owner
         if owner.drops_late and owner.drop_if_late(job, now_ns):
             return
-        others = {trial.step.device: trial for trial in owner.alternatives(job)}
+        others = {trial.step.device: trial for trial in owner.alternatives(job, now_ns)}
         step = _describe(job, others.values())
         match self._decide(step, now_ns):
             case Dispatch(device) if isinstance(device, str) and device in step.estimates_ns:
@@ -56,11 +56,11 @@ class Dispatcher:
         self._until_time.discard(job)
         return held
 
-    def notice_change(self) -> None:
+    def notice_change(self, now_ns: int) -> None:
         """Offer the waiting jobs again, once the rest of this nanosecond has happened."""
         if self._until_change and not self._is_waking:
             self._is_waking = True
-            self._calendar.at(self._calendar.now_ns, ARRIVAL, self._wake_all)
+            self._calendar.at(now_ns, ARRIVAL, self._wake_all)
 
     def _decide(self, step: ReadyStep, now_ns: int) -> object:
         devices = {name: station.view(now_ns) for name, station in self._stations.items()}
@@ -83,7 +83,7 @@ class Dispatcher:
     def _wake(self, job: Job, now_ns: int) -> None:
         if not self.withdraw(job):
             return
-        if self._stations[job.task.step.device].status is DeviceStatus.AVAILABLE:
+        if self._stations[job.task.step.device].state.status is DeviceStatus.AVAILABLE:
             self.offer(job, now_ns)
         else:
             job.owner.send(job, now_ns)  # It fails there, and the machine decides what follows.
@@ -94,15 +94,15 @@ class Dispatcher:
             self._wake(job, now_ns)
 
 
-def _describe(job: Job, others: Iterable[Branch]) -> ReadyStep:
+def _describe(job: Job, others: Iterable[Trial]) -> ReadyStep:
     """Every device is priced without its permutes."""
-    owner, planned = job.owner, job.branch.leg.step
+    owner, planned = job.owner, job.leg.step
     return ReadyStep(
         owner.name,
         job.index,
         job.arrival_ns,
         owner.deadline_ns and job.arrival_ns + owner.deadline_ns,
-        Priority(-owner.priority_rank),
+        owner.priority,
         planned.device,
         {step.device: step.latency_ns or 0 for step in (planned, *(o.step for o in others))},
     )

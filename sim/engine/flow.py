@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from hal import HalError
-from hal.runtime.machine import Branch, Branches
+from hal.runtime.machine import Trial
 from sim.engine.calendar import ARRIVAL, Calendar
 from sim.engine.dispatcher import Dispatcher
 from sim.engine.host import VirtualHost
@@ -15,8 +15,6 @@ from sim.engine.log import RequestLog
 from sim.engine.records import Ending
 from sim.engine.station import Station
 from sim.scenario import DropRule, Stream
-
-_COMPLETED = Ending.COMPLETED
 
 
 class Flow:
@@ -34,7 +32,8 @@ class Flow:
         self.stream = stream
         self.host = host
         self.log = RequestLog(triggered=stream.arrival.after is not None)
-        self.arrived = self.ended = 0
+        self.arrived = 0
+        self.priority = stream.priority
         self.priority_rank: int = -int(stream.priority)
         self.deadline_ns: int | None = stream.deadline
         self.drops_late = stream.drop is DropRule.LATE
@@ -60,34 +59,36 @@ class Flow:
             self._check_size()
             log.grow()
         log.arrival_ns[index] = now_ns
-        job = Job(self, index, index, now_ns, on_end)
+        job = Job(self, index, now_ns, on_end)
         if trigger:
             job.key, log.origin_ns[index] = trigger
         if machine is None:
-            log.end(index, Ending.FAILED, (), (), self.host.failure, now_ns)
-            self._ended(job, now_ns)
+            log.end(index, now_ns, [], (), Ending.FAILED, self.host.failure)
+            if on_end:
+                on_end(job, now_ns)
             return
         if self._newest is not None:
             self._drop_stale(self._newest, job, now_ns)
-        job.request = machine.request()
-        branches = job.request.start()
-        job.branch = branches[0]
-        self._carry_out(job, branches, now_ns)
+        job.request = request = machine.request()
+        self._carry_out(request.start(job), now_ns)
 
     def succeeded(self, job: Job, worked_ns: int, now_ns: int) -> None:
-        branches = job.request.succeeded(job.branch)
-        column = self.log.wasted_ns if job.branch.error else self.log.service_ns
-        column[job.index] += worked_ns
-        self._carry_out(job, branches, now_ns)
+        jobs = job.request.succeeded(job)
+        (self.log.wasted_ns if job.error else self.log.service_ns)[job.index] += worked_ns
+        if job.command == "queue" and len(jobs) == 1 and not self._dispatcher:
+            job.task = task = self._tasks[job.step]
+            task.submit(job, now_ns)  # As `_carry_out` would, without the cost of a call.
+        else:
+            self._carry_out(jobs, now_ns)
 
     def failed(self, job: Job, error: HalError, now_ns: int) -> None:
         self._waste_paused(job)
         job.setbacks += 1
-        self._carry_out(job, job.request.failed(job.branch, error), now_ns)
+        self._carry_out(job.request.failed(job, error), now_ns)
 
     def drop(self, job: Job, reason: str, now_ns: int) -> None:
         self._waste_paused(job)
-        self._carry_out(job, job.request.dropped(job.branch, reason), now_ns)
+        self._carry_out(job.request.dropped(job, reason), now_ns)
 
     def drop_if_late(self, job: Job, now_ns: int) -> bool:
         is_late = self.deadline_ns is not None and now_ns >= job.arrival_ns + self.deadline_ns
@@ -95,64 +96,58 @@ class Flow:
             self.drop(job, "its deadline had passed", now_ns)
         return is_late
 
-    def alternatives(self, job: Job) -> Branches:
+    def alternatives(self, job: Job, now_ns: int) -> list[Trial]:
         """A trial on each other device that could take the step now."""
-        trials = job.request.alternatives(job.branch)
-        return [trial for trial in trials if self.host.settle(job.request, trial) == "queue"]
+        trials = job.request.alternatives(job)
+        return [each for each in trials if self.host.settle(job.request, each, now_ns) == "queue"]
 
-    def send(self, job: Job, now_ns: int, instead: Branch | None = None) -> None:
+    def send(self, job: Job, now_ns: int, instead: Trial | None = None) -> None:
         """Hand the step to its device, or to that of one of its `alternatives`."""
         if instead:
-            job.request.move(job.branch, instead)
-            job.task = self._tasks[job.branch.step]
-        self._stations[job.task.step.device].submit(job, now_ns)
+            job.request.move(job, instead)
+            job.task = self._tasks[job.step]
+        job.task.submit(job, now_ns)
 
-    def _carry_out(self, told: Job, branches: Branches, now_ns: int) -> None:
+    def _carry_out(self, jobs: Sequence[Job], now_ns: int) -> None:
         """`prepare` and `run` follow on from `queue` at the device, and so never come here."""
-        request = told.request
-        for branch in branches:
-            job = told if branch is told.branch else told.fork(branch)
-            match branch.command:
-                case "check":
-                    job.task = self._tasks[branch.step]
-                    station = self._stations[branch.step.device]
-                    found = request.found(branch, station.status, station.restarts, now_ns)
-                    self._carry_out(job, found, now_ns)
-                case "queue":
-                    if request.fallbacks and branch.starts_over:
-                        self.log.start_over(job.index)
-                    if self._dispatcher is None or branch.retries:
-                        self._stations[branch.step.device].submit(job, now_ns)
-                    else:
-                        self._dispatcher.offer(job, now_ns)
-                case "done":
-                    self._end(job, now_ns)
-                case "prepare ahead":
-                    self._carry_out(job, self.host.prepare_ahead(request, branch), now_ns)
-                case "wait" if branch.delay_ns:
-                    self._calendar.at(now_ns + branch.delay_ns, ARRIVAL, partial(self._waited, job))
-                case "wait":
-                    self._waited(job, now_ns)
+        for job in jobs:
+            if job.command == "queue":
+                job.task = task = self._tasks[job.step]
+                if self._dispatcher and not job.retries:
+                    self._dispatcher.offer(job, now_ns)
+                else:
+                    task.submit(job, now_ns)
+            elif job.command == "done":
+                self._end(job, now_ns)
+            elif job.command != "wait":
+                self._resume(job, self.host.answer(job.request, job, now_ns), now_ns)
+            elif job.delay_ns:
+                self._calendar.at(now_ns + job.delay_ns, ARRIVAL, partial(self._waited, job))
+            else:
+                self._waited(job, now_ns)
+
+    def _resume(self, job: Job, jobs: Sequence[Job], now_ns: int) -> None:
+        if job.command == "queue" and job.starts_over:
+            self.log.start_over(job.index)
+        self._carry_out(jobs, now_ns)
 
     def _waited(self, job: Job, now_ns: int) -> None:
-        station = self._stations[job.branch.step.device]
-        branches = job.request.waited(job.branch, station.status, station.restarts)
-        self._carry_out(job, branches, now_ns)
+        self._resume(job, job.request.waited(job, self._stations[job.step.device].state), now_ns)
 
     def _end(self, job: Job, now_ns: int) -> None:
         request = job.request
-        cause = request.error.message if request.error else request.dropped_because
-        ending = Ending.FAILED if request.error else Ending.DROPPED if cause else _COMPLETED
-        self.log.end(job.index, ending, tuple(request.steps), request.fallbacks, cause, now_ns)
-        self._ended(job, now_ns)
-        if ending is _COMPLETED:
-            for listener in self.on_completion:
-                listener(job, now_ns)
-
-    def _ended(self, job: Job, now_ns: int) -> None:
-        self.ended += 1
+        if request.error or request.dropped_because:
+            ending = Ending.FAILED if request.error else Ending.DROPPED
+            cause = request.error.message if request.error else request.dropped_because
+            self.log.end(job.index, now_ns, request.steps, request.fallbacks, ending, cause)
+            listeners = []
+        else:
+            self.log.end(job.index, now_ns, request.steps, request.fallbacks)
+            listeners = self.on_completion
         if job.on_end:
             job.on_end(job, now_ns)
+        for listener in listeners:
+            listener(job, now_ns)
 
     def _waste_paused(self, job: Job) -> None:
         if job.paused:
@@ -162,7 +157,7 @@ class Flow:
     def _drop_stale(self, newest: list[Job], arrival: Job, now_ns: int) -> None:
         if newest and newest[0].arrival_ns < now_ns:
             for job in newest:
-                unbegun = job.branch.command == "queue" and not job.request.steps
+                unbegun = job.command == "queue" and not job.request.steps
                 if unbegun and self._withdraw(job):
                     self.drop(job, "a newer request had arrived", now_ns)
             newest.clear()
@@ -170,4 +165,4 @@ class Flow:
 
     def _withdraw(self, job: Job) -> bool:
         held = self._dispatcher is not None and self._dispatcher.withdraw(job)
-        return held or self._stations[job.branch.step.device].backlog.remove(job)
+        return held or self._stations[job.step.device].backlog.remove(job)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from drivers import SimulatedDriver
@@ -13,9 +13,8 @@ from hal import BadInput, DeviceError, Estimate, Plan, Step, Work
 from hal.enums import CPU
 from hal.io.units import DURATION
 from hal.runtime.device import GuardedDriver
-from hal.runtime.machine import Branch, Branches, Machine, Request
+from hal.runtime.machine import B, Machine, Request, Trial
 from hal.runtime.planning import Planner
-from sim.engine.calendar import Calendar
 from sim.engine.jobs import Task
 from sim.engine.station import Station
 from sim.scenario import Study
@@ -55,7 +54,6 @@ class _Tasks(dict[Step, Task]):
 class VirtualHost:
     def __init__(
         self,
-        calendar: Calendar,
         study: Study,
         name: str,
         seed: int,
@@ -68,7 +66,6 @@ class VirtualHost:
         """None if the model could not be compiled, for the reason in `failure`."""
         self.failure = ""
         self.tasks: Mapping[Step, Task] = _Tasks(self._task)
-        self._calendar = calendar
         self._study = study
         self._name = name
         self._seed = seed
@@ -91,31 +88,30 @@ class VirtualHost:
         model, cold = self._study.models[self._name].model, self._stream.cold_start
         try:
             planner = Planner(model, devices, self._study.options_of(self._name))
-            self._model, machine = planner.model, Machine(planner)
+            states = {name: station.state for name, station in self._stations.items()}
+            self._model, machine = planner.model, Machine(planner, states)
             for station in self._stations.values():
                 station.follow_faults(0)  # Asking what they support may have set some off.
             if not (self._study.scenario.cold_start if cold is None else cold):
-                for branch in machine.compile(scheduled=scheduled):
-                    self.settle(machine, branch)
+                for trial in machine.compile(scheduled=scheduled):
+                    self.settle(machine, trial, 0)
             self.machine = machine
         except DeviceError as error:
             self.failure = str(error)
 
-    def settle(self, asker: Machine | Request, trial: Branch) -> str:
-        """Carry out a trial's commands, which take no time, and return the one that it ends at."""
-        station = self._stations[trial.step.device]
-        station.hardware.timeline.is_wanted = True
+    def settle(self, asker: Machine | Request, trial: Trial, now_ns: int) -> str:
+        """Carry out a trial's commands, and return the one that it ends at."""
         while trial.command in ("check", "prepare ahead"):
-            if trial.command == "check":
-                asker.found(trial, station.status, station.restarts, self._calendar.now_ns)
-            else:
-                self.prepare_ahead(asker, trial)
+            self.answer(asker, trial, now_ns)
         return trial.command
 
-    def prepare_ahead(self, asker: Machine | Request, branch: Branch) -> Branches:
-        """This runs beside the device's work, and takes none of its cores."""
-        task, station = self.tasks[branch.step], self._stations[branch.step.device]
-        hardware, now_ns, key = station.hardware, self._calendar.now_ns, next(self._calls)
+    def answer(self, asker: Machine | Request, branch: B, now_ns: int) -> Sequence[B]:
+        """Carry out a command that takes no time. `prepare ahead` takes no core either."""
+        station = self._stations[branch.step.device]
+        if branch.command == "check":
+            station.hardware.timeline.is_wanted = True
+            return asker.found(branch, station.state, now_ns)
+        task, hardware, key = self.tasks[branch.step], station.hardware, next(self._calls)
         fate = hardware.prepare(
             task.program, task.compile_ns, now_ns, task.salt + key, cached=task.cached
         )
@@ -123,7 +119,7 @@ class VirtualHost:
         if fate.error:
             station.follow_faults(now_ns)
             return asker.failed(branch, fate.error)
-        return asker.prepared(branch, station.restarts, now_ns + fate.duration_ns)
+        return asker.prepared(branch, station.state.restarts, now_ns + fate.duration_ns)
 
     def _task(self, step: Step) -> Task:
         station, watchdog_ns = self._stations[step.device], self._stream.watchdog
@@ -131,7 +127,6 @@ class VirtualHost:
         if max(estimate.latency_ns, estimate.compile_ns) > DURATION.largest:
             hint = "check the units in its `latency`"
             raise BadInput(f"a step on {step.device} would take over a year", hint=hint)
-        station.hardware.timeline.is_wanted = True
         if (program := self._programs.get((step.device, step.operations))) is None:
             program = station.hardware.program(self._study.models[self._name].sha256, step.work)
             program.refusal = station.driver.compute_refusal(self._model, step.operations)
@@ -140,6 +135,7 @@ class VirtualHost:
         steady = station.hardware.is_steady(program, estimate.latency_ns, watchdog_ns)
         return Task(
             step,
+            station.submit,
             program,
             estimate.latency_ns,
             step.latency_ns or 0,

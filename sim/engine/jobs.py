@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from drivers.simulated.hardware import Fate, Program
-from hal import HalError, Step
-from hal.runtime.machine import Branch, Branches, Request
+from hal import HalError, Priority, Step
+from hal.runtime.machine import Branch, Request, Trial
 from sim.engine.log import RequestLog
 
 _KEYS_A_TRY = 1 << 48
@@ -20,6 +20,8 @@ class Task:
     """A step, with its true costs on its device."""
 
     step: Step
+    submit: Callable[[Job, int], None]
+    """Hands a job to that device."""
     program: Program
     nominal_ns: int
     believed_ns: int
@@ -40,13 +42,14 @@ class Owner(Protocol):
 
     name: str
     log: RequestLog
+    priority: Priority
     priority_rank: int
     deadline_ns: int | None
     drops_late: bool
 
-    def alternatives(self, job: Job) -> Branches: ...
+    def alternatives(self, job: Job, now_ns: int) -> list[Trial]: ...
 
-    def send(self, job: Job, now_ns: int, instead: Branch | None = None) -> None: ...
+    def send(self, job: Job, now_ns: int, instead: Trial | None = None) -> None: ...
 
     def succeeded(self, job: Job, worked_ns: int, now_ns: int) -> None: ...
 
@@ -57,31 +60,14 @@ class Owner(Protocol):
     def drop_if_late(self, job: Job, now_ns: int) -> bool: ...
 
 
-class Job:
-    """One branch of one request, from step to step.
+class Job(Branch):
+    """A branch of a request, with what the simulator must know of it.
 
     `index` is the request's number in its stream. `key` picks its random numbers, `setbacks` counts
     the branch's failed steps, and `waits` the times that a scheduler has put it off.
     """
 
-    __slots__ = (
-        "arrival_ns",
-        "branch",
-        "index",
-        "is_queued",
-        "key",
-        "on_end",
-        "order",
-        "owner",
-        "paused",
-        "request",
-        "setbacks",
-        "task",
-        "waits",
-    )
-
     request: Request
-    branch: Branch
     task: Task
     """The step in hand."""
     order: int
@@ -91,24 +77,17 @@ class Job:
         self,
         owner: Owner,
         index: int,
-        key: int,
         arrival_ns: int,
         on_end: Callable[[Job, int], None] | None,
     ) -> None:
         self.owner = owner
         self.index = index
-        self.key = key
+        self.key = index
         self.arrival_ns = arrival_ns
         self.on_end = on_end
         self.setbacks = self.waits = 0
         self.is_queued = False
         self.paused: Paused | None = None
-
-    def fork(self, branch: Branch) -> Job:
-        """The job for another branch of the same request."""
-        job = Job(self.owner, self.index, self.key, self.arrival_ns, self.on_end)
-        job.request, job.branch = self.request, branch
-        return job
 
     @property
     def call_key(self) -> int:

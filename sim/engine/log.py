@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from dataclasses import fields
 
 import numpy as np
 
@@ -16,7 +17,7 @@ class RequestLog:
     """A request's row is its number in the stream."""
 
     def __init__(self, *, triggered: bool) -> None:
-        self.capacity = 0
+        self.capacity = self.ended = 0
         self.route = array("i")
         self.arrival_ns = array("q")
         self.end_ns = array("q")
@@ -27,6 +28,8 @@ class RequestLog:
         self.wasted_ns = array("q")
         self._routes: list[Route] = []
         self._spoiled: dict[int, set[Step]] = {}
+        self._usual_steps: list[Step] | None = None
+        self._usual_route = 0
         self._numbers: dict[object, int] = {}
 
     def grow(self) -> None:
@@ -45,27 +48,30 @@ class RequestLog:
     def end(
         self,
         index: int,
-        ending: Ending,
-        steps: tuple[Step, ...],
-        fallbacks: tuple[Fallback, ...],
-        cause: str,
         now_ns: int,
+        steps: list[Step],
+        fallbacks: tuple[Fallback, ...],
+        ending: Ending = Ending.COMPLETED,
+        cause: str = "",
     ) -> None:
-        # Nearly every request completes on its plan, and its steps then say all.
-        key: object = steps
-        spoiled: tuple[int, ...] = ()
-        if fallbacks or cause or self._spoiled:
-            wrong = self._spoiled.pop(index, ())
-            spoiled = tuple(position for position, step in enumerate(steps) if step in wrong)
-            events = [
-                (f.source, f.target, f.operations[0], f.kind, f.cause.code, f.cause.message)
-                for f in fallbacks
-            ]
-            key = (ending, steps, spoiled, cause, *events) if events or cause or spoiled else steps
-        if (number := self._numbers.get(key)) is None:
-            number = self._numbers[key] = len(self._routes)
-            self._routes.append(Route(ending, steps, fallbacks, cause, spoiled))
-        self.route[index], self.end_ns[index] = number, now_ns
+        self.end_ns[index] = now_ns
+        self.ended += 1
+        # Nearly every request goes just as the last untroubled one did.
+        if not (fallbacks or cause or self._spoiled) and steps == self._usual_steps:
+            self.route[index] = self._usual_route
+            return
+        wrong = self._spoiled.pop(index, ())
+        spoiled = tuple(position for position, step in enumerate(steps) if step in wrong)
+        events = [
+            (f.source, f.target, f.operations[0], f.kind, f.cause.code, f.cause.message)
+            for f in fallbacks
+        ]
+        key = (ending, spoiled, cause, *steps, *events)
+        number = self.route[index] = self._numbers.setdefault(key, len(self._routes))
+        if number == len(self._routes):
+            self._routes.append(Route(ending, tuple(steps), fallbacks, cause, spoiled))
+        if not (fallbacks or cause or spoiled):
+            self._usual_steps, self._usual_route = steps, number
 
     def requests(self, count: int) -> Requests:
         """The first `count` rows, which share the log's memory."""
@@ -77,4 +83,4 @@ class RequestLog:
         return Requests(self._routes, np.frombuffer(self.route, np.int32)[:count], **columns)
 
     def _times(self) -> dict[str, array[int]]:
-        return {name: column for name, column in vars(self).items() if name.endswith("_ns")}
+        return {f.name: getattr(self, f.name) for f in fields(Requests) if f.name.endswith("_ns")}

@@ -78,7 +78,6 @@ class Run:
                 self.samples[name].append(station.sample(time_ns))
             on_progress(time_ns / scenario.duration)
         self._drain()
-        self.end_ns = self.calendar.now_ns
 
     def requests(self, stream: str) -> Requests:
         return self.flows[stream].log.requests(self.flows[stream].arrived)
@@ -89,16 +88,17 @@ class Run:
 
     def _drain(self) -> None:
         while waiting := self._unfinished():
-            if not self.calendar.step():
+            if (now_ns := self.calendar.step()) is None:
                 raise BadInput(
                     f"the run would never end: nothing more happens to {waiting:,} requests",
                     where=self._where("streams"),
                     hint="check that a `backoff`, which doubles with each retry, stays short, and "
                     "that a scheduler dispatches or drops each request",
                 )
+            self.end_ns = now_ns
 
     def _unfinished(self) -> int:
-        in_flight = sum(flow.arrived - flow.ended for flow in self.flows.values())
+        in_flight = sum(flow.arrived - flow.log.ended for flow in self.flows.values())
         return in_flight or sum(trigger.pending for trigger in self._triggers)
 
     def _dispatcher(self, stream: str) -> Dispatcher | None:
@@ -120,15 +120,13 @@ class Run:
             )
         return self._dispatchers[identity]
 
-    def _notice_change(self) -> None:
+    def _notice_change(self, now_ns: int) -> None:
         for dispatcher in filter(None, self._dispatchers.values()):
-            dispatcher.notice_change()
+            dispatcher.notice_change(now_ns)
 
     def _flow(self, name: str, dispatcher: Dispatcher | None) -> Flow:
         watched = any(self._dispatchers.values())
-        host = VirtualHost(
-            self.calendar, self.study, name, self.seed, self.stations, watched=watched
-        )
+        host = VirtualHost(self.study, name, self.seed, self.stations, watched=watched)
         with self._warnings_about(name), errors_inside(self._where("streams", name)):
             host.compile(scheduled=dispatcher is not None)
         if host.failure:

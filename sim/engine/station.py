@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import partial
 
 from drivers import FaultKind, SimulatedDriver
-from drivers.simulated.hardware import outage_error
+from drivers.simulated.hardware import Fate, outage_error
 from drivers.simulated.spec import FOREVER_NS
 from hal import BadInput, DeviceStatus
+from hal.runtime.machine import DeviceState
 from sim.engine.backlog import Backlog
 from sim.engine.calendar import FAULT, STATUS, Calendar, Entry
 from sim.engine.core import Core, Usage
@@ -18,6 +19,7 @@ from sim.scenario import limits
 from sim.scheduling import DeviceView
 
 _AVAILABLE = DeviceStatus.AVAILABLE
+_UNEVENTFUL = Fate(0)
 
 
 class Station:
@@ -30,17 +32,13 @@ class Station:
         self.hardware = driver.hardware
         self.backlog = Backlog(driver.device.scheduling)
         self.usage = Usage([] if traced else None)
-        self.status = _AVAILABLE
-        self.restarts = 0
-        self.on_change: Callable[[], None] = lambda: None
+        self.state = DeviceState()
+        self.on_change: Callable[[int], None] = lambda now_ns: None
 
         device = driver.device
         self._calendar = calendar
-        self._cores = [
-            Core(number, calendar, self.hardware, self.usage, self._call_ended)
-            for number in range(device.cores)
-        ]
-        self._idle = self._cores[::-1]
+        self._cores = [Core(self, number, calendar) for number in range(device.cores)]
+        self.idle = self._cores[::-1]
         self._submitted = 0
         self._queue_limit = device.queue_limit
         self._preempts = device.preemption
@@ -51,13 +49,13 @@ class Station:
 
     def submit(self, job: Job, now_ns: int) -> None:
         job.order = self._submitted = self._submitted + 1
-        if self.status is not _AVAILABLE:
+        if self.state.status is not _AVAILABLE:
             kind = self.hardware.timeline.outage(now_ns) or FaultKind.OFFLINE
             job.owner.failed(job, outage_error(kind), now_ns)
         elif job.owner.drops_late and job.owner.drop_if_late(job, now_ns):
             return
-        elif self._idle:
-            self._start(self._idle.pop(), job, now_ns)
+        elif self.idle:
+            self.idle.pop().start(job, now_ns)
         elif self._queue_limit is not None and len(self.backlog) >= self._queue_limit:
             job.owner.drop(job, f"the queue of {self.driver.name} was full", now_ns)
         else:
@@ -68,7 +66,7 @@ class Station:
     def follow_faults(self, now_ns: int) -> None:
         """Catch up with the fault timeline, and wake for its next change."""
         timeline = self.hardware.timeline
-        self.status, self.restarts = timeline.status(now_ns), timeline.restarts(now_ns)
+        self.state.update(timeline.status(now_ns), timeline.restarts(now_ns))
         severest = timeline.severest_since(self._outages_seen)
         self._outages_seen = len(timeline.history)
         # Random crashes were allowed by their mean number, which chance may pass.
@@ -80,7 +78,7 @@ class Station:
         self._calendar.cancel(self._watch)
         if (change_ns := timeline.next_change_ns(now_ns)) < FOREVER_NS:
             self._watch = self._calendar.at(change_ns, STATUS, self.follow_faults)
-        self.on_change()
+        self.on_change(now_ns)
 
     def refuse_endless_hang(self) -> None:
         if error := self.hardware.endless_hang:
@@ -88,12 +86,14 @@ class Station:
 
     def view(self, now_ns: int) -> DeviceView:
         wait_ns = 0
-        if not self._idle:
+        if not self.idle:
             left_ns = [core.believed_left_ns(now_ns) for core in self._cores]
             wait_ns = min(left_ns) + self.backlog.believed_ns // len(left_ns)
         temperature_c, speed = self._warmth(now_ns)
-        idle, queued = len(self._idle), len(self.backlog)
-        return DeviceView(self.status, idle, queued, round(wait_ns / speed), temperature_c, speed)
+        idle, queued = len(self.idle), len(self.backlog)
+        return DeviceView(
+            self.state.status, idle, queued, round(wait_ns / speed), temperature_c, speed
+        )
 
     def sample(self, now_ns: int) -> Sample:
         working, usage = self._working(), self.usage
@@ -114,60 +114,45 @@ class Station:
             heat.throttled_ns if heat else 0,
         )
 
-    def _start(self, core: Core, job: Job, now_ns: int) -> None:
-        if job.branch.command == "queue":
-            command = job.request.granted(job.branch, self.restarts)
-            if command == "run" and job.task.steady:
-                core.start_steady(job, now_ns)
-                return
-        if core.start(job, now_ns).error:
-            self.refuse_endless_hang()
-            self.follow_faults(now_ns)
+    def fault_struck(self, now_ns: int) -> None:
+        self.refuse_endless_hang()
+        self.follow_faults(now_ns)
 
-    def _call_ended(self, core: Core, now_ns: int) -> None:
-        job, fate = core.job, core.fate
-        if fate is None:
-            self._step_ended(core, job, core.stop(now_ns, None), now_ns)
-            return
+    def call_ended(self, core: Core, now_ns: int) -> None:
+        job, fate = core.job, core.fate or _UNEVENTFUL
         log, is_yielding = job.owner.log, core.is_yielding
         worked_ns = core.stop(now_ns, fate.error)
         if fate.error:
             self.hardware.settle(fate.error, now_ns)
             self.follow_faults(now_ns)
-            self._release(core, now_ns)
+            self.release(core, now_ns)
             job.owner.failed(job, fate.error, now_ns)
-        elif job.branch.command == "prepare":
+        elif job.command == "prepare":
             log.compiling_ns[job.index] += worked_ns
-            job.request.prepared(job.branch, self.restarts)
-            self._start(core, job, now_ns)
+            job.request.prepared(job, self.state.restarts)
+            core.call(job, now_ns)
             self._make_way(now_ns)
         elif is_yielding:
             job.paused = Paused(fate, worked_ns)
             self.backlog.push(job)
-            self._release(core, now_ns)
+            self.release(core, now_ns)
         else:
             log.overhead_ns[job.index] += min(fate.overhead_ns, worked_ns)
             if fate.wrong_output:
                 log.spoil(job.index, job.task.step)
-            self._step_ended(core, job, worked_ns, now_ns)
-        self.on_change()
+            self.usage.steps += 1
+            self.release(core, now_ns)
+            job.owner.succeeded(job, worked_ns, now_ns)
+        self.on_change(now_ns)
 
-    def _step_ended(self, core: Core, job: Job, worked_ns: int, now_ns: int) -> None:
-        self.usage.steps += 1
-        if self.backlog.heap:
-            self._release(core, now_ns)
-        else:
-            self._idle.append(core)  # As `_release` would, without the cost of a call.
-        job.owner.succeeded(job, worked_ns, now_ns)
-
-    def _release(self, core: Core, now_ns: int) -> None:
+    def release(self, core: Core, now_ns: int) -> None:
         """Give a core that has stopped its next job."""
-        while self.backlog.heap and self.status is _AVAILABLE:
+        while self.backlog.heap and self.state.status is _AVAILABLE:
             job = self.backlog.pop()
             if not (job.owner.drops_late and job.owner.drop_if_late(job, now_ns)):
-                self._start(core, job, now_ns)
+                core.start(job, now_ns)
                 return
-        self._idle.append(core)
+        self.idle.append(core)
 
     def _make_way(self, now_ns: int) -> None:
         """Have one more core stop after its present operation, if a waiting job outranks it."""
@@ -192,7 +177,7 @@ class Station:
         return heat.temperature_c if self.driver.device.thermal else None, heat.speed
 
     def _working(self) -> list[Core]:
-        idle = set(self._idle)
+        idle = set(self.idle)
         return [core for core in self._cores if core not in idle]
 
     def _evacuate(self, kind: FaultKind, now_ns: int) -> None:
@@ -203,7 +188,7 @@ class Station:
         jobs = [core.job for core in stopped] + self.backlog.pop_all()
         for core in stopped:
             core.stop(now_ns, error)
-            self._idle.append(core)
+            self.idle.append(core)
         for job in jobs:
             job.owner.failed(job, error, now_ns)
-        self.on_change()
+        self.on_change(now_ns)

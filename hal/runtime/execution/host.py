@@ -13,7 +13,7 @@ from hal.driver import ExecuteOptions, PrepareOptions
 from hal.errors import HalError
 from hal.model import Array, Operation
 from hal.runtime.execution.calls import PreparedSteps, Tensors
-from hal.runtime.machine import Branch, Branches, Machine, Request
+from hal.runtime.machine import Branch, DeviceState, Machine, Request
 from hal.runtime.planning import Planner, Step
 from hal.runtime.results import Attempt, Result
 
@@ -35,13 +35,12 @@ class DriverHost:
             self.settle(self.machine, [branch])
         self._timeout_ns = None
 
-    def settle(self, asker: Machine | Request, branches: Branches) -> list[Branch]:
+    def settle(self, asker: Machine | Request, branches: Sequence[Branch]) -> list[Branch]:
         """Carry out the commands that take no time, and return the branches with others."""
         settled = []
         for branch in branches:
             if branch.command == "check":
-                device = self.devices[branch.step.device]
-                found = asker.found(branch, device.status, device.restarts, self.clock.now_ns)
+                found = asker.found(branch, self.state_for(branch), self.clock.now_ns)
                 settled += self.settle(asker, found)
             elif branch.command == "prepare ahead":
                 settled += self.settle(asker, self._prepare_ahead(asker, branch))
@@ -49,13 +48,17 @@ class DriverHost:
                 settled.append(branch)
         return settled
 
+    def state_for(self, branch: Branch) -> DeviceState:
+        device = self.devices[branch.step.device]
+        return DeviceState(device.status, device.restarts)
+
     def prepare(self, step: Step, options: PrepareOptions, spent_ns: list[int]) -> None:
         """A driver that reports no time is taken at its estimate."""
         self.steps.prepare(step, replace(options, report_time=spent_ns.append))
         if not spent_ns and step.estimate:
             spent_ns.append(round(step.estimate.compile_ns))
 
-    def _prepare_ahead(self, asker: Machine | Request, branch: Branch) -> Branches:
+    def _prepare_ahead(self, asker: Machine | Request, branch: Branch) -> Sequence[Branch]:
         limit_ns = self._timeout_ns if asker.has_deadline(branch) else None
         timeout_ns = limit_ns and limit_ns - self.prepared_ns
         spent_ns: list[int] = []
@@ -91,7 +94,7 @@ class Passage:
         """Its outputs end with the model's next state."""
         host, request, start_ns = self._host, self._request, self._host.clock.now_ns
         with host.lock:
-            ready = deque(host.settle(request, request.start()))
+            ready = deque(host.settle(request, request.start(Branch())))
         while (branch := ready.popleft()).command != "done":
             ready += self._wait(branch) if branch.command == "wait" else self._attempt(branch)
 
@@ -114,16 +117,15 @@ class Passage:
                 request.error = None
         return result
 
-    def _wait(self, branch: Branch) -> Branches:
+    def _wait(self, branch: Branch) -> Sequence[Branch]:
         host, request = self._host, self._request
-        device = host.devices[branch.step.device]
         host.clock.advance(branch.delay_ns)
         self._spent_ns += branch.delay_ns
         self._waited_ns += branch.delay_ns
         with host.lock:
-            return host.settle(request, request.waited(branch, device.status, device.restarts))
+            return host.settle(request, request.waited(branch, host.state_for(branch)))
 
-    def _attempt(self, branch: Branch) -> Branches:
+    def _attempt(self, branch: Branch) -> Sequence[Branch]:
         """A device is always free here, so this goes from `queue` to the end of `run`."""
         host, request, step = self._host, self._request, branch.step
         device, clock = host.devices[step.device], host.clock
@@ -136,7 +138,7 @@ class Passage:
         options = replace(self._options, timeout_ns=timeout_ns, report_time=executing_ns.append)
         error, outputs = None, {}
         try:
-            request.granted(branch, device.restarts)
+            request.granted(branch, DeviceState(restarts=device.restarts))
             if branch.command == "prepare":
                 host.prepare(step, PrepareOptions(awaited=True), preparing_ns)
                 clock.advance_to(start_ns + sum(preparing_ns))

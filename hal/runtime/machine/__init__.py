@@ -2,7 +2,7 @@
 
 from hal.runtime.machine.failures import Fallback
 from hal.runtime.machine.machine import Machine
-from hal.runtime.machine.request import Branches, Request
-from hal.runtime.machine.routes import Branch
+from hal.runtime.machine.request import B, Request
+from hal.runtime.machine.routes import Branch, DeviceState, Trial
 
-__all__ = ["Branch", "Branches", "Fallback", "Machine", "Request"]
+__all__ = ["B", "Branch", "DeviceState", "Fallback", "Machine", "Request", "Trial"]

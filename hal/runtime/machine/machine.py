@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping, Sequence
 
 from hal.enums import CPU, DeviceStatus
 from hal.errors import DeadObject, DeviceUnavailable, HalError
@@ -14,8 +14,8 @@ from hal.runtime.machine.failures import (
     final_error,
     loses_prepared_models,
 )
-from hal.runtime.machine.request import Branches, Request
-from hal.runtime.machine.routes import LOST, Branch, Leg, Routes
+from hal.runtime.machine.request import B, Request
+from hal.runtime.machine.routes import LOST, Branch, DeviceState, Leg, Routes, Trial
 from hal.runtime.machine.transitions import COMPILATION
 from hal.runtime.planning import FallbackMode, Planner, Recovery, Step
 
@@ -23,22 +23,23 @@ from hal.runtime.planning import FallbackMode, Planner, Recovery, Step
 class Machine:
     """It is not thread-safe, and nor are its requests among themselves."""
 
-    def __init__(self, planner: Planner) -> None:
+    def __init__(self, planner: Planner, states: Mapping[str, DeviceState] | None = None) -> None:
+        """A host that gives `states` keeps them up to date, and is asked to `check` less often."""
         self.plan = planner.plan
         self.fallbacks: tuple[Fallback, ...] = ()
         """Fallbacks at compilation, which every request inherits."""
         self._planner = planner
         self._fallback = planner.selection.fallback
         self._recovers = planner.options.recovery is Recovery.AUTO
-        self._routes = Routes(planner)
+        self._routes = Routes(planner, states or {})
         if missing := planner.selection.missing:
             everything = self._routes.everything
             self.fallbacks = (Fallback(missing.name, CPU, everything, "compile", missing.cause),)
 
-    def compile(self, *, scheduled: bool = False) -> Iterator[Branch]:
+    def compile(self, *, scheduled: bool = False) -> Iterator[Trial]:
         """Prepare the plan ahead of any request. Without this, requests prepare what they need.
 
-        The host takes each branch to `done` before it asks for the next. If requests will be
+        The host takes each trial to `done` before it asks for the next. If requests will be
         `scheduled`, every device that a step could move to is prepared too.
         """
         causes: list[tuple[str, HalError]] = []
@@ -53,7 +54,7 @@ class Machine:
             self.fallbacks += fallback_events(step.device, steps, moved, "compile", error)
             self.plan = self._planner.plan_of(steps)
             self._routes.follow(steps)
-        yield from map(Branch, self._stand_ins(scheduled))
+        yield from map(Trial, self._stand_ins(scheduled))
 
     def request(self, fenced: bool = False) -> Request:
         """As on Android, the CPU fallback of a `fenced` request is never partial."""
@@ -63,21 +64,21 @@ class Machine:
         """A deadline is for the listed device, and not for the CPU that stands in for it."""
         return branch.step.device in self._planner.selection.listed
 
-    def found(self, branch: Branch, status: DeviceStatus, restarts: int, now_ns: int) -> Branches:
+    def found(self, branch: B, device: DeviceState, now_ns: int) -> Sequence[B]:
         preparation = branch.leg.preparation
-        if status is DeviceStatus.AVAILABLE:
-            has_model = preparation.restarts == restarts
+        if device.status is DeviceStatus.AVAILABLE:
+            has_model = preparation.restarts == device.restarts
             return _after(branch, "has model" if has_model else "lacks model")
         if self._recovers and branch.leg in self._routes.planned:
-            preparation.restarts = LOST
+            preparation.note(LOST)
         return _after(branch, "down")
 
-    def prepared(self, branch: Branch, restarts: int, ready_ns: int) -> Branches:
+    def prepared(self, branch: B, restarts: int, ready_ns: int) -> Sequence[B]:
         """A compilation is over before the first request, however long it took."""
-        branch.leg.preparation.restarts = restarts
+        branch.leg.preparation.note(restarts)
         return _after(branch, "prepared")
 
-    def failed(self, branch: Branch, error: HalError) -> Branches:
+    def failed(self, branch: B, error: HalError) -> Sequence[B]:
         # As Android does, connect once more to a driver that was found dead.
         if isinstance(error, DeadObject) and not branch.retries:
             branch.retries = 1
@@ -85,13 +86,13 @@ class Machine:
         branch.error = as_reported(error)
         return _after(branch, "error")
 
-    def _prepare_plan(self) -> Generator[Branch, None, tuple[Step, HalError] | None]:
+    def _prepare_plan(self) -> Generator[Trial, None, tuple[Step, HalError] | None]:
         for leg in self._routes.planned:
-            yield (branch := Branch(leg))
-            if branch.error:
-                if not self._waits_for_recovery(leg, branch.error):
-                    return leg.step, branch.error
-                leg.preparation.restarts = LOST
+            yield (trial := Trial(leg))
+            if trial.error:
+                if not self._waits_for_recovery(leg, trial.error):
+                    return leg.step, trial.error
+                leg.preparation.note(LOST)
         return None
 
     def _waits_for_recovery(self, leg: Leg, error: HalError) -> bool:
@@ -129,6 +130,6 @@ class Machine:
         return self._routes.on_cpu(self._routes.everything) if recompiles else []
 
 
-def _after(branch: Branch, event: str) -> Branches:
+def _after(branch: B, event: str) -> Sequence[B]:
     branch.command = COMPILATION[branch.command][event]
     return (branch,)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import TypeVar
 
 from hal.enums import DeviceStatus
 from hal.errors import DeadObject, DeviceUnavailable, HalError, LoopTimeout
@@ -16,31 +17,18 @@ from hal.runtime.machine.failures import (
     loses_prepared_models,
     refusal_when,
 )
-from hal.runtime.machine.routes import NEVER_PREPARED, Branch, Leg, Routes
+from hal.runtime.machine.routes import NEVER_PREPARED, Branch, DeviceState, Leg, Routes, Trial
 from hal.runtime.machine.transitions import REQUEST, State
 from hal.runtime.planning import Layouts, Planner, Recovery, Step
 
-Branches = Sequence[Branch]
-"""The branches that have a new command."""
+B = TypeVar("B", bound=Branch)
 
 _AVAILABLE = DeviceStatus.AVAILABLE
+_NEXT, _QUEUE = REQUEST["next"], REQUEST["queue"]
 
 
 class Request:
-    """It is told the outcome of a branch's command, and answers with the commands that follow."""
-
-    __slots__ = (
-        "_ahead",
-        "_causes",
-        "_fenced",
-        "_layouts",
-        "_options",
-        "_routes",
-        "dropped_because",
-        "error",
-        "fallbacks",
-        "steps",
-    )
+    """It is told the outcome of a branch's command, and returns the branches with new ones."""
 
     def __init__(
         self, planner: Planner, routes: Routes, fallbacks: tuple[Fallback, ...], fenced: bool
@@ -58,52 +46,53 @@ class Request:
         self._causes: tuple[tuple[str, HalError], ...] = ()
         self._layouts = Layouts(planner.maker) if planner.maker.mixes_layouts else None
 
-    def start(self) -> Branches:
-        return self._move_on(Branch())
+    def start(self, branch: B) -> Sequence[B]:
+        branch.error = None
+        return self._move_on(branch)
 
     def has_deadline(self, branch: Branch) -> bool:
         """As on Android, a fallback runs without one."""
         return branch.leg.kind is None
 
-    def found(self, branch: Branch, status: DeviceStatus, restarts: int, now_ns: int) -> Branches:
+    def found(self, branch: B, device: DeviceState, now_ns: int) -> Sequence[B]:
         preparation, event = branch.leg.preparation, "usable"
-        branch.restarts = restarts
-        is_lost = restarts != preparation.restarts != NEVER_PREPARED
+        is_lost = device.restarts != preparation.restarts != NEVER_PREPARED
         if is_lost and self._options.recovery is Recovery.NEVER:
             message = "the driver died after the model was compiled"
             return self.failed(branch, DeadObject(message, hint="compile again"))
-        if status is not _AVAILABLE:
-            return self.failed(branch, refusal_when(status))
+        if device.status is not _AVAILABLE:
+            return self.failed(branch, refusal_when(device.status))
         if is_lost and self._routes.detour(branch.leg):
             event = "model lost"
         elif now_ns < preparation.ready_ns:
             message = "the device is back, and still preparing the model"
             return self.failed(branch, DeviceUnavailable(message))
-        elif self.fallbacks and branch.starts_over:
-            self.steps.clear()
+        else:
+            preparation.life = preparation.restarts
+            self._note_start(branch)
         branch.command = REQUEST[branch.command][event]
         return (branch,)
 
-    def waited(self, branch: Branch, status: DeviceStatus, restarts: int) -> Branches:
-        if branch.starts_over:
-            self.steps.clear()
-        is_back = status is _AVAILABLE and restarts != branch.restarts
+    def waited(self, branch: B, device: DeviceState) -> Sequence[B]:
+        self._note_start(branch)
+        has_restarted = 0 <= branch.leg.preparation.restarts < device.restarts
+        is_back = has_restarted and device.status is _AVAILABLE
         branch.command = REQUEST[branch.command]["restarted" if is_back else "waited"]
         return (branch,)
 
-    def granted(self, branch: Branch, restarts: int) -> State:
+    def granted(self, branch: Branch, device: DeviceState) -> State:
         """The branch keeps the device for its next command, a `run` or first a `prepare`."""
-        has_model = branch.leg.preparation.restarts == restarts
-        branch.command = REQUEST[branch.command]["has model" if has_model else "lacks model"]
-        return branch.command
+        has_model = branch.leg.preparation.restarts == device.restarts
+        branch.command = command = _QUEUE["has model" if has_model else "lacks model"]
+        return command
 
-    def prepared(self, branch: Branch, restarts: int, ready_ns: int = 0) -> Branches:
+    def prepared(self, branch: B, restarts: int, ready_ns: int = 0) -> Sequence[B]:
         if branch.leg.is_remembered:
-            branch.leg.preparation.restarts, branch.leg.preparation.ready_ns = restarts, ready_ns
+            branch.leg.preparation.note(restarts, ready_ns)
         branch.command = REQUEST[branch.command]["prepared"]
         return (branch,)
 
-    def succeeded(self, branch: Branch, empty: Collection[int] = ()) -> Branches:
+    def succeeded(self, branch: B, empty: Collection[int] = ()) -> Sequence[B]:
         """A host that has the outputs says which are `empty`, by operand index."""
         leg = branch.leg
         if leg.is_doomed or (empty and not leg.never_empty.isdisjoint(empty)):
@@ -111,12 +100,13 @@ class Request:
         if self._layouts:
             self._layouts.record(branch.step)
         self.steps.append(branch.step)
-        branch.command, branch.error = REQUEST[branch.command]["succeeded"], None
+        branch.command = REQUEST[branch.command]["succeeded"]
+        branch.error = None
         return self._move_on(branch)
 
-    def failed(self, branch: Branch, error: HalError) -> Branches:
+    def failed(self, branch: B, error: HalError) -> Sequence[B]:
         branch.error = error = as_reported(error)
-        if branch.is_trial:
+        if isinstance(branch, Trial):
             branch.command = REQUEST[branch.command]["ruled out"]
             return (branch,)
         if loses_prepared_models(error) and branch.command not in ("check", "prepare ahead"):
@@ -130,30 +120,39 @@ class Request:
         branch.command = REQUEST[branch.command]["lasting error"]
         return self._move_on(branch)
 
-    def dropped(self, branch: Branch, reason: str) -> Branches:
+    def dropped(self, branch: B, reason: str) -> Sequence[B]:
         """The host gives the request up while its step waits."""
         self.dropped_because = reason
         self._abandon_rest()
         branch.command = REQUEST[branch.command]["dropped"]
         return self._move_on(branch)
 
-    def alternatives(self, branch: Branch) -> Branches:
+    def alternatives(self, branch: Branch) -> list[Trial]:
         """A trial of the step on each other device. One that gets as far as `queue` is usable."""
-        return [Branch(trial=leg) for leg in self._routes.moves(branch.leg)]
+        trials = [Trial(leg) for leg in self._routes.moves(branch.leg)]
+        for trial in trials:
+            if trial.leg.preparation.life == trial.leg.device.life:
+                trial.command = _NEXT["step clear"]
+        return trials
 
-    def move(self, branch: Branch, trial: Branch) -> None:
+    def move(self, branch: Branch, trial: Trial) -> None:
         """Queue for the device of a usable trial instead. That is a choice, not a fallback."""
-        branch.leg, branch.restarts, branch.retries = trial.leg, trial.restarts, 0
+        branch.leg, branch.retries = trial.leg, 0
         branch.step = self._layouts.with_permutes(trial.step) if self._layouts else trial.step
 
-    def _move_on(self, branch: Branch) -> Branches:
+    def _move_on(self, branch: B) -> Sequence[B]:
         if not self._ahead:
-            branch.command = REQUEST[branch.command]["nothing left"]
+            branch.command = _NEXT["nothing left"]
             return (branch,)
         branch.leg = leg = self._ahead.pop()
         branch.step = self._layouts.with_permutes(leg.step) if self._layouts else leg.step
-        branch.command, branch.retries = REQUEST[branch.command]["step ready"], 0
+        branch.retries = 0
+        branch.command = _NEXT["step clear" if leg.preparation.life == leg.device.life else "step"]
         return (branch,)
+
+    def _note_start(self, branch: Branch) -> None:
+        if branch.starts_over:
+            self.steps.clear()
 
     def _abandon_rest(self) -> None:
         self._ahead.clear()

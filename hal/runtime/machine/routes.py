@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from hal.enums import CPU
+from hal.enums import CPU, DeviceStatus
 from hal.errors import HalError
 from hal.runtime.machine.failures import FallbackKind
 from hal.runtime.machine.transitions import State
@@ -16,6 +17,18 @@ NEVER_PREPARED = -1
 LOST = -2
 
 
+class DeviceState:
+    """What a host has seen of a device."""
+
+    def __init__(self, status: DeviceStatus = DeviceStatus.UNKNOWN, restarts: int = 0) -> None:
+        self.update(status, restarts)
+
+    def update(self, status: DeviceStatus, restarts: int) -> None:
+        self.status, self.restarts = status, restarts
+        self.life = restarts if status is DeviceStatus.AVAILABLE else None
+        """Which of its lives it is in, if it takes work."""
+
+
 @dataclass(slots=True)
 class Preparation:
     """What is known of one step's prepared model."""
@@ -24,6 +37,12 @@ class Preparation:
     """The device's count of restarts when it was prepared."""
     ready_ns: int = 0
     """When it can be used, if it was prepared while requests went elsewhere."""
+    life: int = NEVER_PREPARED
+    """The `DeviceState.life` in which it is known to be ready."""
+
+    def note(self, restarts: int, ready_ns: int = 0) -> None:
+        self.restarts, self.ready_ns = restarts, ready_ns
+        self.life = NEVER_PREPARED if ready_ns else restarts
 
 
 @dataclass(slots=True, eq=False)
@@ -31,6 +50,7 @@ class Leg:
     """A step, and the way by which it was reached. All requests share these."""
 
     step: Step
+    device: DeviceState
     kind: FallbackKind | None
     """The fallback that leads here; None on the plan itself."""
     tried: frozenset[str]
@@ -51,9 +71,7 @@ class Leg:
 
 
 class Branch:
-    """A line of work, which takes one step after another. Hosts only read it."""
-
-    __slots__ = ("command", "delay_ns", "error", "is_trial", "leg", "restarts", "retries", "step")
+    """A line of work, which takes one step after another. A host may derive from it."""
 
     command: State
     step: Step
@@ -64,14 +82,6 @@ class Branch:
     """Why the last call on the device does not count, if it does not."""
     retries: int
     leg: Leg
-    restarts: int
-    """The device's count when it was last checked."""
-
-    def __init__(self, trial: Leg | None = None) -> None:
-        """A `trial` only finds out whether its leg is ready, and leads nowhere."""
-        self.error, self.is_trial, self.command = None, trial is not None, "next"
-        if trial:
-            self.command, self.leg, self.step, self.retries = "check", trial, trial.step, 0
 
     @property
     def starts_over(self) -> bool:
@@ -79,10 +89,19 @@ class Branch:
         return self.leg.kind == "full"
 
 
+class Trial(Branch):
+    """It finds out whether one leg can be made ready, and leads nowhere."""
+
+    def __init__(self, leg: Leg) -> None:
+        self.command, self.leg, self.step = "check", leg, leg.step
+        self.error, self.retries = None, 0
+
+
 class Routes:
     """Makes one compilation's legs as they are needed."""
 
-    def __init__(self, planner: Planner) -> None:
+    def __init__(self, planner: Planner, states: Mapping[str, DeviceState]) -> None:
+        self._states = defaultdict(DeviceState, states)
         self._planner = planner
         self._preparations: dict[tuple[str, tuple[int, ...]], Preparation] = {}
         self.everything = tuple(range(len(planner.model.operations)))
@@ -123,7 +142,7 @@ class Routes:
         """Note that a device has lost its prepared models."""
         for (name, _), preparation in self._preparations.items():
             if name == device and preparation.restarts != NEVER_PREPARED:
-                preparation.restarts, preparation.ready_ns = LOST, 0
+                preparation.note(LOST)
 
     def _find_detour(self, leg: Leg) -> Sequence[Leg]:
         step, tried = leg.step, leg.tried | {leg.step.device}
@@ -141,7 +160,7 @@ class Routes:
     def _legs(
         self, steps: Sequence[Step], kind: FallbackKind | None, tried: frozenset[str]
     ) -> list[Leg]:
-        legs = [Leg(step, kind, tried, *self._handed_on(step)) for step in steps]
+        legs = [Leg(s, self._states[s.device], kind, tried, *self._handed_on(s)) for s in steps]
         for leg in legs:
             if leg.is_remembered:
                 key = (leg.step.device, leg.step.operations)

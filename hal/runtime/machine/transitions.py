@@ -11,6 +11,9 @@ of the calls below, the machine judges what that means, and these tables say wha
     prepare        prepares the step, and the request waits   prepared, failed
     run            executes the step                          succeeded, failed, dropped
     done           takes the result
+
+A step is "clear", and needs no `check`, if a host that keeps the devices' states up to date has it
+prepared on a device that is available.
 """
 
 from collections.abc import Mapping
@@ -26,7 +29,7 @@ Transitions = Mapping[State, Mapping[str, State]]
 _ERRORS: Mapping[str, State] = {"passing error": "wait", "lasting error": "next"}
 
 REQUEST: Transitions = {
-    "next": {"step ready": "check", "nothing left": "done"},
+    "next": {"step": "check", "step clear": "queue", "nothing left": "done"},
     "check": {"usable": "queue", "model lost": "prepare ahead", "ruled out": "done", **_ERRORS},
     "prepare ahead": {"prepared": "check", "ruled out": "done", **_ERRORS},
     "wait": {"waited": "queue", "restarted": "check"},

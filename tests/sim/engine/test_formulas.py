@@ -39,7 +39,7 @@ def test_the_number_in_the_system_follows_littles_law():
     flow = replication.flows["s"]
 
     for time_ns in range(3 * MS, 60_000 * MS, 3 * MS):
-        replication.calendar.at(time_ns, 0, lambda _: counts.append(flow.arrived - flow.ended))
+        replication.calendar.at(time_ns, 0, lambda _: counts.append(flow.arrived - flow.log.ended))
     replication.run()
 
     requests = replication.requests("s")
