@@ -1,13 +1,8 @@
 """Exceptions that carry their NNAPI result code."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Any
 
 from hal.enums import ErrorStatus, ResultCode
-
-if TYPE_CHECKING:
-    from hal.runtime.results import Result
 
 
 class HalError(Exception):
@@ -20,8 +15,8 @@ class HalError(Exception):
     message: str
     where: str | None
     hint: str | None
-    result: Result | None = None
-    """For a failed execution, what ran until then."""
+    result: Any = None
+    """For a failed execution, a `Result` that tells what ran until then."""
     part: tuple[str | int, ...] = ()
     """Internal: the part of a graph at fault, such as `("operations", 3)`, to find its line."""
 

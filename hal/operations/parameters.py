@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import IntEnum, StrEnum
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Union, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from hal.errors import InvalidModel
 from hal.model.operand import TENSOR_TYPES, Operand, format_shape
 from hal.names import parse_enum
 from hal.operations.type_sets import FLOAT, INT32, INT64, TypeSet
-
-if TYPE_CHECKING:
-    from hal.model.graph import Graph
 
 Form = tuple[TypeSet, ...]
 """The types allowed for each of the consecutive operands that spell one parameter."""
@@ -285,7 +282,7 @@ class SubgraphCodec(Codec):
     forms = ((frozenset({OperandType.SUBGRAPH}),),)
     label = "a model"
 
-    def decode(self, operands: Sequence[Operand]) -> Graph | None:
+    def decode(self, operands: Sequence[Operand]) -> object:
         return operands[0].subgraph
 
     def encode(self, value: Any, lead: OperandType | None) -> list[Operand]:

@@ -1,12 +1,13 @@
 """Real execution and the simulator, on random graphs, platforms and fault schedules."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from drivers import CpuDriver, load_platform
-from hal import HalError, HalWarning, ResultCode, random_inputs, write_model
+from hal import HalError, HalWarning, ModelBuilder, ResultCode, UnsupportedOperation, random_inputs
 from sim import simulate
 from tests.support.graphs import BINARY, UNARY, random_graph
 
@@ -16,6 +17,23 @@ ACCELERATORS = ["a", "b", "c"]
 STATUSES = ["GENERAL_FAILURE", "RESOURCE_EXHAUSTED_TRANSIENT", "INVALID_ARGUMENT"]
 
 pytestmark = pytest.mark.filterwarnings("ignore", category=HalWarning)
+
+
+COMPUTING_DRIVERS = f"{Path(__file__).parents[2]}/support/computing.py"
+
+
+def random_compute(rng):
+    """The oracle, or a driver of the user's that is down or turns some work away."""
+    if rng.random() < 0.6:
+        return {"float16": rng.random() < 0.5}
+    options = rng.choice(
+        [
+            {"status": rng.choice(["OFFLINE", "BUSY", "UNKNOWN"])},
+            {"declines": rng.sample(UNARY + BINARY, 2)},
+            {"refuses": rng.sample(UNARY + BINARY, 3), "code": rng.choice(STATUSES)},
+        ]
+    )
+    return {"driver": f"{COMPUTING_DRIVERS}:Moody", "options": options}
 
 
 def random_device(rng, **extra):
@@ -35,7 +53,8 @@ def random_fault(rng, targets):
         # Close to an arrival, so that it often lands in the middle of a request.
         fault["at"] = f"{rng.randrange(REQUESTS) * PERIOD_MS * 1000 + rng.randrange(6000)} us"
     else:
-        fault |= {"call": rng.choice(["execute", "execute", "prepare"]), "nth": rng.randint(1, 4)}
+        call = rng.choice(["execute", "execute", "prepare", "supports"])
+        fault |= {"call": call, "nth": rng.randint(1, 1 if call == "supports" else 4)}
     if kind == "error":
         fault["status"] = rng.choice(STATUSES)
     if kind == "slowdown":
@@ -49,7 +68,7 @@ def random_study(rng, model):
             rng,
             supports={"operations": rng.sample(UNARY + BINARY, rng.randint(2, 6))},
             layout=rng.choice(["NHWC", "NHWC", "NCHW"]),
-            compute={"float16": rng.random() < 0.5},
+            compute=random_compute(rng),
         )
         for name in ACCELERATORS
     }
@@ -105,17 +124,21 @@ def really_execute(model, platform, options):
     return summaries
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_both_take_the_same_steps_and_fallbacks_and_answers_are_the_oracles(seed, tmp_path):
+@pytest.mark.parametrize("seed", range(200))
+def test_both_take_the_same_steps_and_fallbacks_and_answers_are_the_oracles(seed):
     rng = random.Random(seed)
-    model = random_graph(rng, rng.randint(1, 7))
+    model = random_graph(rng, rng.randint(1, 7), shape=(rng.choice([0, 1, 1, 1]), 2, 2, 4))
     platform, options = random_study(rng, model)
-    write_model(model, tmp_path / "model.json")
-    stream = {"model": str(tmp_path / "model.json"), "arrival": {"periodic": f"{PERIOD_MS} ms"}}
+    stream = {"model": model, "arrival": {"periodic": f"{PERIOD_MS} ms"}}
     streams = {"s": stream | options | {"backoff": "700 us"}}
 
     scenario = platform | {"duration": f"{REQUESTS * PERIOD_MS} ms", "streams": streams}
-    requests = simulate(scenario).requests["s"]
+    try:
+        requests = simulate(scenario).requests["s"]
+    except UnsupportedOperation:
+        with pytest.raises(UnsupportedOperation):
+            load_platform(platform).compile(model, **options)
+        return
 
     routes = [requests.routes[number] for number in requests.route]
     simulated = [
@@ -123,3 +146,32 @@ def test_both_take_the_same_steps_and_fallbacks_and_answers_are_the_oracles(seed
         for route, latency_ns in zip(routes, requests.latency_ns.tolist(), strict=True)
     ]
     assert simulated == really_execute(model, platform, options)
+
+
+@pytest.mark.parametrize(
+    ("rows", "compute", "expected"),
+    [
+        (1, {"status": "OFFLINE"}, ("partial", ResultCode.UNAVAILABLE_DEVICE)),
+        (1, {"refuses": ["RELU"]}, ("compile", ResultCode.OP_FAILED)),
+        (0, {}, ("full", ResultCode.OP_FAILED)),
+    ],
+    ids=["a computing driver that is down", "one that cannot compile", "an empty tensor"],
+)
+def test_both_fall_back_for(rows, compute, expected):
+    b = ModelBuilder()
+    model = b.build(b.tanh(b.relu(b.input((rows, 4)))))
+    npu = {
+        "supports": {"operations": ["RELU"]},
+        "compute": {"driver": f"{COMPUTING_DRIVERS}:Moody", "options": compute},
+    }
+    platform = {"devices": {"npu": npu}}
+    stream = {"model": model, "arrival": {"periodic": "1 s"}, "devices": ["npu"]}
+
+    real = load_platform(platform).run(model, *random_inputs(model), devices=["npu"])
+    (route,) = (
+        simulate(platform | {"duration": "3 s", "streams": {"s": stream}}).requests["s"].routes
+    )
+
+    for outcome in (real, route):
+        assert [(f.kind, f.cause.code) for f in outcome.fallbacks] == [expected]
+        assert {step.device for step in outcome.steps} == {"cpu"}
