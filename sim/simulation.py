@@ -130,13 +130,9 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
         needs_deadline = wanted.metric_name in ("deadline_misses", "miss_rate")
         if needs_deadline and scenario.streams[wanted.name].deadline is None:
             yield f"stream {wanted.name} has no `deadline`, so its {wanted.metric_name} is always 0"
-    verifies = any(stream.verify for stream in scenario.streams.values())
     for name, station in run.stations.items():
         if station.usage.steps and "latency" not in station.driver.device.model_fields_set:
             yield f"device {name} has no `latency`, so its work takes no time"
-        if station.usage.steps and station.driver.device.compute.driver and verifies:
-            yield (
-                f"`verify` compares the driver of device {name} only with itself; "
-                "`nnhal compare` checks it against the reference driver"
-            )
+        if held := station.hardware.timeline.held_down:
+            yield f"device {name} is {held} throughout, as its `compute.driver` says that it is"
         yield from station.hardware.timeline.complaints(run.end_ns - 1)

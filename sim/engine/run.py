@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -17,10 +18,11 @@ from sim.engine.calendar import ARRIVAL, Calendar
 from sim.engine.dispatcher import Dispatcher
 from sim.engine.flow import Flow
 from sim.engine.host import VirtualHost
+from sim.engine.jobs import Task
 from sim.engine.records import Requests, Sample
 from sim.engine.sources import Client, Timetable, Trigger
 from sim.engine.station import Station
-from sim.scenario import Study, arrivals, limits
+from sim.scenario import DropRule, Study, arrivals, limits
 from sim.scheduling import create_scheduler
 
 _SAMPLES = 400
@@ -51,18 +53,20 @@ class Run:
         self.samples: dict[str, list[Sample]] = {name: [] for name in self.stations}
         try:
             dispatchers = {name: self._dispatcher(name) for name in study.scenario.streams}
+            self._is_scheduled = any(dispatchers.values())
             self.flows = {name: self._flow(name, each) for name, each in dispatchers.items()}
         except BaseException:
             self.close()
             raise
         for station in self.stations.values():
             station.follow_faults(0)  # Compiling may have set some off.
-            if any(self._dispatchers.values()):
+            if self._is_scheduled:
                 station.on_change = self._notice_change
 
     def run(self, on_progress: Callable[[float], None] = lambda share: None) -> None:
         """Let requests arrive for the duration, then follow those in flight to their ends."""
         scenario = self.study.scenario
+        self._check_backlog()
         # Of arrivals in one nanosecond, the more urgent must not find the device just taken.
         by_urgency = sorted(
             self.flows.values(), key=lambda f: (f.priority_rank, f.deadline_ns or FOREVER_NS)
@@ -125,8 +129,7 @@ class Run:
             dispatcher.notice_change(now_ns)
 
     def _flow(self, name: str, dispatcher: Dispatcher | None) -> Flow:
-        watched = any(self._dispatchers.values())
-        host = VirtualHost(self.study, name, self.seed, self.stations, watched=watched)
+        host = VirtualHost(self.study, name, self.seed, self.stations, watched=self._is_scheduled)
         with self._warnings_about(name), errors_inside(self._where("streams", name)):
             host.compile(scheduled=dispatcher is not None)
         if host.failure:
@@ -149,6 +152,29 @@ class Run:
         where = self._where("streams")
         limits.check_request_count(arrived, where)
         limits.check_in_flight(self._unfinished(), where)
+
+    def _check_backlog(self) -> None:
+        """Refuse at once an overload that is certain to pass the limit on waiting requests."""
+        scenario = self.study.scenario
+        offered: Counter[str] = Counter()
+        quickest_ns: dict[str, int] = {}
+        for name, flow in self.flows.items():
+            for device, task in self._certain_tasks(flow).items():
+                offered[device] += round(limits.expected_requests(scenario, name, {}))
+                quickest_ns[device] = min(task.nominal_ns, quickest_ns.get(device, FOREVER_NS))
+        for device, count in offered.items():
+            core_time_ns = self.stations[device].driver.device.cores * scenario.duration
+            served = core_time_ns // max(quickest_ns[device], 1)
+            limits.check_in_flight(count - served, self._where("streams"))
+
+    def _certain_tasks(self, flow: Flow) -> dict[str, Task]:
+        """A task on each device that every request must wait for, if nothing can divert them."""
+        stream, plan = flow.stream, flow.host.plan
+        is_open = stream.arrival.periodic or stream.arrival.poisson
+        if not (plan and is_open) or stream.drop is not DropRule.NEVER or self._is_scheduled:
+            return {}
+        tasks = {step.device: flow.host.tasks[step] for step in plan.steps}
+        return tasks if all(self.stations[d].keeps_all(t) for d, t in tasks.items()) else {}
 
     def _start_arrivals(self, flow: Flow, order: int) -> None:
         arrival, calendar = flow.stream.arrival, self.calendar

@@ -13,7 +13,7 @@ from hal.runtime.machine import DeviceState
 from sim.engine.backlog import Backlog
 from sim.engine.calendar import FAULT, STATUS, Calendar, Entry
 from sim.engine.core import Core, Usage
-from sim.engine.jobs import Job, Paused
+from sim.engine.jobs import Job, Paused, Task
 from sim.engine.records import Sample
 from sim.scenario import limits
 from sim.scheduling import DeviceView
@@ -79,6 +79,13 @@ class Station:
         if (change_ns := timeline.next_change_ns(now_ns)) < FOREVER_NS:
             self._watch = self._calendar.at(change_ns, STATUS, self.follow_faults)
         self.on_change(now_ns)
+
+    def keeps_all(self, task: Task) -> bool:
+        """Whether nothing can make it turn the task away, or give up on it."""
+        availability, timeline = self.driver.device.availability, self.hardware.timeline
+        has_faults = timeline.scripts or timeline.outages() or availability.mean_uptime
+        in_time = task.nominal_ns <= (task.watchdog_ns or availability.watchdog or FOREVER_NS)
+        return in_time and not has_faults and self._queue_limit is None
 
     def refuse_endless_hang(self) -> None:
         if error := self.hardware.endless_hang:

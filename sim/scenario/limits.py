@@ -27,7 +27,7 @@ def check_limits(scenario: Scenario, document: Document, replays: Mapping[str, S
         arrival = stream.arrival
         at_once = arrival.requests_at_once * (arrival.clients or 1) * arrival.fan_out
         check_in_flight(at_once, document.where(("streams", name, "arrival")))
-    counts = {name: _expected_requests(scenario, name, replays) for name in scenario.streams}
+    counts = {name: expected_requests(scenario, name, replays) for name in scenario.streams}
     busiest = max(counts, key=counts.__getitem__)
     check_request_count(sum(counts.values()), document.where(("streams", busiest, "arrival")))
     for path, period_ns in _fault_periods_ns(scenario).items():
@@ -57,7 +57,7 @@ def check_in_flight(count: int, where: str) -> None:
         )
 
 
-def _expected_requests(scenario: Scenario, name: str, replays: Mapping[str, Sized]) -> float:
+def expected_requests(scenario: Scenario, name: str, replays: Mapping[str, Sized]) -> float:
     """For a closed loop, only the first round: the rest depends on the plan."""
     requests_each = 1.0
     while (arrival := scenario.streams[name].arrival).after is not None:

@@ -5,6 +5,7 @@ from pytest import approx
 
 from hal.errors import BadInput, HalWarning
 from sim.simulation import simulate
+from tests.support import computing
 from tests.support.scenarios import (
     MS,
     device,
@@ -175,12 +176,23 @@ def test_a_fault_that_never_fires_is_a_warning(late):
         simulate(scenario(faults=[late]))
 
 
-def test_verifying_a_users_driver_says_what_it_does_not_check():
-    own = device(2, compute={"driver": "drivers:CpuDriver"})
+@pytest.mark.parametrize(("driver", "wrong"), [("Moody", 0), ("Doubling", 100)])
+def test_verification_judges_a_users_driver_by_the_reference(driver, wrong):
+    compute = {"driver": f"{computing.__file__}:{driver}"}
+    own = device(2, compute=compute, supports={"operations": ["RELU"]})
 
-    (warning,) = run(stream(verify="100%"), npu=own).warnings
+    result = run(stream(verify="100%"), npu=own)
 
-    assert "device npu only with itself" in warning
+    assert (result.streams["s"]["wrong_outputs"], result.passed) == (wrong, not wrong)
+    assert any("npu is wrong" in each and "RELU" in each for each in result.warnings) == bool(wrong)
+
+
+def test_a_trace_changes_no_figure():
+    powered = device(0.37, power={"active": "1.3 W", "idle": "0.1 W"})
+    plain, traced = (
+        run(stream({"poisson": "900 Hz"}), npu=powered, trace=t) for t in (False, True)
+    )
+    assert traced.spans["npu"] and traced.to_json() == plain.to_json()
 
 
 def test_an_outage_of_a_device_that_no_stream_wants_is_a_warning():

@@ -4,6 +4,8 @@ import pytest
 from pytest import approx
 
 from hal.errors import BadInput
+from sim.engine import Run
+from sim.scenario import load_study
 from tests.support.scenarios import (
     dense_model,
     device,
@@ -13,6 +15,7 @@ from tests.support.scenarios import (
     routes,
     run,
     saved,
+    scenario,
     stream,
 )
 
@@ -137,7 +140,17 @@ def test_a_backlog_that_would_fill_the_memory_ends_the_run(monkeypatch):
     monkeypatch.setattr("sim.scenario.limits.MAX_IN_FLIGHT", 1000)
 
     with pytest.raises(BadInput, match="would be waiting at once; the limit is 1,000"):
-        run(stream("1 MHz"))
+        run(stream("1 MHz"), faults=[fault("slowdown", factor=2)])
+
+
+def test_a_certain_overload_is_refused_before_any_request_arrives():
+    study = load_study(scenario(stream({"poisson": "100 kHz"}), "100 s"))
+    replication = Run(study, seed=1)
+
+    # Ten million arrive, and the NPU serves 500 a second.
+    with pytest.raises(BadInput, match="9,950,000 requests would be waiting at once"):
+        replication.run()
+    assert replication.flows["s"].arrived == 0
 
 
 def test_utilization_leaves_out_the_work_after_the_duration():
