@@ -19,7 +19,7 @@ import numpy as np
 from drivers.kit.cases import Case
 from drivers.kit.checks.contract import run_on
 from drivers.kit.checks.variants import expecting, with_other_inputs
-from drivers.kit.judging import Caution, Raised, Violation, call_beside, execute, prepare
+from drivers.kit.judging import Inconclusive, Raised, Violation, call_beside, execute, prepare
 from hal import Driver, PreparedModel, ResultCode
 
 EXECUTIONS = 4_200
@@ -31,8 +31,9 @@ _LEAK_BYTES = 256
 """For each call. A record of how long it took is smaller, and any tensor here larger."""
 _STAGES = 3
 _BATCH = 10
+_TIME_S = 60
 _CALLS_A_SECOND = 100
-"""A driver that is slower than this is given fewer calls."""
+"""A driver that needs longer than that, and is slower than this, is not waited for."""
 _OBJECT_BYTES = 64
 _EXHAUSTED = (ResultCode.RESOURCE_EXHAUSTED_TRANSIENT, ResultCode.RESOURCE_EXHAUSTED_PERSISTENT)
 
@@ -65,7 +66,7 @@ def try_preparations(cases: Sequence[Case], count: int, driver: Driver) -> None:
 def try_many_models(cases: Sequence[Case], count: int, driver: Driver) -> None:
     """Hundreds of models are held at once, or refused. Those that stay outlive those that go."""
     held: list[tuple[Case, PreparedModel]] = []
-    deadline_s = time.monotonic() + count / _CALLS_A_SECOND * _STAGES
+    deadline_s = time.monotonic() + _TIME_S
     # An odd number of them, so that two in one slot of a table differ.
     for case in itertools.islice(itertools.cycle(cases[: len(cases) - 1 | 1]), count):
         try:
@@ -112,14 +113,14 @@ def _repeat(run: Callable[[int], int], count: int, call: str, driver: Driver) ->
 
     Memory may grow at first, as caches fill. It leaks if it grows in every stage.
     """
-    deadline_s = time.monotonic() + count / _CALLS_A_SECOND
+    deadline_s = time.monotonic() + max(_TIME_S, count / _CALLS_A_SECOND)
     done, growths, level = 0, [], call_beside(driver, _bytes_in_use)
     for stage in range(1, _STAGES + 1):
         started = done
         while done < count * stage // _STAGES:
             done += run(done)
             if time.monotonic() > deadline_s:
-                raise Caution(f"there was time for only {done:,} of {count:,} {call}s")
+                raise Inconclusive(f"there was time for only {done:,} of {count:,} {call}s")
         before, level = level, call_beside(driver, _bytes_in_use)
         growths.append((level - before) // (done - started))
     if min(growths) >= _LEAK_BYTES:

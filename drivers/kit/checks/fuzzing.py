@@ -20,6 +20,7 @@ from drivers.kit.generation import (
     USUAL_CASES,
     Block,
     Flavour,
+    Forms,
     Kind,
     Unsuitable,
     block_case,
@@ -130,6 +131,7 @@ class _Pool:
     series: list[Series]
     """The layers that drivers fuse are half of it, however many others there are."""
     turn: int = 0
+    forms: Forms = field(default_factory=Forms)
     hard: dict[Series, HardChecks] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
 
@@ -173,7 +175,9 @@ class _Search:
         accepts = partial(claims, driver=self._driver)
         subject = (f"fuzz/{self._seed}/{number}", pool.flavour, pool.turn, self._seed)
         with suppress(Unsuitable):
-            return random_graph_case(*subject, operations, accepts, self._max_operations)
+            return random_graph_case(
+                *subject, operations, accepts, self._max_operations, pool.forms
+            )
         return None
 
     def _block(self, pool: _Pool) -> Iterator[Case]:
@@ -205,7 +209,8 @@ class _Search:
         if themes:
             weights = [_KIND_WEIGHTS.get(theme.kind, 1) for _, theme in themes]
             [(name, _)] = self._random.choices(themes, weights)
-            yield from hard.candidates(name, self._driver, turn=self._random.randrange(1, 10_000))
+            turn = self._random.randrange(1, 10_000)
+            yield from hard.candidates(name, self._driver, turn)
 
 
 def _operations(only: Names, skip: Names) -> list[Declaration]:

@@ -3,7 +3,7 @@
 from drivers.kit.generation.blocks import Block, Refused, block_case, blocks, short_graph
 from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Flavour
-from drivers.kit.generation.graphs import LAYERS, Accepts, chain_case, random_graph_case
+from drivers.kit.generation.graphs import LAYERS, Accepts, Forms, chain_case, random_graph_case
 from drivers.kit.generation.hard import HardSeries, Kind, Theme
 from drivers.kit.generation.recipes import USUAL_CASES, case_count
 from drivers.kit.generation.single import flavours_of, single_case, testable_operations
@@ -14,6 +14,7 @@ __all__ = [
     "Accepts",
     "Block",
     "Flavour",
+    "Forms",
     "HardSeries",
     "Kind",
     "Refused",

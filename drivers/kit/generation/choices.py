@@ -43,6 +43,8 @@ class Choices:
         self.plain = number % _PLAIN_EVERY == 0
         self.random = random.Random(f"{series}/{number}/{attempt}")
         self.arrays = np.random.default_rng(self.random.getrandbits(64))
+        self.form_series = series
+        """With the number, this decides what is picked. Cases that share both have one form."""
         self._series = series
         self._asked: Counter[int] = Counter()
 
@@ -120,7 +122,7 @@ class Choices:
         self._asked[count] += 1
         if self.attempt >= _ATTEMPTS_IN_TURN:
             return self.random.choice(options)
-        question = f"{self._series}/{count}/{self._asked[count]}/{turn // count}"
+        question = f"{self.form_series}/{count}/{self._asked[count]}/{turn // count}"
         return options[_shuffled(question, count)[turn % count]]
 
 

@@ -26,17 +26,46 @@ _ATTEMPTS_AT_AN_OPERATION = 8
 _MAX_ELEMENTS = 20_000
 
 
+class Forms:
+    """The forms in which a driver has taken those operations of which it declines some."""
+
+    def __init__(self) -> None:
+        self._taken: dict[object, list[int]] = {}
+
+    def suggest(self, key: object, choices: Choices) -> int | None:
+        """Mostly a form that was taken, or else a new one. None while nothing was declined."""
+        if key not in self._taken:
+            return None
+        if self._taken[key] and choices.chance(0.75):
+            return choices.random.choice(self._taken[key])
+        # Every third form is plain, which narrow drivers prefer.
+        return choices.between(0, 9999) * (3 if choices.chance(0.5) else 1)
+
+    def note(self, key: object, form: int | None, is_taken: bool) -> None:
+        if not is_taken:
+            self._taken.setdefault(key, [])
+        elif form is not None and form not in self._taken[key]:
+            self._taken[key].append(form)
+
+
 class _Growth:
     """A graph that is being grown, one operation at a time."""
 
     def __init__(
-        self, flavour: Flavour, series: str, number: int, attempt: int, accepts: Accepts
+        self,
+        flavour: Flavour,
+        series: str,
+        number: int,
+        attempt: int,
+        accepts: Accepts,
+        forms: Forms,
     ) -> None:
         self.choices = Choices(series, number, attempt)
         self.drawn: list[DrawnOperation] = []
         self._flavour = flavour
         self._series = series
         self._accepts = accepts
+        self._forms = forms
 
     @property
     def computed(self) -> list[Operand]:
@@ -50,23 +79,39 @@ class _Growth:
             o for drawn in self.drawn for o in drawn.inputs if o in drawn.fed
         ] + self.computed
         others = [tensor for tensor in dict.fromkeys(tensors) if tensor is not given]
-        series, number = f"{self._series}/{len(self.drawn)}", self.choices.number
+        key = (declaration, given and given.type)
         first = self.choices.attempt * _ATTEMPTS_AT_AN_OPERATION
-        was_declined = False
         for attempt in range(first, first + _ATTEMPTS_AT_AN_OPERATION):
-            # The first attempts all pick the same options, which a driver may have just declined.
-            turn = attempt + _ATTEMPTS_AT_AN_OPERATION * was_declined
-            draw = Draw(
-                declaration, self._flavour, series, number, turn, given=given, others=others
-            )
+            form = self._forms.suggest(key, self.choices)
+            draw = self._draw(declaration, attempt, form, given, others)
             with suppress(Unsuitable):
                 draft, alone = drafted(draw, recipe_for(declaration))
-                if not self._accepts(alone.model):
-                    was_declined = True
-                elif self._fits(drawn := finished(draw, draft, alone), alone.model, given):
+                is_taken = self._accepts(alone.model)
+                self._forms.note(key, form, is_taken)
+                if is_taken and self._fits(
+                    drawn := finished(draw, draft, alone), alone.model, given
+                ):
                     self.drawn.append(drawn)
                     return True
         return False
+
+    def _draw(
+        self,
+        declaration: Declaration,
+        attempt: int,
+        form: int | None,
+        given: Operand | None,
+        others: Sequence[Operand],
+    ) -> Draw:
+        series, number = f"{self._series}/{len(self.drawn)}", self.choices.number
+        if form is None:
+            return Draw(
+                declaration, self._flavour, series, number, attempt, given=given, others=others
+            )
+        series = f"{series}/{number}/{attempt}"
+        draw = Draw(declaration, self._flavour, series, form, 0, given=given, others=others)
+        draw.form_series = "forms"
+        return draw
 
     def add_chain(self, operations: Sequence[Declaration], *, fork: bool) -> bool:
         given = None
@@ -123,8 +168,9 @@ def chain_case(
 ) -> Case:
     """These operations, each reading the one before, or with `fork` all reading the first."""
     series = f"{seed}/{name.rpartition('/')[0]}"
+    forms = Forms()
     for attempt in range(_ATTEMPTS):
-        growth = _Growth(flavour, series, number, attempt, accepts)
+        growth = _Growth(flavour, series, number, attempt, accepts, forms)
         if growth.add_chain(operations, fork=fork):
             return growth.case(name)
     raise Unsuitable
@@ -138,10 +184,12 @@ def random_graph_case(
     operations: Sequence[Declaration],
     accepts: Accepts,
     max_operations: int,
+    forms: Forms | None = None,
 ) -> Case:
     """A graph with branches, of `operations`, which a list may repeat to favour some."""
+    series, forms = f"{seed}/graph/{flavour.label}", forms or Forms()
     for attempt in range(_ATTEMPTS):
-        growth = _Growth(flavour, f"{seed}/graph/{flavour.label}", number, attempt, accepts)
+        growth = _Growth(flavour, series, number, attempt, accepts, forms)
         choices = growth.choices
         wanted = choices.between(min(3, max_operations), max_operations)
         for _ in range(4 * wanted):

@@ -38,6 +38,7 @@ _FORMS_FOR_EACH_CASE = 4
 """So many forms are searched for each ordinary case, as those count an operation's options."""
 _FORMS_KEPT = 6
 _FITS = (Fit.FORM, Fit.FORM, Fit.ALIGNED)
+_ABOUT_SIZE = (Kind.SIZES, Kind.LARGE, Kind.DEEP)
 _MOVES = (costs.MOVING, costs.VIEW)
 
 
@@ -66,8 +67,9 @@ class HardSeries:
         """The case for any driver, or its `turn`th variation. Raises `Unsuitable` for none."""
         theme = self.themes[name]
         form = list(self.themes).index(name) + turn * (len(self.themes) | 1)
-        # Every third form is plain.
-        form *= 3 if theme.kind is Kind.REAL else 1
+        # Every third form is plain, and those are the ones that get fast paths for some sizes.
+        if theme.kind is Kind.REAL or (theme.kind in _ABOUT_SIZE and form % 2):
+            form *= 3
         return self._case(name, f"{name}/{turn}", form, Fit.AS_IS)
 
     def forms_taken(self, theme: Theme, accepts: Accepts, *, search: bool) -> list[int]:
@@ -98,8 +100,11 @@ class HardSeries:
 
     def _case(self, name: str, variation: str, form: int, fit: Fit) -> Case:
         case, cause = None, ""
+        is_dull = False
         for attempt in range(_ATTEMPTS):
-            draw = self._draw(self.themes[name], variation, form, attempt, fit)
+            # A form can be dull whatever the data, as when a clamp cuts off a tensor's whole range.
+            other = 3 * attempt * (is_dull and fit is Fit.AS_IS)
+            draw = self._draw(self.themes[name], variation, form + other, attempt, fit)
             try:
                 drawn, alone = _fair_operation(draw)
             except Unthemed:
@@ -107,7 +112,7 @@ class HardSeries:
             except Unsuitable as refusal:
                 cause = str(refusal) or cause
                 continue
-            candidate = _case_of(name, draw, drawn, alone)
+            candidate, is_dull = _case_of(name, draw, drawn, alone), True
             if blindness := why_blind(candidate, drawn.results):
                 cause = blindness
                 continue

@@ -24,7 +24,7 @@ T = TypeVar("T")
 _ROOM = 12_000
 """The most elements of a tensor that only has one long axis, unless that axis needs more."""
 _ALIGNMENT = 32
-_ATTEMPTS_AS_USUAL = 2
+_ATTEMPTS_AS_USUAL = 3
 _QUICK_FROM = 5_000
 
 
@@ -76,7 +76,7 @@ class HardDraw(Draw):
         self.largest = 60_000.0 if self.half else 1e38
         is_usual = fit is Fit.AS_IS and attempt < _ATTEMPTS_AS_USUAL
         self._settings = {**(theme.usual if is_usual else {}), **theme.settings}
-        self._sizes = random.Random(f"{series}/{name}/{attempt}")
+        self._sizes = random.Random(f"{series}/{name}/{attempt // _ATTEMPTS_AS_USUAL}")
         self._first: Operand | None = None
 
     def draw_arguments(self) -> Arguments:
@@ -96,9 +96,12 @@ class HardDraw(Draw):
         value = self._settings[name]
         while isinstance(value, AnyOf):
             value = self._sizes.choice(value.options)
-        if self.fit is Fit.ALIGNED and name in ("channels", "units", "depth"):
-            value = _aligned(value)
         return cast(T, 1 if self.fit is Fit.ALIGNED and name == "batches" else value)
+
+    def width(self, name: str, usual: int) -> int:
+        """A setting that is a number of channels, which a driver may take only in whole tiles."""
+        size = self.setting(name, usual)
+        return _aligned(size) if self.fit is Fit.ALIGNED else size
 
     def allow_for_sum(self, terms: int, magnitude: float = 1) -> None:
         """Allow for the rounding of a running sum that is not exact, in results of this size."""
@@ -108,10 +111,11 @@ class HardDraw(Draw):
         highest = 4 if max_rank == 5 else max_rank
         usual = max(min_rank, min(highest, self.pick(4, 2, 4, 3)))
         rank = self.unless_plain(usual, *range(min_rank, max(highest, min_rank) + 1))
-        rank = self.setting("rank", rank) if max_rank == 5 else rank
+        # Most operations refuse a rank over 4, so only a first attempt has the theme's.
+        rank = self.setting("rank", rank) if max_rank == 5 and not self.attempt else rank
         shape: Shape = self.setting("shape", ())
         if shape:
-            is_free = self.fit is Fit.AS_IS and not self.attempt
+            is_free = self.fit is Fit.AS_IS and self.attempt < _ATTEMPTS_AS_USUAL
             shape = _in_rank(shape, max(min_rank, min(len(shape), max_rank)) if is_free else rank)
         else:
             shape = self._stretched(rank)

@@ -59,7 +59,7 @@ class Window:
             draw.setting("batches", draw.unless_plain(1, 1, 2)),
             draw.setting("height", height),
             draw.setting("width", width),
-            draw.setting("channels", draw.between(3, 9)),
+            draw.width("channels", draw.between(3, 9)),
         )
         if window.padding is not PaddingCode.SAME:
             window.height = max(window.height, window.extent[0])

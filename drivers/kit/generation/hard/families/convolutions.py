@@ -37,7 +37,7 @@ _FEW = AnyOf(3, 4, 5, 8)
 def convolution(draw: HardDraw) -> Arguments:
     name = draw.declaration.name.removeprefix("litert.")
     window = Window.draw(draw, dilates=draw.wide or name != "GROUPED_CONV_2D")
-    activation, units = layer_activation(draw), draw.setting("units", draw.between(2, 9))
+    activation, units = layer_activation(draw), draw.width("units", draw.between(2, 9))
     arguments: Arguments = {}
     channel_axis, depth = 0, window.channels
     if name == "DEPTHWISE_CONV_2D":
@@ -60,7 +60,7 @@ def convolution(draw: HardDraw) -> Arguments:
 
 def transpose_convolution(draw: HardDraw) -> Arguments:
     window = Window.draw(draw, dilates=False)
-    activation, units = layer_activation(draw), draw.setting("units", draw.between(2, 9))
+    activation, units = layer_activation(draw), draw.width("units", draw.between(2, 9))
     _fill_bytes(draw, window)
     window.keep_affordable(draw, units * math.prod(window.stride), window.taps * window.channels)
     pairs = list(zip(window.kernel, window.stride, strict=True))
@@ -108,7 +108,9 @@ def _ladder(*, units: bool, every: int = 1) -> Iterator[Theme]:
             sides=AnyOf((3, 4), (4, 3), (2, 5)),
             channels=size,
             units=opposite,
-            usual={"kernel": AnyOf((1, 1), (1, 1), (3, 3), (1, 3))} if is_heavy else {},
+            usual={"kernel": AnyOf((1, 1), (1, 1), (3, 3), (1, 3))}
+            if is_heavy
+            else {"multiplier": 1},
         )
 
 

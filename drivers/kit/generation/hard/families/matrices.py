@@ -44,8 +44,8 @@ _ROWS = AnyOf(1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 31, 32, 33, 49, 64, 65, 
 def _sizes(draw: HardDraw) -> tuple[int, int, int]:
     """The rows, the length of each sum and the columns."""
     rows = draw.setting("batches", draw.between(1, 6))
-    depth = draw.setting("channels", draw.between(9, 40))
-    return rows, depth, draw.setting("units", draw.between(3, 12))
+    depth = draw.width("channels", draw.between(9, 40))
+    return rows, depth, draw.width("units", draw.between(3, 12))
 
 
 def fully_connected(draw: HardDraw) -> Arguments:
