@@ -14,7 +14,15 @@ from hal.formats.tflite.step import Results, Rewrite, Step, is_plain
 from hal.formats.tflite.stored import PACKED_BITS
 from hal.formats.tflite.tensors import blank_like, in_floats, zero_bias
 from hal.model import Blocks, Operand, PartialShape
-from hal.operations.type_sets import FLOAT, INT32, INT64, QUANT8, QUANT8_SIGNED, QUANT16_SYMM
+from hal.operations.type_sets import (
+    FLOAT,
+    FLOAT32,
+    INT32,
+    INT64,
+    QUANT8,
+    QUANT8_SIGNED,
+    QUANT16_SYMM,
+)
 
 _QUANT8 = QUANT8 | QUANT8_SIGNED
 
@@ -93,8 +101,8 @@ def _batch_matmul(step: Step) -> Results:
 
 def _embedding_lookup(step: Step) -> Results:
     table, tensor = step.input(1), step.operator.inputs[1]
-    if table.zero_point and step.output().type in FLOAT:
-        raise InvalidModel("a table whose rows become floats must have a zero point of 0")
+    if table.zero_point and step.output().type in FLOAT32:
+        raise InvalidModel("a table whose rows become float32 must have a zero point of 0")
     if tensor and tensor.type in PACKED_BITS and step.output().type not in FLOAT:
         raise InvalidModel(f"the rows of an {tensor.type} table can only become floats")
     block_size = tensor.blocks.size if tensor and tensor.blocks and not tensor.blocks.shape else 0

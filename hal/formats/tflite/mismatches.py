@@ -12,6 +12,7 @@ from hal.formats.tflite.tensors import differently_quantized
 from hal.model import Model, Operation
 from hal.operations.type_sets import (
     FLOAT16,
+    FLOAT32,
     INT32,
     PER_CHANNEL,
     QUANT8,
@@ -64,6 +65,11 @@ _MISMATCHES = [
     ),
     Mismatch(
         "DEQUANTIZE", lambda call: call.output.type in FLOAT16, "LiteRT dequantises only to float32"
+    ),
+    Mismatch(
+        "EMBEDDING_LOOKUP",
+        lambda call: call.output.type in FLOAT32 and call.x.zero_point != 0,
+        "LiteRT needs a zero point of 0 in a table whose rows become float32",
     ),
     Mismatch(
         "MAXIMUM MINIMUM SELECT",

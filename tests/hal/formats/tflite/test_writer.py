@@ -132,6 +132,11 @@ REFUSED = {
     "needs `axis` to be a constant": lambda b: b.argmax(
         b.input([2, 2]), b.input([], OperandType.INT32)
     ),
+    "a zero point of 0 in a table": lambda b: b.litert_embedding_lookup(
+        b.input([1], OperandType.TENSOR_INT32),
+        b.constant([[1]], OperandType.TENSOR_QUANT8_ASYMM_SIGNED, scale=1, zero_point=3),
+        out_type=OperandType.TENSOR_FLOAT32,
+    ),
     "opposite order": lambda b: b.topk_v2(b.input([4]), 2),
     "has no such operation": lambda b: b.channel_shuffle(b.input([4]), 2),
     "must start at zero": lambda b: stateful_rnn(b, initial=1),
