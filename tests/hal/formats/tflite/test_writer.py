@@ -146,7 +146,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("reason", REFUSED)
 def test_what_no_builtin_computes_exactly_is_refused(reason):
-    with pytest.raises(InvalidModel, match=rf"operation 0 \(\w+\): .*{reason}"):
+    with pytest.raises(InvalidModel, match=rf"operation 0 \([\w.]+\): .*{reason}"):
         model_to_tflite(built(REFUSED[reason]))
 
 
