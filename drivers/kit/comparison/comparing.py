@@ -21,13 +21,17 @@ from drivers.kit.comparison.parts import (
     partitioned,
 )
 from drivers.kit.comparison.results import Comparison, Part
-from drivers.kit.judging import PASSED, Outcome, Verdict, narrow_down, outputs_or_outcome
+from drivers.kit.judging import PASSED, Measure, Outcome, Verdict, narrow_down, outputs_or_outcome
 from hal import Arithmetic, BadInput, Driver, HalWarning, Model
 from hal.io.files import StrPath
 from hal.model import Shape
 
 _INPUTS_AT_ONCE = 8
 """How many executions' tensors are held in memory; each part is prepared once for them all."""
+_NO_EXCUSE = (
+    "its outputs are out of tolerance\nrounding cannot explain that, as the driver gives the "
+    "reference driver's very bits for each step and each shorter run"
+)
 _INDEPENDENT = "the model's outputs barely depend on its inputs"
 
 
@@ -120,6 +124,19 @@ def _look_closer(comparison: Comparison, partition: Part, examiner: Examiner) ->
     # Without a case, the failure is one that no single execution shows.
     if failing and (partition.outcome.case or not partition.failed):
         narrow_down(failing, fails)
+    elif not failing:
+        _fail_if_rounding_is_no_excuse(comparison, partition)
+
+
+def _fail_if_rounding_is_no_excuse(comparison: Comparison, partition: Part) -> None:
+    """However wide fair rounding spreads, a driver that rounds as the oracle does has none."""
+    outcome = partition.outcome
+    if outcome.verdict is not Verdict.INCONCLUSIVE or partition.measure is not Measure.SPREAD:
+        return
+    shorter = (*comparison.layers, *comparison.pairs, *comparison.runs)
+    if outcome.case and partition.has_exact_steps and not any(p.max_error for p in shorter):
+        case = replace(outcome.case, fair_rounding=False)
+        partition.outcome = Outcome(Verdict.FAILED, _NO_EXCUSE, case.operation_names, case)
 
 
 def _varying_outputs(model: Model, recordings: Sequence[Recording]) -> set[int]:

@@ -88,7 +88,7 @@ class Examiner:
             except Violation as violation:
                 part.outcome = self._failure(str(violation), case, number)
                 return results
-            _enter(part, finding, finding.doubt or why_blind(case, outputs))
+            _enter(part, finding, case, outputs)
         if every_step:
             self._examine_steps(part, witness, results)
         return results
@@ -99,6 +99,7 @@ class Examiner:
                 part.outcome = replace(failure, message=self._on(number, failure.message))
                 return
         is_same = all(witness.ends_in(number, outputs) for number, outputs in enumerate(results))
+        part.has_exact_steps = all(map(witness.is_exact, range(len(results))))
         part.may_hide = not (is_same and all(map(_shows_any_change, results)))
 
     def _run(self, cases: Sequence[Case]) -> tuple[Outcome, Results]:
@@ -128,15 +129,17 @@ def _shows_any_change(outputs: Sequence[Array]) -> bool:
     )
 
 
-def _enter(part: Part, finding: Finding, doubt: str | None) -> None:
+def _enter(part: Part, finding: Finding, case: Case, outputs: Sequence[Array]) -> None:
     """One execution that a wrong driver would have failed is proof, but none hides an overflow."""
     part.measure = max(part.measure, finding.measure, key=list(Measure).index)
     part.atol = max(part.atol, finding.atol)
-    part.is_proven |= not doubt
+    doubt = finding.doubt or why_blind(case, outputs)
+    # An output that is all zeros tells nothing of a driver that gives zeros.
+    part.is_proven |= not doubt and not is_flat([case])
     if part.outcome.message.endswith(OVERFLOW):
         return
     if doubt and (doubt.endswith(OVERFLOW) or not part.is_proven):
-        part.outcome = Outcome(Verdict.INCONCLUSIVE, doubt)
+        part.outcome = Outcome(Verdict.INCONCLUSIVE, doubt, case=case)
     elif part.is_proven:
         part.outcome = PASSED
 

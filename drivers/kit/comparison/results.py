@@ -31,6 +31,8 @@ class Part:
     """Internal: whether a wrong driver would have failed some execution."""
     may_hide: bool = field(default=False, repr=False)
     """Internal: whether a wrong fusion inside could have gone unseen at its outputs."""
+    has_exact_steps: bool = field(default=False, repr=False)
+    """Internal: whether each step that the driver showed had the reference driver's bits."""
     is_constant: bool = field(default=False, repr=False)
     """Internal: whether its results are the same everywhere, whatever it was given."""
 

@@ -65,6 +65,14 @@ class Witness:
                 return Outcome(Verdict.FAILED, str(finding), case.operation_names, case)
         return None
 
+    def is_exact(self, number: int) -> bool:
+        """Whether the steps are the oracle's own, bit for bit."""
+        if not self._shown:
+            return False
+        case, _ = self._account(number, *self._shown)
+        pairs = zip(case.outputs, self._shown[1][number], strict=False)
+        return all(e is None or e.value is None or np.array_equal(e.value, x) for e, x in pairs)
+
     def ends_in(self, number: int, outputs: Sequence[Array]) -> bool:
         """Whether showing its steps made no difference at all to the driver's outputs."""
         steps = self._shown[1][number] if self._shown else ()
