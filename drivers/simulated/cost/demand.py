@@ -85,7 +85,7 @@ def streamed_share(weight_bytes: float, on_chip_bytes: int) -> float:
 
 def guessed_costs(operations: Iterable[Operation]) -> list[str]:
     """A warning for each kind of operation whose declaration states no cost."""
-    guessed = (op for op in operations if op.declaration.cost is UNSTATED)
+    guessed = [op for op in operations if op.declaration.cost is UNSTATED]
     names = dict.fromkeys(op.source.name if op.source else op.type.name for op in guessed)
     return [
         f"the cost of {name} is not declared, so it is taken for one elementwise pass"
@@ -93,13 +93,13 @@ def guessed_costs(operations: Iterable[Operation]) -> list[str]:
     ]
 
 
-def weights_of(operations: Iterable[Operation]) -> list[Operand]:
+def weights_of(operations: Iterable[Operation]) -> set[Operand]:
     """The constant tensors that the operations and their subgraphs read, each once."""
-    operands = dict.fromkeys(operand for op in operations for operand in op.inputs)
+    operands = {operand for op in operations for operand in op.inputs}
     graphs = [operand.subgraph for operand in operands if operand.subgraph is not None]
-    for graph in dict.fromkeys(inner for outer in graphs for inner in (outer, *outer.referenced)):
-        operands |= dict.fromkeys(graph.operands)
-    return list(filter(_is_weight, operands))
+    for graph in {inner for outer in graphs for inner in (outer, *outer.referenced)}:
+        operands.update(graph.operands)
+    return set(filter(_is_weight, operands))
 
 
 def bytes_of(operands: Iterable[Operand], *, halved: bool = False) -> int:
@@ -111,4 +111,4 @@ def _item_bytes(operand: Operand, halved: bool) -> int:
 
 
 def _is_weight(operand: Operand) -> bool:
-    return operand.is_constant and operand.is_tensor
+    return operand.is_tensor and operand.is_constant

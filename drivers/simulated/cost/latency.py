@@ -18,7 +18,7 @@ from drivers.simulated.cost.demand import (
     weights_of,
 )
 from drivers.simulated.cost.provenance import ClassName, PrecisionName, Provenance
-from drivers.simulated.cost.terms import TERMS, Part, Term, exposure, operation_terms
+from drivers.simulated.cost.terms import STEP_TERMS, Part, Term, exposure, operation_terms
 from hal import Estimate, Graph, Operation, OperationType, Work
 from hal.io.records import Record
 from hal.io.units import Bandwidth, Bytes, ComputeRate, Duration
@@ -41,6 +41,7 @@ _PARENTS = {
     OperationClass.REDUCE: OperationClass.ELEMENTWISE,
     OperationClass.MOVEMENT: OperationClass.ELEMENTWISE,
 }
+_CONTROL_FLOW = (OperationType.IF, OperationType.WHILE)
 
 
 def _alone_means(key: str, mapping: Any) -> BeforeValidator:
@@ -91,10 +92,9 @@ class Latency(Record):
 
     def estimate(self, work: Work) -> Estimate:
         carried = (*work.inputs, *work.outputs)
-        step_ns: dict[Part, float] = {Part.DISPATCH: 0, Part.TRANSFER: 0}
-        for term in TERMS:
-            if term.part in step_ns:
-                step_ns[term.part] += term.time_ns(term.amount(carried), self.value_of(term))
+        step_ns: dict[Part, float] = defaultdict(int)
+        for term in STEP_TERMS:
+            step_ns[term.part] += term.time_ns(term.amount(carried), self.value_of(term))
         pricing = _Pricing(self, self._halves(work.relaxed))
         demands, times_ns = pricing.price(work.operations)
         doubts = self.calibration.warnings(demands, times_ns) if self.calibration else ()
@@ -125,8 +125,12 @@ class Latency(Record):
         stand_ins = [kind, _PARENTS.get(kind, kind)]
         if kind is not OperationClass.EPILOGUE:
             stand_ins.append(OperationClass.DEFAULT)
-        tables = (self.rates.get(nearest, {}) for nearest in _NEAREST[precision])
-        return next((table[name] for table in tables for name in stand_ins if name in table), None)
+        for nearest in _NEAREST[precision]:
+            rates = self.rates.get(nearest, {})
+            for stand_in in stand_ins:
+                if stand_in in rates:
+                    return rates[stand_in]
+        return None
 
     def cost_ns(self, term: Term) -> float:
         """The time for one of what the term counts."""
@@ -176,7 +180,7 @@ class _Pricing:
 
     def _subgraphs_ns(self, op: Operation) -> float:
         """An IF costs its dearer branch; a WHILE, its condition and body for each iteration."""
-        if op.base_type not in (OperationType.IF, OperationType.WHILE):
+        if op.base_type not in _CONTROL_FLOW:
             return 0
         graphs = [operand.subgraph for operand in op.inputs if operand.subgraph is not None]
         for graph in graphs:

@@ -56,19 +56,19 @@ class FittedRange(Record):
                 unmeasured[demand.kind] += time_ns
         names = [name for name, time_ns in unmeasured.items() if time_ns > notable_ns]
         found = [f"no {' or '.join(names)} operation was measured"] if names else []
-        return found + self._size_departures(_totals_of(demands))[:1]
+        return found + self._size_departure(_totals_of(demands))
 
-    def _size_departures(self, totals: dict[str, int]) -> list[str]:
-        found = []
+    def _size_departure(self, totals: dict[str, int]) -> list[str]:
+        """The first, if there is any."""
         for name, amount in totals.items():
             least, most = getattr(self, name)
             if amount > most * _MARGIN:
                 times = f"{amount / most:,.1f} times" if most else "more than"
-                found.append(f"it has {times} the {name} of the largest model measured")
-            elif amount < least / _MARGIN:
+                return [f"it has {times} the {name} of the largest model measured"]
+            if amount < least / _MARGIN:
                 share = f"{amount / least:.0%}" if amount > least / 100 else "under 1%"
-                found.append(f"it has {share} of the {name} of the smallest model measured")
-        return found
+                return [f"it has {share} of the {name} of the smallest model measured"]
+        return []
 
 
 class Provenance(Record):

@@ -85,6 +85,7 @@ TERMS = (
     Term("weight_bandwidth", Part.BUSY, BANDWIDTH, _streamed_weights, 32),
 )
 """With `rate_term` for each precision and class. The usual costs are orders of magnitude."""
+STEP_TERMS = tuple(term for term in TERMS if term.part <= Part.TRANSFER)
 
 _USUAL_CLASS_COSTS = {
     OperationClass.CONV: 1,
