@@ -106,6 +106,8 @@ class Estimate:
     """The power drawn while it runs."""
     warnings: tuple[str, ...] = ()
     """Reasons to doubt the figures."""
+    memory_bytes: float = 0
+    """The bytes that it moves to and from main memory, for which devices may compete."""
 
     @property
     def latency_ns(self) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
@@ -21,7 +21,7 @@ from drivers.simulated.cost.provenance import ClassName, PrecisionName, Provenan
 from drivers.simulated.cost.terms import STEP_TERMS, Part, Term, exposure, operation_terms
 from hal import Estimate, Graph, Operation, OperationType, Work
 from hal.io.records import Record
-from hal.io.units import Bandwidth, Bytes, ComputeRate, Duration
+from hal.io.units import BANDWIDTH, Bandwidth, Bytes, ComputeRate, Duration
 from hal.operations import OperationClass
 
 # A precision without rates of its own borrows those of the nearest that has some.
@@ -96,7 +96,8 @@ class Latency(Record):
         for term in STEP_TERMS:
             step_ns[term.part] += term.time_ns(term.amount(carried), self.value_of(term))
         pricing = _Pricing(self, self._halves(work.relaxed))
-        demands, times_ns = pricing.price(work.operations)
+        demands, times_ns, memory_bytes = pricing.price(work.operations)
+        memory_bytes += bytes_of(carried) if self.transfer_bandwidth else 0
         doubts = self.calibration.warnings(demands, times_ns) if self.calibration else ()
         return Estimate(
             dispatch_ns=step_ns[Part.DISPATCH],
@@ -104,6 +105,7 @@ class Latency(Record):
             transfer_ns=step_ns[Part.TRANSFER],
             compile_ns=self._compile_ns(work),
             warnings=(*doubts, *dict.fromkeys(pricing.guesses)),
+            memory_bytes=memory_bytes,
         )
 
     def weight_bytes(self, work: Work) -> int:
@@ -150,6 +152,14 @@ class Latency(Record):
         return fixed_ns + _time_ns(weights, terms.weight_bandwidth)
 
 
+class _Cost(NamedTuple):
+    time_ns: float
+    memory_bytes: float
+
+    def plus(self, other: _Cost, times: int = 1) -> _Cost:
+        return _Cost(*(mine + times * more for mine, more in zip(self, other, strict=True)))
+
+
 class _Pricing:
     """The times of operations on one device, for the length of one estimate."""
 
@@ -159,37 +169,46 @@ class _Pricing:
         self.guesses: list[str] = []
         self._values: dict[Term, float | None] = {}
         # Nested graphs that are shared would otherwise be costed exponentially often.
-        self._graphs_ns: dict[Graph, float] = {}
+        self._graphs: dict[Graph, _Cost] = {}
 
-    def price(self, operations: Sequence[Operation]) -> tuple[list[Demand], tuple[float, ...]]:
+    def price(
+        self, operations: Sequence[Operation]
+    ) -> tuple[list[Demand], tuple[float, ...], float]:
+        """Each operation's demand and time, and the bytes of main memory that they all move."""
         multiple, on_chip = self._latency.channel_multiple, self._latency.on_chip_memory
         demands = [demand_of(op, multiple, halved=self._halved) for op in operations]
         streamed = streamed_share(sum(demand.weight_bytes for demand in demands), on_chip)
         self.guesses += guessed_costs(operations)
-        own_ns = {demand: self._own_ns(demand, streamed) for demand in set(demands)}
-        pairs = zip(operations, demands, strict=True)
-        return demands, tuple(own_ns[demand] + self._subgraphs_ns(op) for op, demand in pairs)
+        own = {demand: self._own(demand, streamed) for demand in set(demands)}
+        costs = [
+            own[demand].plus(self._subgraphs(op)) if op.base_type in _CONTROL_FLOW else own[demand]
+            for op, demand in zip(operations, demands, strict=True)
+        ]
+        return demands, tuple(c.time_ns for c in costs), sum(c.memory_bytes for c in costs)
 
-    def _own_ns(self, demand: Demand, streamed: float) -> float:
+    def _own(self, demand: Demand, streamed: float) -> _Cost:
         parts_ns: dict[Part, float] = defaultdict(float)
+        memory_bytes = 0.0
         for term in operation_terms(demand.precision, demand.kind):
             if term not in self._values:
                 self._values[term] = self._latency.value_of(term)
-            parts_ns[term.part] += term.time_ns(term.amount(demand, streamed), self._values[term])
-        return float(sum(share * parts_ns[part] for part, share in exposure(parts_ns).items()))
+            amount, value = term.amount(demand, streamed), self._values[term]
+            parts_ns[term.part] += term.time_ns(amount, value)
+            memory_bytes += amount if value and term.quantity is BANDWIDTH else 0
+        time_ns = sum(share * parts_ns[part] for part, share in exposure(parts_ns).items())
+        return _Cost(float(time_ns), memory_bytes)
 
-    def _subgraphs_ns(self, op: Operation) -> float:
+    def _subgraphs(self, op: Operation) -> _Cost:
         """An IF costs its dearer branch; a WHILE, its condition and body for each iteration."""
-        if op.base_type not in _CONTROL_FLOW:
-            return 0
         graphs = [operand.subgraph for operand in op.inputs if operand.subgraph is not None]
         for graph in graphs:
-            if graph not in self._graphs_ns:
-                self._graphs_ns[graph] = sum(self.price(graph.operations)[1])
-        first_ns, second_ns = (self._graphs_ns[graph] for graph in graphs)
+            if graph not in self._graphs:
+                _, times_ns, memory_bytes = self.price(graph.operations)
+                self._graphs[graph] = _Cost(sum(times_ns), memory_bytes)
+        first, second = (self._graphs[graph] for graph in graphs)
         if op.base_type is OperationType.IF:
-            return max(first_ns, second_ns)
-        return first_ns + self._latency.loop_iterations * (first_ns + second_ns)
+            return max(first, second)
+        return first.plus(first.plus(second), self._latency.loop_iterations)
 
 
 def _time_ns(amount: float, per_second: float | None) -> float:

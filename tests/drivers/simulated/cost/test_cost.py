@@ -254,3 +254,16 @@ def test_a_built_in_declaration_cannot_leave_its_cost_out():
 
 def test_every_term_is_a_key_of_a_device_file():
     assert {term.key for term in TERMS} <= set(Latency.model_fields)
+
+
+@pytest.mark.parametrize(
+    ("costs", "expected_bytes"),
+    [
+        ({"rates": "1 GOPS"}, 0),
+        ({"weight_bandwidth": "1 GB/s", "on_chip_memory": "800 B"}, 96),
+        ({"activation_bandwidth": "1 GB/s", "operation_floor": "1 s"}, 1200 + 3200),
+        ({"transfer_bandwidth": "1 GB/s", "weight_bandwidth": "2 GB/s"}, 1200 + 3200 + 896),
+    ],
+)
+def test_main_memory_moves_the_bytes_that_a_bandwidth_is_charged_for(costs, expected_bytes):
+    assert estimate(conv(), **costs).memory_bytes == pytest.approx(expected_bytes)
