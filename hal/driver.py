@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from hal.enums import (
     OperandType,
     Priority,
 )
+from hal.fusions import Fusion, find_fusions, fusable_types, with_fusions
 from hal.model import Array, Model, Operand, Operation
 
 DEFAULT_LOOP_TIMEOUT_NS = 2_000_000_000
@@ -40,6 +41,38 @@ class Unsupported:
 
 
 Support = Supported | Unsupported
+
+
+@dataclass(frozen=True)
+class SupportedInWhole(Supported):
+    """Internal: the operation is a part of a fused one that the driver takes."""
+
+    whole: int
+    """The same for all the parts."""
+    alone: Support
+    """The answer for the operation by itself."""
+
+
+def with_wholes(answers: Sequence[Support], wholes: Sequence[Sequence[Operation]]) -> list[Support]:
+    """The answers for a model's operations, given the parts of each fused one that is taken."""
+    result = list(answers)
+    for parts in wholes:
+        for part in parts:
+            result[part.index] = SupportedInWhole(parts[-1].index, answers[part.index])
+    return result
+
+
+def wholes_in(answers: Sequence[object]) -> list[tuple[int, ...]]:
+    """The positions of the parts of each fused operation that these answers take."""
+    wholes: dict[int, tuple[int, ...]] = {}
+    for index, answer in enumerate(answers):
+        if isinstance(answer, SupportedInWhole):
+            wholes[answer.whole] = (*wholes.get(answer.whole, ()), index)
+    return list(wholes.values())
+
+
+def answer_alone(answer: Support) -> Support:
+    return answer.alone if isinstance(answer, SupportedInWhole) else answer
 
 
 class Performance(NamedTuple):
@@ -195,6 +228,8 @@ class Driver(ABC):
     """How the device stores images. Its models and tensors still have the model's own order."""
     clock: Clock | None = None
     """Set by a driver that lives in virtual time. A runtime puts its own here, and advances it."""
+    fuses: Collection[str] = ()
+    """The fused operations, such as `nnhal.LAYER_NORM`, that `supports` is also asked about."""
 
     def status(self) -> DeviceStatus:
         """Whether the device can take work now. The runtime skips it if not."""
@@ -214,7 +249,13 @@ class Driver(ABC):
 
     def supported_operations(self, model: Model) -> list[Support]:
         """What the runtime calls. Override it if support depends on the rest of the model."""
-        return [self.supports(op) for op in model.operations]
+        answers = [self.supports(op) for op in model.operations]
+        fusions = taken_fusions(self, Work.of(model))
+        return with_wholes(answers, [fusion.parts for fusion in fusions])
+
+    def fused(self, model: Model) -> Model:
+        """The model with each fused operation that the driver takes in place of its parts."""
+        return with_fusions(model, taken_fusions(self, Work.of(model)))
 
     @abstractmethod
     def prepare(self, model: Model) -> PreparedModel:
@@ -222,7 +263,7 @@ class Driver(ABC):
 
     def prepare_with(self, model: Model, options: PrepareOptions) -> PreparedModel:
         """What the runtime calls. Override it to honour preferences, deadlines or the cache."""
-        return self.prepare(model)
+        return self.prepare(self.fused(model))
 
     def estimate(self, work: Work) -> Estimate | None:
         """The expected cost of `work`, which may have no operations, if the driver knows it."""
@@ -230,3 +271,13 @@ class Driver(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Release what the driver holds, such as a child process."""
+
+
+def taken_fusions(driver: Driver, work: Work) -> list[Fusion]:
+    if not driver.fuses:
+        return []
+
+    def accepts(fusion: Fusion) -> bool:
+        return isinstance(driver.supports(fusion.operation), Supported)
+
+    return find_fusions(work.operations, work.outputs, fusable_types(driver.fuses), accepts)

@@ -14,6 +14,7 @@ import numpy as np
 from hal.driver import ExecuteOptions, Observer, PreparedModel
 from hal.enums import Arithmetic, ErrorStatus, OperandLifeTime, OperationType
 from hal.errors import DeviceError, HalError, LoopTimeout
+from hal.fusions import Fusion, find_fusions, fusable_types, with_fusions
 from hal.model import Array, Graph, Model, Operand, Operation, format_shape
 from hal.operations import AnyOperationType, Parameter, Role, declaration_of
 
@@ -55,7 +56,20 @@ def interpret(
         declaration_of(key).type if isinstance(key, str) else key: kernel
         for key, kernel in kernels.items()
     }
-    return _Interpreter(model, by_type, observer)
+    return _Interpreter(_with_needed_fusions(model, by_type), by_type, observer)
+
+
+def _with_needed_fusions(model: Model, kernels: Mapping[AnyOperationType, Kernel]) -> Model:
+    """A fused operation's kernel stands in for parts that have none."""
+    lacking = {op for op in model.operations if op.type not in kernels}
+    if not lacking:
+        return model
+
+    def is_needed(fusion: Fusion) -> bool:
+        return not lacking.isdisjoint(fusion.parts)
+
+    types = fusable_types(kernels, strict=False)
+    return with_fusions(model, find_fusions(model.operations, model.main.outputs, types, is_needed))
 
 
 class _Interpreter(PreparedModel):

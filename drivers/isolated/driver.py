@@ -202,8 +202,10 @@ def _without_listeners(options: CallOptions) -> CallOptions:
 def _replayed(reply: Reply, model: Model, options: PrepareOptions | ExecuteOptions) -> Any:
     """The result, after telling the listeners what those in the child heard, tensors apart."""
     if options.observer:
-        for index, took_ns in reply.observed:
-            options.observer(model.operations[index], took_ns, ())
+        # Indices differ in the child, if its driver fuses operations.
+        by_origin = {op.origin: op for op in model.operations}
+        for origin, took_ns in reply.observed:
+            options.observer(by_origin[origin], took_ns, ())
     if options.report_time:
         for took_ns in reply.reported_ns:
             options.report_time(took_ns)

@@ -30,7 +30,7 @@ from hal.plugins import describe_exception
 T = TypeVar("T")
 CallOptions = TypeVar("CallOptions", PrepareOptions, ExecuteOptions)
 
-_IDENTITY = ("name", "version", "type", "feature_level", "runtime", "layout")
+_IDENTITY = ("name", "version", "type", "feature_level", "runtime", "layout", "fuses")
 
 
 class Greeting(NamedTuple):
@@ -98,7 +98,7 @@ class Server:
     def _listening(self, options: CallOptions) -> CallOptions:
         return replace(
             options,
-            observer=lambda op, took_ns, _: self._observed.append((op.index, took_ns)),
+            observer=lambda op, took_ns, _: self._observed.append((op.origin, took_ns)),
             report_time=self._reported_ns.append,
         )
 

@@ -27,7 +27,7 @@ class Reply(NamedTuple):
     value: Any
     error: BaseException | None
     observed: list[tuple[int, int]]
-    """The index and the wall time of each operation that the driver reported on."""
+    """The origin and the wall time of each operation that the driver reported on."""
     reported_ns: list[int]
 
     def result(self) -> Any:

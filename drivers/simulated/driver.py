@@ -36,8 +36,9 @@ from hal import (
     Work,
 )
 from hal.clock import Clock
-from hal.driver import ReportTime
+from hal.driver import ReportTime, answer_alone, wholes_in, with_wholes
 from hal.enums import CPU
+from hal.fusions import fusable_types
 from hal.model import Array
 from hal.runtime.device import GuardedDriver
 from hal.runtime.planning import runtime_of, type_by_name
@@ -82,6 +83,7 @@ class SimulatedDriver(Driver):
         self._lock = threading.RLock()
         self._keys = itertools.count()
         self._take_identity(compute)
+        self.fuses = (*device.supports.fuses, *fusable_types(self.compute.fuses))
 
     def status(self) -> DeviceStatus:
         with self._lock:
@@ -119,10 +121,11 @@ class SimulatedDriver(Driver):
             if error := self.hardware.query(self.clock.now_ns, next(self._keys)):
                 raise error
         computable = self.compute.supported_operations(model)
-        return [
-            self._support(op, support, relaxed=model.relaxed)
+        alone = [
+            self._support(op, answer_alone(support), relaxed=model.relaxed)
             for op, support in zip(model.operations, computable, strict=True)
         ]
+        return with_wholes(alone, self._wholes(model, computable))
 
     def estimate(self, work: Work) -> Estimate | None:
         if not self._costs_are_own:
@@ -134,9 +137,8 @@ class SimulatedDriver(Driver):
         return self.prepare_with(model, PrepareOptions())
 
     def prepare_with(self, model: Model, options: PrepareOptions) -> PreparedModel:
-        for op in model.operations:
-            if reason := self.device.supports.refusal(op, relaxed=model.relaxed):
-                raise DeviceError(reason, where=op, code=ErrorStatus.INVALID_ARGUMENT)
+        for op, reason in self.device.supports.refusals(Work.of(model)):
+            raise DeviceError(reason, where=op, code=ErrorStatus.INVALID_ARGUMENT)
         return _Prepared(self, model, options)
 
     def close(self) -> None:
@@ -184,6 +186,20 @@ class SimulatedDriver(Driver):
                 if (value := getattr(source, key)) is not None:
                     setattr(self, key, value)
         self.runtime = runtime_of(self)
+
+    def _wholes(self, model: Model, computable: Sequence[Support]) -> list[Sequence[Operation]]:
+        """The parts of each fused operation that the file or the computing driver takes."""
+        supports, work = self.device.supports, Work.of(model)
+        wholes: list[Sequence[Operation]] = []
+        if computed_whole := wholes_in(computable):
+            refused = {op.index for op, _ in supports.refusals(work)}
+            allowed = filter(refused.isdisjoint, computed_whole)
+            wholes += ([model.operations[index] for index in parts] for parts in allowed)
+        taken = {op for parts in wholes for op in parts}
+        for _, parts in supports.fusions(work):
+            if taken.isdisjoint(parts) and all(answer_alone(computable[op.index]) for op in parts):
+                wholes.append(parts)
+        return wholes
 
     def _support(self, op: Operation, computable: Support, *, relaxed: bool) -> Support:
         reason = self.device.supports.refusal(op, relaxed=relaxed)

@@ -9,6 +9,7 @@ from typing import Unpack
 from drivers import SimulatedDriver
 from drivers.sizing import ModelChoice
 from hal import BadInput, Driver, HalWarning, Operation, Unsupported, Work
+from hal.driver import taken_fusions
 from hal.io.files import StrPath
 from sim.calibration.networks import Network, Sources, find_networks
 from sim.calibration.opening import open_driver
@@ -61,7 +62,12 @@ def _refusals(driver: Driver) -> Callable[[Work], str | None]:
     accepted: set[Operation] = set()
 
     def refusal_of(work: Work) -> str | None:
-        for op in (op for op in work.operations if op not in accepted):
+        if isinstance(driver, SimulatedDriver):
+            fusions = driver.device.supports.fusions(work)
+        else:
+            fusions = taken_fusions(driver, work)
+        fused = {part for fusion in fusions for part in fusion.parts}
+        for op in (op for op in work.operations if op not in accepted and op not in fused):
             # `supports` sees no model, and so cannot tell whether float32 may be relaxed.
             if isinstance(driver, SimulatedDriver):
                 reason = driver.device.supports.refusal(op, relaxed=work.relaxed)

@@ -18,6 +18,7 @@ from hal import (
     HalError,
     HalWarning,
     Model,
+    PrepareOptions,
     Unsupported,
     Work,
     random_inputs,
@@ -105,7 +106,7 @@ def _run_times_ns(driver: Driver, model: Model, cpu_time: bool) -> list[int]:
     simulated_ns: list[int] = []
     real_ns: list[int] = []
     options = ExecuteOptions(report_time=simulated_ns.append)
-    prepared = driver.prepare(model)
+    prepared = driver.prepare_with(model, PrepareOptions())
     prepared.execute(inputs)
     while len(real_ns) < _MAX_RUNS:
         if len(real_ns) >= _MIN_RUNS and (simulated_ns or sum(real_ns) >= _BUDGET_NS):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from contextlib import suppress
 
 from drivers.kit.cases import exact_case, main_type
 from drivers.kit.checks.check import Check
@@ -55,6 +56,12 @@ def _run(
     exact: Arithmetic | None,
     driver: Driver,
 ) -> Outcome:
+    if driver.fuses:
+        # It may take the block, although it declines the parts.
+        with suppress(Unsuitable):
+            case = block_case(block, flavour, number, seed, lambda model: True)
+            if claims(case.model, driver):
+                return run_and_blame(exact_case(case, exact), driver)
     try:
         case = block_case(block, flavour, number, seed, working_parts(table, driver))
     except Refused as refusal:

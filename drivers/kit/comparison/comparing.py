@@ -22,7 +22,8 @@ from drivers.kit.comparison.parts import (
 )
 from drivers.kit.comparison.results import Comparison, Part
 from drivers.kit.judging import PASSED, Measure, Outcome, Verdict, narrow_down, outputs_or_outcome
-from hal import Arithmetic, BadInput, Driver, HalWarning, Model
+from hal import Arithmetic, BadInput, Driver, HalWarning, Model, Support, Unsupported
+from hal.driver import answer_alone, wholes_in
 from hal.io.files import StrPath
 from hal.model import Shape
 
@@ -65,10 +66,10 @@ def compare(
     varying: set[int] = set()
     for sized, batch in _batches(model, executions):
         recordings = [Recording(sized, values, real_data=True) for values in batch]
-        steps, reasons = partitioned(sized, driver)
+        steps, answers = partitioned(sized, driver)
         companion = None
         if comparison is None:
-            comparison = _blank_comparison(model, sized, steps, reasons)
+            comparison = _blank_comparison(model, sized, steps, answers)
             companion = companion_of(recordings[0], len(model.state)) if comparison.taken else None
         _examine(comparison, Examiner(recordings, companion, driver, mode), progress)
         if comparison.ran_whole:
@@ -97,7 +98,10 @@ def _examine(comparison: Comparison, examiner: Examiner, progress: Progress | No
             _look_closer(comparison, part, examiner)
 
     jobs = [
-        *((examiner.layer, part) for part in comparison.taken),
+        *(
+            (examiner.together if len(part.operations) > 1 else examiner.layer, part)
+            for part in dict.fromkeys(comparison.taken)
+        ),
         *((pair, part) for part in comparison.pairs),
         *((partition, part) for part in comparison.partitions),
     ]
@@ -188,14 +192,19 @@ def _batches(model: Model, executions: Iterable[Inputs]) -> Iterator[tuple[Model
 
 
 def _blank_comparison(
-    model: Model, sized: Model, steps: Steps, reasons: Sequence[str | None]
+    model: Model, sized: Model, steps: Steps, answers: Sequence[Support]
 ) -> Comparison:
     layers = [
-        Part((i,), Outcome(Verdict.UNSUPPORTED, why) if why else PASSED)
-        for i, why in enumerate(reasons)
+        Part((i,), Outcome(Verdict.UNSUPPORTED, a.reason) if isinstance(a, Unsupported) else PASSED)
+        for i, a in enumerate(answers)
     ]
+    # What the driver takes only inside a fused operation can be tried only there.
+    for whole in map(Part, wholes_in(answers)):
+        for index in (index for index in whole.operations if not answer_alone(answers[index])):
+            layers[index] = whole
     partitions = [Part(operations) for on_driver, operations in steps if on_driver]
     pairs = [Part(pair) for part in partitions for pair in fusable_pairs(sized, part.operations)]
+    pairs = [pair for pair in pairs if all(answer_alone(answers[i]) for i in pair.operations)]
     return Comparison(model, layers, pairs, partitions, Agreement(model))
 
 

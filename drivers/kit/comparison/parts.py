@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from drivers.kit.cases import ORACLE
-from drivers.kit.judging import Violation, call_beside, refusals
+from drivers.kit.judging import Violation, call_beside, support_answers
 from hal import (
     DeviceError,
     Driver,
@@ -14,8 +14,6 @@ from hal import (
     PreparedModel,
     Runtime,
     Support,
-    Supported,
-    Unsupported,
 )
 
 Operations = tuple[int, ...]
@@ -31,27 +29,26 @@ class _StandIn(Driver):
 
     name = "tested"
 
-    def __init__(self, reasons: Sequence[str | None]) -> None:
-        self._reasons = reasons
+    def __init__(self, answers: Sequence[Support]) -> None:
+        self._answers = answers
 
     def supports(self, op: Operation) -> Support:
-        reason = self._reasons[op.index]
-        return Unsupported(reason) if reason else Supported()
+        return self._answers[op.index]
 
     def prepare(self, model: Model) -> PreparedModel:
         raise DeviceError("only plans")
 
 
-def partitioned(model: Model, driver: Driver) -> tuple[Steps, list[str | None]]:
-    """The steps, and for each operation why the driver does not take it."""
+def partitioned(model: Model, driver: Driver) -> tuple[Steps, list[Support]]:
+    """The steps, and the driver's answer for each operation."""
     try:
-        reasons = call_beside(driver, refusals, model)
+        answers = call_beside(driver, support_answers, model)
     except Violation as violation:
         raise DeviceError(str(violation), where=driver.name) from None
-    stand_in = _StandIn(reasons)
+    stand_in = _StandIn(answers)
     plan = Runtime([stand_in, ORACLE]).plan(model, devices=[stand_in.name, ORACLE.name])
     steps = [(step.device == stand_in.name, tuple(sorted(step.operations))) for step in plan.steps]
-    return [step for step in steps if step[1]], reasons
+    return [step for step in steps if step[1]], answers
 
 
 def fusable_pairs(model: Model, operations: Operations) -> Iterator[Operations]:

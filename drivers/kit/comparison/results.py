@@ -54,7 +54,7 @@ class Comparison(Judgement):
     model: Model
     """The model, which the parts' indices refer to."""
     layers: list[Part]
-    """Each operation alone, in model order."""
+    """Each operation alone, in model order; or its fused one, if the driver takes only that."""
     pairs: list[Part]
     """Each operation with the only one that reads its result. Not run if one fails alone."""
     partitions: list[Part]
@@ -83,6 +83,8 @@ class Comparison(Judgement):
                 return [f"the first layer to fail is {names}"]
             if len(part.operations) > 2:
                 names += f" and {len(part.operations) - 2} more"
+            if part in self.layers:
+                return [f"the first layer to fail is fused from {names}"]
             return [f"each layer is right alone, but not together: {names}"]
         if not self.ran_whole:
             return [self.end_to_end.message]
@@ -105,7 +107,7 @@ class Comparison(Judgement):
     @property
     def inconclusive(self) -> list[Part]:
         """The layers, pairs and partitions of which plainly wrong outputs would have passed too."""
-        parts = (*self.layers, *self.pairs, *self.partitions)
+        parts = (*dict.fromkeys(self.layers), *self.pairs, *self.partitions)
         return [part for part in parts if part.outcome.verdict is Verdict.INCONCLUSIVE]
 
     @property

@@ -2,7 +2,15 @@
 
 from drivers.kit.judging.bias import is_lean, lean_on_real_data, try_bias
 from drivers.kit.judging.blame import narrow_down, run_and_blame, shrink, symptom_of
-from drivers.kit.judging.calls import call_beside, calling, execute, outputs_for, prepare, refusals
+from drivers.kit.judging.calls import (
+    call_beside,
+    calling,
+    execute,
+    outputs_for,
+    prepare,
+    refusals,
+    support_answers,
+)
 from drivers.kit.judging.outcomes import (
     PASSED,
     BoolSupport,
@@ -68,6 +76,7 @@ __all__ = [
     "run_case",
     "run_trial",
     "shrink",
+    "support_answers",
     "symptom_of",
     "try_bias",
 ]

@@ -23,6 +23,7 @@ from hal import (
     PreparedModel,
     PrepareOptions,
     ResultCode,
+    Support,
     Supported,
     Unsupported,
     VirtualClock,
@@ -103,11 +104,17 @@ def calling(method: str) -> Iterator[None]:
 
 def refusals(model: Model, driver: Driver) -> list[str | None]:
     """For each operation, why the driver does not take it, or None if it does."""
+    answers = support_answers(model, driver)
+    return [str(answer.reason) if isinstance(answer, Unsupported) else None for answer in answers]
+
+
+def support_answers(model: Model, driver: Driver) -> list[Support]:
     # As in the runtime, a driver is never shown an operation that is too new for it.
     reasons = [too_new(op, driver.feature_level) for op in model.operations]
     shown = [index for index, reason in enumerate(reasons) if reason is None]
+    result: list[Support] = [Unsupported(reason or "") for reason in reasons]
     if not shown:
-        return reasons
+        return result
     part = model.extract(shown).model if any(reasons) else model
     with calling("`supports`"):
         answers = list(_patiently(lambda: driver.supported_operations(part)))
@@ -119,11 +126,10 @@ def refusals(model: Model, driver: Driver) -> list[str | None]:
             raise (
                 BoolSupport(message) if isinstance(answer, bool | np.bool_) else Violation(message)
             )
-        if isinstance(answer, Unsupported):
-            if not answer.reason:
-                raise Violation("`supports` declined the operation with an empty reason")
-            reasons[index] = str(answer.reason)
-    return reasons
+        if isinstance(answer, Unsupported) and not answer.reason:
+            raise Violation("`supports` declined the operation with an empty reason")
+        result[index] = answer
+    return result
 
 
 def require_support(model: Model, driver: Driver) -> None:

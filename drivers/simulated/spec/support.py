@@ -8,7 +8,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hal import BadInput, Operand, OperandType, Operation, OperationKind, declaration_of
+from hal import BadInput, Operand, OperandType, Operation, OperationKind, Work, declaration_of
+from hal.fusions import Fusion, find_fusions, fusable_types
 from hal.io.fields import Count, OneOrMore
 from hal.io.records import Record, named, parsed_by
 from hal.io.units import BYTES, Bytes
@@ -30,6 +31,13 @@ def _operation_name(value: object) -> str:
 
 
 OperationName = Annotated[str, parsed_by(_operation_name, str, {"type": ["string", "integer"]})]
+
+
+def _fused_name(value: object) -> str:
+    return fusable_types([str(value)])[0]
+
+
+FusedName = Annotated[str, parsed_by(_fused_name, str, {"type": "string"})]
 
 
 class Float32(StrEnum):
@@ -57,6 +65,8 @@ class Supports(Record):
     max_tensor: Bytes | None = None
     dynamic_shapes: bool = True
     variable_weights: bool = True
+    fuses: OneOrMore[FusedName] = ()
+    """The fused operations that it takes whole, whether or not it takes their parts."""
 
     def refusal(self, op: Operation, *, relaxed: bool) -> str | None:
         """Why the device declines `op`, if it does."""
@@ -67,6 +77,23 @@ class Supports(Record):
                 return reason
         return None
 
+    def fusions(self, work: Work) -> list[Fusion]:
+        """The fused operations that the device finds in `work` and takes."""
+
+        def is_within_limits(fusion: Fusion) -> bool:
+            return not any(self._limit_refusals(fusion.operation, work.relaxed))
+
+        if not self.fuses:
+            return []
+        return find_fusions(work.operations, work.outputs, self.fuses, is_within_limits)
+
+    def refusals(self, work: Work) -> Iterator[tuple[Operation, str]]:
+        """The operations that it takes neither alone nor in a fused one, each with the reason."""
+        fused = {part for fusion in self.fusions(work) for part in fusion.parts}
+        for op in work.operations:
+            if op not in fused and (reason := self.refusal(op, relaxed=work.relaxed)):
+                yield op, reason
+
     def _refusals(self, op: Operation, relaxed: bool) -> Iterator[str]:
         names = {op.type.name, op.base_type.name}
         listed = self.operations is None or not names.isdisjoint(self.operations)
@@ -75,6 +102,9 @@ class Supports(Record):
         is_named = op.declaration.name in (self.operations or ())
         if not (self.extensions or is_named or op.kind is OperationKind.NNAPI):
             yield f"{op.type.name} is outside NNAPI"
+        yield from self._limit_refusals(op, relaxed)
+
+    def _limit_refusals(self, op: Operation, relaxed: bool) -> Iterator[str]:
         for operand in (*op.inputs, *op.outputs):
             if operand.is_tensor and operand.is_variable:
                 yield from self._tensor_refusals(operand, relaxed)

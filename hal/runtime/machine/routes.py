@@ -134,6 +134,7 @@ class Routes:
                 for device in planner.selection.candidates
                 if device not in (leg.step.device, *leg.tried)
                 and all(device in planner.choices[index] for index in operations)
+                and planner.can_run(device, operations)
             ]
             leg.moves = self._legs(steps, leg.kind, leg.tried)
         return leg.moves

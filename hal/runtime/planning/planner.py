@@ -25,6 +25,7 @@ from hal.runtime.planning.placement import (
 from hal.runtime.planning.plan import Plan, Step
 from hal.runtime.planning.selection import select
 from hal.runtime.planning.steps import StepMaker
+from hal.runtime.planning.wholes import Wholes
 from hal.runtime.warning import warn
 
 _POLICIES: Mapping[str, PlacementPolicy] = {
@@ -56,9 +57,10 @@ class Planner:
         # A pinned device outside the list takes part, for its pins only.
         pinned = {pin.device for pin in self._pins.values()}.difference(self.selection.candidates)
         names = [*(name for name in devices if name in pinned), *self.selection.candidates]
-        self.maker = StepMaker(self.model, {name: devices[name] for name in names})
         self._support = {name: _support(devices[name], self.model) for name in names}
-        self.choices = [self._choices(op) for op in self.model.operations]
+        self._wholes = Wholes(self.model, self._support)
+        self.maker = StepMaker(self.model, {name: devices[name] for name in names}, self._wholes)
+        self.choices = self._narrowed([self._choices(op) for op in self.model.operations])
 
         default = "order" if self.selection.listed else "nnapi"
         self._policy_name, self._policy = _policy(options.placement or default)
@@ -93,17 +95,19 @@ class Planner:
                 raise BadInput(message, where=where)
         return placement
 
-    def can_run(self, device: str, operations: Iterable[int]) -> bool:
-        return device in self._support and all(self._support[device][i] for i in operations)
+    def can_run(self, device: str, operations: Collection[int]) -> bool:
+        if device not in self._support or self._wholes.splits_one(device, operations):
+            return False
+        return all(self._support[device][i] for i in operations)
 
     def steps_without(self, operations: Sequence[int], excluded: Collection[str]) -> list[Step]:
         """Steps for `operations` on the other devices, or none if one has nowhere to go.
 
         A device list gives the order of preference; without one, the policy chooses again.
         """
-        remaining = {
-            index: [d for d in self._supporters(index) if d not in excluded] for index in operations
-        }
+        remaining = self._wholes.narrowed(
+            {i: [d for d in self._supporters(i) if d not in excluded] for i in operations}
+        )
         if not all(remaining.values()):
             return []
         if self.selection.listed:
@@ -130,6 +134,18 @@ class Planner:
             where=op,
             hint=None if CPU in answers else self._hint_to_add_cpu(),
         )
+
+    def _narrowed(self, choices: Sequence[Sequence[str]]) -> list[list[str]]:
+        """Pins may part what a device takes only as one."""
+        narrowed = self._wholes.narrowed(dict(enumerate(choices)))
+        for index in (index for index, devices in narrowed.items() if not devices):
+            pin, op = self._pins.get(index), self.model.operations[index]
+            raise BadInput(
+                f"`{choices[index][0]}` takes {op} only as part of a fused operation, "
+                "and another part is pinned elsewhere",
+                where=pin.setting if pin else None,
+            )
+        return list(narrowed.values())
 
     def _hint_to_add_cpu(self) -> str:
         if CPU not in self.platform:

@@ -12,6 +12,7 @@ from hal.model import Graph, Model, Node, Operand, Operation
 from hal.operations import PERMUTE, EnumCodec
 from hal.runtime.device import GuardedDriver
 from hal.runtime.planning.plan import Step
+from hal.runtime.planning.wholes import Wholes
 
 _IMAGE_RANK = 4
 
@@ -19,10 +20,11 @@ _IMAGE_RANK = 4
 class StepMaker:
     """Makes the steps of one model. Each is priced once, however often it is asked for."""
 
-    def __init__(self, model: Model, devices: Mapping[str, GuardedDriver]) -> None:
+    def __init__(self, model: Model, devices: Mapping[str, GuardedDriver], wholes: Wholes) -> None:
         """The order of `devices` is that of Android's queues."""
         self.model = model
         self.devices = devices
+        self.wholes = wholes
         self.mixes_layouts = len({device.driver.layout for device in devices.values()}) > 1
         self._steps: dict[tuple[str, tuple[int, ...], tuple[Operand, ...]], Step] = {}
         self._followers = [
@@ -33,7 +35,8 @@ class StepMaker:
 
     def steps(self, placement: Mapping[int, str]) -> list[Step]:
         """The steps for some or all of the operations, given each one's device."""
-        steps = [self.step(device, operations) for device, operations in self._groups(placement)]
+        groups = self._groups(self.wholes.gathered(placement))
+        steps = [self.step(device, operations) for device, operations in groups]
         if not self.mixes_layouts:
             return steps
         layouts = Layouts(self)
@@ -69,7 +72,10 @@ class StepMaker:
             is_interpreted = index in self._control_flow and placement[index] == CPU
             (interpreted if is_interpreted else queues[placement[index]]).append(index)
 
-        waiting_for = self._count_inputs(placement)
+        followers = self._followers.copy()
+        for writer, part in self.wholes.waits(placement):
+            followers[writer] = [*followers[writer], part]
+        waiting_for = _count_inputs(placement, followers)
         for index, count in waiting_for.items():
             if not count:
                 enqueue(index)
@@ -81,7 +87,7 @@ class StepMaker:
             while queue:
                 index = queue.popleft()
                 drained.append(index)
-                for follower in self._followers[index]:
+                for follower in followers[index]:
                     if follower in waiting_for:
                         waiting_for[follower] -= 1
                         if not waiting_for[follower]:
@@ -91,14 +97,15 @@ class StepMaker:
             groups.append((placement[drained[0]], tuple(sorted(drained))))
         return groups
 
-    def _count_inputs(self, operations: Collection[int]) -> dict[int, int]:
-        """For each of these operations in order, how many of its inputs the others make."""
-        counts = dict.fromkeys(sorted(operations), 0)
-        for index in operations:
-            for follower in self._followers[index]:
-                if follower in counts:
-                    counts[follower] += 1
-        return counts
+
+def _count_inputs(operations: Collection[int], followers: list[list[int]]) -> dict[int, int]:
+    """For each of these operations in order, how many of its inputs the others make."""
+    counts = dict.fromkeys(sorted(operations), 0)
+    for index in operations:
+        for follower in followers[index]:
+            if follower in counts:
+                counts[follower] += 1
+    return counts
 
 
 class Layouts:
