@@ -263,7 +263,8 @@ class Driver(ABC):
 
     def prepare_with(self, model: Model, options: PrepareOptions) -> PreparedModel:
         """What the runtime calls. Override it to honour preferences, deadlines or the cache."""
-        return self.prepare(self.fused(model))
+        # A driver older than `fused` may have something else of that name.
+        return self.prepare(self.fused(model) if self.fuses else model)
 
     def estimate(self, work: Work) -> Estimate | None:
         """The expected cost of `work`, which may have no operations, if the driver knows it."""
