@@ -117,24 +117,18 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """The slices at `indices` along an axis. Negative indices count from the end."""
     axis = x.axis(axis)
     require(indices.dtype.kind == "i", f"indices cannot be {indices.dtype}")
-    if indices.is_known and indices.rank == 0:
-        position = int(from_the_front(indices, x.length(axis)).item())
-        return take_slices(x, {axis: slice(position, position + 1)}).squeezed(axis)
-    indices = from_the_front(indices, x.length(axis))
+    if x.shape[axis] is not None or not indices.is_known or (indices.array < 0).any():
+        indices = from_the_front(indices, x.length(axis))
+        if indices.is_known and indices.rank == 0:
+            return take_slices(x, {axis: slice(indices.item(), indices.item() + 1)}).squeezed(axis)
     stored = x.stored_axis(axis)
-    if indices.dtype == np.int32 and indices.rank and _is_nnapi_type(x, indices):
+    if indices.dtype == np.int32 and indices.rank and x.dtype in (np.float32, np.float16, np.int32):
         result = x.draft.add("GATHER", x.operand, stored, indices.natural)
-    elif indices.is_known and x.is_known and x.draft.may_fold(indices.size * x.operand.nbytes):
-        result = Tensor.constant(x.draft, x.operand.data.take(indices.array, stored)).operand
     else:
         result = x.draft.add("litert.GATHER", x.operand, indices.natural, stored)
     later = [a if a is None or a < axis else a + indices.rank - 1 for a in x.axes]
     axes = (*later[:stored], *range(axis, axis + indices.rank), *later[stored + 1 :])
     return x.holding(result, axes)
-
-
-def _is_nnapi_type(x: Tensor, indices: Tensor) -> bool:
-    return x.dtype in (np.float32, np.float16, np.int32)
 
 
 def from_the_front(indices: Tensor, sizes: int | Sequence[int]) -> Tensor:

@@ -21,6 +21,7 @@ from hal.operations import Declaration, OutputRequest, check_operation, declarat
 MAX_FOLDED_BYTES = 1 << 27
 """A larger constant is computed at each execution."""
 _MAX_FOLDED_IN_ALL = 1 << 30
+_MAX_MADE_IN_ALL = 1 << 31
 
 Outputs = Sequence[Operand] | OutputRequest
 
@@ -92,6 +93,7 @@ class Draft:
         """What the file calls each tensor."""
         self._fixed: set[Operand] = set()
         self._folded_bytes = 0
+        self._made_bytes = 0
         self._step_count = 0
 
     @contextmanager
@@ -143,7 +145,8 @@ class Draft:
         if main_type is not None and main_type not in (wider or declaration).levels:
             raise InvalidModel(f"nnhal has no {name} for {main_type.name}")
         inputs = declaration.signature.encode(arguments, main_type)
-        if twin and wider:
+        # NNAPI's limits on ranks could otherwise be broken at execution.
+        if wider and (twin or any(o.shape is None and o.is_variable for o in inputs)):
             declaration, wider = wider, None
         try:
             results = check_operation(declaration, inputs, outputs).outputs
@@ -168,6 +171,14 @@ class Draft:
             return False
         self._folded_bytes += size
         return True
+
+    def count_bytes(self, size: int) -> None:
+        """For what has to be made in memory, of which a small file could ask for any amount."""
+        self._made_bytes += size
+        if self._made_bytes > _MAX_MADE_IN_ALL:
+            raise OverLimit(
+                f"the tables that its nodes need are over the limit of {_MAX_MADE_IN_ALL:,} bytes"
+            )
 
     def _owned(self, argument: Any) -> Any:
         if isinstance(argument, Operand):

@@ -87,6 +87,8 @@ FOLDS: dict[str, Fold] = VIEWS | {
     "CONCATENATION": np.concatenate,
     "SPLIT": lambda x, axis, count: np.split(x, count, axis),
     "GATHER": lambda x, axis, indices: x.take(indices, axis),
+    "litert.GATHER": lambda x, indices, axis: x.take(indices, axis),
+    "litert.GATHER_ND": lambda x, indices: x[tuple(np.moveaxis(indices, -1, 0))],
     "TILE": np.tile,
     "REVERSE": lambda x, axes: np.flip(x, tuple(axes)),
     "litert.BROADCAST_TO": np.broadcast_to,
@@ -109,6 +111,8 @@ def folded(
     if name == "CAST" and not _fits(arguments[0], dtypes[0]):
         return None
     if name.startswith("REDUCE_") and not arguments[0].size:
+        return None
+    if "GATHER" in name and np.any(arguments[2 if name == "GATHER" else 1] < 0):
         return None
     if name == "POW" and arguments[1].dtype.kind == "i" and (arguments[1] < 0).any():
         return None

@@ -6,6 +6,7 @@ its place, or None. Steps that nothing reads any more are dropped.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -126,9 +127,53 @@ def fuse_hard_swish(draft: Draft, step: Step) -> Step | None:
     return None
 
 
+def fuse_gelu(draft: Draft, step: Step) -> Step | None:
+    """Before opset 20, exporters spell it `x * (erf(x / sqrt(2)) + 1) * 0.5`, in any order."""
+    if step.name != "MUL" or "activation" in step.arguments:
+        return None
+    for one, other in itertools.permutations((step["x"], step["y"])):
+        inner = _open_layer(draft, one, "MUL")
+        for x, gate, half in (
+            itertools.permutations((inner["x"], inner["y"], other)) if inner else ()
+        ):
+            if (
+                _is_number(half, 0.5)
+                and _is_erf_gate(draft, gate, x)
+                and x.shape == step.output.shape
+            ):
+                return draft.checked("litert.GELU", {"x": x}, step.outputs)
+    return None
+
+
+def _is_erf_gate(draft: Draft, gate: Operand, x: Operand) -> bool:
+    total = _open_layer(draft, gate, "ADD")
+    for term, one in itertools.permutations((total["x"], total["y"])) if total else ():
+        erf = draft.graph.sole_producer(term, "onnx.ERF")
+        scaling = erf and _open_layer(draft, erf["x"], "MUL", "DIV")
+        if scaling and scaling["x"] is x and _is_number(one, 1):
+            return _is_number(scaling["y"], 2**0.5 if scaling.name == "DIV" else 2**-0.5)
+    return False
+
+
 def _is_number(operand: Operand, number: float) -> bool:
+    """Whether it is this number, to the last bit but one of its type."""
     value = operand.value
-    return value is not None and value.size == 1 and value.item() == value.dtype.type(number)
+    if value is None or value.size != 1 or value.dtype.kind != "f":
+        return False
+    return bool(abs(value.item() - number) <= number * float(np.finfo(value.dtype).eps))
+
+
+def fuse_channel_shuffle(draft: Draft, step: Step) -> Step | None:
+    swap = draft.graph.sole_producer(step["x"], "TRANSPOSE") if step.name == "RESHAPE" else None
+    grouping = swap and draft.graph.sole_producer(swap["x"], "RESHAPE")
+    if not (swap and grouping) or tuple(swap["permutation"]) != (0, 1, 2, 4, 3):
+        return None
+    x, grouped = grouping["x"], grouping.output
+    if not x.is_sized or x.dtype not in (np.float32, np.float16):
+        return None
+    if not x.shape == step.output.shape == (*grouped.dims[:3], grouped.dims[3] * grouped.dims[4]):
+        return None
+    return draft.checked("CHANNEL_SHUFFLE", {"x": x, "groups": grouped.dims[3]}, step.outputs)
 
 
 def fuse_log_softmax(draft: Draft, step: Step) -> Step | None:
@@ -192,7 +237,16 @@ def merge_reshapes(draft: Draft, step: Step) -> Step | None:
 
 
 PASSES: list[list[Rule]] = [
-    [fuse_padding, fuse_scale, fuse_bias, fuse_activation, fuse_hard_swish, fuse_log_softmax],
+    [
+        fuse_padding,
+        fuse_scale,
+        fuse_bias,
+        fuse_activation,
+        fuse_hard_swish,
+        fuse_gelu,
+        fuse_channel_shuffle,
+        fuse_log_softmax,
+    ],
     [fuse_flattening, in_rows],
     [merge_reshapes],
 ]

@@ -36,13 +36,25 @@ def permutation(sizes: Sizes, axes: Axes, target: Axes) -> tuple[int, ...]:
     return tuple(axes.index(a) if a is not None and a in axes else next(spare) for a in target)
 
 
-def after_reshape(old: Sequence[int], axes: Axes, new: Sequence[int]) -> Axes | None:
+def around_reshape(old: Sequence[int], axes: Axes, new: Sequence[int]) -> tuple[Axes, Axes]:
+    """Layouts for the shapes `old` and `new` that store the elements in the same order."""
+    candidates = [] if 0 in old else [axes]
+    # A channel shuffle regroups only the channels, which can then stay last.
+    if candidates and (len(old), len(new)) == (5, 4) and axes[:3] == (0, 3, 4):
+        candidates.append((0, 3, 4, 1, 2))
+    for before in candidates:
+        if (after := _after_reshape(old, before, new)) is not None:
+            return before, after
+    return natural(len(old)), natural(len(new))
+
+
+def _after_reshape(old: Sequence[int], axes: Axes, new: Sequence[int]) -> Axes | None:
     """The layout in which the same stored elements have the shape `new`, if there is one."""
     order = significant(old, axes)
     if order == sorted(order):
         return natural(len(new))
     placed = []
-    for sources, targets in groups(old, new):
+    for sources, targets in _groups(old, new):
         start = order.index(sources[0])
         if order[start : start + len(sources)] != sources:
             return None
@@ -54,7 +66,7 @@ def after_reshape(old: Sequence[int], axes: Axes, new: Sequence[int]) -> Axes | 
     return tuple(result)
 
 
-def groups(old: Sequence[int], new: Sequence[int]) -> list[tuple[list[int], list[int]]]:
+def _groups(old: Sequence[int], new: Sequence[int]) -> list[tuple[list[int], list[int]]]:
     """The smallest runs of old axes that a reshape turns into runs of new ones."""
     sources, targets = (iter(significant(sizes, natural(len(sizes)))) for sizes in (old, new))
     found = []

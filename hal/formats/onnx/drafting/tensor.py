@@ -46,7 +46,9 @@ class Tensor:
     @classmethod
     def constant(cls, draft: Draft, values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
         with np.errstate(over="ignore"):
-            return cls(draft, constant_operand(np.asarray(values, dtype).view()))
+            array = np.asarray(values, dtype).view()
+        draft.count_bytes(array.nbytes if all(array.strides) else 0)
+        return cls(draft, constant_operand(array))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -177,10 +179,9 @@ class Tensor:
         require(min(sizes, default=0) >= -1 and sizes.count(-1) <= (given != 0), misfit)
         sizes = tuple(self.size // given if size == -1 else size for size in sizes)
         require(math.prod(sizes) == self.size, misfit)
-        axes = layout.after_reshape(self.dims, self.axes, sizes) if self.size else None
-        operand = self.natural if axes is None else self.operand
-        axes = layout.natural(len(sizes)) if axes is None else axes
-        return self.holding(self._with_shape(operand, layout.stored_shape(sizes, axes)), axes)
+        before, after = layout.around_reshape(self.dims, self.axes, sizes)
+        operand = self._with_shape(self.arranged(before), layout.stored_shape(sizes, after))
+        return self.holding(operand, after)
 
     def unsqueezed(self, *added: int) -> Tensor:
         positions = sorted({self.axis(axis, len(added)) for axis in added})

@@ -43,9 +43,14 @@ _OPERATIONS = {name: f"onnx.{name.upper()}" for name in _FUNCTIONS} | {
 _VARIADIC = {"Sum": "ADD", "Mean": "ADD", "Max": "MAXIMUM", "Min": "MINIMUM"}
 
 # After these, a difference in the last bit is lost in their own rounding.
-_INEXACT = frozenset({"Conv", "MatMul", "Gemm", "Softmax", "Erf", "Tanh", "Sigmoid", "Exp"})
-_CONTINUOUS = frozenset({"Add", "Sub", "Mul", "Div", "Relu", "Clip", "Reshape", "Transpose"})
-_NODES_LOOKED_AHEAD = 16
+_INEXACT = frozenset(
+    {"Conv", "MatMul", "Gemm", "Softmax", "Erf", "Tanh", "Sigmoid", "Exp", "LayerNormalization"}
+)
+_CONTINUOUS = frozenset(
+    {"Add", "Sub", "Mul", "Div", "Relu", "Clip", "BatchNormalization", "AveragePool", "MaxPool"}
+    | {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Concat", "Slice", "Pad"}
+)
+_NODES_LOOKED_AHEAD = 64
 
 
 @lowering(*_OPERATIONS)

@@ -6,13 +6,24 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, defs
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    NodeProto,
+    TypeProto,
+    checker,
+    defs,
+    shape_inference,
+)
 
 from hal.errors import InvalidModel
 from hal.formats.onnx.drafting import OverLimit, require
 from hal.model import limits
 
 OLDEST_OPSET = 7
+NATIVE_ERRORS = (shape_inference.InferenceError, checker.ValidationError, defs.SchemaError)
+"""What the `onnx` package raises for a node that makes no sense."""
 
 Opsets = Mapping[str, int]
 """The version of each domain. ONNX's own is the empty string."""
@@ -28,6 +39,11 @@ class Schema(NamedTuple):
     defaults: Mapping[str, AttributeProto]
     inputs: range
     outputs: range
+
+
+def require_text(*names: str | bytes) -> None:
+    """Protobuf gives a string that is not UTF-8 as bytes."""
+    require(all(isinstance(name, str) for name in names), "it is damaged: a name is not text")
 
 
 def domain_of(entry: Any) -> str:
@@ -94,7 +110,7 @@ def standard_function(
             body = native.get_function_with_opset_version(
                 max(general or native.function_opset_versions)
             )
-    except (ValueError, RuntimeError, IndexError) as error:
+    except (ValueError, RuntimeError, IndexError, *NATIVE_ERRORS) as error:
         raise InvalidModel(f"ONNX does not define it in this form: {error}") from None
     function: FunctionProto = FunctionProto.FromString(body)
     require(function.node, "ONNX does not define it in this form")
@@ -157,6 +173,7 @@ def check_expansion(graph: GraphProto, functions: Mapping[FunctionKey, FunctionP
         total = 0
         for node in nodes:
             key = function_key(node)
+            require_text(*key, node.name, *node.input, *node.output)
             if key in functions and key not in sizes:
                 sizes[key] = size_of(functions[key].node, depth + 1)
             total += 1 + sizes.get(key, 0)

@@ -6,6 +6,7 @@ import functools
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import cast
 
@@ -22,7 +23,7 @@ from hal.formats.onnx.reading.scope import GraphScope, Reading
 from hal.formats.onnx.reading.stand_ins import declared_shape
 from hal.formats.onnx.reading.stored import Storage
 from hal.io.files import StrPath, errors_inside, read_bytes
-from hal.model import Array, Dims, Graph, Model, Operand, PartialShape, Shapes
+from hal.model import Array, Dims, Graph, Model, Operand, PartialShape, Shapes, format_shape
 from hal.model.sizes import chosen_shapes
 
 MAX_FILE_BYTES = (1 << 31) - 1
@@ -40,16 +41,9 @@ def read_onnx(
     """The model in a file, with its external data in the file's folder."""
     contents = read_bytes(path, MAX_FILE_BYTES)
     with errors_inside(path):
-        proto = _parsed(contents)
+        file = _File(_parsed(contents), Path(path).stem, Storage(Path(path).absolute()))
         del contents
-        return model_from_onnx(
-            proto,
-            Path(path).stem,
-            folder=Path(path).absolute().parent,
-            allow_unknown=allow_unknown,
-            dims=dims,
-            shapes=shapes,
-        )
+        return file.model(allow_unknown, dims, shapes)
 
 
 def model_from_onnx(
@@ -65,15 +59,15 @@ def model_from_onnx(
 
     With `allow_unknown`, what cannot be computed becomes a placeholder.
     """
-    file = _File(_parsed(source) if isinstance(source, bytes) else source, name, folder)
-    inputs = file.inputs()
-    graph = file.graph(inputs, allow_unknown, tuple(chosen_shapes(inputs, dims, shapes)))
-    return Model(graph, arithmetic=Arithmetic.ONNX, name=name)
+    proto = _parsed(source) if isinstance(source, bytes) else source
+    return _File(proto, name, Storage(folder and folder / "model.onnx")).model(
+        allow_unknown, dims, shapes
+    )
 
 
 def deferred_model(definition: bytes, inputs: Sequence[Array]) -> Model:
     """The model without inputs that computes a deferred node for these arrays."""
-    file = _File(_parsed(definition), "", None)
+    file = _File(_parsed(definition), "", Storage(None))
     return Model(file.graph_for_constants(inputs), arithmetic=Arithmetic.ONNX)
 
 
@@ -91,13 +85,13 @@ def _parsed(contents: bytes) -> ModelProto:
 class _File:
     """A file, which can be read again for other sizes."""
 
-    def __init__(self, proto: ModelProto, name: str, folder: Path | None) -> None:
+    def __init__(self, proto: ModelProto, name: str, storage: Storage) -> None:
         require(proto.graph.output, "it is not an ONNX file, or its graph has no outputs")
         self._graph = proto.graph
         self._name = name
         self._opsets = definitions.opsets_of(proto.opset_import)
         self._functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
-        self._storage = Storage(folder)
+        self._storage = storage
         self._warned: set[str] = set()
         require(self._opsets, "it names no opset, and may be cut short")
         if self._opsets.get("", 0) > defs.onnx_opset_version():
@@ -108,7 +102,12 @@ class _File:
             )
         definitions.check_expansion(self._graph, self._functions)
 
-    def inputs(self) -> list[Operand]:
+    def model(self, allow_unknown: bool, dims: Dims | None, shapes: Shapes | None) -> Model:
+        inputs = self._inputs()
+        graph = self._sized(inputs, allow_unknown, tuple(chosen_shapes(inputs, dims, shapes)))
+        return Model(graph, arithmetic=Arithmetic.ONNX, name=self._name)
+
+    def _inputs(self) -> list[Operand]:
         """The inputs as the file declares them. One that has an initializer is a constant."""
         stored = {tensor.name for tensor in self._graph.initializer}
         stored.update(sparse.values.name for sparse in self._graph.sparse_initializer)
@@ -116,7 +115,7 @@ class _File:
         require(len({o.name for o in inputs}) == len(inputs), "two of its inputs have one name")
         return inputs
 
-    def graph(
+    def _sized(
         self, inputs: Sequence[Operand], allow_unknown: bool, shapes: tuple[PartialShape, ...]
     ) -> Graph:
         reading = Reading(self._storage, self._functions, guesses=allow_unknown)
@@ -129,12 +128,18 @@ class _File:
             draft.names[operand] = declared.name
             scope.values[declared.name] = Tensor(draft, operand)
             operands.append(operand)
-        graph = self._finished(reading, scope, operands, allow_unknown)
+        chosen = [
+            f"`{o.name}` as {format_shape(s)}"
+            for o, s in zip(inputs, shapes, strict=True)
+            if o.shape != s
+        ]
+        with errors_inside(f"with {', '.join(chosen)}") if chosen else nullcontext():
+            graph = self._finished(reading, scope, operands, allow_unknown)
         for message in sorted(reading.warnings - self._warned):
             warnings.warn(f"{self._name or 'the model'}: {message}", HalWarning, stacklevel=2)
         self._warned |= reading.warnings
         if not all(operand.is_sized for operand in operands):
-            resize = functools.partial(self.graph, inputs, allow_unknown)
+            resize = functools.partial(self._sized, inputs, allow_unknown)
             graph.resized = functools.lru_cache(_SIZINGS_KEPT)(resize)
         return graph
 
@@ -183,6 +188,7 @@ def _input(entry: ValueInfoProto) -> Operand:
         kind = (entry.type.WhichOneof("value") or "missing type").replace("_", " ")
         require(kind == "tensor type", f"it has a {kind}, but nnhal takes only tensors")
         declared = entry.type.tensor_type
+        definitions.require_text(entry.name, *(size.dim_param for size in declared.shape.dim))
         return Operand(
             operand_type_of(dtype_of(declared.elem_type)),
             declared_shape(entry.type),

@@ -8,7 +8,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto, helper
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    NodeProto,
+    TensorProto,
+    TypeProto,
+    defs,
+    helper,
+)
 
 from hal.errors import InvalidModel
 from hal.formats.onnx.drafting import Draft, OverLimit, Tensor, require
@@ -17,16 +26,16 @@ from hal.formats.onnx.lowerings import NEWEST_OPSET, Lowering, Node, Value, lowe
 from hal.formats.onnx.reading import definitions, stand_ins
 from hal.formats.onnx.reading.definitions import FunctionKey, Opsets, Schema
 from hal.formats.onnx.reading.dynamic_layers import with_dynamic_layers
+from hal.formats.onnx.reading.ordering import Damaged, needed_in_order
 from hal.formats.onnx.reading.stored import Storage
 from hal.model import Source, limits
 from hal.model.unknown import NotYetKnown
 
 _MAX_UNROLLED_BY_ONE_LOOP = 2_000
 _MAX_UNROLLED = 20_000
-
-
-class Damaged(InvalidModel):
-    """The file itself is wrong, and not just one node beyond what nnhal computes."""
+_OWN_OPSET = min(NEWEST_OPSET, defs.onnx_opset_version())
+_UNREADABLE_TYPES = (TensorProto.STRING, TensorProto.COMPLEX64, TensorProto.COMPLEX128)
+"""A constant of these is no damage, but the fault of the node that reads it."""
 
 
 @dataclass
@@ -88,7 +97,7 @@ class GraphScope:
         return inner.read(graph)
 
     def apply(self, proto: NodeProto, inputs: Sequence[Value]) -> list[Value]:
-        inner = self._inner({**self._opsets, "": _newest_opset()}, is_the_files=False)
+        inner = self._inner({**self._opsets, "": _OWN_OPSET}, is_the_files=False)
         inner.values.update(zip(proto.input, inputs, strict=True))
         return inner._read_nodes([proto], proto.output)
 
@@ -157,7 +166,8 @@ class GraphScope:
         self._nodes, self._output_names = nodes, outputs
         caller = self.draft.source
         try:
-            for position, node in self._in_order(nodes, outputs):
+            for position in needed_in_order(nodes, outputs, {*self.values, *self._stored}):
+                node = nodes[position]
                 self._reading.node_count += 1
                 if self._reading.node_count > limits.MAX_OPERATIONS:
                     raise OverLimit(f"the model has over {limits.MAX_OPERATIONS:,} nodes")
@@ -169,26 +179,6 @@ class GraphScope:
         finally:
             self.draft.source = caller
         return [self._lookup(name) if name else None for name in outputs]
-
-    def _in_order(
-        self, nodes: Sequence[NodeProto], outputs: Sequence[str]
-    ) -> list[tuple[int, NodeProto]]:
-        """The nodes that the outputs need. The file's order is kept wherever it is a valid one."""
-        writers: dict[str, int] = {}
-        for position, node in enumerate(nodes):
-            for name in filter(None, node.output):
-                if name in writers or name in self.values or name in self._stored:
-                    raise Damaged(f"`{name}` is written twice")
-                writers[name] = position
-        reads: dict[int, list[int]] = {}
-        waiting = [writers[name] for name in outputs if name in writers]
-        while waiting:
-            position = waiting.pop()
-            if position not in reads:
-                names = definitions.names_read(nodes[position])
-                reads[position] = [writers[name] for name in names if name in writers]
-                waiting += reads[position]
-        return [(position, nodes[position]) for position in _sorted_by_need(reads)]
 
     def _keep(self, node: NodeProto, results: Sequence[Value]) -> None:
         for name, value in zip(node.output, results, strict=False):
@@ -296,6 +286,7 @@ class GraphScope:
         wanted = [
             own if name else "" for own, name in zip(function.output, node.output, strict=False)
         ]
+        self.draft.count_bytes(sum(a.ByteSize() for a in (function, *attributes.values())))
         return inner._read_nodes([definitions.bound(n, attributes) for n in function.node], wanted)
 
     def _deferred(self, node: NodeProto) -> list[Value]:
@@ -340,15 +331,6 @@ class GraphScope:
         return types
 
 
-_UNREADABLE_TYPES = frozenset({8, 14, 15})
-
-
-def _newest_opset() -> int:
-    from onnx import defs
-
-    return min(NEWEST_OPSET, defs.onnx_opset_version())
-
-
 def _why_unknown(node: NodeProto, schema: Schema | None, opsets: Opsets) -> str:
     domain = definitions.domain_of(node)
     if schema is not None:
@@ -356,21 +338,3 @@ def _why_unknown(node: NodeProto, schema: Schema | None, opsets: Opsets) -> str:
     if domain:
         return f"nnhal does not know this operation of `{domain}`"
     return f"opset {opsets.get('', 0)} has no such operation"
-
-
-def _sorted_by_need(reads: Mapping[int, Sequence[int]]) -> list[int]:
-    """Positions in rising order, except that each comes after those that it reads."""
-    order: dict[int, None] = {}
-    entered = set()
-    waiting = sorted(reads, reverse=True)
-    while waiting:
-        position = waiting[-1]
-        missing = [other for other in reads[position] if other not in order]
-        if not missing:
-            order[waiting.pop()] = None
-        elif position in entered:
-            raise Damaged(f"the node at {position} depends on its own output")
-        else:
-            entered.add(position)
-            waiting += missing
-    return list(order)

@@ -10,7 +10,6 @@ from onnx import (
     FunctionProto,
     NodeProto,
     TypeProto,
-    checker,
     helper,
     numpy_helper,
     shape_inference,
@@ -20,13 +19,14 @@ from hal.errors import InvalidModel
 from hal.formats.onnx.drafting import Draft, Tensor, constant_operand, require
 from hal.formats.onnx.element_types import OPERAND_TYPES, element_type_of
 from hal.formats.onnx.lowerings import Value
-from hal.formats.onnx.reading.definitions import Opsets, Schema, subgraphs_of
+from hal.formats.onnx.reading.definitions import NATIVE_ERRORS, Opsets, Schema, subgraphs_of
 from hal.model import Operand, PartialShape
 from hal.operations import UNKNOWN_OPERATION
 
 DEFERRED = "onnx.DEFERRED"
 _MAX_SETTING_SIZE = 64
 _IR_VERSION = 10
+_KEEP_RANK = ("Pool", "ConvTranspose", "Resize", "Upsample", "Slice", "Pad", "Tile", "TopK")
 
 
 def type_of(value: Value) -> TypeProto:
@@ -65,7 +65,7 @@ def inferred_types(
         return shape_inference.infer_node_outputs(
             schema.native, node, types, settings, None, _imports(opsets), _IR_VERSION
         )
-    except (shape_inference.InferenceError, checker.ValidationError, ValueError, RuntimeError):
+    except (ValueError, RuntimeError, LookupError, *NATIVE_ERRORS):
         return {}
 
 
@@ -97,6 +97,9 @@ def defer(
     definition = constant_operand(np.frombuffer(model.SerializeToString(), np.uint8))
     operands = [tensor.natural for tensor in tensors.values()]
     outputs = [_operand_for(types[name]) for name in written]
+    if node.op_type.endswith(_KEEP_RANK) and tensors[node.input[0]].operand.shape is not None:
+        # ONNX infers no rank for some of their forms, and for others the wrong sizes.
+        outputs = [o.evolved(shape=(None,) * tensors[node.input[0]].rank) for o in outputs]
     results = draft.add_several(DEFERRED, definition, operands, outputs=outputs)
     return _by_position(draft, node, results)
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import mmap
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,24 +13,37 @@ from hal.enums import OperandLifeTime
 from hal.errors import InvalidModel
 from hal.formats.onnx.drafting import constant_operand, require
 from hal.formats.onnx.element_types import OPERAND_TYPES, dtype_of, operand_type_of, type_name
+from hal.formats.onnx.reading.definitions import require_text
+from hal.formats.weight_files import WeightFiles
 from hal.model import Array, Operand, Shape, format_shape, limits
 
 _EXTERNAL_KEYS = ("location", "offset", "length", "checksum", "basepath")
+_SHARED_FROM_BYTES = 4096
+"""A larger constant is decoded once, however many turns of a loop or sets of sizes use it."""
 _BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2}
 
 
 class Storage:
-    """Reads constants. External data is mapped, and only from inside `folder`."""
+    """Reads constants. Without the model's path, external data is absent."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
-        self._files: dict[str, Array | None] = {}
+    def __init__(self, model_path: Path | None) -> None:
+        self._files = WeightFiles(model_path)
+        self._large: dict[int, tuple[TensorProto, tuple[Operand, int]]] = {}
         self._dense_bytes = 0
 
     def operand(self, stored: TensorProto | SparseTensorProto) -> tuple[Operand, int]:
         """The constant, and its element type if nnhal lacks that and the constant's is wider."""
         if isinstance(stored, SparseTensorProto):
             return self._dense(stored), 0
+        if id(stored) in self._large:
+            return self._large[id(stored)][1]
+        read = self._read(stored)
+        if read[0].nbytes > _SHARED_FROM_BYTES:
+            # Holding the message keeps its id from being used again.
+            self._large[id(stored)] = stored, read
+        return read
+
+    def _read(self, stored: TensorProto) -> tuple[Operand, int]:
         element_type = stored.data_type
         dtype = _held_as(element_type)
         narrow_type = 0 if element_type in OPERAND_TYPES else element_type
@@ -48,8 +60,9 @@ class Storage:
         return mapped.evolved(lifetime=OperandLifeTime.CONSTANT_REFERENCE), 0
 
     def _external(self, stored: TensorProto, shape: Shape) -> tuple[str, Array | None]:
-        """The file's path, and the tensor's bytes unless the file is absent."""
+        """The file's name, and the tensor's bytes unless the file is absent."""
         fields = {entry.key: entry.value for entry in stored.external_data}
+        require_text(*fields.values())
         for key in fields:
             require(key in _EXTERNAL_KEYS, f"its external data has the unknown key `{key}`")
         location = fields.get("location", "")
@@ -58,33 +71,8 @@ class Storage:
         needed = -(-math.prod(shape) * bits // 8)
         offset, length = _count(fields, "offset", 0), _count(fields, "length", needed)
         require(length == needed, f"its shape needs {needed:,} bytes, but its length is {length:,}")
-        path = self._path(location)
-        if location not in self._files:
-            self._files[location] = _mapped(path)
-        contents = self._files[location]
-        if contents is None:
-            return str(path), None
-        if offset + length > len(contents):
-            raise InvalidModel(
-                f"it ends at byte {offset + length:,} of {path}, which has {len(contents):,}",
-                hint="the file may be cut short, or be a pointer that `git lfs pull` replaces",
-            )
-        return str(path), contents[offset : offset + length]
-
-    def _path(self, location: str) -> Path:
-        if self._folder is None:
-            raise InvalidModel(f"its data is in `{location}`, but the model is in no folder")
-        # The path is checked as it is written. Exporters on Windows write backslashes.
-        written = PureWindowsPath(location)
-        is_inside = written.parts and not written.anchor and ".." not in written.parts
-        outside = f"its data must be in a file inside the model's folder, not in `{location}`"
-        require(is_inside and "\0" not in location, outside)
-        path = self._folder.joinpath(*written.parts)
-        require(any(path.resolve().is_relative_to(root) for root in self._roots()), outside)
-        return path
-
-    def _roots(self) -> list[Path]:
-        return [self._folder.resolve()] if self._folder else []
+        # Exporters on Windows write backslashes.
+        return location, self._files.data(location.replace("\\", "/"), offset, length)
 
     def _dense(self, stored: SparseTensorProto) -> Operand:
         values, indices = (self.operand(part)[0] for part in (stored.values, stored.indices))
@@ -136,19 +124,6 @@ def _decoded(stored: TensorProto, shape: Shape, dtype: np.dtype[Any]) -> Array:
 
 def _count(fields: dict[str, str], key: str, default: int) -> int:
     text = fields.get(key, str(default))
-    is_count = isinstance(text, str) and text.isdecimal() and len(text) < 20
+    is_count = text.isdecimal() and len(text) < 20
     require(is_count, f"the {key} of its external data cannot be `{text}`")
     return int(text)
-
-
-def _mapped(path: Path) -> Array | None:
-    try:
-        if not path.exists():
-            return None
-        require(path.is_file(), f"its data should be in {path}, which is not a file")
-        with path.open("rb") as file:
-            if not path.stat().st_size:
-                return np.zeros(0, np.uint8)
-            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-    except OSError as error:
-        raise InvalidModel(f"{path} cannot be read: {error.strerror}") from None
