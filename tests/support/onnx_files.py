@@ -2,11 +2,11 @@
 
 import numpy as np
 import onnx
-import pytest
 from onnx import helper, numpy_helper
 
 from drivers import CpuDriver
 from hal.formats.onnx.reading import model_from_onnx
+from tests.support.onnx_runtime import session_of
 
 
 def described(name, like):
@@ -53,11 +53,7 @@ def computed(model, *inputs):
 
 
 def by_onnx_runtime(proto, inputs):
-    runtime = pytest.importorskip("onnxruntime")
-    options = runtime.SessionOptions()
-    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return runtime.InferenceSession(proto.SerializeToString(), options).run(None, inputs)
+    return session_of(proto.SerializeToString()).run(None, inputs)
 
 
 def assert_close(actual, expected):

@@ -22,6 +22,7 @@ from hal.model import Array
 _EXPONENT_BITS = 5
 _SUM_BITS = 12
 _LEAST_NORM = 1e-6
+_LONGEST_FLOAT16_SUM = 2048
 
 
 def _unless_empty(op: Operation, run: Unary) -> Unary:
@@ -39,6 +40,9 @@ def softmax(op: Operation, arithmetic: Arithmetic) -> Run:
         exps = np.exp((real - real.max(axis, keepdims=True)) * beta)
         return np.asarray(exps / exps.sum(axis, keepdims=True))
 
+    # ONNX defines it by steps that each round to float16. A long sum could overflow there.
+    if arithmetic is Arithmetic.ONNX and x.size and x.dims[axis] <= _LONGEST_FLOAT16_SUM:
+        return run
     return _unless_empty(op, run)
 
 

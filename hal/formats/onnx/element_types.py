@@ -1,5 +1,6 @@
 """The operand type for each of ONNX's element types."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ def operand_type_of(dtype: np.dtype[Any]) -> OperandType:
     return OPERAND_TYPES[element_type_of(dtype)]
 
 
+@functools.lru_cache(maxsize=64)
 def type_name(element_type: int) -> str:
     if element_type not in TensorProto.DataType.values():
         return f"number {element_type}"

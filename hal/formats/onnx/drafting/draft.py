@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,18 +12,17 @@ import numpy as np
 
 from hal.enums import OperandLifeTime, OperandType
 from hal.errors import InvalidModel
+from hal.formats.onnx.drafting.checking import Checker, Outputs
 from hal.formats.onnx.drafting.folding import FOLDS, VIEWS, folded
 from hal.formats.onnx.drafting.weights import rearranged
 from hal.formats.onnx.element_types import operand_type_of
 from hal.model import Array, Operand, Source, limits
-from hal.operations import Declaration, OutputRequest, check_operation, declaration_of, twin_of
+from hal.operations import Declaration, OutputRequest, declaration_of
 
 MAX_FOLDED_BYTES = 1 << 27
 """A larger constant is computed at each execution."""
 _MAX_FOLDED_IN_ALL = 1 << 30
 _MAX_MADE_IN_ALL = 1 << 31
-
-Outputs = Sequence[Operand] | OutputRequest
 
 
 class OverLimit(InvalidModel):
@@ -92,6 +91,7 @@ class Draft:
         self.names: dict[Operand, str] = {}
         """What the file calls each tensor."""
         self._fixed: set[Operand] = set()
+        self._checker = Checker()
         self._folded_bytes = 0
         self._made_bytes = 0
         self._step_count = 0
@@ -139,21 +139,7 @@ class Draft:
         self, name: str, arguments: dict[str, Any], outputs: Outputs, *, twin: bool = False
     ) -> Step:
         """A valid step, which is not yet in any graph."""
-        declaration = declaration_of(name)
-        wider = twin_of(declaration)
-        main_type = _main_type(declaration, arguments)
-        if main_type is not None and main_type not in (wider or declaration).levels:
-            raise InvalidModel(f"nnhal has no {name} for {main_type.name}")
-        inputs = declaration.signature.encode(arguments, main_type)
-        # NNAPI's limits on ranks could otherwise be broken at execution.
-        if wider and (twin or any(o.shape is None and o.is_variable for o in inputs)):
-            declaration, wider = wider, None
-        try:
-            results = check_operation(declaration, inputs, outputs).outputs
-        except InvalidModel:
-            if wider is None:
-                raise
-            declaration, results = wider, check_operation(wider, inputs, outputs).outputs
+        declaration, inputs, results = self._checker.form(name, arguments, outputs, twin)
         return Step(name, arguments, declaration, inputs, tuple(map(blank, results)), self.source)
 
     def append(self, step: Step) -> None:
@@ -251,10 +237,3 @@ def _arrays(argument: Any) -> Any:
     if isinstance(argument, list):
         return [_arrays(item) for item in argument]
     return argument.value if isinstance(argument, Operand) else argument
-
-
-def _main_type(declaration: Declaration, arguments: Mapping[str, Any]) -> OperandType | None:
-    main = arguments.get(declaration.typed_by or "")
-    if isinstance(main, list) and main:
-        main = main[0]
-    return main.type if isinstance(main, Operand) else None

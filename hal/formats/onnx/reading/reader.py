@@ -60,9 +60,8 @@ def model_from_onnx(
     With `allow_unknown`, what cannot be computed becomes a placeholder.
     """
     proto = _parsed(source) if isinstance(source, bytes) else source
-    return _File(proto, name, Storage(folder and folder / "model.onnx")).model(
-        allow_unknown, dims, shapes
-    )
+    file = _File(proto, name, Storage(folder and folder / "model.onnx"))
+    return file.model(allow_unknown, dims, shapes)
 
 
 def deferred_model(definition: bytes, inputs: Sequence[Array]) -> Model:
