@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmarks generated
+.PHONY: demo test lint benchmarks generated onnx-coverage
 
 # Simulate a camera whose NPU drops out and comes back.
 demo: $(VENV)/.installed
@@ -38,3 +38,6 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.installed
+
+onnx-coverage: $(VENV)/.installed
+	$(BIN)/python -m scripts.onnx_coverage > docs/onnx-coverage.md

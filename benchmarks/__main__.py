@@ -4,7 +4,15 @@ import os
 import subprocess
 import sys
 
-BENCHMARKS = ("oracle", "conformance", "planning", "simulator", "latency", "ndk_memory")
+BENCHMARKS = (
+    "oracle",
+    "conformance",
+    "planning",
+    "onnx_reading",
+    "simulator",
+    "latency",
+    "ndk_memory",
+)
 
 for name in BENCHMARKS:
     print(f"## {name}\n", flush=True)

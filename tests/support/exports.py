@@ -60,7 +60,8 @@ def whisper_tiny(full):
     inputs = {"features": torch.randn(1, 80, 2 * frames), "tokens": torch.randint(1000, (1, 5))}
 
     def call(network, features, tokens):
-        return network(features, decoder_input_ids=tokens, use_cache=False).logits
+        decoded = {"decoder_input_ids": tokens, "decoder_attention_mask": torch.ones_like(tokens)}
+        return network(features, **decoded, use_cache=False).logits
 
     return Tensors(transformers.WhisperForConditionalGeneration(config), call), inputs
 

@@ -33,8 +33,9 @@ def _showing(proto, names):
     return shown
 
 
-def _every_tensor(proto, inputs):
-    names = [name for node in proto.graph.node for name in node.output if name]
+def _every_tensor(proto, inputs, op_types=None):
+    nodes = [node for node in proto.graph.node if not op_types or node.op_type in op_types]
+    names = [name for node in nodes for name in node.output if name]
     values = run_onnx(_showing(proto, names).SerializeToString(), inputs)
     return {n: value for n, value in zip(names, values, strict=True) if hasattr(value, "dtype")}
 
@@ -46,10 +47,13 @@ def _assert_agrees_unmasked(ours, theirs, what):
     assert_agrees(ours, theirs, what=what)
 
 
-def assert_agrees_throughout(proto, inputs):
-    """For floats: the outputs as the file is, and then with every tensor as one. Gives how many."""
+def assert_agrees_throughout(proto, inputs, op_types=None):
+    """For floats: the file's outputs, and then those of every node, or of every one of `op_types`.
+
+    Gives how many tensors that was.
+    """
     assert_same_outputs(proto.SerializeToString(), inputs)
-    expected = _every_tensor(proto, inputs)
+    expected = _every_tensor(proto, inputs, op_types)
     _, outputs = run_nnhal(_showing(proto, expected), inputs)
     for (name, theirs), ours in zip(expected.items(), outputs, strict=True):
         _assert_agrees_unmasked(ours, theirs, name)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from hal.driver import Support, Supported, Unsupported, Work
 from hal.enums import CPU
 from hal.errors import BadInput, HalError, UnsupportedOperation
-from hal.model import Model, Operation
+from hal.model import Model, Operation, with_inner_operations
 from hal.names import suggest
 from hal.operations import UNKNOWN_OPERATION
 from hal.plugins import create_instance, describe_exception, names_class
@@ -174,7 +174,7 @@ def unknown_operations(model: Model) -> list[str]:
 def _support(device: GuardedDriver, model: Model) -> list[Support]:
     answers = device.support(model)
     for op in model.operations:
-        if op.type is UNKNOWN_OPERATION:
+        if any(each.type is UNKNOWN_OPERATION for each in with_inner_operations(op)):
             refusal = Unsupported("the operation is unknown")
             answers[op.index] = Supported() if device.name == CPU else refusal
     return answers

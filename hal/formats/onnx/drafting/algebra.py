@@ -187,7 +187,8 @@ def matmul(x: Tensor, y: Tensor) -> Tensor:
     depths = (x.shape[-1], y.shape[-2])
     misfit = f"shapes {format_shape(x.shape)} and {format_shape(y.shape)} do not multiply"
     require(None in depths or depths[0] == depths[1], misfit)
-    if x.dtype in (np.float32, np.float16) and 0 not in (*x.shape, *y.shape):
+    is_layer = x.dtype in (np.float32, np.float16) and not (x.is_known and y.is_known)
+    if is_layer and 0 not in (*x.shape, *y.shape):
         if _is_weights(y):
             return fully_connected(x, y)
         if _is_weights(x):

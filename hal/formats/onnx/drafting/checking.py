@@ -68,8 +68,8 @@ def _settings_and_tensors(
 
 def _kind(operand: Operand) -> Hashable:
     """No rule of an operation that is lowered to reads a tensor's elements."""
-    quantization = (operand.scale, operand.zero_point, operand.bits, operand.channel_scales)
-    return operand.type, operand.shape, operand.lifetime, quantization
+    scales = (operand.scale, operand.zero_point, operand.channel_scales, operand.channel_dim)
+    return operand.type, operand.shape, operand.lifetime, operand.bits, scales
 
 
 def _checked(

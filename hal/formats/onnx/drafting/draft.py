@@ -188,7 +188,7 @@ class Draft:
             return tuple(o.evolved(missing_file=missing, lifetime=lifetime) for o in outputs)
         if not self.may_fold(sum(output.nbytes for output in outputs)):
             return None
-        values = [_arrays(argument) for argument in step.arguments.values()]
+        values = {name: _arrays(argument) for name, argument in step.arguments.items()}
         results = folded(step.name, values, [output.dtype for output in outputs])
         if results is None:
             return None

@@ -4,7 +4,7 @@ Each takes the operation's arguments in order, with tensors as arrays. An operat
 listed stays in the model, which is slower but as right.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ import numpy as np
 from hal.model import Array
 
 Fold = Callable[..., Any]
+
+_OPTIONS = frozenset({"activation", "batch_dims", "exclusive", "reverse"})
+_MAX_PRODUCT_OF_SIZES = 1 << 32
 
 
 def _divide(x: Array, y: Array) -> Any:
@@ -36,6 +39,12 @@ def _strided_slice(
     return x[tuple(map(slice, starts, stops, strides))]
 
 
+def _scatter(x: Array, indices: Array, updates: Array, _: int) -> Array:
+    result = x.copy()
+    result[tuple(np.moveaxis(indices, -1, 0))] = updates
+    return result
+
+
 def _reduction(combine: Fold) -> Fold:
     return lambda x, axes, keep_dims: combine(x, tuple(axes), keepdims=bool(keep_dims))
 
@@ -58,6 +67,12 @@ FOLDS: dict[str, Fold] = VIEWS | {
     "MAXIMUM": np.maximum,
     "MINIMUM": np.minimum,
     "litert.FLOOR_MOD": np.mod,
+    "litert.FLOOR_DIV": np.floor_divide,
+    "onnx.FMOD": np.fmod,
+    "onnx.BITWISE_AND": np.bitwise_and,
+    "onnx.BITWISE_OR": np.bitwise_or,
+    "litert.BITWISE_XOR": np.bitwise_xor,
+    "litert.SIGN": lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype),
     "NEG": np.negative,
     "ABS": np.abs,
     "FLOOR": np.floor,
@@ -87,7 +102,7 @@ FOLDS: dict[str, Fold] = VIEWS | {
     "CONCATENATION": np.concatenate,
     "SPLIT": lambda x, axis, count: np.split(x, count, axis),
     "GATHER": lambda x, axis, indices: x.take(indices, axis),
-    "litert.GATHER": lambda x, indices, axis: x.take(indices, axis),
+    "litert.GATHER": lambda x, indices, axis=0: x.take(indices, axis),
     "litert.GATHER_ND": lambda x, indices: x[tuple(np.moveaxis(indices, -1, 0))],
     "TILE": np.tile,
     "REVERSE": lambda x, axes: np.flip(x, tuple(axes)),
@@ -95,6 +110,8 @@ FOLDS: dict[str, Fold] = VIEWS | {
     "PAD": np.pad,
     "litert.PADV2": lambda x, paddings, value: np.pad(x, paddings, constant_values=value.item()),
     "litert.CUMSUM": lambda x, axis: x.cumsum(axis, x.dtype),
+    "BATCH_MATMUL": lambda x, y, adj_x, adj_y: (x.mT if adj_x else x) @ (y.mT if adj_y else y),
+    "onnx.SCATTER_ND": _scatter,
     "REDUCE_SUM": _reduction(np.sum),
     "REDUCE_PROD": _reduction(np.prod),
     "REDUCE_MAX": _reduction(np.max),
@@ -105,23 +122,32 @@ FOLDS: dict[str, Fold] = VIEWS | {
 
 
 def folded(
-    name: str, arguments: Sequence[Any], dtypes: Sequence[np.dtype[Any]]
+    name: str, arguments: Mapping[str, Any], dtypes: Sequence[np.dtype[Any]]
 ) -> list[Array] | None:
     """The operation's outputs, or None for a form that is better left to its kernel."""
-    if name == "CAST" and not _fits(arguments[0], dtypes[0]):
-        return None
-    if name.startswith("REDUCE_") and not arguments[0].size:
-        return None
-    if "GATHER" in name and np.any(arguments[2 if name == "GATHER" else 1] < 0):
-        return None
-    if name == "POW" and arguments[1].dtype.kind == "i" and (arguments[1] < 0).any():
-        return None
-    if name == "litert.CUMSUM" and (len(arguments) > 2 or arguments[0].dtype == np.float16):
+    if not _is_plain(name, arguments, dtypes[0]):
         return None
     with np.errstate(all="ignore"):
-        result = FOLDS[name](*arguments)
+        result = FOLDS[name](*arguments.values())
         results = result if isinstance(result, list) else [result]
         return [np.asarray(r).astype(t, copy=False) for r, t in zip(results, dtypes, strict=True)]
+
+
+def _is_plain(name: str, arguments: Mapping[str, Any], dtype: np.dtype[Any]) -> bool:
+    """Whether NumPy's function means just what the operation does, and is quick."""
+    if not _OPTIONS.isdisjoint(arguments) or arguments.get("reduction"):
+        return False
+    if "indices" in arguments:
+        return not (arguments["indices"] < 0).any()
+    if name == "CAST":
+        return _fits(arguments["x"], dtype)
+    if name == "POW":
+        return dtype.kind == "f" or not (arguments["y"] < 0).any()
+    if name == "BATCH_MATMUL":
+        return bool(arguments["x"].size * arguments["y"].size <= _MAX_PRODUCT_OF_SIZES)
+    if name.startswith("REDUCE_") or name == "litert.CUMSUM":
+        return bool(arguments["x"].size) and dtype != np.float16
+    return True
 
 
 def _fits(x: Array, dtype: np.dtype[Any]) -> bool:

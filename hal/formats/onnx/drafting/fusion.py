@@ -7,7 +7,7 @@ its place, or None. Steps that nothing reads any more are dropped.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -111,37 +111,32 @@ def fuse_padding(draft: Draft, step: Step) -> Step | None:
     return changed(draft, step, step, x=border["x"], padding=ExplicitPadding(*rows, *columns))
 
 
+def _three_factors(draft: Draft, step: Step) -> Iterator[tuple[Operand, ...]]:
+    """For a product of three, its factors in each order whose first has the product's shape."""
+    if step.name != "MUL" or "activation" in step.arguments:
+        return
+    for one, other in itertools.permutations((step["x"], step["y"])):
+        if inner := _open_layer(draft, one, "MUL"):
+            orders = itertools.permutations((inner["x"], inner["y"], other))
+            yield from (order for order in orders if order[0].shape == step.output.shape)
+
+
 def fuse_hard_swish(draft: Draft, step: Step) -> Step | None:
-    """Before opset 14, exporters spell it `x * HardSigmoid(x)`."""
-    if step.name != "MUL" or step.arguments.get("activation", _NONE) != _NONE:
-        return None
-    for x, gate in ((step["x"], step["y"]), (step["y"], step["x"])):
-        sixth = draft.graph.sole_producer(gate, "MUL")
-        if not sixth or not _is_number(sixth["y"], 1 / 6) or "activation" in sixth.arguments:
-            continue
-        shift = draft.graph.sole_producer(sixth["x"], "ADD")
+    """Before opset 14, exporters spell it `x * relu6(x + 3) / 6`, or with HardSigmoid."""
+    for x, gate, sixth in _three_factors(draft, step):
+        shift = draft.graph.sole_producer(gate, "ADD")
         if not shift or shift.arguments.get("activation") != FusedActivation.RELU6:
             continue
-        if shift["x"] is x and _is_number(shift["y"], 3) and x.shape == step.output.shape:
+        if shift["x"] is x and _is_number(shift["y"], 3) and _is_number(sixth, 1 / 6):
             return draft.checked("HARD_SWISH", {"x": x}, step.outputs)
     return None
 
 
 def fuse_gelu(draft: Draft, step: Step) -> Step | None:
-    """Before opset 20, exporters spell it `x * (erf(x / sqrt(2)) + 1) * 0.5`, in any order."""
-    if step.name != "MUL" or "activation" in step.arguments:
-        return None
-    for one, other in itertools.permutations((step["x"], step["y"])):
-        inner = _open_layer(draft, one, "MUL")
-        for x, gate, half in (
-            itertools.permutations((inner["x"], inner["y"], other)) if inner else ()
-        ):
-            if (
-                _is_number(half, 0.5)
-                and _is_erf_gate(draft, gate, x)
-                and x.shape == step.output.shape
-            ):
-                return draft.checked("litert.GELU", {"x": x}, step.outputs)
+    """Before opset 20, exporters spell it `x * (erf(x / sqrt(2)) + 1) * 0.5`."""
+    for x, gate, half in _three_factors(draft, step):
+        if _is_number(half, 0.5) and _is_erf_gate(draft, gate, x):
+            return draft.checked("litert.GELU", {"x": x}, step.outputs)
     return None
 
 

@@ -22,7 +22,8 @@ def if_(node: Node) -> Results:
     drafts = []
     for branch in branches:
         with node.draft.inside(GraphDraft()) as graph:
-            outputs = [output.natural for output in tensors(node.scope.run(branch, []))]
+            results = tensors(node.scope.run(branch, [], may_be_skipped=True))
+            outputs = [result.natural for result in results]
         drafts.append((graph, (), outputs))
     graphs, captured = subgraphs(node.draft, drafts)
     test, request = condition.reshaped([1]).natural, OutputRequest(count=node.output_count)
@@ -32,9 +33,9 @@ def if_(node: Node) -> Results:
 
 @lowering("Loop")
 def loop(node: Node) -> Results:
-    count, condition, graph = node.optional(0), node.optional(1), node["body"]
-    states = node.values()[2:]
-    require(count or condition, "it has neither a count nor a condition, so it never ends")
+    # Runtimes heed the body's condition even where the node has none to begin with.
+    count, condition = node.optional(0), node.optional(1) or node.constant(True)
+    graph, states = node["body"], node.values()[2:]
     require(len(graph.output) > len(states), "its body has too few outputs")
 
     def body(number: Tensor, goes_on: Tensor, current: Sequence[Value]) -> Turn:

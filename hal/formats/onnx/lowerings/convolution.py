@@ -43,6 +43,11 @@ def convolved(
     require(groups > 0 and outputs % groups == 0, f"{outputs} filters make no {groups} groups")
     misfit = f"its input has {x.shape[1]} channels, but its weights take {depth * groups}"
     require(x.shape[1] in (depth * groups, None), misfit)
+    # LiteRT's convolution would give an empty image.
+    for size, pair, extent in zip(x.shape[2:], pads, window.extents, strict=True):
+        if size is not None:
+            padded = size + sum(pair)
+            require(extent <= padded, f"a window of {extent} exceeds the padded input's {padded}")
     bias = _or_zeros(bias, x, outputs)
     if x.rank > 4:
         return _convolved_volume(pad(x, by_axis(pads)), weights, bias, window, groups)

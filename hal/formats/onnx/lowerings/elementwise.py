@@ -49,6 +49,7 @@ _INEXACT = frozenset(
 _CONTINUOUS = frozenset(
     {"Add", "Sub", "Mul", "Div", "Relu", "Clip", "BatchNormalization", "AveragePool", "MaxPool"}
     | {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Concat", "Slice", "Pad"}
+    | {"Identity", "GlobalAveragePool", "ReduceMean", "HardSigmoid", "Resize"}
 )
 _NODES_LOOKED_AHEAD = 64
 

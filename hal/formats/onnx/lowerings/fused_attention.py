@@ -21,6 +21,7 @@ from hal.formats.onnx.lowerings.fused_layers import plus
 from hal.formats.onnx.lowerings.node import Node, lowering
 from hal.formats.onnx.lowerings.quantization import MICROSOFT, Scaling, dequantized
 
+_MAX_POSITIONS = 1 << 24
 _PASSED_ON = ("num_heads", "unidirectional", "mask_filter_value", "scale")
 
 
@@ -37,6 +38,7 @@ def _joined(heads: Tensor) -> Tensor:
 
 
 def _counting(node: Node, count: int) -> Tensor:
+    require(0 <= count <= _MAX_POSITIONS, f"it cannot have {count:,} positions")
     return node.constant(np.arange(count), np.int32)
 
 

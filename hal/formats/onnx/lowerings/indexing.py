@@ -21,7 +21,7 @@ from hal.operations.declared.onnx import Reduction
 def gather_(node: Node) -> Tensor:
     x, indices = node.inputs()
     result = gather(x, indices, node["axis"])
-    if x.entries and indices.is_known and indices.rank <= 1:
+    if x.entries and x.rank == 1 and indices.is_known and indices.rank <= 1:
         return with_entries(result, [x.entries[index] for index in indices.ints()])
     return result
 

@@ -71,8 +71,13 @@ class Scope(Protocol):
     def apply(self, proto: NodeProto, inputs: Sequence[Value]) -> list[Value]:
         """Lower a node of the newest opset that is not in the file."""
 
-    def run(self, graph: GraphProto, inputs: Sequence[Value]) -> list[Value]:
-        """Lower a subgraph's nodes where the draft now is, and give its outputs."""
+    def run(
+        self, graph: GraphProto, inputs: Sequence[Value], *, may_be_skipped: bool = False
+    ) -> list[Value]:
+        """Lower a subgraph's nodes where the draft now is, and give its outputs.
+
+        A branch that `may_be_skipped` need not fit the inputs' sizes, until it is taken.
+        """
 
     def tensor(self, stored: Any) -> Tensor:
         """The constant for a `TensorProto` or a `SparseTensorProto`."""

@@ -43,7 +43,7 @@ def _unpacked(packed: Tensor, bits: int, length: int) -> Tensor:
 
 def _middle(scales: Tensor, bits: int) -> Tensor:
     """The zero points that unsigned numbers have by default."""
-    return Tensor.constant(scales.draft, np.full(scales.dims, 1 << (bits - 1), np.uint8))
+    return Tensor.constant(scales.draft, np.broadcast_to(np.uint8(1 << (bits - 1)), scales.dims))
 
 
 @lowering("MatMulNBits", domain=MICROSOFT)

@@ -15,6 +15,8 @@ from hal.model import Array, Operand, format_shape
 MICROSOFT = "com.microsoft"
 BYTES = (np.int8, np.uint8)
 
+_MAX_SCALES = 1 << 26
+_MIXED = "its zero point must have the type of the quantised tensor"
 _FEW_BITS = {"int4": 4, "uint4": 4, "int2": 2, "uint2": 2}
 
 
@@ -37,7 +39,7 @@ class Scaling(NamedTuple):
         if not all(part.is_known and part.size == 1 for part in parts):
             return None
         zero_point = self.zero_point.item() if self.zero_point else 0
-        return Grid.holding(dtype, self.scale.item(), zero_point)
+        return Grid.holding(dtype, self.scale.item(), zero_point) if zero_point % 1 == 0 else None
 
     def lined_up(self, numbers: Tensor, x: Tensor) -> Tensor:
         """The scales or the zero points with the rank of `x`, and one for each block."""
@@ -48,6 +50,7 @@ class Scaling(NamedTuple):
             numbers = numbers.unsqueezed(*(other for other in range(x.rank) if other != axis))
         misfit = f"scales of shape {format_shape(numbers.shape)} do not fit {format_shape(x.shape)}"
         require(numbers.rank == x.rank, misfit)
+        require(numbers.size <= _MAX_SCALES, f"it has over {_MAX_SCALES:,} scales")
         for axis, (count, size) in enumerate(zip(numbers.dims, x.shape, strict=True)):
             step = self.block if self.block and axis == x.axis(self.axis) else 1
             require(size is None or count in (1, -(-size // step)), misfit)
@@ -114,9 +117,6 @@ def dequantized(x: Tensor, scaling: Scaling, dtype: Any = np.float32) -> Tensor:
     return (real * scaling.for_each_element(scaling.scale, x)).cast(dtype)
 
 
-_MIXED = "its zero point must have the type of the quantised tensor"
-
-
 def _on_grid(x: Tensor, grid: Grid) -> Tensor:
     if x.operand.is_constant:
         return x.holding(grid.on(x.operand))
@@ -158,6 +158,9 @@ def quantized(x: Tensor, scaling: Scaling, element_type: int) -> Tensor:
         steps += scaling.for_each_element(scaling.zero_point, x)
     count = 1 << (bits or 8 * dtype.itemsize)
     lowest = -count // 2 if dtype.kind == "i" else 0
+    if scaling.scale.is_known and not np.isfinite(scaling.scale.array).all():
+        # Calibrating on a mask of -inf gives such a scale. ONNX Runtime takes NaN as the lowest.
+        steps = select(steps > lowest, steps, steps.like(lowest))
     result = _between(steps, lowest, lowest + count - 1).cast(dtype)
     return Tensor(x.draft, result.operand, result.order, narrow_type=element_type if bits else 0)
 

@@ -208,7 +208,12 @@ def _by_nnapi(
 ) -> Tensor | None:
     is_bytes = x.dtype in BYTES and name == "RESIZE_NEAREST_NEIGHBOR"
     resized = {each.axis: each.new_length for each in axes}
-    if not axes or x.rank not in (3, 4) or not (is_bytes or x.dtype in (np.float32, np.float16)):
+    if (
+        x.is_known
+        or not axes
+        or x.rank not in (3, 4)
+        or not (is_bytes or x.dtype in (np.float32, np.float16))
+    ):
         return None
     layout = channels_last(x.rank)
     if x.rank == 4 and not resized.keys() <= {2, 3}:

@@ -15,6 +15,7 @@ from onnx import ModelProto, ValueInfoProto, defs
 
 from hal.enums import Arithmetic
 from hal.errors import HalWarning, InvalidModel
+from hal.formats.onnx import RELAXED_KEY
 from hal.formats.onnx.drafting import Tensor, constant_operand, finished, require
 from hal.formats.onnx.element_types import dtype_of, operand_type_of, type_name
 from hal.formats.onnx.lowerings import Value
@@ -88,6 +89,7 @@ class _File:
         require(proto.graph.output, "it is not an ONNX file, or its graph has no outputs")
         self._graph = proto.graph
         self._name = name
+        self._is_relaxed = any(entry.key == RELAXED_KEY for entry in proto.metadata_props)
         self._opsets = definitions.opsets_of(proto.opset_import)
         self._functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
         self._storage = storage
@@ -104,7 +106,7 @@ class _File:
     def model(self, allow_unknown: bool, dims: Dims | None, shapes: Shapes | None) -> Model:
         inputs = self._inputs()
         graph = self._sized(inputs, allow_unknown, tuple(chosen_shapes(inputs, dims, shapes)))
-        return Model(graph, arithmetic=Arithmetic.ONNX, name=self._name)
+        return Model(graph, relaxed=self._is_relaxed, arithmetic=Arithmetic.ONNX, name=self._name)
 
     def _inputs(self) -> list[Operand]:
         """The inputs as the file declares them. One that has an initializer is a constant."""

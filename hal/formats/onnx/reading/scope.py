@@ -77,6 +77,7 @@ class GraphScope:
         self._parent = parent
         self._depth = depth
         self._place = place
+        self._may_be_skipped: bool = parent is not None and parent._may_be_skipped
         self._nodes: Sequence[NodeProto] = ()
         self._output_names: Sequence[str] = ()
         self._stored: dict[str, Any] = {}
@@ -90,9 +91,12 @@ class GraphScope:
         nodes = with_dynamic_layers(graph.node, {s.name: len(s.dims) for s in graph.initializer})
         return self._read_nodes(nodes, [output.name for output in graph.output])
 
-    def run(self, graph: GraphProto, inputs: Sequence[Value]) -> list[Value]:
+    def run(
+        self, graph: GraphProto, inputs: Sequence[Value], *, may_be_skipped: bool = False
+    ) -> list[Value]:
         require(len(graph.input) == len(inputs), f"its subgraph must take {len(inputs)} inputs")
         inner = self._inner(self._opsets, parent=self, is_the_files=True)
+        inner._may_be_skipped |= may_be_skipped
         inner.values.update(zip((entry.name for entry in graph.input), inputs, strict=True))
         return inner.read(graph)
 
@@ -252,6 +256,12 @@ class GraphScope:
             node.check_no_narrow_type()
         try:
             results = found.lower(node)
+        except (OverLimit, Damaged):
+            raise
+        except InvalidModel:
+            if self._may_be_skipped:
+                raise NotYetKnown from None
+            raise
         except (ValueError, IndexError, ArithmeticError) as error:
             raise InvalidModel(
                 f"its inputs and attributes do not fit together ({error})"

@@ -80,7 +80,7 @@ def defer(
     """Keep the node as it is, to be lowered when its inputs are at hand."""
     tensors = {name: value for name, value in values.items() if isinstance(value, Tensor)}
     written = [name for name in node.output if name]
-    unknown = "it needs sizes or values that are not known before execution"
+    unknown = "it needs sizes or values that are not yet known; `--dim` or `--shape` may give them"
     require(len(tensors) == len(values), unknown)
     require(not any(tensor.narrow_type for tensor in tensors.values()), unknown)
     require(all(types[name].tensor_type.elem_type in OPERAND_TYPES for name in written), unknown)

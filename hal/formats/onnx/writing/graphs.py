@@ -26,6 +26,8 @@ def translated(graph: Graph, inputs: Sequence[Value], arithmetic: Arithmetic) ->
 
 
 def _translate(op: Operation, tensors: Tensors) -> None:
+    if op.type.name == "onnx.DEFERRED":
+        raise _needs_sizes()
     if op.base_type.name not in TRANSLATIONS:
         raise InvalidModel("ONNX has no operators that compute it exactly")
     translate, computed = TRANSLATIONS[op.base_type.name]
@@ -40,10 +42,14 @@ def _translate(op: Operation, tensors: Tensors) -> None:
     try:
         call.give(translate(call))
     except NotYetKnown:
-        raise InvalidModel(
-            "ONNX can express it only once its sizes and weights are known",
-            hint="`model.with_input_shapes()` fixes the sizes of the inputs",
-        ) from None
+        raise _needs_sizes() from None
+
+
+def _needs_sizes() -> InvalidModel:
+    return InvalidModel(
+        "it can be written only once its sizes and weights are known",
+        hint="`model.with_input_shapes()` fixes the sizes of the inputs",
+    )
 
 
 @translates("IF")

@@ -37,4 +37,7 @@ _LACKING: dict[str, tuple[str, ...]] = {
 
 
 def wider_type(node_type: str, dtype: np.dtype[Any]) -> np.dtype[Any] | None:
+    # It only moves the bits.
+    if node_type == "Where" and dtype == np.uint64:
+        return np.dtype(np.int64)
     return np.dtype(_WIDER[dtype.name]) if dtype.name in _LACKING.get(node_type, ()) else None

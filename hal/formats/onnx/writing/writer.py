@@ -1,15 +1,17 @@
 """Writing a model as an `.onnx` file."""
 
+from itertools import zip_longest
 from pathlib import Path
 
 from onnx import ModelProto
 
 from hal.errors import InvalidModel
+from hal.formats.onnx import RELAXED_KEY
 from hal.formats.onnx.writing.graphs import translated
 from hal.formats.onnx.writing.packing import DataFile, needs_data_file, packed
 from hal.formats.onnx.writing.values import Body, Port, Value
 from hal.io.files import StrPath, errors_inside, replacing, write_file
-from hal.model import Model
+from hal.model import Model, Operand
 from hal.plugins import import_submodules
 
 
@@ -36,7 +38,7 @@ def write_onnx(model: Model, path: StrPath) -> None:
 
 def _serialized(proto: ModelProto, model: Model) -> bytes:
     if model.relaxed:
-        proto.metadata_props.add(key="nnhal.relaxed", value="true")
+        proto.metadata_props.add(key=RELAXED_KEY, value="true")
     contents: bytes = proto.SerializeToString()
     return contents
 
@@ -51,7 +53,7 @@ def _main_graph(model: Model) -> Body:
             "outputs, for the caller to carry",
         )
     inputs = [
-        Port(Value(operand.dtype), operand.shape, operand.name or f"input_{position}")
+        Port(Value(operand.dtype), _named_sizes(operand), operand.name or f"input_{position}")
         for position, operand in enumerate(model.inputs)
     ]
     results = translated(model.main, [port.value for port in inputs], model.arithmetic)
@@ -60,3 +62,10 @@ def _main_graph(model: Model) -> Body:
         for position, (operand, result) in enumerate(zip(model.outputs, results, strict=True))
     ]
     return Body(inputs, outputs)
+
+
+def _named_sizes(operand: Operand) -> list[int | str | None] | None:
+    if operand.shape is None:
+        return None
+    pairs = zip_longest(operand.shape, operand.size_names)
+    return [name if size is None else size for size, name in pairs]

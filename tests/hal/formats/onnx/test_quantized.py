@@ -177,7 +177,9 @@ def test_a_bias_that_the_products_cannot_count_is_not_rounded(f):
     f.operations(steps=0)
 
 
-@pytest.mark.parametrize(("dtype", "zero_point"), [(np.int16, 0), (np.int16, 300)])
+@pytest.mark.parametrize(
+    ("dtype", "zero_point"), [(np.int16, 0), (np.int16, 300), (np.uint16, 30000)]
+)
 def test_16_bit_activations(f, dtype, zero_point):
     features = f.node("Conv", f.real((1, 4, 6, 6), dtype), f.weights((3, 4, 3, 3), axis=0))
     f.result(features, dtype, zero_point=zero_point)

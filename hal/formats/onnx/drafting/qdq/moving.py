@@ -60,8 +60,11 @@ class Follower:
             name = "STRIDED_SLICE"
         self.draft.source = step.source
         outputs = [grid.on(blank(output)) for output in step.outputs]
+        # Its twin was chosen in case unknown sizes broadcast, which no rule would notice.
+        twin = name == "BATCH_MATMUL" and step.declaration.twin_of is not None
         try:
-            return self.draft.add_several(name, outputs=outputs, **step.arguments | changes)
+            arguments = step.arguments | changes
+            return self.draft.add_several(name, outputs=outputs, twin=twin, **arguments)
         except OverLimit:
             raise
         except InvalidModel:

@@ -29,7 +29,9 @@ def fuse_quantization(
         if step.name == "DEQUANTIZE" and step["x"].is_variable and step["x"].scale:
             _substitute(step, {step["x"]: follower.on_grid(step["x"], Grid.of(step["x"]))})
         stored = follower.stored(step["x"]) if step.name in ("ARGMAX", "ARGMIN") else None
-        return _changed(draft, step, x=stored) if stored and stored.is_variable else None
+        if stored and stored.is_variable and stored.dtype.itemsize == 1:
+            return _changed(draft, step, x=stored)
+        return None
 
     outputs = _rewritten(draft, rewrite, outputs)
     for position, output in enumerate(outputs if is_main else ()):
@@ -82,7 +84,8 @@ def _changed(draft: Draft, step: Step, **changes: Any) -> Operand:
 def _looked_up(draft: Draft, step: Step, table: Operand) -> Operand | None:
     """A gather that dequantises only the rows that it reads."""
     shape = step.output.shape
-    if step["axis"] != 0 or len(table.dims) < 2 or shape is None or shape.count(None) > 1:
+    is_by_rows = step.arguments.get("axis", 0) == step.arguments.get("batch_dims", 0) == 0
+    if not is_by_rows or len(table.dims) < 2 or shape is None or shape.count(None) > 1:
         return None
     indices = draft.add("RESHAPE", step["indices"], (-1,))
     if indices.type is not OperandType.TENSOR_INT32:

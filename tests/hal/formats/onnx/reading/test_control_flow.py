@@ -42,6 +42,14 @@ def test_branches_read_outer_tensors_and_may_differ_in_shape(flag):
     assert "IF" in operation_names(assert_agrees(proto_of(BRANCHING, inputs, "y", FILTER), inputs))
 
 
+def test_a_branch_need_not_fit_the_sizes_unless_it_is_taken():
+    model = model_of(BRANCHING, {"x": [1, 2, 2, 2], "flag": TRUE}, "y", FILTER)
+
+    assert computed(model, floats(1, 2, 2, 2), np.array(False))[0].shape == (1, 2, 1, 1)
+    with pytest.raises(InvalidModel, match=r"Conv inside If.*exceeds the padded input"):
+        computed(model, floats(1, 2, 2, 2), TRUE)
+
+
 def test_a_known_condition_leaves_only_its_branch():
     model = model_of(BRANCHING, {"x": IMAGE}, "y", FILTER | {"flag": TRUE})
 
@@ -62,7 +70,9 @@ DOUBLING = body_of(
 )
 
 
-@pytest.mark.parametrize(("reads", "count"), [("n go", 3), ("n go", 50), ("_ go", 0), ("n go", 0)])
+@pytest.mark.parametrize(
+    ("reads", "count"), [("n go", 3), ("n go", 50), ("_ go", 0), ("n go", 0), ("n _", 50)]
+)
 def test_a_loop_ends_by_its_count_or_its_condition(reads, count):
     inputs = {"x": np.float32([1, 2]), "n": np.array(count), "go": TRUE}
     loop = node("Loop", f"{reads} x", "y squares", body=DOUBLING)

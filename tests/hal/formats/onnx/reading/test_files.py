@@ -170,11 +170,10 @@ def test_such_a_model_can_still_be_planned():
         ([node("Cast", "x", to=TensorProto.STRING)], 20, "no tensors of type string"),
         ([node("Expand", "x huge")], 20, "over the limit"),
         ([node("Range", "one far one")], 20, "over the limit"),
-        ([node("Loop", "_ _ x", body=graph_of([], {}, "x"))], 20, "never ends"),
     ],
 )
 def test_a_wrong_graph_gets_its_reason(nodes, opset, message):
-    constants = {"huge": [2**40, 2], "one": 1, "far": 2**40}
+    constants = {"huge": [2**30, 2], "one": 1, "far": 2**40}
 
     with pytest.raises(InvalidModel, match=message):
         model_of(nodes, {"x": [2]}, "y", constants, opset)

@@ -120,10 +120,22 @@ def test_a_spelt_out_gelu_is_one_operation(half, expected):
     assert names(read(nodes, opset=13, **numbers)) == expected
 
 
-def test_a_spelt_out_hard_swish_is_one_operation():
-    nodes = [node("HardSigmoid", "x", "gate", alpha=1 / 6), node("Mul", "x gate")]
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [node("HardSigmoid", "x", "gate", alpha=1 / 6), node("Mul", "x gate", "h")],
+        [
+            node("Add", "x three", "a"),
+            node("Clip", "a zero six", "gate"),
+            node("Mul", "x gate", "m"),
+            node("Div", "m six", "h"),
+        ],
+    ],
+)
+def test_a_spelt_out_hard_swish_is_one_operation(nodes):
+    model = read([*nodes, node("Tanh", "h")], IMAGE * 3, three=np.float32(3))
 
-    assert names(read(nodes, IMAGE * 3)) == "HARD_SWISH"
+    assert names(model) == "HARD_SWISH TANH"
 
 
 @pytest.mark.parametrize(("last", "division"), [("Floor", "DIV"), ("Softmax", "MUL")])

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import onnx
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 from drivers.kit.cases import Case, describe_mismatch, read_cases
 from drivers.kit.generation import Unsuitable, case_count, flavours_of, single_case
 from hal import InvalidModel, ModelBuilder, OperandLifeTime, OperandType, OperationKind
 from hal.formats.onnx.writing import model_to_onnx
+from hal.formats.onnx.writing.call import TRANSLATIONS
 from hal.model import Graph, Node
 from hal.operations import UNKNOWN_OPERATION, declarations
+from hal.plugins import import_submodules
 from tests.support.onnx_runtime import run_onnx
 from tests.support.shared import shared
 
@@ -21,31 +24,16 @@ OPERATIONS = {
     if declaration.kind not in (OperationKind.OEM, OperationKind.INTERNAL)
     and declaration.type is not UNKNOWN_OPERATION
 }
-INEXPRESSIBLE = {
-    "AXIS_ALIGNED_BBOX_TRANSFORM",
-    "BOX_WITH_NMS_LIMIT",
-    "GENERATE_PROPOSALS",
-    "HEATMAP_MAX_KEYPOINT",
-    "LSH_PROJECTION",
-    "QUANTIZED_16BIT_LSTM",
-    "QUANTIZED_LSTM",
-    "RANDOM_MULTINOMIAL",
-    "ROI_ALIGN",
-    "ROI_POOLING",
-    "litert.LSH_PROJECTION",
-    "litert.NON_MAX_SUPPRESSION_V4",
-    "litert.NON_MAX_SUPPRESSION_V5",
-    "litert.QUANTIZED_SEQUENCE_LSTM",
-    "litert.REQUANTIZE",
-}
+import_submodules("hal.formats.onnx.writing.translations")
+TRANSLATED = [name for name, d in OPERATIONS.items() if (d.twin_of or d).name in TRANSLATIONS]
 
 
-def cases_of(name, count=None, seed=0):
+def cases_of(name):
     declaration = OPERATIONS[name]
     for flavour in flavours_of(declaration):
-        for number in range(0 if flavour.relaxed else count or case_count(declaration)):
+        for number in range(0 if flavour.relaxed else case_count(declaration)):
             with contextlib.suppress(Unsuitable):
-                yield single_case(declaration, flavour, number, seed)
+                yield single_case(declaration, flavour, number, 0)
 
 
 def is_written_right(case):
@@ -56,7 +44,12 @@ def is_written_right(case):
         return False
     if all(operand.rank is not None for operand in (*case.model.inputs, *case.model.outputs)):
         onnx.checker.check_model(contents, full_check=True)
-    outputs = run_onnx(contents, case.inputs)
+    try:
+        outputs = run_onnx(contents, case.inputs)
+    except NoKernel:
+        # ONNX Runtime lacks some of the functions that ONNX has in float64.
+        assert case.model.outputs[0].dtype == "float64", case.name
+        return False
     for operand, expected, actual in zip(case.model.outputs, case.outputs, outputs, strict=True):
         if expected is not None:
             assert (actual.dtype, actual.shape) == (operand.dtype, expected.shape), case.name
@@ -84,12 +77,17 @@ def after_a_window(case):
     return replace(case, model=replace(case.model, main=main))
 
 
+def test_an_operation_that_onnx_lacks_is_refused_by_name():
+    with pytest.raises(InvalidModel, match=r"operation 0 \(LSH_PROJECTION\): ONNX has no"):
+        model_to_onnx(next(cases_of("LSH_PROJECTION")).model)
+
+
 def test_the_first_case_of_each_operation_in_float32_and_in_8_bits():
     types = (OperandType.TENSOR_FLOAT32, OperandType.TENSOR_QUANT8_ASYMM_SIGNED)
     cases = [
         single_case(declaration, flavour, 1, 0)
         for name, declaration in OPERATIONS.items()
-        if name not in INEXPRESSIBLE and not declaration.twin_of
+        if name in TRANSLATED and not declaration.twin_of
         for flavour in flavours_of(declaration)
         if flavour.type in types and not flavour.relaxed
     ]
@@ -98,12 +96,12 @@ def test_the_first_case_of_each_operation_in_float32_and_in_8_bits():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.parametrize("name", TRANSLATED)
 def test_every_case_of_the_kit(name):
     cases = list(cases_of(name))
     cases += filter(None, map(after_a_window, cases.copy()))
 
-    assert any(list(map(is_written_right, cases))) == (name not in INEXPRESSIBLE)
+    assert any(list(map(is_written_right, cases)))
 
 
 @pytest.mark.slow
