@@ -22,8 +22,8 @@ def if_(node: Node) -> Results:
     drafts = []
     for branch in branches:
         with node.draft.inside(GraphDraft()) as graph:
-            results = tensors(node.scope.run(branch, [], may_be_skipped=True))
-            outputs = [result.natural for result in results]
+            given = tensors(node.scope.run(branch, [], may_be_skipped=True))
+            outputs = [tensor.natural for tensor in given]
         drafts.append((graph, (), outputs))
     graphs, captured = subgraphs(node.draft, drafts)
     test, request = condition.reshaped([1]).natural, OutputRequest(count=node.output_count)

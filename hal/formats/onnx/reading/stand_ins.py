@@ -96,7 +96,7 @@ def defer(
     )
     definition = constant_operand(np.frombuffer(model.SerializeToString(), np.uint8))
     operands = [tensor.natural for tensor in tensors.values()]
-    outputs = [_operand_for(types[name]) for name in written]
+    outputs = [_not_empty(_operand_for(types[name])) for name in written]
     if node.op_type.endswith(_KEEP_RANK) and tensors[node.input[0]].operand.shape is not None:
         # ONNX infers no rank for some of their forms, and for others the wrong sizes.
         outputs = [o.evolved(shape=(None,) * tensors[node.input[0]].rank) for o in outputs]
@@ -123,6 +123,11 @@ def _operand_for(declared: TypeProto) -> Operand:
         return Operand(operand_type, declared_shape(declared))
     except InvalidModel:
         return Operand(operand_type)
+
+
+def _not_empty(operand: Operand) -> Operand:
+    """ONNX infers a size of 0 for some nodes that are wrong, and an empty result is never run."""
+    return operand.evolved(shape=operand.shape and tuple(size or None for size in operand.shape))
 
 
 def _by_position(draft: Draft, node: NodeProto, results: Sequence[Operand]) -> list[Value]:
