@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 from drivers.cpu.shape_arithmetic import with_computed_shapes
 from drivers.models import load_model
 from hal import BadInput, HalWarning, Model, Operation
-from hal.formats.model_files import refuse_signature
+from hal.formats.model_files import refuse_precision, refuse_signature
 from hal.io.files import StrPath
 from hal.model import (
     Dims,
@@ -30,6 +30,7 @@ class ModelChoice(TypedDict, total=False):
     signature: str | None
     dims: Dims | None
     shapes: Shapes | None
+    precision: str | None
 
 
 class SizedModel(NamedTuple):
@@ -109,6 +110,8 @@ def _entries(choice: ModelChoice) -> Entries:
     entries: dict[tuple[str, str], Any] = {}
     if (signature := choice.get("signature")) is not None:
         entries["signature", signature] = signature
+    if (precision := choice.get("precision")) is not None:
+        entries["precision", precision] = precision
     entries |= {("dims", name): size for name, size in (choice.get("dims") or {}).items()}
     entries |= {("shapes", name): shape for name, shape in (choice.get("shapes") or {}).items()}
     return entries
@@ -118,13 +121,22 @@ def _load(source: StrPath | Model, entries: Entries) -> Model:
     def values_of(argument: str) -> dict[str, Any]:
         return {name: value for (kind, name), value in entries.items() if kind == argument}
 
-    # A model's own signature comes after a shared one.
+    # A model's own signature or precision comes after a shared one.
+    precision = next(reversed(values_of("precision")), None)
     signature = next(reversed(values_of("signature")), None)
     dims, shapes = values_of("dims"), values_of("shapes")
     if isinstance(source, Model):
         refuse_signature(signature, source.name or "the model")
+        refuse_precision(precision, source.name or "the model")
         return with_sizes(source, dims, shapes)
-    return load_model(source, allow_unknown=True, signature=signature, dims=dims, shapes=shapes)
+    return load_model(
+        source,
+        allow_unknown=True,
+        signature=signature,
+        dims=dims,
+        shapes=shapes,
+        precision=precision,
+    )
 
 
 def _warn_of_fixed_batch(offered: Entries, unmatched: Iterable[tuple[str, str]]) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hal.errors import BadInput
+from hal.formats.model_paths import is_decoder
 from hal.formats.tflite.containers import refuse_bundle
 from hal.io.files import StrPath, errors_inside, read_bytes, read_text, write_file
 from hal.model import Dims, Model, NoMatch, Shapes, limits, with_sizes
@@ -17,6 +18,7 @@ def read_model(
     signature: str | None = None,
     dims: Dims | None = None,
     shapes: Shapes | None = None,
+    precision: str | None = None,
 ) -> Model:
     """Read a `.tflite`, `.onnx` or `.json` model. A file that is wrong raises `BadInput`.
 
@@ -24,7 +26,16 @@ def read_model(
     placeholder, so that the model can still be planned and simulated. `signature` chooses among a
     file's signatures. `dims` fixes unknown sizes by name, as in `{"sequence": 128}`, and `shapes`
     by input, as in `{"image": [1, 224, 224, 3]}`; the others stay unknown.
+
+    A decoder's Hugging Face `config.json`, or its folder, needs a `precision` such as `"w4a16"`.
+    It gives a model without weights: one pass, whose `dims` are `sequence` and `context`.
     """
+    if is_decoder(path):
+        from hal.formats.decoders import read_decoder
+
+        refuse_signature(signature, path)
+        return read_decoder(path, precision).chosen_model(dims, shapes)
+    refuse_precision(precision, path)
     refuse_bundle(path)
     if _suffix(path) == ".onnx":
         from hal.formats.onnx.reading import read_onnx
@@ -45,6 +56,14 @@ def refuse_signature(signature: str | None, source: StrPath) -> None:
     if signature is not None:
         with errors_inside(source):
             raise NoMatch.of("signature", signature, "only a .tflite file has signatures")
+
+
+def refuse_precision(precision: str | None, source: StrPath) -> None:
+    """For every kind of model but a decoder's configuration."""
+    if precision is not None:
+        hint = "only a decoder's config.json takes one; a model file has its own types"
+        with errors_inside(source):
+            raise NoMatch.of("precision", precision, hint)
 
 
 def write_model(model: Model, path: StrPath) -> None:
@@ -96,5 +115,6 @@ def _read_json(path: StrPath) -> Model:
 def _suffix(path: StrPath) -> str:
     suffix = Path(path).suffix.lower()
     if suffix not in MODEL_SUFFIXES:
-        raise BadInput("a model file's name ends in .tflite, .onnx or .json", where=path)
+        hint = "a decoder's folder holds its config.json" if Path(path).is_dir() else None
+        raise BadInput("a model file's name ends in .tflite, .onnx or .json", where=path, hint=hint)
     return suffix

@@ -80,8 +80,9 @@ class Model:
             return
         first, *others = self.missing_files
         more = f" and {len(others)} more" if others else ""
+        why = "nnhal does not read" if first.endswith(".safetensors") else "cannot be found"
         raise InvalidModel(
-            f"its weights are absent: they are in {first}{more}, which cannot be found",
+            f"its weights are absent: they are in {first}{more}, which {why}",
             where=self.name or None,
             hint="a model without its weights can still be planned, predicted and simulated",
         )

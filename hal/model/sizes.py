@@ -36,7 +36,7 @@ class NoMatch(BadInput):
 
     @classmethod
     def of(cls, argument: str, name: str, hint: str) -> NoMatch:
-        noun = {"signature": "signature", "dims": "unknown size", "shapes": "input"}[argument]
+        noun = {"dims": "unknown size", "shapes": "input"}.get(argument, argument)
         error = cls(f"the model has no {noun} `{name}`", hint=hint)
         error.choice = (argument, name)
         return error

@@ -14,6 +14,7 @@ from drivers.models import is_zoo_source
 from drivers.sizing import ModelChoice, first_unmatched, load_sized
 from hal import BadInput, HalWarning, Model, Work
 from hal.formats.model_files import MODEL_SUFFIXES
+from hal.formats.model_paths import CONFIG_NAME, is_decoder, model_name
 from hal.io.files import StrPath
 from sim.calibration.layer_lists import ListedNetwork, read_layer_list
 
@@ -32,7 +33,7 @@ class _ModelSource:
         return Work.of(self.model())
 
     def model(self) -> Model:
-        sized, name = load_sized(self.source, self.choice, {}), Path(self.source).stem
+        sized, name = load_sized(self.source, self.choice, {}), model_name(self.source)
         for message in sized.warnings:
             named = (
                 message if message.startswith((f"{name}:", f"{name} ")) else f"{name}: {message}"
@@ -91,7 +92,7 @@ def _networks_in(path: Path, choice: ModelChoice) -> Mapping[str, Network]:
 
 def refuse_choice(choice: ModelChoice, models: str) -> None:
     if any(choice.values()):
-        hint = "`--signature`, `--dim` and `--shape` are for model files"
+        hint = "`--signature`, `--dim`, `--shape` and `--precision` are for model files"
         raise BadInput(f"there is no signature or size to choose in {models}", hint=hint)
 
 
@@ -101,7 +102,7 @@ def _sources(path: Path) -> Mapping[str, str | Path]:
     if path.is_dir():
         return _folder(path)
     if path.suffix.lower() in MODEL_SUFFIXES:
-        return {path.stem: path}
+        return {model_name(path): path}
     raise BadInput(
         "not a folder, a model or a layer list" if path.exists() else "no such folder or file",
         where=path,
@@ -112,14 +113,19 @@ def _sources(path: Path) -> Mapping[str, str | Path]:
 def _folder(folder: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.]*")):
-        if path.suffix.lower() not in MODEL_SUFFIXES:
+        if path.suffix.lower() not in MODEL_SUFFIXES and not is_decoder(path):
             continue
-        if other := files.get(path.stem):
-            message = f"{other.name} and {path.name} are both named `{path.stem}`"
+        name = model_name(path)
+        if other := files.get(name):
+            message = f"{other.name} and {path.name} are both named `{name}`"
             if (other.suffix.lower(), path.suffix.lower()) != (".onnx", ".tflite"):
                 raise BadInput(message, where=folder, hint="rename or remove one of them")
             warnings.warn(f"{folder}: {message}; the .tflite is taken", HalWarning, stacklevel=2)
-        files[path.stem] = path
+        files[name] = path
+    if is_decoder(folder / CONFIG_NAME):
+        # The other JSON files of a downloaded model are its tokenizer's, and the like.
+        graphs = {name: path for name, path in files.items() if path.suffix.lower() != ".json"}
+        return graphs or {model_name(folder): folder}
     if not files:
         lists = [path for path in folder.iterdir() if ".jsonl" in path.suffixes]
         hint = f"to use the layer list, name it: {lists[0]}" if lists else None

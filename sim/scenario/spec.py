@@ -80,10 +80,17 @@ class _ChoosesModel(Record):
     """Unknown sizes by name, as in `{sequence: 128}`."""
     shapes: dict[str, _Shape] = Field(default_factory=dict)
     """Shapes by input, as in `{image: 1x224x224x3}`."""
+    precision: Text | None = None
+    """For a decoder's config.json: `float16`, `w8a8`, `w8a16`, `w4a16` or `w4a16_g128`."""
 
     @property
     def choice(self) -> ModelChoice:
-        return {"signature": self.signature, "dims": self.dims, "shapes": self.shapes}
+        return {
+            "signature": self.signature,
+            "dims": self.dims,
+            "shapes": self.shapes,
+            "precision": self.precision,
+        }
 
 
 class Stream(_ChoosesModel):

@@ -20,13 +20,22 @@ _ShapeOption = Annotated[
         "--shape", metavar="INPUT=AxB", help="An input's shape: image=1x224x224x3. Repeatable."
     ),
 ]
+_PrecisionOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="P", help="For a decoder's config.json: float16, w8a8, w8a16, w4a16 or w4a16_g128."
+    ),
+]
 MODELS_OPTION = typer.Option(
     metavar="PATH", help="A folder of models, a layer list, one model file or zoo:NAME. Repeatable."
 )
 
 
 def model_choice(
-    signature: _SignatureOption = None, dims: _DimOption = None, shapes: _ShapeOption = None
+    signature: _SignatureOption = None,
+    dims: _DimOption = None,
+    shapes: _ShapeOption = None,
+    precision: _PrecisionOption = None,
 ) -> dict[str, Any]:
     """The arguments of `load_model` that these flags stand for."""
     from hal.model import parse_shape
@@ -37,6 +46,7 @@ def model_choice(
         "signature": signature,
         "dims": _by_name("--dim", settings, _parse_size, "sequence=128"),
         "shapes": _by_name("--shape", shapes or [], parse_shape, "image=1x224x224x3"),
+        "precision": precision,
     }
 
 

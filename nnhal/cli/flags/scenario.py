@@ -57,8 +57,7 @@ def _chosen_overrides(choice: dict[str, Any]) -> dict[str, Any]:
 
     chosen = {(f"dims.{name}", "--dim"): size for name, size in choice["dims"].items()}
     chosen |= {(f"shapes.{name}", "--shape"): shape for name, shape in choice["shapes"].items()}
-    if choice["signature"] is not None:
-        chosen["signature", "--signature"] = choice["signature"]
+    chosen |= {(key, f"--{key}"): choice[key] for key in ("signature", "precision") if choice[key]}
     overrides = {}
     for (key, flag), value in chosen.items():
         overrides[key] = Document.of(value, flag)

@@ -1,0 +1,91 @@
+"""The cost of a pass of any size, from those of a few sizes that are really built and planned.
+
+Cost is close to linear in the new tokens and in the context. So it is taken at powers of two, and
+interpolated between them. Prediction, calibration and simulation all do so, and therefore agree.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hal.formats.decoders.decoder import Decoder
+from hal.model import limits
+
+_MOST_TOKENS = 2048
+_ELEMENT_BYTES = 2
+
+
+class Pass(NamedTuple):
+    """The arguments of `Decoder.model`."""
+
+    tokens: int
+    context: int
+    head: bool = True
+
+    def blend(self, decoder: Decoder) -> Blend:
+        """Up to four passes that stand for this one. Their weights add up to 1.
+
+        Past the most tokens that a graph can hold, the line is extended, by a negative weight.
+        """
+        return {
+            Pass(tokens, context, self.head): share * other_share
+            for context, share in _around(self.context, decoder.window)
+            for tokens, other_share in _tokens_around(decoder, self.tokens, context)
+        }
+
+
+Blend = dict[Pass, float]
+"""A cost, as the sum of those of some passes, each times its weight."""
+
+
+def prefill_chunks(
+    prompt: int, chunk: int | None = None, fixed_context: int | None = None
+) -> Iterator[Pass]:
+    """The passes that read a prompt. Only the last needs logits."""
+    for done in range(0, prompt, chunk or prompt):
+        end = min(done + (chunk or prompt), prompt)
+        yield Pass(end - done, fixed_context or end, head=end == prompt)
+
+
+def prefilling(
+    decoder: Decoder, prompt: int, chunk: int | None = None, fixed_context: int | None = None
+) -> Blend:
+    """The time to the first token."""
+    return _total(decoder, prefill_chunks(prompt, chunk, fixed_context))
+
+
+def decoding(decoder: Decoder, prompt: int, tokens: int, fixed_context: int | None = None) -> Blend:
+    """The mean time of the tokens after the first, or that of the second if there are none."""
+    contexts = [fixed_context] if fixed_context else range(prompt + 1, prompt + max(tokens, 2))
+    total = _total(decoder, (Pass(1, context) for context in contexts))
+    return {each: weight / len(contexts) for each, weight in total.items()}
+
+
+def _total(decoder: Decoder, passes: Iterable[Pass]) -> Blend:
+    total: Blend = defaultdict(float)
+    for each in passes:
+        for planned, weight in each.blend(decoder).items():
+            total[planned] += weight
+    return dict(total)
+
+
+def _around(size: int, bend: int | None = None) -> list[tuple[int, float]]:
+    """The powers of two on either side of `size`, with their weights. `bend` counts as one."""
+    low = 1 << (size.bit_length() - 1)
+    if bend and low < bend < 2 * low:
+        return _between(size, low, bend) if size < bend else _between(size, bend, 2 * low)
+    return _between(size, low, 2 * low)
+
+
+def _tokens_around(decoder: Decoder, tokens: int, context: int) -> list[tuple[int, float]]:
+    score_bytes = decoder.config.num_attention_heads * context * _ELEMENT_BYTES
+    fitting = min(max(limits.MAX_TENSOR_BYTES // score_bytes, 2), _MOST_TOKENS)
+    most = 1 << (fitting.bit_length() - 1)
+    return _around(tokens) if tokens <= most else _between(tokens, most // 2, most)
+
+
+def _between(size: int, low: int, high: int) -> list[tuple[int, float]]:
+    share = (size - low) / (high - low)
+    return [(low, 1 - share), (high, share)] if share else [(low, 1.0)]
