@@ -6,6 +6,7 @@ from drivers.helpers import activation_range, explicit_padding, multiplier_and_s
 from drivers.litert.driver import LiteRtDriver
 from drivers.loading import IsolatedDriver, load_driver, load_platform
 from drivers.models import load_model
+from drivers.onnxruntime.driver import OnnxRuntimeDriver
 from drivers.simulated.driver import SimulatedDriver
 from drivers.simulated.runtime import SimulatedRuntime
 from drivers.simulated.spec import Fault, FaultKind
@@ -17,6 +18,7 @@ __all__ = [
     "FaultKind",
     "IsolatedDriver",
     "LiteRtDriver",
+    "OnnxRuntimeDriver",
     "SimulatedDriver",
     "SimulatedRuntime",
     "activation_range",

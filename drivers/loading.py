@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -41,6 +42,10 @@ _LITERT_KERNELS = {
     "litert-reference": "reference",
     "litert-xnnpack": "xnnpack",
 }
+_ONNX_RUNTIME = "onnxruntime"
+_ONNX_RUNTIME_DRIVER = "drivers.onnxruntime.driver:OnnxRuntimeDriver"
+_LIBRARY = re.compile(r"[/\\]|\.(so|dylib|dll)\b")
+_BUILT_IN = (*_LITERT_KERNELS, _ONNX_RUNTIME)
 
 Faults = Iterable[Fault | Mapping[str, Any]]
 """Each as in a file's `faults`: `{"kind": "crash", "at": "2 s"}`."""
@@ -185,7 +190,7 @@ def _computing_driver(device: Device, document: Document, allow_code: bool) -> D
     if device.compute.driver in (None, CPU):
         return None
     mention = document.nearest(("compute", "driver"))
-    if device.compute.driver not in _LITERT_KERNELS or device.compute.options:
+    if device.compute.driver not in _BUILT_IN or device.compute.options:
         permit_code(mention, allow_code)
     create = partial(_create_driver, mention.value, mention.folder, device.compute.options)
     with errors_inside(mention.place or "compute.driver"):
@@ -210,10 +215,12 @@ def _create_driver(spec: str, folder: Path, options: Mapping[str, Any]) -> Drive
     elif spec.startswith(_LITERT_DELEGATE):
         library = folder / spec.removeprefix(_LITERT_DELEGATE)
         spec, options = _LITERT, {"delegate": library, **options}
+    elif spec.partition(":")[0] == _ONNX_RUNTIME:
+        spec, options = _ONNX_RUNTIME_DRIVER, _onnx_runtime_options(spec, folder, options)
     elif not names_class(spec) and not spec.endswith(".py"):
         installed = _entry_points()
         if spec not in installed:
-            hint = suggest(spec, [*shipped("device"), *_LITERT_KERNELS, *installed])
+            hint = suggest(spec, [*shipped("device"), *_BUILT_IN, *installed])
             fallback = "name a shipped device, a device file, `module:Class` or `file.py:Class`"
             raise BadInput(f"unknown driver `{spec}`", hint=hint or fallback)
         spec = installed[spec]
@@ -223,3 +230,12 @@ def _create_driver(spec: str, folder: Path, options: Mapping[str, Any]) -> Drive
     if not isinstance(getattr(driver, "name", None), str):
         raise BadInput("the driver has no name", where=spec, hint='add `name = "acme-npu"`')
     return driver
+
+
+def _onnx_runtime_options(spec: str, folder: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+    """After `onnxruntime:` comes a provider's name or a plug-in's path."""
+    choice = spec.partition(":")[2]
+    merged = {"library" if _LIBRARY.search(choice) else "provider": choice or None, **options}
+    if merged.get("library"):
+        merged["library"] = folder / merged["library"]
+    return merged

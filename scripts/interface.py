@@ -24,7 +24,7 @@ MADE_BY_USERS = {
     *("Capabilities", "Configurable", "Estimate", "ExecuteOptions", "HalError", "ModelBuilder"),
     *("Operand", "Options", "Performance", "PrepareOptions", "Runtime", "Supported"),
     *("Unsupported", "VirtualClock", "Work"),
-    *("CpuDriver", "Fault", "IsolatedDriver", "LiteRtDriver"),
+    *("CpuDriver", "Fault", "IsolatedDriver", "LiteRtDriver", "OnnxRuntimeDriver"),
     *("DeviceView", "Dispatch", "Drop", "Measurement", "ReadyStep", "Wait"),
 }
 

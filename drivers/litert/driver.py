@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from drivers.handover import ModelFormat, alone, as_file, has_loop
 from drivers.litert.session import RESOLVERS, Session, litert, litert_version, load_delegate
 from hal import (
     BadInput,
@@ -14,20 +14,16 @@ from hal import (
     DeviceType,
     Driver,
     ErrorStatus,
-    Graph,
-    InvalidModel,
     Model,
     Operand,
-    OperandLifeTime,
     Operation,
-    OperationType,
     PreparedModel,
     Support,
     Supported,
     Unsupported,
 )
 from hal.io.files import StrPath
-from hal.model import Array, Node
+from hal.model import Array
 from hal.names import suggest
 
 _NO_LOOPS = "LiteRT cannot end a loop when its time runs out"
@@ -67,9 +63,9 @@ class LiteRtDriver(Driver):
 
     def supports(self, op: Operation) -> Support:
         """LiteRT has no way to ask, so the operation is tried on its own."""
-        if _has_loop(op):
+        if has_loop(op):
             return Unsupported(_NO_LOOPS)
-        model = _alone(op)
+        model = alone(op)
         try:
             session = self._session(model)
         except DeviceError as error:
@@ -84,18 +80,12 @@ class LiteRtDriver(Driver):
         return [Unsupported(reason) if reason else self.supports(op) for op, reason in pairs]
 
     def prepare(self, model: Model) -> PreparedModel:
-        if any(map(_has_loop, model.operations)):
+        if any(map(has_loop, model.operations)):
             raise _declined(_NO_LOOPS)
         return self._session(model)
 
     def _session(self, model: Model) -> Session:
-        from hal.formats.tflite.writer import model_to_tflite
-
-        try:
-            contents = model_to_tflite(replace(model, state=()))
-        except InvalidModel as error:
-            raise _declined(error.message) from error
-        session = Session(contents, self._kernels, self._delegates())
+        session = Session(as_file(model, ModelFormat.TFLITE), self._kernels, self._delegates())
         if (self._library or self._kernels == "xnnpack") and not session.is_wholly_delegated():
             raise _declined(f"{'the delegate' if self._library else 'XNNPACK'} did not take it")
         return session
@@ -112,30 +102,6 @@ def _library_name(delegate: StrPath) -> str:
 
 def _declined(reason: str) -> DeviceError:
     return DeviceError(reason, code=ErrorStatus.INVALID_ARGUMENT)
-
-
-def _has_loop(op: Operation) -> bool:
-    inner = (o for operand in op.inputs if operand.subgraph for o in operand.subgraph.operations)
-    return op.base_type is OperationType.WHILE or any(map(_has_loop, inner))
-
-
-def _alone(op: Operation) -> Model:
-    """A model of just this operation."""
-    positions = {operand: i for i, operand in enumerate(dict.fromkeys((*op.inputs, *op.outputs)))}
-    temporary = OperandLifeTime.TEMPORARY_VARIABLE
-    operands = [o.evolved(lifetime=temporary) if o.is_variable else _present(o) for o in positions]
-    reads, writes = ([positions[operand] for operand in side] for side in (op.inputs, op.outputs))
-    inputs = [index for index in dict.fromkeys(reads) if operands[index].is_variable]
-    node = Node(op.type, reads, writes, op.source, op.origin)
-    return Model(Graph(operands, [node], inputs, writes, allow_internal=True))
-
-
-def _present(constant: Operand) -> Operand:
-    """Whether LiteRT takes an operation does not depend on its weights, which may be absent."""
-    if not constant.missing_file:
-        return constant
-    ones = np.broadcast_to(constant.dtype.type(1), constant.dims)
-    return constant.evolved(value=ones, missing_file="")
 
 
 def _trial_run(session: Session, model: Model) -> Support:

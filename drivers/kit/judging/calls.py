@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from drivers.handover import ModelDeclined
 from drivers.kit.judging.outcomes import BoolSupport, Declined, Raised, Violation
 from drivers.loading import IsolatedDriver
 from hal import (
@@ -94,6 +95,8 @@ def calling(method: str) -> Iterator[None]:
         yield
     except (DeadObject, Hung):
         raise
+    except ModelDeclined as refusal:
+        raise Declined(refusal.message) from refusal
     except HalError as error:
         if error.code is ResultCode.UNAVAILABLE_DEVICE:
             raise
