@@ -97,6 +97,9 @@ class Table:
         numbers = [n * (size_ns / unit_ns) for n, size_ns in zip(numbers, sizes_ns, strict=True)]
         return Times(numbers, unit_ns, self.reading(heading, " and ".join(dict.fromkeys(units))))
 
+    def numbers(self, heading: Heading, *, often_whole: bool = False) -> list[float]:
+        return self._numbers(heading.text, self.texts(heading), often_whole)
+
     def reading(self, heading: Heading, unit: str) -> Reading:
         return Reading(Path(self.path).name, heading.text, unit)
 

@@ -46,6 +46,10 @@ class HeldOut:
     """By a fixed overhead plus one rate of arithmetic."""
     weight: float
     """In the mean error: 1 for a model, and in proportion to its time for a profile's operator."""
+    phase: str = ""
+    """For a decoder, `prefill`, or `decoding`, whose time is that of one token."""
+    setting: str = ""
+    """For a decoder, its precision and its prompt."""
 
     @property
     def error_percent(self) -> float:
@@ -78,6 +82,13 @@ class Calibration:
         """The cross-validated mean absolute error of a fixed overhead plus one rate."""
         return _mean_error_percent(self.held_out, [row.flops_only_ms for row in self.held_out])
 
+    @property
+    def phase_errors_percent(self) -> dict[str, float]:
+        """For decoders, the cross-validated mean absolute errors of `prefill` and `decoding`."""
+        phases = dict.fromkeys(row.phase for row in self.held_out if row.phase)
+        rows = {phase: [row for row in self.held_out if row.phase == phase] for phase in phases}
+        return {p: _mean_error_percent(of, [r.predicted_ms for r in of]) for p, of in rows.items()}
+
     def save(self, path: StrPath) -> None:
         """Write the device file."""
         base = self.extends or {}
@@ -96,6 +107,7 @@ class Calibration:
             "format": 1,
             "error_percent": self.error_percent,
             "flops_only_error_percent": self.flops_only_error_percent,
+            "phase_errors_percent": self.phase_errors_percent,
             "folds": self.folds,
             "latency": self.latency.model_dump(mode="json", exclude_unset=True),
             "columns": [reading._asdict() for reading in self.readings],
@@ -126,16 +138,20 @@ def calibrate(
     if not all(isinstance(each, Measurement) for each in measurements):
         hint = "to read a CSV file, pass `read_measurements(path, models)`"
         raise BadInput("`measurements` should be a list of `Measurement`", hint=hint)
-    count = len({measurement.name for measurement in measurements})
+    count = len({(m.name, m.phase, m.setting) for m in measurements})
+    models = len({m.name for m in measurements})
     if count < MIN_MEASUREMENTS:
         raise BadInput(
             f"too few measurements: there are {count}, and a fit needs at least {MIN_MEASUREMENTS}",
             hint="measure more models, of different sizes and kinds; about 20 is enough",
         )
+    if models == 1:
+        hint = "measure another, of a different size"
+        raise BadInput("a fit to one model cannot be checked by leaving one out", hint=hint)
     for guess in guessed_costs({op: None for m in measurements for op in m.timed_operations}):
         warnings.warn(guess, HalWarning, stacklevel=2)
     fitter = Fitter(measurements, read_device(extends).latency if extends else Latency())
-    folds = count if count <= _MAX_FOR_LEAVE_ONE_OUT else _FOLDS
+    folds = models if models <= _MAX_FOR_LEAVE_ONE_OUT else _FOLDS
     held_out = _cross_validate(fitter, measurements, folds)
 
     solution = fitter.fit(np.arange(len(measurements)))
@@ -217,6 +233,8 @@ def _cross_validate(
             float(predicted_ns[row]) / 1e6,
             float(flops_only_ns[row]) / 1e6,
             weight=1 if m.operations is None else m.latency_ns / mean_ns,
+            phase=m.phase,
+            setting=m.setting,
         )
         for row, m in enumerate(measurements)
     )
@@ -236,7 +254,7 @@ def _mean_error_percent(rows: Sequence[HeldOut], predicted_ms: Sequence[float]) 
 
 
 def _fitted_range(measurements: Sequence[Measurement], multiple: int) -> FittedRange:
-    works = {id(m.work): m.work for m in measurements}.values()
+    works = {id(work): work for m in measurements for work, _ in m.calls}.values()
     return FittedRange.of(
         [[demand_of(op, multiple, halved=w.relaxed) for op in w.operations] for w in works]
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from drivers.simulated import cost
-from drivers.simulated.cost import Latency, Part, Precision
-from hal import Operation
+from drivers.simulated.cost import Demand, Latency, Part, Precision
+from hal import Operation, Work
 from hal.operations import OperationClass
 from sim.calibration.measurements import Measurement
 
@@ -72,22 +72,38 @@ class Design:
         return {part: each @ costs[terms] for part, (terms, each) in self.operations.items()}
 
 
+class _Call(NamedTuple):
+    row: int
+    weight: float
+    work: Work
+    timed: Counter[Operation]
+
+
 class Designer:
     """Makes the design of some measurements for any structure."""
 
     def __init__(self, measurements: Sequence[Measurement], base: Latency) -> None:
-        self._measurements = measurements
-        self._timed = [Counter(m.timed_operations) for m in measurements]
-        weight_bytes, arithmetic, seen = [], [], set()
-        for m, timed in zip(measurements, self._timed, strict=True):
-            whole = Counter(m.work.operations)
-            demands = {op: cost.demand_of(op, halved=m.work.relaxed) for op in whole}
-            weight_bytes.append(sum(n * demands[op].weight_bytes for op, n in whole.items()))
-            arithmetic.append(sum(n * demands[op].arithmetic for op, n in timed.items()))
-            seen |= {demand.precision for demand in demands.values()}
-        self.weight_bytes = np.array(weight_bytes, float)
+        self._calls = [
+            _Call(
+                row, weight, work, Counter(m.timed_operations if m.operations else work.operations)
+            )
+            for row, m in enumerate(measurements)
+            for work, weight in m.calls
+        ]
+        self.weight_bytes = np.zeros(len(measurements))
         """The size of the weights of each measurement's model."""
-        self.arithmetic = np.array(arithmetic, float)
+        self.arithmetic = np.zeros(len(measurements))
+        self._call_weight_bytes, seen = [], set()
+        for row, weight, work, timed in self._calls:
+            whole = Counter(work.operations)
+            demands = {op: cost.demand_of(op, halved=work.relaxed) for op in whole}
+            weight_bytes = sum(n * demands[op].weight_bytes for op, n in whole.items())
+            self._call_weight_bytes.append(weight_bytes)
+            self.weight_bytes[row] = max(self.weight_bytes[row], weight_bytes)
+            self.arithmetic[row] += weight * sum(
+                n * demands[op].arithmetic for op, n in timed.items()
+            )
+            seen |= {demand.precision for demand in demands.values()}
 
         # The two kinds of 8-bit tensor share a table of rates unless there is cause to part them.
         apart = {Precision.INT8, Precision.UINT8} <= seen or Precision.UINT8 in base.rates
@@ -100,7 +116,9 @@ class Designer:
         self._fixed_ns = np.zeros(len(measurements))
         for term in (term for term in cost.TERMS if term.part <= Part.TRANSFER):
             amounts = [
-                0 if m.operations else term.amount((*m.work.inputs, *m.work.outputs))
+                0
+                if m.operations
+                else sum(n * term.amount((*w.inputs, *w.outputs)) for w, n in m.calls)
                 for m in measurements
             ]
             if term.usual_cost:
@@ -110,19 +128,19 @@ class Designer:
 
     def design(self, structure: Structure) -> Design:
         # One operation costs more in a model that has to stream more of its weights.
-        distinct: dict[tuple[Operation, bool, float], int] = {}
-        cells = []
-        for row, m in enumerate(self._measurements):
-            streamed = cost.streamed_share(float(self.weight_bytes[row]), structure.on_chip_memory)
-            for op, count in self._timed[row].items():
-                column = distinct.setdefault((op, m.work.relaxed, streamed), len(distinct))
-                cells.append((float(count), row, column))
-        counts, rows, columns = zip(*cells, strict=True)
+        distinct: dict[tuple[Demand, float], int] = {}
+        cells: dict[tuple[int, int], float] = defaultdict(float)
+        for call, weight_bytes in zip(self._calls, self._call_weight_bytes, strict=True):
+            streamed = cost.streamed_share(weight_bytes, structure.on_chip_memory)
+            for op, count in call.timed.items():
+                demand = cost.demand_of(op, structure.channel_multiple, halved=call.work.relaxed)
+                column = distinct.setdefault((demand, streamed), len(distinct))
+                cells[call.row, column] += call.weight * count
+        counts, (rows, columns) = list(cells.values()), zip(*cells, strict=True)
 
         column_of = {term: column for column, term in enumerate(self.terms)}
         amounts = np.zeros((len(distinct), len(self.terms)))
-        for (op, relaxed, streamed), row in distinct.items():
-            demand = cost.demand_of(op, structure.channel_multiple, halved=relaxed)
+        for (demand, streamed), row in distinct.items():
             for term in cost.operation_terms(self._tables[demand.precision], demand.kind):
                 amounts[row, column_of[term]] = term.amount(demand, streamed)
         terms_of = {part: np.flatnonzero([t.part is part for t in self.terms]) for part in Part}

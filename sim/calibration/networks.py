@@ -14,7 +14,7 @@ from drivers.models import is_zoo_source
 from drivers.sizing import ModelChoice, first_unmatched, load_sized
 from hal import BadInput, HalWarning, Model, Work
 from hal.formats.model_files import MODEL_SUFFIXES
-from hal.formats.model_paths import CONFIG_NAME, is_decoder, model_name
+from hal.formats.model_paths import is_decoder, model_name
 from hal.io.files import StrPath
 from sim.calibration.layer_lists import ListedNetwork, read_layer_list
 
@@ -71,6 +71,35 @@ def find_networks(sources: Sources, **choice: Unpack[ModelChoice]) -> Mapping[st
     return networks
 
 
+def find_decoders(sources: Sources) -> dict[str, Path]:
+    """The configurations that `sources` are or hold, by name."""
+    decoders: dict[str, Path] = {}
+    for source in map(Path, listed(sources)):
+        found = _decoders_in(source)
+        if not found:
+            exists = source.exists() or is_zoo_source(source)
+            raise BadInput(
+                "there is no decoder here" if exists else "no such folder or file",
+                where=source,
+                hint="give a Hugging Face config.json, its folder, or a folder of such folders",
+            )
+        for name, path in found.items():
+            if decoders.setdefault(name, path) != path:
+                raise BadInput(f"`{name}` is both {decoders[name]} and {path}", hint="rename one")
+    return decoders
+
+
+def _decoders_in(path: Path) -> dict[str, Path]:
+    if is_decoder(path):
+        return {model_name(path): path}
+    decoders: dict[str, Path] = {}
+    for each in filter(is_decoder, sorted(path.glob("[!.]*"))):
+        if (other := decoders.setdefault(model_name(each), each)) != each:
+            message = f"{other.name} and {each.name} are both named `{model_name(each)}`"
+            raise BadInput(message, where=path, hint="rename or remove one of them")
+    return decoders
+
+
 def listed(sources: Sources) -> list[StrPath]:
     return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
 
@@ -87,7 +116,7 @@ def sources_for(tables: int, sources: Sequence[StrPath]) -> Sequence[Sources]:
 def _networks_in(path: Path, choice: ModelChoice) -> Mapping[str, Network]:
     if path.suffix.lower() in _LAYER_LIST_SUFFIXES and not path.is_dir():
         return read_layer_list(path)
-    return {name: _ModelSource(source, choice) for name, source in _sources(path).items()}
+    return {name: _ModelSource(source, choice) for name, source in _sources(path, choice).items()}
 
 
 def refuse_choice(choice: ModelChoice, models: str) -> None:
@@ -96,11 +125,11 @@ def refuse_choice(choice: ModelChoice, models: str) -> None:
         raise BadInput(f"there is no signature or size to choose in {models}", hint=hint)
 
 
-def _sources(path: Path) -> Mapping[str, str | Path]:
+def _sources(path: Path, choice: ModelChoice) -> Mapping[str, str | Path]:
     if is_zoo_source(path):
         return {str(path): str(path)}
     if path.is_dir():
-        return _folder(path)
+        return _folder(path, has_precision=bool(choice.get("precision")))
     if path.suffix.lower() in MODEL_SUFFIXES:
         return {model_name(path): path}
     raise BadInput(
@@ -110,22 +139,29 @@ def _sources(path: Path) -> Mapping[str, str | Path]:
     )
 
 
-def _folder(folder: Path) -> dict[str, Path]:
+def _folder(folder: Path, *, has_precision: bool) -> dict[str, Path]:
+    """Many a folder has a `config.json` by the way, which without a precision is passed over."""
+    decoders = _decoders_in(folder)
+    is_downloaded_model = folder in decoders.values()
     files: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.]*")):
-        if path.suffix.lower() not in MODEL_SUFFIXES and not is_decoder(path):
+        # The other JSON files of such a model are its tokenizer's, and the like.
+        is_json = path.suffix.lower() == ".json"
+        if path.suffix.lower() not in MODEL_SUFFIXES or path in decoders.values():
             continue
-        name = model_name(path)
-        if other := files.get(name):
-            message = f"{other.name} and {path.name} are both named `{name}`"
+        if is_downloaded_model and is_json:
+            continue
+        if other := files.get(path.stem):
+            message = f"{other.name} and {path.name} are both named `{path.stem}`"
             if (other.suffix.lower(), path.suffix.lower()) != (".onnx", ".tflite"):
                 raise BadInput(message, where=folder, hint="rename or remove one of them")
             warnings.warn(f"{folder}: {message}; the .tflite is taken", HalWarning, stacklevel=2)
-        files[name] = path
-    if is_decoder(folder / CONFIG_NAME):
-        # The other JSON files of a downloaded model are its tokenizer's, and the like.
-        graphs = {name: path for name, path in files.items() if path.suffix.lower() != ".json"}
-        return graphs or {model_name(folder): folder}
+        files[path.stem] = path
+    if has_precision or not files:
+        files |= decoders
+    elif left := [name for name in decoders if name not in files and not is_downloaded_model]:
+        message = f"{folder}: without `--precision`, these are left out: {', '.join(left)}"
+        warnings.warn(message, HalWarning, stacklevel=2)
     if not files:
         lists = [path for path in folder.iterdir() if ".jsonl" in path.suffixes]
         hint = f"to use the layer list, name it: {lists[0]}" if lists else None

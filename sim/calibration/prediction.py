@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Unpack
+from weakref import WeakSet
 
 from drivers import SimulatedDriver
 from drivers.sizing import ModelChoice
 from hal import BadInput, Driver, HalWarning, Operation, Unsupported, Work
 from hal.driver import taken_fusions
 from hal.io.files import StrPath
-from sim.calibration.networks import Network, Sources, find_networks
+from sim.calibration.networks import Sources, find_networks
 from sim.calibration.opening import open_driver
 
 _MAX_WARNINGS = 5
@@ -32,34 +33,44 @@ def predict(
     `choice` is `signature`, `dims` and `shapes`, for those of the models that have the names.
     """
     with open_driver(device, allow_code=allow_code) as driver:
-        return _predict(find_networks(models, **choice), driver)
+        estimator, networks = Estimator(driver), find_networks(models, **choice)
+        latencies_ms = {name: estimator.latency_ms(name, n.work) for name, n in networks.items()}
+    estimator.warn()
+    return latencies_ms
 
 
-def _predict(networks: Mapping[str, Network], driver: Driver) -> dict[str, float]:
-    refusal_of = _refusals(driver)
-    latencies_ms = {}
-    declined: dict[str, str] = {}
-    doubted: dict[str, str] = {}
-    for name, network in networks.items():
-        estimate = driver.estimate(network.work)
+class Estimator:
+    """Asks a driver for its estimates, and keeps a model's first reason of each kind for doubt."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._refusal_of = _refusals(driver)
+        self._declined: dict[str, str] = {}
+        self._doubted: dict[str, str] = {}
+
+    def latency_ms(self, name: str, work: Work) -> float:
+        driver = self._driver
+        estimate = driver.estimate(work)
         if estimate is None:
             raise BadInput(
                 f"the driver `{driver.name}` does not estimate its latency",
                 hint="make a device file of it with `nnhal calibrate --time DRIVER`",
             )
-        latencies_ms[name] = estimate.latency_ns / 1e6
-        if refusal := refusal_of(network.work):
-            declined[name] = f"{driver.name} would decline it ({refusal}); costed as if it did not"
+        if name not in self._declined and (refusal := self._refusal_of(work)):
+            message = f"{driver.name} would decline it ({refusal}); costed as if it did not"
+            self._declined[name] = message
         if estimate.warnings:
-            doubted[name] = "; ".join(estimate.warnings)
-    _warn(declined)
-    _warn(doubted)
-    return latencies_ms
+            self._doubted.setdefault(name, "; ".join(estimate.warnings))
+        return estimate.latency_ns / 1e6
+
+    def warn(self) -> None:
+        _warn(self._declined)
+        _warn(self._doubted)
 
 
 def _refusals(driver: Driver) -> Callable[[Work], str | None]:
     """Asks about each operation once, as those of a layer list recur."""
-    accepted: set[Operation] = set()
+    accepted: WeakSet[Operation] = WeakSet()
 
     def refusal_of(work: Work) -> str | None:
         if isinstance(driver, SimulatedDriver):

@@ -196,7 +196,7 @@ def _family(document: Mapping[str, Any], locate: Locator) -> Family:
 
 def _check_unread(unread: Mapping[str, Any], absent: list[str], locate: Locator) -> None:
     for key, value in unread.items():
-        if key in Config.model_fields or key in absent:
+        if key in Config.model_fields or key in absent or key.startswith("_"):
             continue
         if meant := difflib.get_close_matches(key.strip().lower(), absent, 1, _MISSPELLING):
             hint = f"did you mean `{meant[0]}`?"

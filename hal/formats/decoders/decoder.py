@@ -135,7 +135,7 @@ def read_decoder(path: StrPath, precision: str | None) -> Decoder:
     return decoder
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=16)
 def _model(decoder: Decoder, tokens: int, context: int, head: bool) -> Model:
     graphs = [graph for _, graph in _pieces(decoder, tokens, context, head=head)]
     return Model(chained(graphs, "embeddings", "logits" if head else "hidden"), name=decoder.name)

@@ -39,7 +39,7 @@ class Family:
     """Whether the feed-forward block has three matrices rather than two."""
     norm: Norm = Norm.RMS
     norms_per_layer: int = 2
-    normalizes_each_head: bool = True
+    heads_share_norm: bool = True
     """With `qk_norm`, whether the heads share a scale that is as long as one of them."""
     extra_positions: int | None = None
     """If positions are a learnt table rather than a rotation, its rows beyond the context."""
@@ -75,7 +75,7 @@ _GPT2 = replace(
     },
     extra_positions=0,
 )
-_OLMO2 = Family({"qk_norm": True}, normalizes_each_head=False)
+_OLMO2 = Family({"qk_norm": True}, heads_share_norm=False)
 
 FAMILIES = {
     "cohere": Family(
@@ -83,7 +83,7 @@ FAMILIES = {
         {"qk_norm": "use_qk_norm"},
         norm=Norm.UNBIASED_LAYER,
         norms_per_layer=1,
-        normalizes_each_head=False,
+        heads_share_norm=False,
     ),
     "gemma": Family({**_GEMMA, "num_key_value_heads": 16}),
     "gemma2": replace(
@@ -154,7 +154,7 @@ FAMILIES = {
         {"num_key_value_heads": 32},
         {"qkv_bias": "use_qkv_bias", "qk_norm": "qk_layernorm"},
         norm=Norm.LAYER,
-        normalizes_each_head=False,
+        heads_share_norm=False,
     ),
     "starcoder2": replace(
         _PLAIN,

@@ -45,7 +45,8 @@ def _normalized(s: Sketch, config: Config, x: Operand, *scale_shape: int) -> Ope
         x = s.apply(OperationType.SUB, x=x, y=mean)
     x = s.apply(OperationType.L2_NORMALIZATION, x=x)
     x = s.mul(x, s.vector(*shape) if has_scale else s.table(1))
-    return s.add(x, s.vector(*shape)) if has_bias else x
+    is_by_head = len(shape) > 1 and not config.family.heads_share_norm
+    return s.add(x, s.vector(*shape)) if has_bias and not is_by_head else x
 
 
 def _capped(s: Sketch, x: Operand) -> Operand:
@@ -83,7 +84,7 @@ def _positioned(s: Sketch, config: Config, x: Operand) -> Operand:
     """Queries or keys by [token, head, element], normalised and rotated if the family does so."""
     tokens, heads, size = x.dims
     if config.qk_norm:
-        x = _normalized(s, config, x, 1 if config.family.normalizes_each_head else heads, size)
+        x = _normalized(s, config, x, 1 if config.family.heads_share_norm else heads, size)
     if config.family.extra_positions is not None:
         return x
     halves = s.apply_for_all(OperationType.SPLIT, x=x, axis=2, num_splits=2 - size % 2)

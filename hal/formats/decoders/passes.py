@@ -6,13 +6,19 @@ interpolated between them. Prediction, calibration and simulation all do so, and
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from numbers import Integral
 from typing import NamedTuple
 
+from hal.errors import BadInput, HalWarning
+from hal.formats.decoders.config import MAX_CONTEXT
 from hal.formats.decoders.decoder import Decoder
 from hal.model import limits
 
+_COMPILED_CHUNK = 128
+"""A graph that is compiled for a fixed context reads a fixed number of tokens too."""
 _MOST_TOKENS = 2048
 _ELEMENT_BYTES = 2
 
@@ -44,23 +50,49 @@ def prefill_chunks(
     prompt: int, chunk: int | None = None, fixed_context: int | None = None
 ) -> Iterator[Pass]:
     """The passes that read a prompt. Only the last needs logits."""
-    for done in range(0, prompt, chunk or prompt):
-        end = min(done + (chunk or prompt), prompt)
+    size = chunk or (_COMPILED_CHUNK if fixed_context else prompt)
+    for done in range(0, prompt, size):
+        end = min(done + size, prompt)
         yield Pass(end - done, fixed_context or end, head=end == prompt)
 
 
-def prefilling(
-    decoder: Decoder, prompt: int, chunk: int | None = None, fixed_context: int | None = None
-) -> Blend:
-    """The time to the first token."""
-    return _total(decoder, prefill_chunks(prompt, chunk, fixed_context))
+class Generation(NamedTuple):
+    """A prompt, and an answer of so many tokens."""
 
+    prompt: int
+    tokens: int
+    fixed_context: int | None = None
+    chunk: int | None = None
 
-def decoding(decoder: Decoder, prompt: int, tokens: int, fixed_context: int | None = None) -> Blend:
-    """The mean time of the tokens after the first, or that of the second if there are none."""
-    contexts = [fixed_context] if fixed_context else range(prompt + 1, prompt + max(tokens, 2))
-    total = _total(decoder, (Pass(1, context) for context in contexts))
-    return {each: weight / len(contexts) for each, weight in total.items()}
+    def check(self, decoder: Decoder) -> None:
+        for name, count in zip(("prompt", "tokens", "context", "chunk"), self, strict=True):
+            if count is not None and not (isinstance(count, Integral) and 0 < count <= MAX_CONTEXT):
+                raise BadInput(f"`{name}` must be from 1 to {MAX_CONTEXT:,} tokens, not {count}")
+        if self.fixed_context and self.prompt > self.fixed_context:
+            raise BadInput(
+                f"a prompt of {self.prompt:,} tokens does not fit in a context of "
+                f"{self.fixed_context:,}"
+            )
+        decoder.check_context(self.fixed_context or self.prompt + self.tokens - 1)
+
+    def warn_of_overflow(self) -> None:
+        if self.fixed_context and self.prompt + self.tokens - 1 > self.fixed_context:
+            message = (
+                f"the prompt and the answer overflow the context of {self.fixed_context:,} tokens; "
+                "the oldest are taken to be dropped at no cost"
+            )
+            warnings.warn(message, HalWarning, stacklevel=3)
+
+    def prefill(self, decoder: Decoder) -> Blend:
+        """The time to the first token."""
+        return _total(decoder, prefill_chunks(self.prompt, self.chunk, self.fixed_context))
+
+    def decoding(self, decoder: Decoder) -> Blend:
+        """The mean time of the tokens after the first, or that of a second if there are none."""
+        growing = range(self.prompt + 1, self.prompt + max(self.tokens, 2))
+        contexts = [self.fixed_context] if self.fixed_context else growing
+        total = _total(decoder, (Pass(1, context) for context in contexts))
+        return {each: weight / len(contexts) for each, weight in total.items()}
 
 
 def _total(decoder: Decoder, passes: Iterable[Pass]) -> Blend:

@@ -1,7 +1,9 @@
 """`nnhal predict`."""
 
+from __future__ import annotations
+
 from contextlib import closing
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,7 +11,34 @@ from nnhal.cli.flags.groups import flag_group
 from nnhal.cli.flags.models import MODELS_OPTION, model_choice
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_table
 
+if TYPE_CHECKING:
+    from hal import Driver
 
+
+def _count(help: str) -> Any:
+    return typer.Option(metavar="N", help=help)
+
+
+def _generation(
+    prompt: Annotated[int | None, _count("For decoders: the tokens of the prompt.")] = None,
+    tokens: Annotated[int | None, _count("For decoders: the tokens of the answer.")] = None,
+    context: Annotated[int | None, _count("The cache's size, if it is fixed.")] = None,
+    chunk: Annotated[int | None, _count("The most of the prompt that one pass reads.")] = None,
+) -> dict[str, Any]:
+    from hal import BadInput
+
+    counts = {"prompt": prompt, "tokens": tokens, "context": context, "chunk": chunk}
+    given = {name: count for name, count in counts.items() if count is not None}
+    if context is not None:
+        # In a fixed context every token takes the same time.
+        given.setdefault("tokens", 1)
+    if given and (missing := [name for name in ("prompt", "tokens") if name not in given]):
+        hint = "write it as in `--precision w4a16 --prompt 128 --tokens 64`"
+        raise BadInput(f"--{missing[0]} is missing", hint=hint)
+    return given
+
+
+@flag_group("generation", _generation)
 @flag_group("choice", model_choice)
 def predict(
     models: Annotated[list[str], MODELS_OPTION],
@@ -17,17 +46,43 @@ def predict(
         str, typer.Option(metavar="DRIVER", help="A shipped device, a device file or a driver.")
     ],
     choice: dict[str, Any],
+    generation: dict[str, Any],
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Estimate each model's latency, wholly on one device."""
+    """Estimate each model's latency, or a decoder's pace, wholly on one device."""
     from drivers.loading import load_driver
     from sim import calibration
 
     with closing(load_driver(device, allow_code=allow_code)) as driver:
+        if generation:
+            _predict_generation(models, driver, choice, generation, as_json)
+            return
         latencies_ms = calibration.predict(models, driver, **choice)
     if as_json:
         print_json({"format": 1, "device": driver.name, "latency_ms": latencies_ms})
     else:
         rows = [(name, f"{latency_ms:.3f}") for name, latency_ms in latencies_ms.items()]
         print_table(["model", "latency (ms)"], rows, numeric=["latency (ms)"])
+
+
+def _predict_generation(
+    models: list[str], driver: Driver, choice: dict[str, Any], counts: dict[str, Any], as_json: bool
+) -> None:
+    from hal import BadInput
+    from sim.calibration import predict_generation
+
+    if any(value for key, value in choice.items() if key != "precision"):
+        raise BadInput("--signature, --dim and --shape do not go with --prompt")
+    times = predict_generation(models, driver, precision=choice["precision"], **counts)
+    if as_json:
+        fields = ("first_token_ms", "tokens_per_s", "latency_ms")
+        figures = {key: {name: getattr(t, key) for name, t in times.items()} for key in fields}
+        print_json({"format": 1, "device": driver.name, **figures})
+        return
+    headers = ["first token (ms)", "tokens/s", "whole answer (ms)"]
+    rows = [
+        (name, f"{t.first_token_ms:,.1f}", f"{t.tokens_per_s:,.2f}", f"{t.latency_ms:,.0f}")
+        for name, t in times.items()
+    ]
+    print_table(["model", *headers], rows, numeric=headers)

@@ -37,9 +37,13 @@ def _print_terms(result: Calibration) -> None:
 
 def _print_errors(result: Calibration) -> None:
     count = len(result.held_out)
-    method = "leaving one out" if result.folds == count else f"{result.folds} folds"
+    method = f"{result.folds} folds"
+    if result.folds == len({row.name for row in result.held_out}):
+        method = "leaving one out" if result.folds == count else "leaving one model out"
     print_line(f"Cross-validated mean absolute error ({count:,} measurements, {method}):")
     print_line(f"  cost model  {result.error_percent:5.1f}%")
+    for phase, error_percent in result.phase_errors_percent.items():
+        print_line(f"    {phase:10}{error_percent:5.1f}%")
     print_line(f"  FLOPs only  {result.flops_only_error_percent:5.1f}%")
     if result.error_percent > result.flops_only_error_percent:
         print_line(
@@ -52,7 +56,7 @@ def _print_worst(result: Calibration) -> None:
     figures = ["measured (ms)", "predicted (ms)", "error"]
     rows = [
         (
-            row.name,
+            ", ".join(filter(None, (row.name, row.setting, row.phase))),
             f"{row.measured_ms:.4g}",
             f"{row.predicted_ms:.4g}",
             f"{row.error_percent:+.0f}%",
