@@ -57,6 +57,7 @@ class Config(Record):
     qkv_bias: bool = False
     mlp_bias: bool = False
     qk_norm: bool = False
+    branches_share_norm: bool = False
     attn_logit_softcapping: float | None = None
     final_logit_softcapping: float | None = None
 
@@ -125,7 +126,7 @@ class Config(Record):
         if self.layer_types and len(self.layer_types) != layers:
             stated = f"lists {len(self.layer_types)} layers, but there are {layers}"
             raise FieldError(stated, below=("layer_types",))
-        if self.num_experts and not self.family.has_experts:
+        if (self.num_experts or self.num_experts_per_tok) and not self.family.has_experts:
             stated = f"a `{self.model_type}` has no experts, so their cost would be a guess"
             mixtures = ", ".join(name for name, each in FAMILIES.items() if each.has_experts)
             raise FieldError(stated, f"these types have them: {mixtures}", ("num_experts",))

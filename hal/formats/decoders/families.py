@@ -152,7 +152,11 @@ FAMILIES = {
     ),
     "stablelm": Family(
         {"num_key_value_heads": 32},
-        {"qkv_bias": "use_qkv_bias", "qk_norm": "qk_layernorm"},
+        {
+            "qkv_bias": "use_qkv_bias",
+            "qk_norm": "qk_layernorm",
+            "branches_share_norm": "use_parallel_residual",
+        },
         norm=Norm.LAYER,
         heads_share_norm=False,
     ),

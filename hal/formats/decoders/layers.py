@@ -14,7 +14,7 @@ from hal.model import Operand
 
 def layer(s: Sketch, config: Config, span: int, *, has_experts: bool) -> Operand:
     """`span` is the number of tokens that it attends to."""
-    norms = config.family.norms_per_layer
+    norms = 1 if config.branches_share_norm else config.family.norms_per_layer
 
     def closed(branch: Operand) -> Operand:
         return _normalized(s, config, branch) if norms == 4 else branch

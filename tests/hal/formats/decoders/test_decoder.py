@@ -1,0 +1,142 @@
+import pytest
+
+from drivers import load_model
+from drivers.simulated.cost import demand_of
+from hal import BadInput, HalWarning, OperationType
+from hal.formats.decoders import DecoderPrecision, Generation, Pass, prefill_chunks, read_decoder
+from tests.support.decoders import ATTENTION_WEIGHTS, HEAD_WEIGHTS, LAYER_WEIGHTS, write_config
+
+MIXTURE = {"model_type": "mixtral", "num_local_experts": 8, "num_experts_per_tok": 2}
+SLIDING = {"model_type": "mistral", "sliding_window": 100}
+DENSE, PRODUCT = OperationType.FULLY_CONNECTED, OperationType.BATCH_MATMUL
+
+
+@pytest.fixture
+def small(tmp_path):
+    return lambda precision="float16", **k: read_decoder(write_config(tmp_path, **k), precision)
+
+
+def multiplications(model, kind):
+    return sum(demand_of(op).arithmetic for op in model.operations if op.base_type is kind) / 2
+
+
+def read_bytes(model, kind):
+    operands = [op.inputs[1] for op in model.operations if op.base_type is kind]
+    return sum(operand.packed_nbytes for operand in operands if operand.is_constant)
+
+
+def test_a_pass_has_the_arithmetic_of_the_formula(small):
+    model = small().model(10, 50)
+
+    assert multiplications(model, DENSE) == 10 * 2 * LAYER_WEIGHTS + HEAD_WEIGHTS
+    # Two layers of four heads, each with two products.
+    assert multiplications(model, PRODUCT) == 2 * 4 * 2 * 10 * 50 * 64
+
+
+def test_a_plain_block_has_two_matrices(small):
+    model = small(model_type="starcoder2").model(1, 1, head=False)
+
+    assert multiplications(model, DENSE) == 2 * (ATTENTION_WEIGHTS + 2 * 256 * 512)
+
+
+@pytest.mark.parametrize(("precision", "width"), [("float16", 2), ("w8a8", 1), ("w4a16", 2)])
+def test_heads_that_share_keys_read_them_once(small, precision, width):
+    decoder = small(precision)
+
+    assert decoder.cache_bytes(50) == 2 * 2 * 2 * 64 * 50 * width
+    assert read_bytes(decoder.model(1, 50), PRODUCT) == decoder.cache_bytes(50)
+
+
+@pytest.mark.parametrize(
+    ("precision", "expected"),
+    [
+        ("float16", HEAD_WEIGHTS * 2),
+        ("w8a8", HEAD_WEIGHTS),
+        ("w8a16", HEAD_WEIGHTS + 1000 * 2),
+        ("w4a16", HEAD_WEIGHTS / 2 + 1000 * 2),
+        ("w4a16_g128", HEAD_WEIGHTS / 2 + 2 * 1000 * 2),
+    ],
+)
+def test_tied_embeddings_save_a_matrix_but_no_time(small, precision, expected):
+    apart, tied = small(precision), small(precision, tie_word_embeddings=True)
+
+    assert apart.weight_bytes - tied.weight_bytes == expected
+    assert read_bytes(tied.model(1, 9), DENSE) == read_bytes(apart.model(1, 9), DENSE)
+
+
+def test_a_window_bounds_the_cache_of_the_layers_that_have_it(small):
+    every, half = (
+        small(**SLIDING),
+        small(**SLIDING, layer_types=["sliding_attention", "full_attention"]),
+    )
+
+    assert every.cache_bytes(5000) == every.cache_bytes(100) == 2 * every.cache_bytes(50)
+    assert read_bytes(half.model(1, 5000), PRODUCT) == half.cache_bytes(5000) == 5100 * 512
+
+
+@pytest.mark.parametrize(("tokens", "experts_read"), [(1, 2), (2, 3.5), (128, 8)])
+def test_a_mixture_reads_the_experts_that_its_tokens_choose(small, tokens, experts_read):
+    model = small(**MIXTURE).model(tokens, 128, head=False)
+
+    others = ATTENTION_WEIGHTS + 8 * 256
+    assert read_bytes(model, DENSE) == 2 * 2 * (others + experts_read * 3 * 256 * 512)
+    expected = 2 * tokens * (others + 2 * 3 * 256 * 512)
+    assert multiplications(model, DENSE) == pytest.approx(expected, rel=0.11 * (tokens == 2))
+
+
+@pytest.mark.parametrize("precision", DecoderPrecision)
+@pytest.mark.parametrize("keys", [MIXTURE, {"model_type": "gemma2"}, {"model_type": "gpt2"}])
+def test_operations_keep_their_indices_at_any_size(small, precision, keys):
+    decoder = small(precision, **keys)
+    passes = decoder.model(1, 1), decoder.model(77, 9000), decoder.model(5, 9, head=False)
+
+    first, second, headless = ([op.type for op in model.operations] for model in passes)
+
+    assert first == second
+    assert headless == first[: len(headless)] != first
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 129), (100, 100), (3, 70), (5000, 100_000)])
+def test_a_blend_is_exact_for_what_is_linear_in_each_size(small, size):
+    def cost(tokens, context):
+        return 7 + 3 * tokens + (5 + tokens) * min(context, 100)
+
+    decoder = small(**SLIDING)
+    blend = Pass(*size).blend(decoder)
+
+    assert sum(weight * cost(*each[:2]) for each, weight in blend.items()) == pytest.approx(
+        cost(*size)
+    )
+    assert all(decoder.model(*each[:2]).operations for each in blend)
+
+
+def test_a_prompt_is_read_in_chunks_of_which_the_last_gives_logits():
+    assert list(prefill_chunks(300)) == [(300, 300, True)]
+    assert list(prefill_chunks(300, 200)) == [(200, 200, False), (100, 300, True)]
+    assert list(prefill_chunks(130, None, 512)) == [(128, 512, False), (2, 512, True)]
+
+
+def test_decoding_is_the_mean_of_the_tokens_after_the_first(small):
+    blend = Generation(prompt=100, tokens=64).decoding(small())
+
+    assert sum(weight * each.context for each, weight in blend.items()) == pytest.approx(132)
+    assert Generation(100, 64, fixed_context=512).decoding(small()) == {(1, 512, True): 1}
+
+
+def test_a_context_past_the_models_own_is_a_warning_unless_positions_are_a_table(small):
+    with pytest.warns(HalWarning, match="made for 64 tokens"):
+        small(max_position_embeddings=64).check_context(65)
+    with pytest.raises(BadInput, match="can hold 64 tokens, not 65"):
+        small(model_type="gpt2", n_positions=64).check_context(65)
+
+
+def test_a_configuration_or_its_folder_is_a_model_of_one_pass(tmp_path):
+    folder = write_config(tmp_path, "llama3.2-1b")
+
+    model = load_model(folder, precision="W4A16", dims={"sequence": 8, "context": 64})
+    with pytest.warns(HalWarning, match="one token in a context of 128"):
+        usual = load_model(folder / "config.json", precision="w8a8")
+
+    assert (model.name, usual.name) == ("llama3.2-1b", "llama3.2-1b")
+    assert (model.inputs[0].shape, model.outputs[0].shape) == ((8, 256), (1, 1000))
+    assert read_bytes(model, PRODUCT) == 64 * 1024
