@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from drivers.command import COMMAND_KEY, CommandDriver
 from drivers.isolated import ChildDriver
 from drivers.simulated.driver import SimulatedDriver
 from drivers.simulated.runtime import SimulatedRuntime
@@ -45,6 +46,7 @@ _LITERT_KERNELS = {
 _ONNX_RUNTIME = "onnxruntime"
 _ONNX_RUNTIME_DRIVER = "drivers.onnxruntime.driver:OnnxRuntimeDriver"
 _LIBRARY = re.compile(r"[/\\]|\.(so|dylib|dll)\b")
+_ALLOW_CODE = "if you trust the file, pass `--allow-code`, or `allow_code=True` in Python"
 _BUILT_IN = (*_LITERT_KERNELS, _ONNX_RUNTIME)
 
 Faults = Iterable[Fault | Mapping[str, Any]]
@@ -60,6 +62,7 @@ def load_driver(
 ) -> Driver:
     """A shipped device, a device file, `litert`, an entry point, `module:Class` or `file.py:Class`.
 
+    `onnxruntime` and a command driver's file are named so too.
     `spec` may also be a driver, or a mapping with a device file's keys. `faults` are as in a
     platform file, such as `[{"kind": "error", "call": "prepare"}]`; with any, a driver that is not
     simulated is wrapped in a `SimulatedDriver`. `seed` is for noise and random faults.
@@ -69,12 +72,11 @@ def load_driver(
     if isinstance(spec, str) and _names_code(spec):
         spec = _create_driver(spec, Path(), {})
     if isinstance(spec, Driver):
-        if not scripted:
-            return spec
-        _check_aim(scripted, spec.name)
-        return SimulatedDriver(spec.name, Device(), compute=spec, faults=scripted, seed=seed)
-
+        return _with_faults(spec, scripted, seed)
     document = open_document(spec, "device")
+    if COMMAND_KEY in document.entries:
+        _permit_commands(document, allow_code)
+        return _with_faults(CommandDriver(document), scripted, seed)
     device = document.validate(Device)
     name = device.name or (document.file.stem if document.file else "device")
     _check_aim(scripted, name)
@@ -140,6 +142,10 @@ def warn_of_unfired_faults(runtime: SimulatedRuntime) -> None:
             warnings.warn(message, HalWarning, stacklevel=2)
 
 
+def is_command_file(spec: str) -> bool:
+    return not _names_code(spec) and COMMAND_KEY in open_document(spec, "device").entries
+
+
 def read_device(source: Source) -> Device:
     """The settings of a shipped device or a device file."""
     return open_document(source, "device").validate(Device)
@@ -168,8 +174,25 @@ def permit_code(mention: Document, allow_code: bool) -> None:
         raise CodeNotAllowed(
             f"`{mention.value}` is code, which a file cannot run unasked",
             where=mention.place,
-            hint="if you trust the file, pass `--allow-code`, or `allow_code=True` in Python",
+            hint=_ALLOW_CODE,
         )
+
+
+def _permit_commands(document: Document, allow_code: bool) -> None:
+    commands = document.entries[COMMAND_KEY]
+    if commands.files() and not allow_code:
+        raise CodeNotAllowed(
+            "these are programs, which a file cannot run unasked",
+            where=document.where((COMMAND_KEY,)),
+            hint=_ALLOW_CODE,
+        )
+
+
+def _with_faults(driver: Driver, faults: Sequence[Fault], seed: int) -> Driver:
+    if not faults:
+        return driver
+    _check_aim(faults, driver.name)
+    return SimulatedDriver(driver.name, Device(), compute=driver, faults=faults, seed=seed)
 
 
 def _listed(faults: Faults) -> Faults:
@@ -204,12 +227,20 @@ def _entry_points() -> dict[str, str]:
 
 
 def _names_code(spec: str) -> bool:
-    if spec.lower() in shipped("device") or Path(spec).suffix.lower() in (".yaml", ".yml"):
+    if spec.lower() in shipped("device") or _is_yaml(spec):
         return False
     return spec.endswith(".py") or not Path(spec).is_file()
 
 
+def _is_yaml(spec: str) -> bool:
+    return Path(spec).suffix.lower() in (".yaml", ".yml")
+
+
 def _create_driver(spec: str, folder: Path, options: Mapping[str, Any]) -> Driver:
+    if _is_yaml(spec):
+        if options:
+            raise BadInput("a command driver takes no `options`", where=spec)
+        return CommandDriver(open_document(folder / spec, "device"))
     if spec in _LITERT_KERNELS:
         spec, options = _LITERT, {"kernels": _LITERT_KERNELS[spec], **options}
     elif spec.startswith(_LITERT_DELEGATE):

@@ -21,6 +21,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from drivers.isolated.guard import GuardedGroup, fate_of
 from hal import BadInput, DeadObject, Hung
 from hal.plugins import users_place
 
@@ -31,10 +32,6 @@ _SERVE = (
     "import sys; _, answer, channel, stack, *sys.path = sys.argv;"
     "from drivers.isolated.child import serve; serve(answer, int(channel), int(stack))"
 )
-# The guard waits for the end of a pipe that only the parent holds, and then kills its own process
-# group. A thread in the child could not: a hang in C may keep the GIL. Nor could Linux's
-# parent-death signal, which also comes when the thread that started the child ends.
-_GUARD = ["/bin/sh", "-c", "read line; kill -s KILL 0"]
 
 _children: weakref.WeakSet[Child] = weakref.WeakSet()
 
@@ -58,9 +55,8 @@ class Child:
         self._stack = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._channel, theirs = socket.socketpair()
         self._files.enter_context(self._channel)
-        guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
-        assert guard.stdin
-        self._files.enter_context(guard.stdin)
+        group = GuardedGroup()
+        self._files.callback(group.let_go)
         descriptors = (theirs.fileno(), self._stack.fileno())
         arguments = (f"{answer.__module__}:{answer.__name__}", *descriptors, *sys.path)
         with theirs:
@@ -71,9 +67,9 @@ class Child:
                 cwd=folder,
                 env=environment,
                 pass_fds=descriptors,
-                process_group=guard.pid,
+                process_group=group.id,
             )
-        self._end = weakref.finalize(self, _end, guard, self._process, self._files)
+        self._end = weakref.finalize(self, _end, group, self._process, self._files)
         _children.add(self)
 
     def exchange(self, request: bytes, limit_s: float | None = None) -> bytearray:
@@ -88,7 +84,7 @@ class Child:
             raise Hung(f"the driver gave no answer within {limit_s:.3g} s{place}") from None
         except (EOFError, OSError):
             place = self._last_place()
-            raise DeadObject(f"the driver's process {self._fate()}{place}") from None
+            raise DeadObject(f"the driver's process {fate_of(self.exit_status())}{place}") from None
         except BaseException:
             # After Ctrl-C, the reply would be taken for that of the next request.
             self.kill()
@@ -129,13 +125,6 @@ class Child:
         frames = re.findall(r'File "(.+)", line (\d+)', stack)
         return users_place((file, int(line)) for file, line in frames)
 
-    def _fate(self) -> str:
-        status = self.exit_status()
-        if status >= 0:
-            return f"exited with status {status}"
-        names = {member.value: member.name for member in signal.Signals}
-        return f"died of {names.get(-status, f'signal {-status}')}"
-
 
 def serve(answer_name: str, channel_descriptor: int, stack_descriptor: int) -> None:
     """What the child does, until the parent closes the channel."""
@@ -169,15 +158,11 @@ def _read(channel: socket.socket, length: int) -> bytearray:
     return data
 
 
-def _end(
-    guard: subprocess.Popen[bytes], process: subprocess.Popen[bytes], files: ExitStack
-) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(guard.pid, signal.SIGKILL)
+def _end(group: GuardedGroup, process: subprocess.Popen[bytes], files: ExitStack) -> None:
+    group.kill()
     # The driver may have left the group.
     process.kill()
     process.wait()
-    guard.wait()
     files.close()
 
 

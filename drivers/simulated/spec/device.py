@@ -169,8 +169,8 @@ class Scheduling(StrEnum):
     DEADLINE = "deadline"
 
 
-class Device(Record):
-    """A simulated device. Identity that is left out is that of its computing driver."""
+class Identity(Record):
+    """What a device is called and what it takes, be it simulated or behind commands."""
 
     format: Format = 1
     extends: str | None = None
@@ -183,6 +183,11 @@ class Device(Record):
     layout: Annotated[Layout, named(Layout)] | None = None
 
     supports: Supports = Field(default_factory=Supports)
+
+
+class Device(Identity):
+    """A simulated device. Identity that is left out is that of its computing driver."""
+
     compute: Compute = Field(default_factory=Compute)
     latency: Latency = Field(default_factory=Latency)
     capabilities: DeclaredCapabilities | None = None

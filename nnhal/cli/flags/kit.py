@@ -38,7 +38,7 @@ DriverArgument = Annotated[
     str,
     typer.Argument(
         metavar="DRIVER",
-        help="A shipped device, a device file, an entry point, module:Class or file.py:Class.",
+        help="A device or its file, litert[:LIBRARY], onnxruntime[:PROVIDER] or file.py:Class.",
     ),
 ]
 SeedFlag = Annotated[int, typer.Option(min=0, help="The seed of the generated data.")]
@@ -95,7 +95,11 @@ class DriverFlags:
             if not timeout_s:
                 raise BadInput("must be more than zero")
         return driver_under_test(
-            self.spec, in_process=self.in_process, timeout_s=timeout_s, allow_code=self.allow_code
+            self.spec,
+            in_process=self.in_process,
+            timeout_s=timeout_s,
+            is_timeout_given=self._is_timeout_given,
+            allow_code=self.allow_code,
         )
 
     @contextmanager
@@ -130,13 +134,17 @@ class DriverFlags:
         write_cases([outcome.case], path)
         return {"case_file": str(path), "rerun": self._conform(cases=path)}
 
+    @property
+    def _is_timeout_given(self) -> bool:
+        return self.timeout not in (DEFAULT_TIMEOUT, DEFAULT_COMPARE_TIMEOUT)
+
     def _conform(self, **flags: object) -> str:
         """A `conform` command, ready for a shell, with those of `flags` that are set."""
         words = ["nnhal", "conform", self.spec]
         for name, value in flags.items():
             if value:
                 words += [f"--{name}", str(value)]
-        if self.timeout not in (DEFAULT_TIMEOUT, DEFAULT_COMPARE_TIMEOUT):
+        if self._is_timeout_given:
             words += ["--timeout", self.timeout]
         if self.allow_code:
             words.append("--allow-code")

@@ -1,0 +1,131 @@
+"""A file's commands, run for one board, with each way that they can end made into an error."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from drivers.command.processes import Ending, run_tool
+from drivers.command.spec import COMMAND_KEY, Tools
+from drivers.command.words import Commands, Values, filled, places_in
+from drivers.handover import ModelDeclined
+from drivers.isolated import fate_of
+from hal import BadInput, DeviceError, DeviceUnavailable, Hung
+from hal.io.document import Document
+from hal.io.units import DURATION
+
+_LINES_SHOWN = 12
+_CHARACTERS_SHOWN = 1500
+_REASON_CHARACTERS = 200
+_PING_NS = 10_000_000_000
+_CODE_SUFFIXES = (".py", ".sh", ".pl", ".js", ".jar", ".so", ".dylib")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+
+class Toolbox:
+    def __init__(self, tools: Tools, document: Document, job: int) -> None:
+        self._tools = tools
+        self._document = document.nearest((COMMAND_KEY,))
+        self.board = tools.boards[job % len(tools.boards)] if tools.boards else ""
+        for key in ("compile", "run", "ping"):
+            self._require_programs(key)
+
+    def folder_of(self, key: str) -> Path:
+        """Commands run, and paths start, where the file that has them is."""
+        return self._document.nearest((key,)).folder.resolve()
+
+    def fingerprint(self, key: str) -> str:
+        """Changes with these commands, the programs that they name, and what is depended on."""
+        commands: Commands = getattr(self._tools, key)
+        programs = [self._program(key, words[0]) for words in commands]
+        named = (
+            self.folder_of(key) / w.rpartition("=")[2] for words in commands for w in words[1:]
+        )
+        files = [*map(Path, filter(None, programs)), *filter(_is_code, named)]
+        existing = [*files, *filter(Path.is_file, self._dependencies())]
+        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in existing]
+        return hashlib.sha256(repr((commands, stamps)).encode()).hexdigest()
+
+    def run(self, key: str, values: Values, limit_ns: int) -> str:
+        """Run the commands under `key` in turn, each with the whole limit. Gives their output."""
+        printed = ""
+        for command in getattr(self._tools, key):
+            try:
+                words = filled(command, {"board": self.board, **values})
+            except KeyError as error:
+                raise ModelDeclined(f"the model has no {{{error.args[0]}}}") from None
+            words[0] = self._program(key, words[0]) or words[0]
+            ending = run_tool(words, self.folder_of(key), limit_ns / 1e9)
+            if ending.status != 0:
+                error = self._error(Path(words[0]).name, ending, values, limit_ns)
+                if key != "ping" and not isinstance(error, ModelDeclined):
+                    self.require_board()
+                raise error
+            printed += ending.printed
+        return printed
+
+    def require_board(self) -> None:
+        try:
+            self.run("ping", {}, min(_PING_NS, self._tools.run_timeout))
+        except DeviceError as error:
+            board = f"the board `{self.board}`" if self.board else "the board"
+            message = " ".join(error.message.replace("; its output ends:", ":").split())
+            raise DeviceUnavailable(f"{board} does not answer: {message}") from error
+
+    def _error(self, tool: str, ending: Ending, values: Values, limit_ns: int) -> DeviceError:
+        if ending.status in self._tools.declined:
+            last = "".join(_last_lines(ending.printed, values)[-1:]).strip()[-_REASON_CHARACTERS:]
+            return ModelDeclined(f"`{tool}` declined it" + (f": {last}" if last else ""))
+        output = end_of(ending.printed, values)
+        if ending.status is None:
+            return Hung(f"`{tool}` did not finish within {DURATION.format(limit_ns)}{output}")
+        return DeviceError(f"`{tool}` {fate_of(ending.status)}{output}")
+
+    def _program(self, key: str, name: str) -> str | None:
+        name = os.path.expanduser(name)  # noqa: PTH111  (`Path` would drop the `./`)
+        found = shutil.which(self.folder_of(key) / name if os.sep in name else name)
+        return found and str(Path(found).absolute())
+
+    def _require_programs(self, key: str) -> None:
+        for name, *_ in getattr(self._tools, key):
+            if places_in(((name,),)) or self._program(key, name):
+                continue
+            hint = "install it, or give its path from this file's folder"
+            if os.path.isfile(self.folder_of(key) / name):  # noqa: PTH113
+                hint = "make it executable" if os.sep in name else f"write `./{name}`"
+            where = self._document.where((key,))
+            raise BadInput(f"there is no program `{name}`", where=where, hint=hint)
+
+    def _dependencies(self) -> Iterator[Path]:
+        for name in self._tools.depends_on:
+            path = self.folder_of("depends_on") / Path(name).expanduser()
+            if not path.exists():
+                where = self._document.where(("depends_on",))
+                raise BadInput(f"there is no file or folder `{name}`", where=where)
+            yield from [path, *sorted(f for f in path.rglob("*") if f.suffix != ".pyc")]
+
+
+def _is_code(path: Path) -> bool:
+    """Any other file in a command may be one that the tool writes, such as its log."""
+    # `Path.is_file` raises on a word that is too long for a name.
+    is_file = os.path.isfile(path)  # noqa: PTH113
+    return is_file and (path.suffix in _CODE_SUFFIXES or os.access(path, os.X_OK))
+
+
+def end_of(printed: str, values: Values) -> str:
+    """What follows the first line of a message about a tool."""
+    text = "\n".join(_last_lines(printed, values))[-_CHARACTERS_SHOWN:]
+    return f"; its output ends:\n{text}" if text else "; it printed nothing"
+
+
+def _last_lines(printed: str, values: Values) -> list[str]:
+    """Paths are named by their places, so that a message is the same in every run."""
+    text = _COLOUR.sub("", printed.rstrip()[-4 * _CHARACTERS_SHOWN :])
+    for place in ("compiled", "folder", "id", "compiled_id"):
+        if isinstance(value := values.get(place), str):
+            text = text.replace(value, f"{{{place}}}")
+    return [line.rstrip() for line in text.splitlines() if line.strip()][-_LINES_SHOWN:]
