@@ -6,9 +6,9 @@ from drivers.zoo.layers import LINEAR, RELU, RELU6, RESIDUAL, Network, Response,
 from drivers.zoo.moments import Moments
 from hal import FusedActivation, Operand
 
-_IMAGENET_CLASSES = 1000
+IMAGENET_CLASSES = 1000
 # Wide enough for a few classes to stand out after the softmax, even in 8 bits.
-_LOGITS = Response(Moments(0, 9))
+LOGITS = Response(Moments(0, 9))
 
 
 def mobilenet_v1(net: Network) -> list[Operand]:
@@ -81,7 +81,7 @@ def _resnet(
             if residual.dims != x.dims:
                 x = net.conv(x, residual.channels, Response(RELU.sums), stride=stride)
             x = net.add(x, residual, FusedActivation.RELU)
-    return _dense_head(net, x, _IMAGENET_CLASSES)
+    return _dense_head(net, x, IMAGENET_CLASSES)
 
 
 def _strides(blocks: int, first: int) -> list[int]:
@@ -89,10 +89,10 @@ def _strides(blocks: int, first: int) -> list[int]:
 
 
 def _convolutional_head(net: Network, x: Tensor) -> list[Operand]:
-    logits = net.conv(net.global_average(x), _IMAGENET_CLASSES, _LOGITS)
+    logits = net.conv(net.global_average(x), IMAGENET_CLASSES, LOGITS)
     return [net.builder.softmax(net.reshape(logits, 1, -1).operand)]
 
 
 def _dense_head(net: Network, x: Tensor, classes: int) -> list[Operand]:
-    logits = net.dense(net.reshape(net.global_average(x), 1, -1), classes, _LOGITS)
+    logits = net.dense(net.reshape(net.global_average(x), 1, -1), classes, LOGITS)
     return [net.builder.softmax(logits.operand)]

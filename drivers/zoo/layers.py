@@ -7,14 +7,23 @@ every channel has chosen moments if the input has the expected ones.
 import math
 import zlib
 from collections.abc import Sequence
+from statistics import NormalDist, fmean
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from drivers.zoo.moments import Moments
 from drivers.zoo.precision import LARGEST_CODE, Filter, Precision
-from hal import FusedActivation, ModelBuilder, Operand, OperationType, PaddingCode
+from hal import FusedActivation, ModelBuilder, Operand, OperandType, OperationType, PaddingCode
 from hal.model import Array, Shape
+from hal.operations import OutputRequest
+
+Span = tuple[float, float]
+"""The lowest and the highest value that a quantised tensor can hold."""
+
+_UNIT = Moments(0, 1)
+_LOWEST_SILU, _LOWEST_GELU = -0.28, -0.17
 
 
 class Response(NamedTuple):
@@ -55,10 +64,61 @@ class Network:
 
     def input(self, height: int, width: int, channels: int) -> Tensor:
         """An image with values from -1 to 1."""
-        scale, zero_point = self._precision.quantization(-1, 1)
-        shape, type = (1, height, width, channels), self._precision.type
-        operand = self.builder.input(shape, type, scale=scale, zero_point=zero_point, name="input")
-        return Tensor(operand, Moments(0, 1 / 3))
+        return self.named_input("input", (1, height, width, channels), Moments(0, 1 / 3), (-1, 1))
+
+    def named_input(
+        self, name: str, shape: Shape, moments: Moments, span: Span | None = None
+    ) -> Tensor:
+        scale, zero_point = self._precision.quantization(*(span or moments.span))
+        type = self._precision.type
+        operand = self.builder.input(shape, type, scale=scale, zero_point=zero_point, name=name)
+        return Tensor(operand, moments)
+
+    def indices(self, name: str, *shape: int) -> Operand:
+        return self.builder.input(shape, OperandType.TENSOR_INT32, name=name)
+
+    def constant(self, values: ArrayLike, moments: Moments = _UNIT) -> Tensor:
+        return Tensor(self._precision.constant(np.asarray(values, np.float64)), moments)
+
+    def learnt(self, shape: Shape, moments: Moments) -> Tensor:
+        """A table or a vector that training would have filled."""
+        step = np.float32(math.sqrt(3 * moments.variance) / LARGEST_CODE)
+        values = self._random_codes(shape) * step + np.float32(moments.mean)
+        return Tensor(self._precision.constant(values), moments)
+
+    def compute(
+        self, name: str, moments: Moments, span: Span | None = None, **arguments: Any
+    ) -> Tensor:
+        """An operation whose result has a scale of its own. NNAPI's, if that allows it."""
+        scale, zero_point = self._precision.quantization(*(span or moments.span))
+        operands = {k: v.operand if isinstance(v, Tensor) else v for k, v in arguments.items()}
+        [result] = self.builder.lower(name, operands, OutputRequest(None, scale, zero_point, None))
+        return Tensor(result, moments)
+
+    def silu(self, x: Tensor) -> Tensor:
+        moments = x.moments.through(lambda value: value / (1 + math.exp(-value)))
+        gate = self.builder.logistic(x.operand)
+        return self.compute("MUL", moments, (_LOWEST_SILU, x.moments.span[1]), x=x, y=gate)
+
+    def gelu(self, x: Tensor) -> Tensor:
+        moments = x.moments.through(lambda value: value * NormalDist().cdf(value))
+        return self.compute("litert.GELU", moments, (_LOWEST_GELU, x.moments.span[1]), x=x)
+
+    def multiply(self, x: Tensor, y: Tensor) -> Tensor:
+        """A product has longer tails than a normal value."""
+        moments = x.moments.times(y.moments)
+        tails = Moments(
+            moments.mean, moments.variance + 5 * x.moments.variance * y.moments.variance
+        )
+        return self.compute("MUL", moments, tails.span, x=x, y=y)
+
+    def look_up(self, table: Tensor, indices: Operand) -> Tensor:
+        return Tensor(self.builder.gather(table.operand, 0, indices), table.moments)
+
+    def project(self, x: Tensor, weights: Tensor, moments: Moments) -> Tensor:
+        """A dense layer with given weights and no bias."""
+        zeros = self._precision.bias(np.zeros(weights.dims[0]), x.operand, weights.operand)
+        return self.compute("FULLY_CONNECTED", moments, x=x, weights=weights, bias=zeros)
 
     def conv(
         self,
@@ -85,9 +145,8 @@ class Network:
         response = Response(x.moments.plus(y.moments), activation)
         return self._apply(OperationType.ADD, response, x.operand, y.operand)
 
-    def max_pool(self, x: Tensor) -> Tensor:
-        """The largest of each 3 x 3 pixels, with a stride of 2."""
-        pooled = self.builder.max_pool_2d(x.operand, padding=PaddingCode.SAME, stride=2, size=3)
+    def max_pool(self, x: Tensor, size: int = 3, stride: int = 2) -> Tensor:
+        pooled = self.builder.max_pool_2d(x.operand, PaddingCode.SAME, stride=stride, size=size)
         # The mean rises by 1.5 deviations for noise and not at all for a smooth image.
         return Tensor(pooled, x.moments.plus(Moments(0.75 * x.moments.deviation, 0)))
 
@@ -101,10 +160,26 @@ class Network:
     def reshape(self, x: Tensor, *shape: int) -> Tensor:
         return Tensor(self.builder.reshape(x.operand, shape), x.moments)
 
+    def transpose(self, x: Tensor, *order: int) -> Tensor:
+        return Tensor(self.builder.transpose(x.operand, order), x.moments)
+
+    def cut(self, x: Tensor, axis: int, start: int, length: int) -> Tensor:
+        begin, size = [0] * len(x.dims), list(x.dims)
+        begin[axis], size[axis] = start, length
+        return Tensor(self.builder.slice(x.operand, begin, size), x.moments)
+
+    def halves(self, x: Tensor) -> list[Tensor]:
+        return [Tensor(half, x.moments) for half in self.builder.split(x.operand, -1, 2)]
+
     def concatenate(self, tensors: Sequence[Tensor], axis: int) -> Tensor:
-        """Join tensors that have the same moments."""
-        joined = self.builder.concatenation([tensor.operand for tensor in tensors], axis)
-        return Tensor(joined, tensors[0].moments)
+        operands = [tensor.operand for tensor in tensors]
+        if len({(t.moments, t.operand.scale, t.operand.zero_point) for t in tensors}) == 1:
+            return Tensor(self.builder.concatenation(operands, axis), tensors[0].moments)
+        sizes = [tensor.dims[axis] for tensor in tensors]
+        mean = fmean([tensor.moments.mean for tensor in tensors], sizes)
+        mean_square = fmean([tensor.moments.mean_square for tensor in tensors], sizes)
+        moments = Moments(mean, mean_square - mean * mean)
+        return self.compute("CONCATENATION", moments, tensors=operands, axis=axis)
 
     def _weighted(
         self, type: OperationType, x: Tensor, shape: Shape, response: Response, **options: Any

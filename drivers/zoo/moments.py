@@ -4,10 +4,12 @@ Measuring them would be slow, and would make the weights depend on how a machine
 """
 
 import math
-from statistics import NormalDist
+from collections.abc import Callable
+from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 _COVERED_DEVIATIONS = 5
+_QUANTILES = 200
 
 
 class Moments(NamedTuple):
@@ -19,6 +21,10 @@ class Moments(NamedTuple):
         return math.sqrt(self.variance)
 
     @property
+    def mean_square(self) -> float:
+        return self.variance + self.mean * self.mean
+
+    @property
     def span(self) -> tuple[float, float]:
         """The range that holds practically every value."""
         reach = _COVERED_DEVIATIONS * self.deviation
@@ -27,6 +33,18 @@ class Moments(NamedTuple):
     def plus(self, other: "Moments") -> "Moments":
         """The moments of the sum of two independent values."""
         return Moments(self.mean + other.mean, self.variance + other.variance)
+
+    def times(self, other: "Moments") -> "Moments":
+        """The moments of the product of two independent values."""
+        mean = self.mean * other.mean
+        return Moments(mean, self.mean_square * other.mean_square - mean * mean)
+
+    def through(self, function: Callable[[float], float]) -> "Moments":
+        """The moments of a function of a normal value."""
+        quantile = NormalDist(self.mean, self.deviation).inv_cdf
+        values = [function(quantile((i + 0.5) / _QUANTILES)) for i in range(_QUANTILES)]
+        mean = fmean(values)
+        return Moments(round(mean, 3), round(fmean(v * v for v in values) - mean * mean, 3))
 
     def rectified(self) -> "Moments":
         """The moments of `max(x, 0)` for a normal `x`."""

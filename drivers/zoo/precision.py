@@ -48,6 +48,15 @@ class Precision(Enum):
         scale = (high - low) / 255
         return scale, round(-low / scale) + np.iinfo(DTYPES[self.type]).min
 
+    def constant(self, values: Array) -> Operand:
+        """Values that are added, multiplied or looked up, with one scale for all."""
+        if self is Precision.FLOAT32:
+            return _constant(self.type, values)
+        scale, zero_point = self.quantization(float(values.min()), float(values.max()))
+        limits = np.iinfo(DTYPES[self.type])
+        stored = (np.rint(values / scale) + zero_point).clip(limits.min, limits.max)
+        return _constant(self.type, stored, scale=scale, zero_point=zero_point)
+
     def weights(self, filter: Filter) -> Operand:
         if self is Precision.FLOAT32:
             return _constant(self.type, filter.times(filter.scales))

@@ -12,7 +12,7 @@ from hal import Operand
 
 _CLASSES = 90
 # As in a trained detector, nearly every score is low.
-_SCORE_LOGITS = Response(Moments(-4, 1))
+SCORE_LOGITS = Response(Moments(-4, 1))
 _ANCHOR_SIZES = (0.2, 0.35, 0.5, 0.65, 0.8, 0.95, 1.0)
 """One for each feature map, as a share of the image, and one to end the series."""
 
@@ -28,7 +28,7 @@ def ssd_mobilenet_v1(net: Network) -> tuple[Operand, ...]:
     for level, features in enumerate(maps):
         shapes = _anchor_shapes(level)
         boxes.append(_predict(net, features, len(shapes), 4, LINEAR))
-        logits.append(_predict(net, features, len(shapes), 1 + _CLASSES, _SCORE_LOGITS))
+        logits.append(_predict(net, features, len(shapes), 1 + _CLASSES, SCORE_LOGITS))
         cells = features.dims[1]
         centres = [(cell + 0.5) / cells for cell in range(cells)]
         anchors += [(y, x, *shape) for y, x, shape in itertools.product(centres, centres, shapes)]

@@ -10,8 +10,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
-from drivers import load_model, zoo_names
+from drivers import load_model
 from drivers.sizing import ModelChoice
+from drivers.zoo import names_without_attention
 from hal import (
     Driver,
     ExecuteOptions,
@@ -49,9 +50,10 @@ def time_driver(
 ) -> list[Measurement]:
     """Measure a driver by running those of `models` that it accepts.
 
-    By default they are generated models of one kind of operation, and the zoo. Each gets the median
-    of its runs' wall times. With `cpu_time`, which suits a driver that computes in this process on
-    a busy machine, it gets the least CPU time. `progress` is told how many are done, of how many.
+    By default they are generated models of one kind of operation, and the zoo's without attention.
+    Each gets the median of its runs' wall times. With `cpu_time`, which suits a driver that
+    computes in this process on a busy machine, it gets the least CPU time. `progress` is told how
+    many are done, of how many.
 
     `choice` is `signature`, `dims` and `shapes`, for those of the models that have the names.
     """
@@ -94,7 +96,7 @@ def _loaders(source: Sources | None, choice: ModelChoice) -> dict[str, _Loader]:
     """By name. Models are loaded one at a time, as together they could fill the memory."""
     if source is not None:
         return {name: network.model for name, network in find_networks(source, **choice).items()}
-    zoo = [f"zoo:{name}" for name in zoo_names()]
+    zoo = [f"zoo:{name}" for name in names_without_attention()]
     refuse_choice(choice, "the generated models")
     return probe_loaders() | {name: partial(load_model, name) for name in zoo}
 

@@ -6,7 +6,7 @@ import pytest
 from drivers import CpuDriver
 from drivers.cpu.quantization import dequantize, quantize
 from drivers.models import load_model
-from drivers.zoo import zoo_model, zoo_names
+from drivers.zoo import names_without_attention, zoo_model, zoo_names
 from hal import BadInput, ExecuteOptions, OperandType, OperationType, random_inputs, write_model
 from tests.support.shared import shared
 
@@ -48,7 +48,7 @@ def layer_outputs(name, image):
 
 def test_each_network_comes_in_three_precisions():
     names = [network + suffix for network in NETWORKS for suffix in ("", "_uint8", "_int8")]
-    assert sorted(zoo_names()) == sorted(names)
+    assert sorted(names_without_attention()) == sorted(names)
 
 
 @pytest.mark.parametrize("network", PUBLISHED)
@@ -93,7 +93,8 @@ def test_the_answer_depends_on_the_input():
 
 
 def test_only_the_detectors_last_operation_is_not_nnapi():
-    operations = [(name, op) for name in zoo_names() for op in zoo_model(name).operations]
+    names = names_without_attention()
+    operations = [(name, op) for name in names for op in zoo_model(name).operations]
     assert [(name, op.type.name) for name, op in operations if op.kind != "nnapi"] == [
         (f"ssd_mobilenet_v1{suffix}", "litert.DETECTION_POSTPROCESS")
         for suffix in ("", "_uint8", "_int8")
@@ -119,14 +120,21 @@ def test_the_detector_finds_boxes_among_its_1917_anchors():
     assert np.all(boxes[..., :2] < boxes[..., 2:])
 
 
-def test_the_models_have_the_same_bytes_on_every_machine():
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (names_without_attention(), "f07dfb5d4946076a"),
+        ([name for name in zoo_names() if name not in names_without_attention()], "ce439676081aa0bb"),
+    ],
+)
+def test_the_models_have_the_same_bytes_on_every_machine(names, expected):
     """Results record a model's hash, so a change here is a change to a published model."""
     digest = hashlib.sha256()
-    for operand in (operand for name in zoo_names() for operand in zoo_model(name).operands):
+    for operand in (operand for name in names for operand in zoo_model(name).operands):
         digest.update(np.array([operand.scale, operand.zero_point, *operand.channel_scales]))
         if operand.value is not None:
             digest.update(operand.value.tobytes())
-    assert digest.hexdigest()[:16] == "f07dfb5d4946076a"
+    assert digest.hexdigest()[:16] == expected
 
 
 def test_a_name_in_any_spelling_gives_the_cached_model():
@@ -144,7 +152,8 @@ def test_any_other_source_is_a_file(tmp_path):
         ("mobilnet_v2", "did you mean `mobilenet_v2`?"),
         ("bert", "resnet18, "),
         ("", "resnet18, "),
-        ("mobilenet_v2_float32", "in float32; add _uint8"),
+        ("mobilenet_v2_float32", "in float32; add _int8"),
+        ("minilm_uint8", "as `minilm_int8`"),
     ],
 )
 def test_an_unknown_name_gets_a_suggestion(name, hint):
