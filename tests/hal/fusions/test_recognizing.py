@@ -236,6 +236,10 @@ def test_what_the_onnx_reader_lowers_is_recognized(node, inputs, attributes, exp
         ("models/conformer_f32.tflite", {"LAYER_NORM": 5, "SILU": 3, "ATTENTION": 1}),
         ("latency/transformers/aihub/swin_tiny.onnx", {"LAYER_NORM": 29, "ATTENTION": 12}),
         ("latency/transformers/aihub/whisper_tiny.onnx", {"LAYER_NORM": 9, "ATTENTION": 4}),
+        (
+            "latency/transformers/aihub/mobile_vit.onnx",
+            {"LAYER_NORM": 21, "SILU": 34, "ATTENTION": 9},
+        ),
     ],
 )
 def test_real_files(file, expected):

@@ -140,6 +140,16 @@ def fuse_gelu(draft: Draft, step: Step) -> Step | None:
     return None
 
 
+def fuse_rsqrt(draft: Draft, step: Step) -> Step | None:
+    """ONNX has no RSQRT, and spells it `1 / sqrt(x)`."""
+    if step.name != "DIV" or step.arguments.get("activation", _NONE) != _NONE:
+        return None
+    root = draft.graph.sole_producer(step["y"], "SQRT")
+    if not (root and _is_number(step["x"], 1) and root.output.shape == step.output.shape):
+        return None
+    return draft.checked("RSQRT", {"x": root["x"]}, step.outputs)
+
+
 def _is_erf_gate(draft: Draft, gate: Operand, x: Operand) -> bool:
     total = _open_layer(draft, gate, "ADD")
     for term, one in itertools.permutations((total["x"], total["y"])) if total else ():
@@ -239,6 +249,7 @@ PASSES: list[list[Rule]] = [
         fuse_activation,
         fuse_hard_swish,
         fuse_gelu,
+        fuse_rsqrt,
         fuse_channel_shuffle,
         fuse_log_softmax,
     ],

@@ -45,11 +45,17 @@ def _stashed(node: Node) -> Tensor:
     return node.x.cast(np.promote_types(node.x.dtype, dtype_of(node.get("stash_type", 1))))
 
 
+def _in_rows(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Drivers are offered a normalisation whole only if it is along the last axis as stored."""
+    is_elsewhere = len(axes) == 1 and x.stored_axis(-1) != len(x.axes) - 1
+    return Tensor(x.draft, x.natural) if is_elsewhere else x
+
+
 @lowering("LayerNormalization")
 def layer_normalization(node: Node) -> list[Tensor]:
     x, bias = node.x, node.optional(2)
     axes = range(x.axis(node["axis"]), x.rank)
-    normal, *statistics = standardized(_stashed(node), axes, node["epsilon"])
+    normal, *statistics = standardized(_in_rows(_stashed(node), axes), axes, node["epsilon"])
     scaled = normal.cast(x.dtype) * node.input(1)
     stashed = (each.cast(dtype_of(node["stash_type"])) for each in statistics)
     return [scaled if bias is None else scaled + bias, *stashed]
@@ -57,8 +63,9 @@ def layer_normalization(node: Node) -> list[Tensor]:
 
 @lowering("RMSNormalization")
 def rms_normalization(node: Node) -> Tensor:
-    x, scale = _stashed(node), node.input(1)
-    normal = x * _inverse_root_mean_square(x, range(x.axis(node["axis"]), x.rank), node["epsilon"])
+    axes = range(node.x.axis(node["axis"]), node.x.rank)
+    x, scale = _in_rows(_stashed(node), axes), node.input(1)
+    normal = x * _inverse_root_mean_square(x, axes, node["epsilon"])
     return normal.cast(node.x.dtype).cast(scale.dtype) * scale
 
 

@@ -20,7 +20,7 @@ _CLAMPS = ("RELU", "RELU1", "RELU6")
 _RESCALING = (
     *_CLAMPS,
     *("LOGISTIC", "TANH", "ELU", "HARD_SWISH", "ABS", "EXP", "litert.GELU", "litert.LEAKY_RELU"),
-    *("LOG_SOFTMAX", "MEAN", "REDUCE_SUM"),
+    *("RSQRT", "LOG_SOFTMAX", "MEAN", "REDUCE_SUM"),
 )
 _KEEPING_THEIR_GRID = ("AVERAGE_POOL_2D", "RESIZE_BILINEAR")
 _BINARY = {"ADD": "y", "SUB": "y", "MUL": "y", "PRELU": "alpha"}
