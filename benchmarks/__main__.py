@@ -6,6 +6,7 @@ import sys
 
 BENCHMARKS = (
     "oracle",
+    "onnx_oracle",
     "conformance",
     "planning",
     "onnx_reading",

@@ -39,23 +39,27 @@ def main() -> None:
     print_table(
         ["Model", "Peak memory added by loading and running (MB)", "Target"],
         (
-            (name, round(_in_fresh_process(_added_memory_mb, name)), target_mb)
+            (name, round(in_fresh_process(_added_memory_mb, _path(name))), target_mb)
             for name, target_mb in MEMORY_TARGETS_MB.items()
         ),
     )
 
 
 def _speed_row(name: str, target: float) -> list[object]:
-    oracle_s, *peers_s = _in_fresh_process(_execution_times_s, name)
+    oracle_s, *peers_s = in_fresh_process(_execution_times_s, _path(name))
     reference, optimized, xnnpack = (f"{oracle_s / peer_s:.2f}" for peer_s in peers_s)
     return [name, f"{oracle_s * 1e3:.2f}", reference, target, optimized, xnnpack]
 
 
-def _in_fresh_process(measure: Callable[[Path], Result], model_name: str) -> Result:
+def _path(model_name: str) -> Path:
+    return SHARED / "models" / f"{model_name}.tflite"
+
+
+def in_fresh_process(measure: Callable[..., Result], *arguments: object) -> Result:
     """BLAS reads its thread count only when it is loaded, and memory peaks cannot be undone."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(measure, SHARED / "models" / f"{model_name}.tflite").result()
+        return process.submit(measure, *arguments).result()
 
 
 def _execution_times_s(path: Path) -> list[float]:
@@ -71,11 +75,11 @@ def _execution_times_s(path: Path) -> list[float]:
         runs.append(interpreter.invoke)
     for warm_up in runs:
         warm_up()
-    rounds = [[_time_s(run) for run in runs] for _ in range(ROUNDS)]
+    rounds = [[time_s(run) for run in runs] for _ in range(ROUNDS)]
     return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
 
 
-def _time_s(run: Callable[[], object]) -> float:
+def time_s(run: Callable[[], object]) -> float:
     started_s, executions = time.process_time(), 0
     while (elapsed_s := time.process_time() - started_s) < SAMPLE_S:
         run()
