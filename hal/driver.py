@@ -228,7 +228,7 @@ class Driver(ABC):
     """How the device stores images. Its models and tensors still have the model's own order."""
     clock: Clock | None = None
     """Set by a driver that lives in virtual time. A runtime puts its own here, and advances it."""
-    fuses: Collection[str] = ()
+    fused_operations: Collection[str] = ()
     """The fused operations, such as `nnhal.LAYER_NORM`, that `supports` is also asked about."""
 
     def status(self) -> DeviceStatus:
@@ -264,7 +264,7 @@ class Driver(ABC):
     def prepare_with(self, model: Model, options: PrepareOptions) -> PreparedModel:
         """What the runtime calls. Override it to honour preferences, deadlines or the cache."""
         # A driver older than `fused` may have something else of that name.
-        return self.prepare(self.fused(model) if self.fuses else model)
+        return self.prepare(self.fused(model) if self.fused_operations else model)
 
     def estimate(self, work: Work) -> Estimate | None:
         """The expected cost of `work`, which may have no operations, if the driver knows it."""
@@ -275,10 +275,11 @@ class Driver(ABC):
 
 
 def taken_fusions(driver: Driver, work: Work) -> list[Fusion]:
-    if not driver.fuses:
+    if not driver.fused_operations:
         return []
 
     def accepts(fusion: Fusion) -> bool:
         return isinstance(driver.supports(fusion.operation), Supported)
 
-    return find_fusions(work.operations, work.outputs, fusable_types(driver.fuses), accepts)
+    types = fusable_types(driver.fused_operations)
+    return find_fusions(work.operations, work.outputs, types, accepts)

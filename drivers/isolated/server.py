@@ -30,7 +30,7 @@ from hal.plugins import describe_exception
 T = TypeVar("T")
 CallOptions = TypeVar("CallOptions", PrepareOptions, ExecuteOptions)
 
-_IDENTITY = ("name", "version", "type", "feature_level", "runtime", "layout", "fuses")
+_IDENTITY = ("name", "version", "type", "feature_level", "runtime", "layout", "fused_operations")
 
 
 class Greeting(NamedTuple):

@@ -83,7 +83,8 @@ class SimulatedDriver(Driver):
         self._lock = threading.RLock()
         self._keys = itertools.count()
         self._take_identity(compute)
-        self.fuses = (*device.supports.fuses, *fusable_types(self.compute.fuses))
+        computed_whole = fusable_types(self.compute.fused_operations)
+        self.fused_operations = (*device.supports.fuses, *computed_whole)
 
     def status(self) -> DeviceStatus:
         with self._lock:

@@ -48,7 +48,7 @@ KERNELS = {
 class Fusing(hal.Driver):
     def __init__(self, name="fusing", kernels=KERNELS, fails=False):
         self.name, self.kernels, self.fails = name, kernels, fails
-        self.fuses = [each for each in kernels if each in KERNELS]
+        self.fused_operations = [each for each in kernels if each in KERNELS]
         self.given = []
 
     def supports(self, op):

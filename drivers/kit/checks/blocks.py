@@ -56,7 +56,7 @@ def _run(
     exact: Arithmetic | None,
     driver: Driver,
 ) -> Outcome:
-    if driver.fuses:
+    if driver.fused_operations:
         # It may take the block, although it declines the parts.
         with suppress(Unsuitable):
             case = block_case(block, flavour, number, seed, lambda model: True)

@@ -1,4 +1,4 @@
-"""Operations that no model holds: a driver that `fuses` one is given it in place of its parts."""
+"""Operations that no model holds: a driver that fuses one is given it in place of its parts."""
 
 from hal.model.operand import Operand, Shape
 from hal.operations.costs import NONLINEAR, NORMALIZING, Count, OperationClass, Sizes, last_sizes

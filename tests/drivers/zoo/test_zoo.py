@@ -124,7 +124,10 @@ def test_the_detector_finds_boxes_among_its_1917_anchors():
     ("names", "expected"),
     [
         (names_without_attention(), "f07dfb5d4946076a"),
-        ([name for name in zoo_names() if name not in names_without_attention()], "ce439676081aa0bb"),
+        (
+            [name for name in zoo_names() if name not in names_without_attention()],
+            "ce439676081aa0bb",
+        ),
     ],
 )
 def test_the_models_have_the_same_bytes_on_every_machine(names, expected):

@@ -5,7 +5,16 @@ import pytest
 
 from drivers import CpuDriver, IsolatedDriver, load_driver
 from drivers.kit import compare, conform
-from hal import BadInput, ModelBuilder, Runtime, interpret, random_inputs
+from hal import (
+    BadInput,
+    Driver,
+    ModelBuilder,
+    OperationType,
+    Runtime,
+    Supported,
+    interpret,
+    random_inputs,
+)
 from tests.support.fusing import KERNELS, Fusing, attention, layer_norm
 
 NORM = tuple(range(1, 8))
@@ -51,7 +60,7 @@ def test_a_driver_is_given_the_whole_and_none_of_the_parts(placement):
 
 def test_a_driver_that_does_not_ask_is_given_the_parts():
     driver = Fusing(kernels=KERNELS | {"RSQRT": lambda x: x**-0.5})
-    driver.fuses = ()
+    driver.fused_operations = ()
     checked_run([driver], norm_model())
     assert driver.given == ["RSQRT"]
 
@@ -166,3 +175,18 @@ def test_compare_judges_a_whole_as_one_layer():
     comparison = compare(norm_model(), Fusing(kernels={"nnhal.LAYER_NORM": without_epsilon}))
     assert comparison.first_failure.operations == NORM
     assert "fused from operation 1 (MEAN)" in comparison.problems[0]
+
+
+def test_an_older_driver_keeps_its_own_words_for_fusing():
+    class Older(Driver):
+        name, fuses, fused = "older", True, False
+
+        def supports(self, op):
+            return Supported()
+
+        def prepare(self, model):
+            return interpret(model, {OperationType.NEG: np.negative})
+
+    b = ModelBuilder()
+    result = Runtime([Older()]).run(b.build(b.neg(b.input([1]))), [2.0], devices=["older"])
+    assert result.outputs[0].tolist() == [-2]
