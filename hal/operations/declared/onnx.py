@@ -152,7 +152,8 @@ def scatter_nd(
 def deferred(rules: Rules, definition: Weights, operands: Tensors) -> list[Shape | None]:
     """A node of an ONNX file that can only be lowered once its inputs' sizes or values are known.
 
-    `definition` holds the bytes of an ONNX model with that one node, which takes `operands`.
+    `definition` holds the bytes of an ONNX model that takes `operands`. It has that node, and
+    those that make the sequences that the node reads.
     """
     count = rules.output_count or 1
     for _ in range(count):

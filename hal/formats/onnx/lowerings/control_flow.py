@@ -37,6 +37,8 @@ def loop(node: Node) -> Results:
     count, condition = node.optional(0), node.optional(1) or node.constant(True)
     graph, states = node["body"], node.values()[2:]
     require(len(graph.output) > len(states), "its body has too few outputs")
+    if count and count.is_known and count.item() <= 0 and len(graph.output) == len(states) + 1:
+        return states
 
     def body(number: Tensor, goes_on: Tensor, current: Sequence[Value]) -> Turn:
         condition, *results = node.scope.run(graph, [number, goes_on, *current])

@@ -47,16 +47,23 @@ class Loop:
 
     def run(self, states: Sequence[Value]) -> list[Value]:
         """The last states, and then the stacks."""
-        return self._unrolled(states) or self._as_while(tensors(states))
+        if results := self._unrolled(states, is_needed=False):
+            return results
+        try:
+            return self._as_while(tensors(states))
+        except NotYetKnown:
+            if results := self._unrolled(states, is_needed=True):
+                return results
+            raise
 
-    def _unrolled(self, states: Sequence[Value]) -> list[Value] | None:
+    def _unrolled(self, states: Sequence[Value], *, is_needed: bool) -> list[Value] | None:
         node, condition = self.node, self.condition or self.node.constant(True)
         if self.count is None or not self.count.is_known or not condition.is_known:
             return None
         count = self.count.item()
         if count <= 0 or not condition.item():
             return None
-        if not node.scope.may_unroll(count * (self.nodes_a_turn + 1)):
+        if not node.scope.may_unroll(count * (self.nodes_a_turn + 1), is_needed=is_needed):
             return None
         turns = []
         for number in range(count):

@@ -61,6 +61,7 @@ def lowering_of(domain: str, op_type: str) -> Lowering | None:
 @functools.cache
 def _load_lowerings() -> None:
     import_submodules("hal.formats.onnx.lowerings")
+    import_submodules("hal.formats.onnx.lowerings.classical")
 
 
 class Scope(Protocol):
@@ -82,8 +83,11 @@ class Scope(Protocol):
     def tensor(self, stored: Any) -> Tensor:
         """The constant for a `TensorProto` or a `SparseTensorProto`."""
 
-    def may_unroll(self, nodes: int) -> bool:
-        """Whether a loop may become this many nodes, which are then counted."""
+    def may_unroll(self, nodes: int, *, is_needed: bool) -> bool:
+        """Whether a loop may become this many nodes, which are then counted.
+
+        There is more room for one whose unrolling `is_needed`, as it cannot be a WHILE.
+        """
 
     def warn(self, message: str) -> None:
         """Tell the user something about the model, once."""

@@ -26,10 +26,12 @@ from hal.formats.onnx.reading.stored import Storage
 from hal.io.files import StrPath, errors_inside, read_bytes
 from hal.model import Array, Dims, Graph, Model, Operand, PartialShape, Shapes, format_shape
 from hal.model.sizes import chosen_shapes
+from hal.model.unknown import NotYetKnown
 
 MAX_FILE_BYTES = (1 << 31) - 1
 """The most that protobuf can hold. Larger models keep their weights in external data."""
 _SIZINGS_KEPT = 4
+_NO_TENSOR = "is a sequence or an optional, but nnhal gives only tensors"
 
 
 def read_onnx(
@@ -145,9 +147,8 @@ class _File:
         return graph
 
     def graph_for_constants(self, arrays: Sequence[Array]) -> Graph:
-        reading = Reading(self._storage, self._functions, guesses=False)
+        reading = Reading(self._storage, self._functions, guesses=False, is_deferred=True)
         scope = GraphScope(reading, self._opsets)
-        scope.may_defer = False
         require(len(arrays) == len(self._graph.input), "its definition has other inputs")
         for entry, array in zip(self._graph.input, arrays, strict=True):
             scope.values[entry.name] = Tensor(reading.draft, constant_operand(array.view()))
@@ -156,7 +157,10 @@ class _File:
     def _finished(
         self, reading: Reading, scope: GraphScope, inputs: Sequence[Operand], allow_unknown: bool
     ) -> Graph:
-        values = scope.read(self._graph)
+        try:
+            values = scope.read(self._graph)
+        except NotYetKnown:
+            raise InvalidModel(f"an output {_NO_TENSOR}") from None
         if reading.faults:
             _report(reading, allow_unknown)
         outputs = []
@@ -200,7 +204,7 @@ def _input(entry: ValueInfoProto) -> Operand:
 
 def _output(entry: ValueInfoProto, value: Value, reading: Reading) -> Operand:
     if not isinstance(value, Tensor):
-        raise InvalidModel("it is a sequence or an optional, but nnhal gives only tensors")
+        raise InvalidModel(f"it {_NO_TENSOR}")
     declared = entry.type.tensor_type.elem_type
     if not reading.faults:
         dtype_of(value.narrow_type or declared or 1)

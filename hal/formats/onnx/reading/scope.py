@@ -16,17 +16,17 @@ from onnx import (
     TensorProto,
     TypeProto,
     defs,
-    helper,
 )
 
 from hal.errors import InvalidModel
 from hal.formats.onnx.drafting import Draft, OverLimit, Tensor, require
-from hal.formats.onnx.element_types import element_type_of
 from hal.formats.onnx.lowerings import NEWEST_OPSET, Lowering, Node, Value, lowering_of
 from hal.formats.onnx.reading import definitions, stand_ins
+from hal.formats.onnx.reading.deferring import Region
 from hal.formats.onnx.reading.definitions import FunctionKey, Opsets, Schema
 from hal.formats.onnx.reading.dynamic_layers import with_dynamic_layers
 from hal.formats.onnx.reading.ordering import Damaged, needed_in_order
+from hal.formats.onnx.reading.stand_ins import Held, Pending
 from hal.formats.onnx.reading.stored import Storage
 from hal.model import Source, limits
 from hal.model.unknown import NotYetKnown
@@ -46,6 +46,8 @@ class Reading:
     functions: Mapping[FunctionKey, FunctionProto]
     guesses: bool
     """Whether a placeholder's unknown shape is taken to be that of its first input."""
+    is_deferred: bool = False
+    """Whether these are deferred nodes, and this is their execution."""
     draft: Draft = field(default_factory=Draft)
     faults: dict[str, str] = field(default_factory=dict)
     """The reason for each node that cannot be computed."""
@@ -70,8 +72,7 @@ class GraphScope:
         if depth > limits.MAX_SUBGRAPH_DEPTH:
             raise OverLimit(f"subgraphs nest deeper than {limits.MAX_SUBGRAPH_DEPTH} levels")
         self.draft = reading.draft
-        self.values: dict[str, Value] = {}
-        self.may_defer = True
+        self.values: dict[str, Held] = {}
         self._reading = reading
         self._opsets = opsets
         self._parent = parent
@@ -109,8 +110,9 @@ class GraphScope:
         operand, narrow_type = self._reading.storage.operand(stored)
         return Tensor(self.draft, operand, narrow_type=narrow_type)
 
-    def may_unroll(self, nodes: int) -> bool:
-        if nodes > _MAX_UNROLLED_BY_ONE_LOOP or self._reading.unrolled + nodes > _MAX_UNROLLED:
+    def may_unroll(self, nodes: int, *, is_needed: bool) -> bool:
+        room = (limits.MAX_OPERATIONS if is_needed else _MAX_UNROLLED) - self._reading.unrolled
+        if nodes > (room if is_needed else min(room, _MAX_UNROLLED_BY_ONE_LOOP)):
             return False
         self._reading.unrolled += nodes
         return True
@@ -147,11 +149,17 @@ class GraphScope:
         return GraphScope(self._reading, opsets, parent=parent, depth=self._depth + 1, place=place)
 
     def _lookup(self, name: str) -> Value:
+        value = self._held(name)
+        if isinstance(value, Pending):
+            raise NotYetKnown
+        return value
+
+    def _held(self, name: str) -> Held:
         if name not in self.values:
             if name not in self._stored:
                 if self._parent is None:
                     raise Damaged(f"nothing writes `{name}`")
-                return self._parent._lookup(name)
+                return self._parent._held(name)
             self.values[name] = self._initializer(name)
         return self.values[name]
 
@@ -184,14 +192,14 @@ class GraphScope:
             self.draft.source = caller
         return [self._lookup(name) if name else None for name in outputs]
 
-    def _keep(self, node: NodeProto, results: Sequence[Value]) -> None:
+    def _keep(self, node: NodeProto, results: Sequence[Held]) -> None:
         for name, value in zip(node.output, results, strict=False):
             if name:
                 self.values[name] = value
             if name and self._place is not None and isinstance(value, Tensor):
                 self.draft.names.setdefault(value.operand, name)
 
-    def _results(self, node: NodeProto) -> list[Value]:
+    def _results(self, node: NodeProto) -> Sequence[Held]:
         """The node's outputs. One that cannot be computed becomes a placeholder."""
         source = self.draft.source
         try:
@@ -212,9 +220,7 @@ class GraphScope:
             reason = error.message
         self.draft.source = source
         self._reading.faults[f"{source.name} at {source.position}"] = reason
-        values = self._readable_values(node)
-        types = self._output_types(node, values, guess=self._reading.guesses)
-        return stand_ins.placeholder(self.draft, node, values, types)
+        return self._placeholder(node)
 
     def _lowered(self, node: NodeProto) -> list[Value]:
         domain = definitions.domain_of(node)
@@ -299,46 +305,45 @@ class GraphScope:
         self.draft.count_bytes(sum(a.ByteSize() for a in (function, *attributes.values())))
         return inner._read_nodes([definitions.bound(n, attributes) for n in function.node], wanted)
 
-    def _deferred(self, node: NodeProto) -> list[Value]:
-        require(self.may_defer, "it needs sizes or values that only its own execution gives")
-        values = {name: self._lookup(name) for name in definitions.names_read(node)}
-        # A function's inputs that its caller left out are left out here too.
-        absent = {name for name in node.input if name and values[name] is None}
-        present = NodeProto()
-        present.CopyFrom(node)
-        present.input[:] = ["" if name in absent else name for name in node.input]
-        values = {name: value for name, value in values.items() if name not in absent}
-        types = self._output_types(present, values, guess=False)
-        functions = self._reading.functions.values()
-        return stand_ins.defer(self.draft, present, values, types, self._opsets, functions)
+    def _deferred(self, node: NodeProto) -> list[Held]:
+        values = {name: self._typed(name) for name in definitions.names_read(node)}
+        types = stand_ins.output_types(
+            node, self._schema(node), values, self._opsets, self._declared
+        )
+        results: dict[str, Held] = {name: Pending(each) for name, each in types.items()}
+        if tensors := {name: each for name, each in types.items() if each.HasField("tensor_type")}:
+            region = Region.ending_in(node, self._held, self._producers)
+            is_at_hand = all(tensor.is_known for tensor in region.tensors.values())
+            require(
+                not (self._reading.is_deferred and not self._depth and is_at_hand),
+                "it needs sizes or values that only its own execution gives",
+            )
+            functions = self._reading.functions.values()
+            results |= region.deferred(self.draft, tensors, self._opsets, functions)
+        return [results.get(name) for name in node.output]
 
-    def _readable_values(self, node: NodeProto) -> dict[str, Value]:
+    def _typed(self, name: str) -> Held:
+        """Only the node that makes an empty sequence tells the type of its elements."""
+        value, maker = self._held(name), self.producer(name)
+        if value != () or maker is None:
+            return value
+        types = stand_ins.output_types(maker, self._schema(maker), {}, self._opsets, self._declared)
+        return Pending(types[name])
+
+    def _placeholder(self, node: NodeProto) -> list[Held]:
         values = {}
         for name in definitions.names_read(node):
             try:
-                values[name] = self._lookup(name)
+                values[name] = self._held(name)
             except Damaged:
                 raise
             except InvalidModel:
                 continue
-        return values
-
-    def _output_types(
-        self, node: NodeProto, values: Mapping[str, Value], *, guess: bool
-    ) -> dict[str, TypeProto]:
-        """By ONNX's inference, else as the file declares them, else like the first input."""
-        inferred = stand_ins.inferred_types(node, self._schema(node), values, self._opsets)
-        first = next((value for value in values.values() if isinstance(value, Tensor)), None)
-        fallback = helper.make_tensor_type_proto(element_type_of(first.dtype) if first else 1, None)
-        if guess and first:
-            fallback = stand_ins.type_of(first)
-        types = {}
-        for name in filter(None, node.output):
-            known = [
-                t for t in (inferred.get(name), self._declared.get(name)) if t and t.ByteSize()
-            ]
-            types[name] = known[0] if known else fallback
-        return types
+        schema, guess = self._schema(node), self._reading.guesses
+        types = stand_ins.output_types(
+            node, schema, values, self._opsets, self._declared, guess=guess
+        )
+        return [*stand_ins.placeholder(self.draft, node, values, types)]
 
 
 def _why_unknown(node: NodeProto, schema: Schema | None, opsets: Opsets) -> str:

@@ -1,13 +1,12 @@
-"""The operations that stand for a node which cannot be lowered now, or at all."""
+"""What is known of the outputs of a node that cannot be lowered, and its placeholder."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from onnx import (
-    FunctionProto,
     NodeProto,
     TypeProto,
     helper,
@@ -16,20 +15,31 @@ from onnx import (
 )
 
 from hal.errors import InvalidModel
-from hal.formats.onnx.drafting import Draft, Tensor, constant_operand, require
+from hal.formats.onnx.drafting import Draft, Tensor
 from hal.formats.onnx.element_types import OPERAND_TYPES, element_type_of
 from hal.formats.onnx.lowerings import Value
-from hal.formats.onnx.reading.definitions import NATIVE_ERRORS, Opsets, Schema, subgraphs_of
+from hal.formats.onnx.reading.definitions import NATIVE_ERRORS, Opsets, Schema
 from hal.model import Operand, PartialShape
 from hal.operations import UNKNOWN_OPERATION
 
-DEFERRED = "onnx.DEFERRED"
 _MAX_SETTING_SIZE = 64
-_IR_VERSION = 10
-_KEEP_RANK = ("Pool", "ConvTranspose", "Resize", "Upsample", "Slice", "Pad", "Tile", "TopK")
+IR_VERSION = 10
 
 
-def type_of(value: Value) -> TypeProto:
+@dataclass(frozen=True)
+class Pending:
+    """A sequence or an optional that only the execution can make."""
+
+    type: TypeProto
+
+
+Held = Value | Pending
+Lookup = Callable[[str], Held]
+
+
+def type_of(value: Held) -> TypeProto:
+    if isinstance(value, Pending):
+        return value.type
     if value is None or value == ():
         return TypeProto()
     if isinstance(value, tuple):
@@ -49,10 +59,34 @@ def declared_shape(declared: TypeProto) -> PartialShape:
     )
 
 
-def inferred_types(
-    node: NodeProto, schema: Schema | None, values: Mapping[str, Value], opsets: Opsets
+def output_types(
+    node: NodeProto,
+    schema: Schema | None,
+    values: Mapping[str, Held],
+    opsets: Opsets,
+    declared: Mapping[str, TypeProto],
+    *,
+    guess: bool = False,
 ) -> dict[str, TypeProto]:
-    """The types and shapes of the node's outputs, as far as ONNX can tell them."""
+    """By ONNX's inference, else as the file declares them, else like the first input.
+
+    That gives its shape too only with `guess`.
+    """
+    inferred = _inferred_types(node, schema, values, opsets)
+    first = next((value for value in values.values() if isinstance(value, Tensor)), None)
+    fallback = helper.make_tensor_type_proto(element_type_of(first.dtype) if first else 1, None)
+    if guess and first:
+        fallback = type_of(first)
+    types = {}
+    for name in filter(None, node.output):
+        known = [t for t in (inferred.get(name), declared.get(name)) if t and t.ByteSize()]
+        types[name] = known[0] if known else fallback
+    return types
+
+
+def _inferred_types(
+    node: NodeProto, schema: Schema | None, values: Mapping[str, Held], opsets: Opsets
+) -> dict[str, TypeProto]:
     if schema is None:
         return {}
     settings = {
@@ -63,52 +97,17 @@ def inferred_types(
     types = {name: type_of(value) for name, value in values.items()} | {"": TypeProto()}
     try:
         return shape_inference.infer_node_outputs(
-            schema.native, node, types, settings, None, _imports(opsets), _IR_VERSION
+            schema.native, node, types, settings, None, imports_of(opsets), IR_VERSION
         )
     except (ValueError, RuntimeError, LookupError, *NATIVE_ERRORS):
         return {}
 
 
-def defer(
-    draft: Draft,
-    node: NodeProto,
-    values: Mapping[str, Value],
-    types: Mapping[str, TypeProto],
-    opsets: Opsets,
-    functions: Iterable[FunctionProto],
-) -> list[Value]:
-    """Keep the node as it is, to be lowered when its inputs are at hand."""
-    tensors = {name: value for name, value in values.items() if isinstance(value, Tensor)}
-    written = [name for name in node.output if name]
-    unknown = "it needs sizes or values that are not yet known; `--dim` or `--shape` may give them"
-    require(len(tensors) == len(values), unknown)
-    require(not any(tensor.narrow_type for tensor in tensors.values()), unknown)
-    require(all(types[name].tensor_type.elem_type in OPERAND_TYPES for name in written), unknown)
-    graph = helper.make_graph(
-        [node],
-        "deferred",
-        [helper.make_value_info(name, TypeProto()) for name in tensors],
-        [helper.make_value_info(name, TypeProto()) for name in written],
-    )
-    called = list(functions) if any(subgraphs_of(node)) else []
-    model = helper.make_model(
-        graph, opset_imports=_imports(opsets), functions=called, ir_version=_IR_VERSION
-    )
-    definition = constant_operand(np.frombuffer(model.SerializeToString(), np.uint8))
-    operands = [tensor.natural for tensor in tensors.values()]
-    outputs = [_not_empty(_operand_for(types[name])) for name in written]
-    if node.op_type.endswith(_KEEP_RANK) and tensors[node.input[0]].operand.shape is not None:
-        # ONNX infers no rank for some of their forms, and for others the wrong sizes.
-        outputs = [o.evolved(shape=(None,) * tensors[node.input[0]].rank) for o in outputs]
-    results = draft.add_several(DEFERRED, definition, operands, outputs=outputs)
-    return _by_position(draft, node, results)
-
-
 def placeholder(
-    draft: Draft, node: NodeProto, values: Mapping[str, Value], types: Mapping[str, TypeProto]
+    draft: Draft, node: NodeProto, values: Mapping[str, Held], types: Mapping[str, TypeProto]
 ) -> list[Value]:
     """An operation that can be planned, but not computed."""
-    outputs = [_operand_for(types[name]) for name in node.output if name]
+    outputs = [operand_for(types[name]) for name in node.output if name]
     if not outputs:
         return []
     operands = [value.natural for value in values.values() if isinstance(value, Tensor)]
@@ -116,7 +115,7 @@ def placeholder(
     return _by_position(draft, node, results)
 
 
-def _operand_for(declared: TypeProto) -> Operand:
+def operand_for(declared: TypeProto) -> Operand:
     """A type that nnhal lacks is only ever a placeholder's, for which any type will do."""
     operand_type = OPERAND_TYPES.get(declared.tensor_type.elem_type, OPERAND_TYPES[1])
     try:
@@ -125,15 +124,10 @@ def _operand_for(declared: TypeProto) -> Operand:
         return Operand(operand_type)
 
 
-def _not_empty(operand: Operand) -> Operand:
-    """ONNX infers a size of 0 for some nodes that are wrong, and an empty result is never run."""
-    return operand.evolved(shape=operand.shape and tuple(size or None for size in operand.shape))
-
-
 def _by_position(draft: Draft, node: NodeProto, results: Sequence[Operand]) -> list[Value]:
     remaining = iter(results)
     return [Tensor(draft, next(remaining)) if name else None for name in node.output]
 
 
-def _imports(opsets: Opsets) -> list[Any]:
+def imports_of(opsets: Opsets) -> list[Any]:
     return [helper.make_opsetid(domain, version) for domain, version in opsets.items()]

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from onnx import AttributeProto, helper
+from onnx import AttributeProto, TensorProto, helper
 
 from hal import InvalidModel
+from hal.formats.onnx.reading import model_from_onnx
 from tests.support.onnx_files import (
     assert_agrees,
     computed,
@@ -120,6 +121,50 @@ def test_a_long_gru_is_one_loop():
     model = assert_agrees(proto_of([gru], inputs, "y", weights), inputs)
 
     assert operation_names(model).count("litert.WHILE") == 1
+
+
+REPEATING = [
+    node("SplitToSequence", "x", "rows"),
+    node("SplitToSequence", "counts", "each"),
+    node("SequenceLength", "rows", "length"),
+    node("SequenceEmpty", "", "none", dtype=TensorProto.INT32),
+    node(
+        "Loop",
+        "length _ none",
+        "repeated",
+        body=graph_of(
+            [
+                node("Identity", "on", "more"),
+                node("SequenceAt", "rows i", "row"),
+                node("SequenceAt", "each i", "count"),
+                node("Expand", "row count", "copies"),
+                node("SequenceInsert", "so_far copies", "longer"),
+            ],
+            {"i": ZERO, "on": TRUE, "so_far": None},
+            "more longer",
+        ),
+    ),
+    node("ConcatFromSequence", "repeated", axis=0),
+]
+"""As PyTorch writes `repeat_interleave`, by which a speech synthesiser stretches its sounds."""
+
+
+@pytest.mark.parametrize("length", [3, 400])
+def test_a_sequence_may_depend_on_sizes_and_values(length):
+    x, counts = np.arange(length, dtype=np.int32), np.arange(length) % 3
+    proto = proto_of(REPEATING, {"x": x, "counts": counts})
+    for entry in proto.graph.input:
+        entry.type.tensor_type.shape.dim[0].dim_param = "length"
+    model = model_from_onnx(proto)
+
+    for each in (model, model.with_input_shapes([x.shape, counts.shape])):
+        assert each.outputs[0].dtype == np.int32
+        assert computed(each, x, counts)[0].tolist() == np.repeat(x, counts).tolist()
+
+
+def test_a_sequence_is_no_output():
+    with pytest.raises(InvalidModel, match="output is a sequence"):
+        model_of([node("SplitToSequence", "x")], {"x": ["length"]})
 
 
 def test_a_sequence_is_taken_apart_as_the_file_is_read():

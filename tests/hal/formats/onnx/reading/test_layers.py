@@ -169,3 +169,12 @@ def test_a_usual_lstm_is_nnapis():
     model = read([lstm], floats(5, 1, 3), weights=floats(1, 8, 3), recurrent=floats(1, 8, 2))
 
     assert names(model) == "UNIDIRECTIONAL_SEQUENCE_LSTM RESHAPE"
+
+
+def test_a_layer_normalisation_has_its_axis_stored_last():
+    nodes = [node("Transpose", "x", "t", perm=[1, 2, 0]), node("LayerNormalization", "t scale")]
+    inputs = {"x": floats(4, 2, 3)}
+
+    model = assert_agrees(proto_of(nodes, inputs, constants={"scale": floats(4)}), inputs)
+
+    assert {tuple(op.args.axes) for op in model.operations if op.type.name == "MEAN"} == {(2,)}
