@@ -71,6 +71,10 @@ def report_to_json(report: Conformance, driver: str, rerun: Rerun) -> dict[str, 
             {"name": result.name, "message": result.outcome.message}
             for result in report.with_verdict(Verdict.INCONCLUSIVE)
         ],
+        "not_run_checks": [
+            {"name": result.name, "message": result.outcome.message}
+            for result in report.with_verdict(Verdict.NOT_RUN)
+        ],
         "warnings": [
             {"name": result.name, "message": result.outcome.warning}
             for result in report.results
@@ -80,9 +84,9 @@ def report_to_json(report: Conformance, driver: str, rerun: Rerun) -> dict[str, 
     }
 
 
-def report_to_junit(report: Conformance, driver: str, rerun: Rerun) -> bytes:
+def report_to_junit(report: Conformance, title: str, rerun: Rerun) -> bytes:
     root = ElementTree.Element("testsuites")
-    suite = _element(root, "testsuite", name=f"nnhal conform {driver}", errors="0")
+    suite = _element(root, "testsuite", name=title, errors="0")
     for result in report.results:
         outcome, seconds = result.outcome, f"{result.duration_s:.4f}"
         group = result.operation or result.name.partition("/")[0]

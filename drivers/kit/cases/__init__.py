@@ -1,5 +1,6 @@
 """Cases: a model, its inputs and the outputs that are right, within a tolerance."""
 
+from drivers.kit.cases.archives import pack_case, unpack_case
 from drivers.kit.cases.case import (
     ORACLE,
     Case,
@@ -66,6 +67,7 @@ __all__ = [
     "noisy_runs",
     "only_moves",
     "other_runs",
+    "pack_case",
     "quantization_for",
     "read_cases",
     "real_results",
@@ -74,6 +76,7 @@ __all__ = [
     "strict_tolerance",
     "tolerance_for_values",
     "type_label",
+    "unpack_case",
     "why_blind",
     "write_cases",
 ]

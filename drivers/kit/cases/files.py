@@ -99,11 +99,17 @@ def read_cases(path: StrPath) -> list[Case | RefusedCase]:
 def write_cases(cases: Iterable[Case], path: StrPath) -> None:
     """Write cases for `conform` to replay, as a `.json`, `.jsonl` or `.jsonl.gz` file."""
     suffix = _suffix(path)
-    lines = [json.dumps(_case_to_json(case), separators=(",", ":")) for case in cases]
+    lines = [json.dumps(case_to_json(case), separators=(",", ":")) for case in cases]
     if suffix == ".json" and len(lines) != 1:
         lines = ["[" + ",\n".join(lines) + "]"]
     contents = "".join(f"{line}\n" for line in lines).encode()
     write_file(path, gzip.compress(contents, mtime=0) if suffix == ".jsonl.gz" else contents)
+
+
+def case_from_json(document: object, where: str) -> Case | RefusedCase:
+    place = _Place(lambda keys: where)
+    record = validate_record(CaseRecord, document, place.locate)
+    return _case(record, record.name, place)
 
 
 def check_destination(path: StrPath) -> None:
@@ -224,7 +230,7 @@ def _tensor(record: TensorRecord, operand: Operand, place: _Place) -> Array:
         return decode_values(record.value, operand.dtype).reshape(record.shape)
 
 
-def _case_to_json(case: Case) -> dict[str, Any]:
+def case_to_json(case: Case) -> dict[str, Any]:
     model = case.model
     document = {
         "format": 1,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import translate
 from pathlib import Path
@@ -39,6 +39,10 @@ class Check:
     file: Path | None = None
     kind: str = ""
     """A word for all the checks of its sort, such as `range`, whatever their operation."""
+    builds_on: Callable[[Driver], Iterable[object]] | None = field(default=None, repr=False)
+    """For a check that is more than one execution, what picks its cases."""
+    recall: Callable[[Outcome, Driver], None] | None = field(default=None, repr=False)
+    """For a check that others build on, what tells them of an outcome that was found elsewhere."""
 
     def run(self, driver: Driver) -> Outcome:
         """Whatever the driver does is told in the outcome, but for `BoolSupport`."""

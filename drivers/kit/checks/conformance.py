@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from drivers.kit.arguments import Names, Progress, arithmetic_mode, require_driver
 from drivers.kit.checks.check import Check, CheckResult, file_checks, pattern_hint, select
@@ -15,14 +17,21 @@ from drivers.kit.checks.grouping import FailureGroup, group_failures
 from drivers.kit.checks.suite import generated_checks
 from drivers.kit.judging import BoolSupport, Judgement, Outcome, Verdict
 from drivers.kit.known_failures import KnownFailures, read_known_failures
-from hal import Arithmetic, DeviceUnavailable, Driver, HalWarning
+from drivers.loading import IsolatedDriver
+from hal import Arithmetic, DeadObject, DeviceUnavailable, Driver, HalWarning
 from hal.io.files import StrPath
 from hal.names import parse_enum
 
 SUPPORTS_NOTHING = "the driver supports none of the cases"
+OVER_BUDGET = Outcome(Verdict.NOT_RUN, "the budget ran out")
 
 # Each crash costs a restart, and each hang the whole timeout.
 _MAX_RESTARTS_FOR_AN_OPERATION = 2
+
+
+class Attempt(NamedTuple):
+    outcome: Outcome
+    duration_s: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,8 +132,14 @@ class ConformanceRun:
         if isinstance(known_failures, str | os.PathLike):
             known_failures = read_known_failures(known_failures)
         self.known_failures: KnownFailures = known_failures or {}
-        self._driver = driver
+        self.driver = driver
         self._unfiltered = checks
+        self.attempts: dict[Check, Attempt] = {}
+        """What has been found, also by other jobs and earlier runs, before any rule is applied."""
+        self.on_attempt: Callable[[Check, Attempt], None] = lambda check, attempt: None
+        self.may_shrink = True
+        self.deadline_s = math.inf
+        """On the monotonic clock. No check starts after it."""
         self._results: dict[Check, CheckResult] = {}
         self._restarts: Counter[str] = Counter()
         self._halt: str | None = None
@@ -135,6 +150,10 @@ class ConformanceRun:
                 hint = pattern_hint(pattern, checks)
                 message = f"the known failure `{pattern}` matches no check; {hint}"
                 warnings.warn(message, HalWarning, stacklevel=3)
+
+    @property
+    def is_halted(self) -> bool:
+        return self._halt is not None
 
     def finish(self, progress: Progress | None = None, *, strict: bool = False) -> Conformance:
         results = []
@@ -153,20 +172,60 @@ class ConformanceRun:
             problems.append(SUPPORTS_NOTHING if declined_all else "no case passed")
         if strict and (count := verdicts[Verdict.INCONCLUSIVE]):
             problems.append(f"{count:,} of {len(results):,} checks are inconclusive")
+        if strict and (count := sum(result.outcome is OVER_BUDGET for result in results)):
+            problems.append(f"the budget left {count:,} of {len(results):,} checks")
         _warn(results)
+        may_shrink = self.may_shrink and not (self._halt or self._why_stopped())
         return Conformance(
-            results, problems, group_failures(results, None if self._halt else self._driver)
+            results, problems, group_failures(results, self.driver if may_shrink else None)
         )
 
     def result(self, check: Check) -> CheckResult:
+        """The rules are applied in the order of asking, wherever and whenever the checks ran."""
         if check not in self._results:
-            started_s = time.perf_counter()
-            outcome = self._not_worth_running(check) or self._outcome(check)
-            took_s = time.perf_counter() - started_s
+            outcome, took_s = self._not_worth_running(check), 0.0
+            if outcome is None:
+                outcome, took_s = self.attempt(check)
+                if blamed := self.restart_blamed_on(check, outcome):
+                    self._restarts[blamed] += 1
+            if check.recall:
+                check.recall(outcome, self.driver)
             self._results[check] = CheckResult(
-                check.name, check.operation, check.type, check.file, outcome, took_s
+                check.name,
+                check.operation,
+                check.type,
+                check.file,
+                self._excused(check, outcome),
+                took_s,
             )
         return self._results[check]
+
+    def attempt(self, check: Check) -> Attempt:
+        """Run the check here, unless it has been run or the run has stopped."""
+        if check in self.attempts:
+            return self.attempts[check]
+        if stopped := self._why_stopped():
+            return Attempt(stopped, 0)
+        try:
+            attempt = attempt_at(check, self.driver)
+        except BoolSupport as error:
+            self._halt = "`supports` returns a bool"
+            self.attempts[check] = Attempt(Outcome(Verdict.FAILED, str(error)), 0)
+            return self.attempts[check]
+        except DeviceUnavailable as error:
+            self.outage = str(error)
+            return Attempt(Outcome(Verdict.NOT_RUN, self.outage), 0)
+        self.record(check, attempt)
+        return attempt
+
+    def record(self, check: Check, attempt: Attempt) -> None:
+        self.attempts[check] = attempt
+        self.on_attempt(check, attempt)
+
+    def restart_blamed_on(self, check: Check, outcome: Outcome) -> str:
+        """The operations that have crashed or hung the driver, unless that is a known failure."""
+        is_news = outcome.fatal and self._excused(check, outcome).verdict is Verdict.FAILED
+        return "+".join(outcome.blamed) if is_news else ""
 
     def passes_something(self) -> bool:
         return self._any_is(Verdict.PASSED, self.checks)
@@ -188,32 +247,45 @@ class ConformanceRun:
     def _any_is(self, verdict: Verdict, checks: Sequence[Check]) -> bool:
         return any(self.result(check).outcome.verdict is verdict for check in checks)
 
-    def _outcome(self, check: Check) -> Outcome:
-        try:
-            outcome = check.run(self._driver)
-        except BoolSupport as error:
-            self._halt = "`supports` returns a bool"
-            return Outcome(Verdict.FAILED, str(error))
-        except DeviceUnavailable as error:
-            self._halt = self.outage = str(error)
-            return Outcome(Verdict.NOT_RUN, str(error))
-        if outcome.verdict is not Verdict.FAILED:
+    def _excused(self, check: Check, outcome: Outcome) -> Outcome:
+        if outcome.verdict is not Verdict.FAILED or self._halt:
             return outcome
         for pattern, reason in self.known_failures.items():
             if check.matches(pattern):
                 message = f"{reason}\n{outcome.message}"
                 return replace(outcome, verdict=Verdict.KNOWN_FAILURE, message=message)
-        if outcome.fatal:
-            self._restarts["+".join(outcome.blamed)] += 1
         return outcome
 
     def _not_worth_running(self, check: Check) -> Outcome | None:
         if self._halt:
             return Outcome(Verdict.NOT_RUN, self._halt)
-        for operation in filter(None, [check.operation, *check.operation.split("+")]):
-            if self._restarts[operation] >= _MAX_RESTARTS_FOR_AN_OPERATION:
-                return Outcome(Verdict.NOT_RUN, f"{operation} keeps crashing or hanging the driver")
-        return None
+        return given_up(check, self._restarts)
+
+    def _why_stopped(self) -> Outcome | None:
+        if self.outage:
+            return Outcome(Verdict.NOT_RUN, self.outage)
+        return OVER_BUDGET if time.monotonic() >= self.deadline_s else None
+
+
+def given_up(check: Check, restarts: Counter[str]) -> Outcome | None:
+    """The outcome of a check whose operations have cost too many restarts, if they have."""
+    for operation in filter(None, [check.operation, *check.operation.split("+")]):
+        if restarts[operation] >= _MAX_RESTARTS_FOR_AN_OPERATION:
+            return Outcome(Verdict.NOT_RUN, f"{operation} keeps crashing or hanging the driver")
+    return None
+
+
+def attempt_at(check: Check, driver: Driver) -> Attempt:
+    """Raises `BoolSupport` or `DeviceUnavailable`, either of which ends a run."""
+    started_s = time.perf_counter()
+    outcome = check.run(driver)
+    if outcome.fatal and isinstance(driver, IsolatedDriver):
+        try:
+            driver.apply(bool)
+        except DeadObject as error:
+            # It is as when a board is unplugged, for which no kernel is to blame.
+            raise DeviceUnavailable(f"the device was lost during {check.name}: {error}") from error
+    return Attempt(outcome, time.perf_counter() - started_s)
 
 
 def _warn(results: Sequence[CheckResult]) -> None:

@@ -33,7 +33,7 @@ def further_check(
             return outcome_of(lambda: trial(cases, driver))
         return run_trial(driver, trial, cases)
 
-    return Check(name, operation, label, run)
+    return Check(name, operation, label, run, builds_on=pick)
 
 
 def one_of_each_kind(

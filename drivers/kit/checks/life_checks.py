@@ -59,8 +59,8 @@ def life_checks(row: Sequence[Series], *, thorough: bool) -> Iterator[Check]:
     for name, (trial, pick) in trials.items():
         yield replace(further_check(f"{operation}/{name}", operation, "", trial, pick), kind=_LIFE)
     families = _Families(row)
-    yield Check(f"{operation}/lookalikes", operation, "", families.try_apart, kind=_LIFE)
-    yield Check(f"{operation}/siblings", operation, "", families.try_together, kind=_LIFE)
+    for name, run in (("lookalikes", families.try_apart), ("siblings", families.try_together)):
+        yield Check(f"{operation}/{name}", operation, "", run, kind=_LIFE, builds_on=families.pick)
 
 
 def long_life_checks(table: Table, seed: int, *, thorough: bool) -> Iterator[Check]:
@@ -99,11 +99,11 @@ class _Families:
         self._lookalikes: dict[Case, list[tuple[str, Case]]] = {}
 
     def try_apart(self, driver: Driver) -> Outcome:
-        families = self._families(driver)
+        families = self.pick(driver)
         return run_trial(driver, life.try_lookalikes, families) if families else NO_CASE
 
     def try_together(self, driver: Driver) -> Outcome:
-        families = self._families(driver)
+        families = self.pick(driver)
         outcome = (
             Outcome(Verdict.NOT_APPLICABLE, "it has no option to vary") if families else NO_CASE
         )
@@ -115,7 +115,7 @@ class _Families:
                     break
         return outcome
 
-    def _families(self, driver: Driver) -> life.Lookalikes:
+    def pick(self, driver: Driver) -> life.Lookalikes:
         # The more options an operation has, the more cases it takes for each to matter.
         count = min(self._row[0].count // (2 * USUAL_CASES) + 1, 3)
         cases = [case for kind in one_of_each_kind(self._row, driver, count) for case in kind]

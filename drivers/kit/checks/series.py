@@ -20,7 +20,7 @@ class _Experience:
     answers: dict[str, Outcome | None] = field(default_factory=dict)
     """For each series, the refusal of all its cases, or None if it takes one."""
     refusals: dict[str, Outcome] = field(default_factory=dict)
-    was_fatal: bool = False
+    fatal: set[str] = field(default_factory=set)
     was_probed: bool = False
     refusal: Outcome | None = None
     """Its answer to every case, if it is known to decline them all."""
@@ -61,12 +61,17 @@ class Series:
 
     def run(self, number: int, driver: Driver) -> Outcome:
         outcome = self._try(number, driver, run_and_blame)
-        experience = self._history.of(driver)
-        experience.passes[f"{self.name}/{number}"] = outcome.verdict is Verdict.PASSED
-        if outcome.verdict is Verdict.UNSUPPORTED:
-            experience.refusals[f"{self.name}/{number}"] = outcome
-        experience.was_fatal |= outcome.fatal
+        self.recall(number, outcome, driver)
         return outcome
+
+    def recall(self, number: int, outcome: Outcome, driver: Driver) -> None:
+        """Note how a case ended: here, in another job or in an earlier run."""
+        experience, name = self._history.of(driver), f"{self.name}/{number}"
+        experience.passes[name] = outcome.verdict is Verdict.PASSED
+        if outcome.verdict is Verdict.UNSUPPORTED:
+            experience.refusals[name] = outcome
+        if outcome.fatal:
+            experience.fatal.add(name)
 
     def ask(self, number: int, driver: Driver) -> Outcome:
         """Only ask whether the driver takes a case, which passes if it does."""
@@ -90,17 +95,23 @@ class Series:
 
     def is_refused_by_type(self, driver: Driver) -> bool:
         """Whether the driver is known to decline the operation in all its forms."""
-        return bool(self.refusal_by(driver) and self._history.of(driver).refusal)
+        if not self.refusal_by(driver):
+            return False
+        experience = self._history.of(driver)
+        if not experience.was_probed:
+            self.ask(0, driver)
+        return bool(experience.refusal)
 
     def passed_by(self, driver: Driver) -> Iterator[Case]:
         """The cases that the driver gets right, on which further checks can build."""
-        experience = self._history.of(driver)
+        experience, has_died = self._history.of(driver), False
         for number in range(self.count):
             name = f"{self.name}/{number}"
-            if name not in experience.passes and not experience.was_fatal:
+            if name not in experience.passes and not has_died:
                 self.run(number, driver)
+            has_died |= name in experience.fatal
             if experience.passes.get(name):
-                yield self._cases[number]
+                yield self._case(number)
 
     def _try(
         self, number: int, driver: Driver, trial: Callable[[Case, Driver], Outcome]

@@ -62,8 +62,8 @@ def _operation_checks(operation: str, row: Sequence[Series]) -> Iterator[Check]:
     for series in row:
         label = series.flavour.label
         for number in range(series.count):
-            run = functools.partial(series.run, number)
-            yield Check(f"{series.name}/{number}", operation, label, run)
+            run, recall = (functools.partial(f, number) for f in (series.run, series.recall))
+            yield Check(f"{series.name}/{number}", operation, label, run, recall=recall)
         for name, trial, pick in _further_trials(series):
             yield further_check(
                 f"{series.name}/{name}",

@@ -1,7 +1,7 @@
 """Running a case on a driver, and deciding what its answer shows."""
 
 from drivers.kit.judging.bias import is_lean, lean_on_real_data, try_bias
-from drivers.kit.judging.blame import narrow_down, run_and_blame, shrink, symptom_of
+from drivers.kit.judging.blame import narrow_down, profile_of, run_and_blame, shrink, symptom_of
 from drivers.kit.judging.calls import (
     call_beside,
     calling,
@@ -20,6 +20,7 @@ from drivers.kit.judging.outcomes import (
     Judgement,
     NotApplicable,
     Outcome,
+    Profile,
     Raised,
     Verdict,
     Violation,
@@ -28,6 +29,7 @@ from drivers.kit.judging.outputs import Finding, Measure, judge
 from drivers.kit.judging.probing import blanket_refusal
 from drivers.kit.judging.running import (
     SHORT_LOOP_TIMEOUT_NS,
+    CaseTaker,
     Trial,
     ask_support,
     claims,
@@ -37,12 +39,13 @@ from drivers.kit.judging.running import (
     run_case,
     run_trial,
 )
-from drivers.kit.judging.witness import Witness
+from drivers.kit.judging.witness import Witness, showing_every_step
 
 __all__ = [
     "PASSED",
     "SHORT_LOOP_TIMEOUT_NS",
     "BoolSupport",
+    "CaseTaker",
     "Caution",
     "Declined",
     "Finding",
@@ -51,6 +54,7 @@ __all__ = [
     "Measure",
     "NotApplicable",
     "Outcome",
+    "Profile",
     "Raised",
     "Trial",
     "Verdict",
@@ -71,10 +75,12 @@ __all__ = [
     "outputs_for",
     "outputs_or_outcome",
     "prepare",
+    "profile_of",
     "refusals",
     "run_and_blame",
     "run_case",
     "run_trial",
+    "showing_every_step",
     "shrink",
     "support_answers",
     "symptom_of",

@@ -22,14 +22,16 @@ def run_and_blame(case: Case, driver: Driver) -> Outcome:
     """Run a case. A failure carries the case, and blames as few of its operations as it can."""
     outcome = run_case(case, driver)
     if outcome.verdict is Verdict.PASSED:
-        return replace(outcome, profile=_profile(case))
+        return replace(outcome, profile=profile_of(case))
     if outcome.verdict is not Verdict.FAILED:
         return outcome
     culprits = _fewest_operations(case, outcome, driver)
-    return replace(outcome, blamed=culprits.operation_names, case=case, profile=_profile(culprits))
+    return replace(
+        outcome, blamed=culprits.operation_names, case=case, profile=profile_of(culprits)
+    )
 
 
-def _profile(case: Case) -> Profile:
+def profile_of(case: Case) -> Profile:
     return Profile(case.operation_names, features_of(case))
 
 
@@ -111,7 +113,7 @@ def shrink(
         has_died = tried.fatal
         is_alike = tried.verdict is Verdict.FAILED and symptom_of(tried) == symptom_of(again)
         if is_alike or tried.verdict is Verdict.PASSED:
-            on_try(replace(tried, profile=_profile(smaller)))
+            on_try(replace(tried, profile=profile_of(smaller)))
         again = tried if is_alike else again
         return is_alike
 

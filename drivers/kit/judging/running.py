@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -88,7 +89,16 @@ def _answer_here(
         return error
 
 
+class CaseTaker(Driver):
+    """Stands in for a driver that is elsewhere, and so is given each case whole."""
+
+    @abstractmethod
+    def take(self, case: Case) -> Outcome: ...
+
+
 def run_case(case: Case, driver: Driver) -> Outcome:
+    if isinstance(driver, CaseTaker):
+        return driver.take(case)
     if case.expect_failure:
         return run_trial(driver, _try_to_fail, case.model, case.inputs)
     # Judging is done here, so that its time does not count against the driver's.

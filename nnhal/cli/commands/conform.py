@@ -2,57 +2,56 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nnhal.cli.flags import kit as flags
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, print_warning, writable
+from nnhal.cli.flags.groups import flag_group
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line
 
 if TYPE_CHECKING:
-    from drivers.kit import Outcome
+    from drivers.kit.checks import Check, ConformanceRun
+    from drivers.kit.runs import Journal
 
-_PATTERN = "an operation, a check's name or a glob"
+_MAX_JOBS = 64
 
 
+@flag_group("shown", flags.report_flags)
 def conform(
     driver: flags.DriverArgument,
-    cases: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="PATH", help="Run only this case file, or this folder of them."),
-    ] = None,
-    only: Annotated[
-        list[str] | None, typer.Option(metavar="PATTERN", help=f"Run only {_PATTERN}.")
-    ] = None,
-    skip: Annotated[
-        list[str] | None, typer.Option(metavar="PATTERN", help=f"Leave out {_PATTERN}.")
-    ] = None,
+    *,
+    cases: flags.CasesFlag = None,
+    only: flags.OnlyFlag = None,
+    skip: flags.SkipFlag = None,
     types: flags.TypeFlag = None,
     exact: flags.ExactFlag = None,
     seed: flags.SeedFlag = 0,
-    known_failures: Annotated[
-        Path | None, typer.Option(help="A YAML file of the checks that are known to fail.")
-    ] = None,
+    known_failures: flags.KnownFailuresFlag = None,
     strict: flags.StrictFlag = False,
-    thorough: Annotated[
-        bool, typer.Option("--thorough", help="Search several times as long.")
-    ] = False,
-    matrix: Annotated[bool, typer.Option("--matrix", help="Show operations by type.")] = False,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="Show every failure and every refusal.")
-    ] = False,
+    thorough: flags.ThoroughFlag = False,
     list_only: Annotated[bool, typer.Option("--list", help="List the checks; run none.")] = False,
-    junit: Annotated[
-        Path | None, typer.Option(help="Write JUnit XML to this file.", callback=writable)
-    ] = None,
-    save: Annotated[
-        Path | None,
-        typer.Option(help="Write the failed cases to this file.", callback=flags.case_file),
-    ] = None,
+    shown: flags.ReportFlags,
     save_shrunk: Annotated[
         Path | None,
         typer.Option(help="Write one small case for each cause.", callback=flags.case_file),
+    ] = None,
+    jobs: Annotated[
+        int,
+        typer.Option(
+            "--jobs", "-j", min=1, max=_MAX_JOBS, help="Spread the checks over so many processes."
+        ),
+    ] = 1,
+    resume: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keep results here, and go on from those that it has."),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Run the most telling checks first, for this long."),
     ] = None,
     in_process: flags.InProcessFlag = False,
     timeout: flags.TimeoutFlag = flags.DEFAULT_TIMEOUT,
@@ -61,42 +60,46 @@ def conform(
 ) -> None:
     """Test a driver against the reference driver and the contract."""
     from drivers.kit.checks import ConformanceRun, all_checks
-    from drivers.kit.reports import report_to_json, report_to_junit
-    from hal.io.files import write_file
-    from nnhal.cli.views.kit import print_conformance
+    from drivers.kit.runs import Assignment, run_ahead
+    from nnhal.cli.views.verdicts import deliver, save_cases
 
     mode = flags.exact_mode(exact)
+    budget_s = None if budget is None else flags.seconds("--budget", budget, "10 min")
     tested = flags.DriverFlags(driver, in_process, timeout, allow_code)
-    with tested.running("Testing", as_json=as_json) as (subject, advance):
-        checks = all_checks(cases, seed, mode, thorough=thorough)
+    assignment = Assignment(tested.open, partial(all_checks, cases, seed, mode, thorough=thorough))
+    with tested.running("Testing", as_json=as_json) as (subject, advance), ExitStack() as held:
+        checks = list(assignment.all_checks())
         run = ConformanceRun(subject, checks, only or (), skip or (), types or (), known_failures)
-        report = None if list_only else run.finish(advance, strict=strict)
+        report = None
+        if not list_only:
+            if resume:
+                settings = {"--seed": seed, "--exact": mode, "--thorough": thorough}
+                held.enter_context(closing(_resumed(run, checks, resume, driver, settings)))
+            run_ahead(run, checks, assignment, jobs=jobs, budget_s=budget_s, progress=advance)
+            report = run.finish(advance, strict=strict)
     if report is None:
         _print_names([check.name for check in run.checks], as_json)
         return
-
+    save_cases([group.outcome for group in report.groups], save_shrunk)
     rerun = tested.rerun(seed, mode, thorough=thorough)
-    if junit:
-        write_file(junit, report_to_junit(report, driver, rerun))
-    case_file = _save([result.outcome for result in report.failures], save)
-    _save([group.outcome for group in report.groups], save_shrunk)
-    if as_json:
-        print_json(report_to_json(report, driver, rerun) | {"case_file": case_file})
-    else:
-        print_conformance(report, rerun, case_file, matrix=matrix, verbose=verbose)
-    raise typer.Exit(0 if report.ok else 1)
+    deliver(report, "conform", driver, rerun, shown, as_json=as_json)
 
 
-def _save(failures: list[Outcome], path: Path | None) -> str | None:
-    from drivers.kit import write_cases
+def _resumed(
+    run: ConformanceRun, checks: list[Check], folder: Path, spec: str, settings: dict[str, object]
+) -> Journal:
+    from importlib.metadata import version
 
-    cases = [outcome.case for outcome in failures if outcome.case]
-    if path and cases:
-        write_cases(cases, path)
-        return str(path)
-    if path and failures:
-        print_warning(f"{path} is not written, as no single case shows any of these failures")
-    return None
+    from drivers.kit.runs import Journal, fingerprint_of
+
+    versions = {"nnhal": version("nnhal"), "NumPy": version("numpy")}
+    identity = {"DRIVER": spec, "the driver": fingerprint_of(run.driver, spec)}
+    journal = Journal(folder, checks, settings | identity | versions)
+    run.attempts |= journal.earlier()
+    run.on_attempt = journal.add
+    if done := sum(check in run.attempts for check in run.checks):
+        typer.echo(f"{folder} has {done:,} of the {len(run.checks):,} results already.", err=True)
+    return journal
 
 
 def _print_names(names: list[str], as_json: bool) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nnhal.output import progress
+from nnhal.output import progress, writable
 
 if TYPE_CHECKING:
     from drivers.kit import CheckResult, Outcome
@@ -73,6 +73,45 @@ TimeoutFlag = Annotated[
     ),
 ]
 
+_PATTERN = "an operation, a check's name or a glob"
+CasesFlag = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="Take only this case file, or this folder of them."),
+]
+OnlyFlag = Annotated[list[str] | None, typer.Option(metavar="PATTERN", help=f"Only {_PATTERN}.")]
+SkipFlag = Annotated[
+    list[str] | None, typer.Option(metavar="PATTERN", help=f"Leave out {_PATTERN}.")
+]
+ThoroughFlag = Annotated[bool, typer.Option("--thorough", help="Search several times as long.")]
+KnownFailuresFlag = Annotated[
+    Path | None, typer.Option(help="A YAML file of the checks that are known to fail.")
+]
+
+
+@dataclass(frozen=True)
+class ReportFlags:
+    """What to make of the verdicts of `conform` or `cases judge`."""
+
+    matrix: bool
+    verbose: bool
+    junit: Path | None
+    save: Path | None
+
+
+def report_flags(
+    matrix: Annotated[bool, typer.Option("--matrix", help="Show operations by type.")] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Show every failure and every refusal.")
+    ] = False,
+    junit: Annotated[
+        Path | None, typer.Option(help="Write JUnit XML to this file.", callback=writable)
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(help="Write the failed cases to this file.", callback=case_file)
+    ] = None,
+) -> ReportFlags:
+    return ReportFlags(matrix, verbose, junit, save)
+
 
 @dataclass(frozen=True)
 class DriverFlags:
@@ -86,18 +125,11 @@ class DriverFlags:
     def open(self) -> AbstractContextManager[Driver]:
         """Do this before anything else is read, as the driver's module may declare operations."""
         from drivers.kit.subjects import driver_under_test
-        from hal import BadInput
-        from hal.io.files import errors_inside
-        from hal.io.units import DURATION
 
-        with errors_inside("--timeout"):
-            timeout_s = replace(DURATION, example=DEFAULT_TIMEOUT).parse(self.timeout) / 1e9
-            if not timeout_s:
-                raise BadInput("must be more than zero")
         return driver_under_test(
             self.spec,
             in_process=self.in_process,
-            timeout_s=timeout_s,
+            timeout_s=seconds("--timeout", self.timeout, DEFAULT_TIMEOUT),
             is_timeout_given=self._is_timeout_given,
             allow_code=self.allow_code,
         )
@@ -157,3 +189,14 @@ def exact_mode(name: str | None) -> Arithmetic | None:
 
     with errors_inside("--exact"):
         return arithmetic_mode(name)
+
+
+def seconds(flag: str, text: str, example: str) -> float:
+    from hal import BadInput
+    from hal.io.files import errors_inside
+    from hal.io.units import DURATION
+
+    with errors_inside(flag):
+        if not (duration_ns := replace(DURATION, example=example).parse(text)):
+            raise BadInput("must be more than zero")
+    return float(duration_ns / 1e9)

@@ -16,7 +16,7 @@ from drivers.kit import (
     Part,
     Verdict,
 )
-from drivers.kit.checks import SUPPORTS_NOTHING
+from drivers.kit.checks import OVER_BUDGET, SUPPORTS_NOTHING
 from drivers.kit.judging import PASSED, Measure
 from drivers.kit.reports import Rerun, explanation, matrix
 from hal.model import format_shape
@@ -72,6 +72,7 @@ def print_conformance(
         # The reasons for declining are then all that there is to go on.
         _print_reasons(declined, "Checks", _REASONS_SHOWN)
     _print_reasons([result.outcome for result in report.with_verdict(Verdict.NOT_RUN)], "Checks")
+    _print_left(report)
     _print_inconclusive(report.with_verdict(Verdict.INCONCLUSIVE), verbose)
     if report.blamed:
         print_table(["At fault", "Failures"], report.blamed.most_common(), numeric=["Failures"])
@@ -82,6 +83,20 @@ def print_conformance(
     usual = (Verdict.PASSED, Verdict.FAILED, Verdict.UNSUPPORTED)
     print_line(", ".join(f"{n:,} {_WORDS[v]}" for v, n in counts.items() if n or v in usual))
     _print_verdict(report.problems)
+
+
+def _print_left(report: Conformance) -> None:
+    left = [result for result in report.results if result.outcome is OVER_BUDGET]
+    if not left:
+        return
+    begun = {result.operation for result in report.results if result.outcome is not OVER_BUDGET}
+    untried = [name for name in dict.fromkeys(r.operation for r in left) if name not in begun]
+    untried = [name for name in untried if name and "+" not in name]
+    print_line(f"The budget left {len(left):,} of {len(report.results):,} checks.")
+    if untried:
+        more = f" and {len(untried) - _NAMES_SHOWN} more" * (len(untried) > _NAMES_SHOWN)
+        print_line(f"No check ran of {', '.join(untried[:_NAMES_SHOWN])}{more}.")
+    print_line("A run that has `--resume DIR` goes on with these when it is repeated.\n")
 
 
 def _print_groups(groups: Sequence[FailureGroup], rerun: Rerun, verbose: bool) -> None:

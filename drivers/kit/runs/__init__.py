@@ -1,0 +1,7 @@
+"""Runs that fit a slow driver: spread over jobs, resumed from a journal, held to a budget."""
+
+from drivers.kit.runs.journal import Journal, fingerprint_of
+from drivers.kit.runs.scheduling import run_ahead
+from drivers.kit.runs.workers import Assignment
+
+__all__ = ["Assignment", "Journal", "fingerprint_of", "run_ahead"]
