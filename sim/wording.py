@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ruamel.yaml import YAML
 
@@ -12,6 +12,14 @@ from ruamel.yaml import YAML
 def counted(count: int, noun: str) -> str:
     """As in "1 seed" and "2,000 seeds"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def assumption_notes(assumed: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """A line for each device that has values which were not measured."""
+    for device, paths in assumed.items():
+        if paths:
+            sections = ", ".join(dict.fromkeys(path.partition(".")[0] for path in paths))
+            yield f"{device}: rests on {counted(len(paths), 'assumed value')}, in {sections}"
 
 
 def split_names(given: str | Iterable[str]) -> tuple[str, ...]:

@@ -16,10 +16,10 @@ from markupsafe import Markup
 from matplotlib.ticker import LogLocator, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
-# Okabe and Ito's colours, which most colour-blind people can tell apart.
-BLUE, ORANGE, RED = "#0072b2", "#e69f00", "#d55e00"
-GREEN, PURPLE, SKY = "#009e73", "#cc79a7", "#56b4e9"
-PALE_BLUE, INK, GRID = "#7fb8d8", "#1c2733", "#e4e8ec"
+# style.css gives each its value, for a light page, a dark one and forced colours.
+BLUE, ORANGE, RED = "var(--blue)", "var(--orange)", "var(--red)"
+GREEN, PURPLE, SKY = "var(--green)", "var(--purple)", "var(--sky)"
+PALE_BLUE, INK, GRID = "var(--pale-blue)", "var(--ink)", "var(--rule)"
 
 Points = NDArray[np.float64]
 """Rows of x and y."""
@@ -50,6 +50,8 @@ class Axis:
     high: float
     labels: dict[float, str]
     is_log: bool = False
+    note: str = ""
+    """What a reader must know of a scale that is not linear."""
 
     @classmethod
     def linear(cls, low: float, high: float, show: Callable[[float], str], parts: int = 5) -> Axis:
@@ -61,7 +63,8 @@ class Axis:
     @classmethod
     def logarithmic(cls, low: float, high: float, show: Callable[[float], str]) -> Axis:
         locator = LogLocator(subs=(1, 3) if high / low < 1000 else (1,), numticks=7)
-        return cls(low, high, {v: show(v) for v in locator.tick_values(low, high)}, is_log=True)
+        labels = {value: show(value) for value in locator.tick_values(low, high)}
+        return cls(low, high, labels, is_log=True, note="logarithmic scale")
 
     @property
     def ticks(self) -> list[Tick]:
@@ -90,6 +93,11 @@ class Chart:
         rules = np.array([tick.place for tick in y.ticks])
         self.segments(0, rules, 1, rules, Key("", GRID, "line"), width=1)
 
+    @property
+    def scale_note(self) -> str:
+        notes = (("across", self.x.note), ("up", self.y.note))
+        return "; ".join(f"{note} {way}" for way, note in notes if note)
+
     def line(self, x: ArrayLike, y: ArrayLike, key: Key, width: float = 1.75) -> None:
         """NaN breaks the line."""
         points = np.column_stack([x, y])
@@ -99,6 +107,10 @@ class Chart:
     def level(self, value: float, key: Key) -> None:
         """A horizontal line at a value of the y axis."""
         self.line([0, 1], self.y.place([value, value]), key, width=1.25)
+
+    def upright(self, value: float, key: Key) -> None:
+        """A vertical line at a value of the x axis."""
+        self.line(self.x.place([value, value]), [0, 1], key, width=1.25)
 
     def segments(
         self, x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike, key: Key, width: float

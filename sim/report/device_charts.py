@@ -11,7 +11,9 @@ from drivers.simulated.spec import Thermal
 from sim.engine import Sample
 from sim.metrics import CELSIUS, SHARE
 from sim.report.charts import BLUE, INK, PALE_BLUE, PURPLE, RED, Axis, Chart, Key
+from sim.report.thresholds import Thresholds, thresholds_of
 from sim.report.timeline import Timeline
+from sim.results import SimulationResult
 
 _SHARES = Axis(0, 1, {0: "0", 0.5: "50%", 1: "100%"})
 _STEPS_A_BAR = 8
@@ -19,7 +21,8 @@ _STEPS_A_BAR = 8
 _LEAST_SAMPLES_A_BAR, _MOST_SAMPLES_A_BAR = 2, 8
 
 
-def activity(name: str, samples: Sequence[Sample], timeline: Timeline) -> list[Chart]:
+def activity(result: SimulationResult, name: str, timeline: Timeline) -> list[Chart]:
+    samples = result.samples[name]
     times_ns = np.array([sample.time_ns for sample in samples])
     busy_ns = np.array([sample.busy_ns for sample in samples])
     samples_a_step = np.count_nonzero(np.diff(busy_ns)) / max(samples[-1].steps, 1)
@@ -29,6 +32,8 @@ def activity(name: str, samples: Sequence[Sample], timeline: Timeline) -> list[C
     shares = np.diff(busy_ns[edges]) / np.diff(times_ns[edges])
     busy = timeline.chart("busy", _SHARES, [name])
     busy.bars(busy.x.place(times_ns[edges]), _SHARES.place(shares), Key("", BLUE, "area"))
+    for key, share in thresholds_of(result.study.scenario, name, ["utilization"]).items():
+        busy.level(share, key)
 
     queued = [sample.queued for sample in samples]
     if max(queued) < 2:
@@ -39,10 +44,13 @@ def activity(name: str, samples: Sequence[Sample], timeline: Timeline) -> list[C
     return [busy, queue]
 
 
-def temperature(thermal: Thermal, samples: Sequence[Sample], timeline: Timeline) -> Chart:
+def temperature(
+    thermal: Thermal, samples: Sequence[Sample], timeline: Timeline, limits: Thresholds
+) -> Chart:
     degrees = [sample.temperature_c or 0 for sample in samples]
-    high = max(*degrees, *(step.above for step in thermal.throttle[:1]))
-    axis = Axis.linear(min(degrees), high + max((high - min(degrees)) * 0.12, 1), "{:g} °C".format)
+    low = min(*degrees, *limits.values())
+    high = max(*degrees, *(step.above for step in thermal.throttle[:1]), *limits.values())
+    axis = Axis.linear(low, high + max((high - low) * 0.12, 1), "{:g} °C".format)
     chart = timeline.chart("temperature", axis, [])
     throttled = [
         (earlier.time_ns, later.time_ns)
@@ -54,6 +62,8 @@ def temperature(thermal: Thermal, samples: Sequence[Sample], timeline: Timeline)
         if axis.low <= step.above <= axis.high:
             label = f"{SHARE.format(step.speed)} speed above {CELSIUS.format(step.above)}"
             chart.level(step.above, Key(label, INK, "dash"))
+    for key, limit in limits.items():
+        chart.level(limit, key)
     x = chart.x.place([sample.time_ns for sample in samples])
     chart.line(x, axis.place(degrees), Key("", RED, "line"))
     return chart

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hal.io.files import StrPath, write_file
 from sim import metrics
+from sim.wording import counted
 
 _TEMPLATES = Environment(
     loader=PackageLoader("sim.report"),
@@ -19,8 +20,8 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "tally": metrics.COUNT.format,
-    "hertz": metrics.HERTZ.format,
-    "ms": lambda value: "-" if value is None else metrics.MILLISECONDS.format(value),
+    "counted": counted,
+    "ms": metrics.MILLISECONDS.format,
     "percent": lambda share: f"{share * 100:.2f}%",
     "plus_minus": lambda text: text.replace("+/-", "±"),
 }

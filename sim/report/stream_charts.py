@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim.engine import Column, Ending
-from sim.report.charts import BLUE, INK, PALE_BLUE, RED, Axis, Chart, Key, runs_of
+from sim.metrics import LATENCY_STATISTICS, MILLISECONDS
+from sim.notation import Notation
+from sim.report.causes import devices_of
+from sim.report.charts import BLUE, INK, ORANGE, PALE_BLUE, RED, Axis, Chart, Key, runs_of
+from sim.report.thresholds import Thresholds, thresholds_of
 from sim.report.timeline import Timeline
 from sim.results import SimulationResult
 
-_DEADLINE = Key("deadline", RED, "dash")
-_FELL_BACK = Key("fell back", "#d98200", "dot")
+_FELL_BACK = Key("fell back", ORANGE, "dot")
 _LOST = {
-    Ending.FAILED: Key("failed (at the top)", "#b3202c", "dot"),
-    Ending.DROPPED: Key("dropped (at the top)", "#8e5ba6", "dot"),
+    Ending.FAILED: Key("failed (at the top)", "var(--bad)", "dot"),
+    Ending.DROPPED: Key("dropped (at the top)", "var(--violet)", "dot"),
 }
 _GRIDS = ((600, 120), (600, 60), (300, 60), (200, 50), (150, 40))
 """Columns and rows, from the finest to one that cannot hold too many marks."""
@@ -31,10 +33,10 @@ _LOG_ABOVE = 25
 
 def over_time(result: SimulationResult, name: str, timeline: Timeline) -> Chart:
     """Every request is drawn, so that no outlier is sampled away."""
-    requests, deadline_ns = result.requests[name], result.study.scenario.streams[name].deadline
+    requests, limits_ns = result.requests[name], _limits_ns(result, name)
     completed, latency_ns = requests.ended(Ending.COMPLETED), requests.latency_ns
-    axis = _latency_axis(latency_ns[completed], deadline_ns)
-    chart = timeline.chart("latency by time of arrival", axis, _devices_of(result, name))
+    axis = _latency_axis(latency_ns[completed], limits_ns)
+    chart = timeline.chart("latency by time of arrival", axis, devices_of(result, name))
     x, y = chart.x.place(requests.arrival_ns), axis.place(latency_ns)
     is_crowded = completed.sum() > _CROWD
     on_plan = Key("on plan", PALE_BLUE if is_crowded else BLUE, "dot")
@@ -45,8 +47,8 @@ def over_time(result: SimulationResult, name: str, timeline: Timeline) -> Chart:
     for row, (ending, key) in enumerate(_LOST.items()):
         lost_x = x[requests.ended(ending)]
         _dots(chart, lost_x, np.full(len(lost_x), 0.98 - 0.03 * row), key)
-    if deadline_ns:
-        chart.level(deadline_ns, _DEADLINE)
+    for key, limit_ns in limits_ns.items():
+        chart.level(limit_ns, key)
     return chart
 
 
@@ -57,23 +59,23 @@ def distribution(result: SimulationResult, name: str) -> list[Chart]:
     latency_ns = np.sort(requests.latency_ns[requests.ended(Ending.COMPLETED)])
     if not len(latency_ns):
         return []
-    deadline_ns = scenario.streams[name].deadline
-    axis = _latency_axis(latency_ns, deadline_ns)
-    return [_histogram(latency_ns, axis, deadline_ns), _percentiles(latency_ns, axis, deadline_ns)]
+    limits_ns = _limits_ns(result, name)
+    axis = _latency_axis(latency_ns, limits_ns)
+    return [_histogram(latency_ns, axis, limits_ns), _percentiles(latency_ns, axis, limits_ns)]
 
 
-def _histogram(latency_ns: Column, axis: Axis, deadline_ns: int | None) -> Chart:
+def _histogram(latency_ns: Column, axis: Axis, limits_ns: Thresholds) -> Chart:
     counts, edges = np.histogram(axis.place(latency_ns), _BINS, (0, 1))
     shares = counts / len(latency_ns)
     y = Axis.linear(0, shares.max() * 1.08, lambda share: f"{share * 100:.3g}%", parts=4)
     chart = Chart("share of requests by latency", axis, y)
     chart.bars(edges, y.place(shares), Key("", BLUE, "area"))
-    if deadline_ns:
-        chart.line(axis.place([deadline_ns] * 2), [0, 1], _DEADLINE, width=1.25)
+    for key, limit_ns in limits_ns.items():
+        chart.upright(limit_ns, key)
     return chart
 
 
-def _percentiles(sorted_ns: Column, axis: Axis, deadline_ns: int | None) -> Chart:
+def _percentiles(sorted_ns: Column, axis: Axis, limits_ns: Thresholds) -> Chart:
     """The x axis counts nines, which gives the tail as much room as the body."""
     count = len(sorted_ns)
     nines = max(math.log10(count), 1)
@@ -81,32 +83,38 @@ def _percentiles(sorted_ns: Column, axis: Axis, deadline_ns: int | None) -> Char
     if nines > 4.5:
         # The long labels would collide.
         labels = {n: label for n, label in labels.items() if n in (1, 2, 3, 5, 7)}
-    chart = Chart("latency by percentile", Axis(0, nines, labels), axis)
+    chart = Chart("latency by percentile", Axis(0, nines, labels, note="logarithmic tail"), axis)
     x = np.linspace(0, 1, 300)
     ranks = np.ceil(count * (1 - 10 ** (-x * nines))).astype(int).clip(1, count)
     ranks[-1] = count
     chart.line(x, axis.place(sorted_ns[ranks - 1]), Key("", BLUE, "line"))
-    if deadline_ns:
-        chart.level(deadline_ns, _DEADLINE)
+    for key, limit_ns in limits_ns.items():
+        chart.level(limit_ns, key)
     return chart
 
 
-def _latency_axis(latency_ns: Column, deadline_ns: int | None) -> Axis:
+def _latency_axis(latency_ns: Column, limits_ns: Thresholds) -> Axis:
     positive = latency_ns[latency_ns > 0]
-    high_ns = max(float(positive.max(initial=0)), deadline_ns or 0) or 1e6
+    high_ns = max([float(positive.max(initial=0)), *limits_ns.values()]) or 1e6
     if len(positive) and high_ns > _LOG_ABOVE * np.median(positive):
-        low_ns = min(float(positive.min()), deadline_ns or math.inf)
+        low_ns = min([float(positive.min()), *filter(None, limits_ns.values())])
         return Axis.logarithmic(low_ns / 1.5, high_ns * (high_ns / low_ns) ** 0.12, _duration)
-    axis = Axis.linear(0, high_ns * 1.12, _duration)
-    return replace(axis, labels=axis.labels | {0: "0"})
+    return Axis.linear(0, high_ns * 1.12, _duration)
 
 
 def _duration(time_ns: float) -> str:
-    if time_ns >= 1e9:
-        return f"{time_ns / 1e9:g} s"
-    if time_ns >= 1e5:
-        return f"{time_ns / 1e6:g} ms"
-    return f"{time_ns / 1e3:g} µs"
+    return Notation.of(MILLISECONDS).tick(time_ns / 1e6)
+
+
+def _limits_ns(result: SimulationResult, name: str) -> Thresholds:
+    """The stream's deadline, and what is expected of its latency."""
+    scenario = result.study.scenario
+    expected_ms = thresholds_of(scenario, name, LATENCY_STATISTICS)
+    limits_ns = {key: limit_ms * 1e6 for key, limit_ms in expected_ms.items()}
+    if deadline_ns := scenario.streams[name].deadline:
+        label = f"deadline, {MILLISECONDS.format(deadline_ns / 1e6)}"
+        limits_ns[Key(label, RED, "dash")] = deadline_ns
+    return limits_ns
 
 
 def _dots(chart: Chart, x: NDArray[np.float64], y: NDArray[np.float64], key: Key) -> None:
@@ -127,13 +135,3 @@ def _medians(x: NDArray[np.float64], y: NDArray[np.float64]) -> tuple[list[float
         [float(part.mean()) if len(part) else math.nan for part in np.split(x, starts)],
         [float(np.median(part)) if len(part) else math.nan for part in np.split(y, starts)],
     )
-
-
-def _devices_of(result: SimulationResult, name: str) -> set[str]:
-    """Those whose faults the stream could feel."""
-    routes = result.requests[name].routes
-    return {
-        *(step["device"] for step in result.streams[name]["plan"]),
-        *(step.device for route in routes for step in route.steps),
-        *(d for route in routes for move in route.fallbacks for d in (move.source, move.target)),
-    } or set(result.devices)

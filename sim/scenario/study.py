@@ -46,6 +46,8 @@ class Study:
     replays: Mapping[str, Replay]
     """Like `models`, by stream."""
     allow_code: bool
+    overrides: Mapping[str, object]
+    """What was set over the scenario's own values, by key path."""
 
     @property
     def warnings(self) -> list[str]:
@@ -113,7 +115,7 @@ def load_study(
     check_limits(scenario, document, {name: each.times_ns for name, each in replays.items()})
 
     title = written.file.stem if written.file else "scenario"
-    study = Study(title, scenario, document, models, replays, allow_code)
+    study = Study(title, scenario, document, models, replays, allow_code, dict(overrides or {}))
     for name in scenario.streams:
         _check_options(study, name)
     return study

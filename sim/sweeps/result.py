@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,8 +14,9 @@ from hal.io.files import StrPath
 from hal.names import suggest
 from hal.runtime.planning import format_indices
 from sim.results import Interval, versions
+from sim.results.assumptions import assumed_values
 from sim.sweeps.measures import Measure
-from sim.sweeps.points import PointResult
+from sim.sweeps.points import PointResult, Variant
 from sim.wording import counted, flow_text
 
 
@@ -29,6 +30,8 @@ class Alternative:
     """The value of each varied key. As `overrides`, they make `simulate` run this alternative."""
     outcomes: Mapping[int, PointResult]
     """Internal: by seed."""
+    variant: Variant | None = field(default=None, compare=False)
+    """Internal: its scenario, unless its values do not go together."""
 
     @property
     def errors(self) -> dict[int, str]:
@@ -77,7 +80,15 @@ class Alternative:
             raise BadInput(f"unknown stream or device `{name}`", hint=suggest(name, figures))
         if figures and metric not in figures[name]:
             raise BadInput(f"unknown metric `{metric}`", hint=suggest(metric, figures[name]))
-        return _values(self, name, metric)
+        return self.figures(name, metric)
+
+    def figures(self, name: str, metric: str) -> dict[int, float | None]:
+        """Internal: as `values`, with None where only other alternatives have the name."""
+        return {
+            seed: outcome.figures.get(name, {}).get(metric)
+            for seed, outcome in self.outcomes.items()
+            if outcome.error is None
+        }
 
     def __repr__(self) -> str:
         return f"<Alternative {self.number} ({self.label()}): {self.shortfall or 'passed'}>"
@@ -100,12 +111,6 @@ class Mean(NamedTuple):
     @property
     def excludes_zero(self) -> bool:
         return self.low is not None and self.high is not None and not self.low <= 0 <= self.high
-
-    def shown(self, measure: Measure, *, signed: bool = False) -> str:
-        if self.mean is None:
-            return "-"
-        high = self.mean if self.high is None else self.high
-        return Interval(self.mean, self.mean, high).shown(measure.unit, signed=signed)
 
 
 class Standing(NamedTuple):
@@ -135,6 +140,8 @@ class SweepResult:
     """Internal: what is compared."""
     has_expectations: bool
     """Internal: without any, passing says nothing."""
+    overrides: Mapping[str, object] = field(default_factory=dict, compare=False)
+    """Internal: what was set in every alternative."""
 
     @property
     def keys(self) -> list[str]:
@@ -158,6 +165,19 @@ class SweepResult:
             for text, numbers in holders.items()
         ]
 
+    @cached_property
+    def assumed(self) -> dict[str, list[str]]:
+        """For each device that did work, the key paths of its values that were not measured."""
+        paths: dict[str, dict[str, None]] = {}
+        for each in self.alternatives:
+            if each.variant is None:
+                continue
+            for name, device in each.variant.scenario.devices.items():
+                if any(any(each.figures(name, key).values()) for key in ("steps", "failed_steps")):
+                    own = assumed_values(device, each.variant.document.nearest(("devices", name)))
+                    paths.setdefault(name, {}).update(dict.fromkeys(own))
+        return {name: list(own) for name, own in paths.items()}
+
     @property
     def failures(self) -> list[str]:
         """Internal: the failed points, in words."""
@@ -174,7 +194,7 @@ class SweepResult:
 
     def is_level(self, measure: Measure) -> bool:
         """Internal: whether there are several alternatives, and no seed tells any two apart."""
-        first, *rest = (_values(each, measure.name, measure.metric) for each in self.alternatives)
+        first, *rest = (each.figures(measure.name, measure.metric) for each in self.alternatives)
         return bool(rest) and all(values == first for values in rest)
 
     def rows(self) -> list[dict[str, Any]]:
@@ -205,6 +225,7 @@ class SweepResult:
             "seeds": list(self.seeds),
             "alternatives": [self._describe(alternative) for alternative in self.alternatives],
             "rows": self.rows(),
+            "assumed": self.assumed,
             "warnings": self.warnings,
             "versions": versions(),
         }
@@ -226,14 +247,12 @@ class SweepResult:
 
     def _compare(self, alternative: Alternative, measure: Measure) -> Standing:
         first = self.alternatives[0]
-        own, base = (_values(each, measure.name, measure.metric) for each in (alternative, first))
-        pairs = [(own[seed], base[seed]) for seed in own if seed in base]
-        differences = [None if a is None or b is None else a - b for a, b in pairs]
-        difference = Mean() if alternative is first else Mean.of(differences)
+        own, base = (each.figures(measure.name, measure.metric) for each in (alternative, first))
+        difference = Mean() if alternative is first else paired_difference(own, base)
         return Standing(alternative, Mean.of(list(own.values())), difference)
 
     def _describe(self, alternative: Alternative) -> dict[str, Any]:
-        by_seed = {str(m): _values(alternative, m.name, m.metric) for m in self.measures}
+        by_seed = {str(m): alternative.figures(m.name, m.metric) for m in self.measures}
         return {
             "number": alternative.number,
             "settings": dict(alternative.settings),
@@ -244,13 +263,10 @@ class SweepResult:
         }
 
 
-def _values(alternative: Alternative, name: str, metric: str) -> dict[int, float | None]:
-    """None also where only other alternatives have the stream or device."""
-    return {
-        seed: outcome.figures.get(name, {}).get(metric)
-        for seed, outcome in alternative.outcomes.items()
-        if outcome.error is None
-    }
+def paired_difference(own: Mapping[int, float | None], base: Mapping[int, float | None]) -> Mean:
+    """Of two sets of values by seed, over the seeds that both have."""
+    pairs = [(own[seed], base[seed]) for seed in own if seed in base]
+    return Mean.of([None if a is None or b is None else a - b for a, b in pairs])
 
 
 def _warnings_of(alternative: Alternative) -> list[str]:

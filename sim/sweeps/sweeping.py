@@ -69,12 +69,18 @@ def sweep(
         description=valid[0].scenario.description,
         seeds=grid.seeds,
         alternatives=[
-            Alternative(index + 1, grid.settings[index], outcomes_of(variant))
+            Alternative(
+                index + 1,
+                grid.settings[index],
+                outcomes_of(variant),
+                variant if isinstance(variant, Variant) else None,
+            )
             for index, variant in enumerate(grid.variants)
         ],
         reused=reused,
         measures=measures,
         has_expectations=any(variant.scenario.expectations() for variant in valid),
+        overrides=settings,
     )
     for message in (*result.warnings, *result.failures):
         warnings.warn(message, HalWarning, stacklevel=2)

@@ -13,7 +13,7 @@ from sim.metrics import (
     Summary,
 )
 from sim.results import SimulationResult
-from sim.wording import counted
+from sim.wording import assumption_notes
 
 _COUNTS = {
     "arrived": "arrived",
@@ -107,11 +107,7 @@ def _intervals(result: SimulationResult) -> None:
 
 def _notes(result: SimulationResult) -> None:
     notes = [f"{name}: {note}" for name, s in result.streams.items() for note in _stream_notes(s)]
-    for device, paths in result.assumed.items():
-        if paths:
-            sections = dict.fromkeys(path.partition(".")[0] for path in paths)
-            count = counted(len(paths), "assumed value")
-            notes.append(f"{device}: rests on {count}, in {', '.join(sections)}")
+    notes += assumption_notes(result.assumed)
     if notes:
         print_line("\n" + "\n".join(notes))
 
@@ -132,7 +128,8 @@ def _stream_notes(stream: Summary) -> Iterator[str]:
     if not recovery["recovered"]:
         yield "was not back on its plan when the run ended"
     elif recovery["episodes"]:
-        yield f"was back on its plan within {MILLISECONDS.format(recovery['max'])}"
+        within = MILLISECONDS.format(recovery["max"])
+        yield f"was back on its plan within {within} of a request first falling back or failing"
     if stream["verified"]:
         yield f"{stream['wrong_outputs']:,} of {stream['verified']:,} verified outputs were wrong"
     if score := stream["mlperf"]:

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from nnhal.output import print_line, print_table
 from sim.exploration import Exploration, Finding
-from sim.sweeps import SweepResult
-from sim.wording import counted
+from sim.notation import Notation
+from sim.sweeps import SweepResult, best_two, left_out
+from sim.wording import assumption_notes, counted
 
 _PLACES_SHOWN = 10
 
@@ -23,8 +24,12 @@ def print_sweep(result: SweepResult) -> None:
     figures = ["mean (95%)", "paired difference from 1"]
     rows = list(_comparison_rows(result))
     print_table(["metric", "#", "alternative", *figures, ""], rows, numeric=figures)
-    if any(row[-1] for row in rows):
+    if any(str(row[-1]).startswith("*") for row in rows):
         print_line("\n* the interval excludes zero")
+    unlevel = [measure for measure in result.measures if not result.is_level(measure)]
+    notes = [f"{m}: {verdict}" for m in unlevel if (verdict := best_two(result, m))]
+    if notes := [*notes, *assumption_notes(result.assumed)]:
+        print_line("\n" + "\n".join(notes))
 
 
 def _print_alternatives(result: SweepResult) -> None:
@@ -39,17 +44,22 @@ def _print_alternatives(result: SweepResult) -> None:
 
 def _comparison_rows(result: SweepResult) -> Iterator[list[object]]:
     for measure, comparisons in result.comparisons.items():
+        notation = Notation.of(
+            measure.unit, [f for s in comparisons for f in (s.value, s.difference)]
+        )
         if result.is_level(measure):
-            yield [measure, "", "all alike", comparisons[0].value.shown(measure), "", ""]
+            lost = any(left_out(each, measure) for each in result.alternatives)
+            note = "leaves out lost requests" if lost else ""
+            yield [measure, "", "all alike", notation.text(comparisons[0].value), "", note]
             continue
         for alternative, value, difference in comparisons:
             yield [
                 measure if alternative.number == 1 else "",
                 alternative.number,
                 alternative.label(),
-                value.shown(measure),
-                difference.shown(measure, signed=True),
-                "*" if difference.excludes_zero else "",
+                notation.text(value),
+                notation.text(difference, signed=True),
+                f"{'*' if difference.excludes_zero else ' '} {left_out(alternative, measure)}",
             ]
 
 

@@ -14,7 +14,7 @@ from sim import simulate, sweep, write_report
 from sim.report import stream_charts
 from sim.report.charts import PALE_BLUE
 from sim.report.timeline import Timeline
-from tests.support.browser import survey
+from tests.support.browser import DARK, FORCED_COLOURS, survey
 from tests.support.scenarios import device, fault, run, scenario, stream
 
 MARKUP = '"><script>alert(1)</script><img src=x onerror=alert(1)>'
@@ -46,7 +46,7 @@ def text_of(page):
 
 def points_of(chart, colour):
     """The vertices drawn in a colour, as shares of the chart's width and height."""
-    (outline,) = re.findall(rf'<path d="([^"]*)" style="[^"]*{colour}', chart.svg())
+    (outline,) = re.findall(rf'<path d="([^"]*)" style="[^"]*{re.escape(colour)}', chart.svg())
     x, y = np.array(re.findall(r"-?[\d.]+", outline), float).reshape(-1, 2).T
     return x / 900, 1 - y / 200
 
@@ -63,15 +63,17 @@ def test_the_page_opens_with_the_verdict_and_the_figures(page):
     text = text_of(page(outage(expect=expect, description="Is it quick?")))
 
     assert "Is it quick? Failed: 1 of 2 expectations not met FAIL s: p99 is 4 ms;" in text
-    assert "s npu 70%, dsp 30% 100 100 Hz 0 0 30 30 2 ms 4 ms 4 ms 3 ms" in text
-    assert "fell back from npu to dsp the device is OFFLINE (UNAVAILABLE_DEVICE) 30" in text
+    assert "s npu 70%, dsp 30% 100 100 0 0 30 30 2 4 4 3" in text
+    assert (
+        "fell back from npu to dsp the device is OFFLINE (UNAVAILABLE_DEVICE) 30 0.2 0.49" in text
+    )
     assert "dsp : 1 assumed value key value latency.per_invoke 4 ms" in text
 
 
 def test_requests_faults_and_the_deadline_are_drawn_where_they_happened():
     result = outage()
     chart = stream_charts.over_time(result, "s", Timeline(result))
-    colours = {key.label: key.colour[:7] for key in chart.keys}
+    colours = {key.label: key.colour for key in chart.keys}
 
     x, y = points_of(chart, colours["fell back"])
     assert np.unique(x) == pytest.approx(np.arange(20, 50) / 100, abs=0.001)
@@ -80,7 +82,9 @@ def test_requests_faults_and_the_deadline_are_drawn_where_they_happened():
     assert len(np.unique(x)) == 70
     assert y * chart.y.high == pytest.approx(2e6, rel=0.01)
     assert set(points_of(chart, colours["npu: offline"])[0]) == {0.2, 0.5}
-    assert points_of(chart, colours["deadline"])[1] * chart.y.high == pytest.approx(3e6, rel=0.001)
+    assert points_of(chart, colours["deadline, 3 ms"])[1] * chart.y.high == pytest.approx(
+        3e6, rel=0.001
+    )
 
 
 def test_one_slow_request_among_thousands_is_drawn():
@@ -118,6 +122,116 @@ def test_unusual_runs_have_a_page_that_says_so(page, arguments, keys, expected):
 
     assert expected in text_of(written)
     assert not re.search(r"\b(nan|inf|None)\b", written)
+
+
+def twelve_streams(overrides=None):
+    """Only the last has a deadline that the DSP cannot keep."""
+    streams = {f"s{n}": stream("10 Hz", devices=["cpu"], deadline="1 s") for n in range(13)}
+    streams["last"] = stream(devices=["npu", "dsp"], fallback="next", deadline="3 ms")
+    expect = {name: {"deadline_misses": {"max": 0}} for name in streams}
+    offline = fault("offline", at="200 ms", duration="300 ms")
+    return simulate(scenario(streams, faults=[offline], expect=expect), overrides=overrides)
+
+
+def fallbacks(**keys):
+    """Without a fallback, 30 of 100 requests fail. The DSP takes 4 ms and the CPU 8."""
+    camera = stream(devices=["npu", "dsp", "cpu"])
+    offline = fault("offline", at="200 ms", duration="300 ms")
+    vary = {"streams.s.fallback": ["none", "cpu", "next"]}
+    return sweep(scenario(camera, faults=[offline]), vary, seeds=2, workers=1, **keys)
+
+
+def test_the_cause_of_a_failure_and_the_overrides_stand_by_the_verdict(page):
+    text = text_of(page(twelve_streams({"devices.dsp.latency.per_invoke": "5 ms"})))
+
+    assert (
+        "Run with devices.dsp.latency.per_invoke=5 ms Failed: 1 of 14 expectations not met "
+        "FAIL last: deadline_misses is 30; expected at most 0 npu offline from 200 ms to 500 ms "
+        "30 fell back from npu to dsp: the device is OFFLINE (UNAVAILABLE_DEVICE) "
+        "the 30 late requests took 5 ms on average: 100% compute 13 passed"
+    ) in text
+    assert re.search(r"(\w+) latency by time of arrival", text)[1] == "last"
+    assert "streams.last.deadline 3 ms" in text
+
+
+def test_the_page_says_what_its_figures_count(page):
+    text = text_of(page(outage()))
+
+    assert "leave out those that failed or were dropped. “Missed” counts those too" in text
+    assert "back on its plan within (s) s 1 0.302 That time counts from the arrival" in text
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        (fault("absent"), "npu absent throughout"),
+        (fault("offline", at="0.5 s"), "npu offline from 500 ms to the end"),
+        (fault("error", nth=3), "npu giving errors at 20 ms"),
+        (
+            fault("busy", at="50 ms", duration="10 ms", every="100 ms"),
+            "npu busy 10 times: first from 50 ms to 60 ms, last from 950 ms to 960 ms",
+        ),
+    ],
+)
+def test_faults_are_written_out(page, keys, expected):
+    assert f"What happened {expected}" in text_of(page(run(faults=[keys])))
+
+
+def test_the_first_throttling_is_written_out(page):
+    """At 4 W the device tends to 225 C, and passes 40 C after 100 ms * ln(200 / 185) = 7.8 ms."""
+    text = text_of(page(run(stream({"closed_loop": 1}), npu=device(0.01, **HOT), duration="0.1 s")))
+
+    assert re.search(r"npu first throttled at 7\.8 ms", text)
+
+
+def test_a_logarithmic_axis_and_a_threshold_are_marked(page):
+    slow = fault("slowdown", factor=1000, nth=100)
+    text = text_of(page(run(faults=[slow], expect={"s": {"p50": {"max": "5 ms"}}})))
+
+    assert re.search(r"arrival \(logarithmic scale up\) [^(]* p50 expected at most 5 ms", text)
+    assert "10 ms 100 ms 1,000 ms" in text
+    assert "logarithmic scale" not in text_of(page(run()))
+
+
+def test_a_sweep_does_not_crown_the_alternative_that_loses_requests(page):
+    text = text_of(page(fallbacks(overrides={"duration": "1 s"})))
+
+    assert "1 none 2 leaves out 30 of 100 requests, failed or dropped" in text
+    assert (
+        "s.p99 Best is 3 (next), ahead of 2 (cpu) by 4 ms. "
+        "Not counted, for losing more requests: 1 (none)."
+    ) in text
+    assert "s.availability Best is 2 (cpu), level with 3 (next)." in text
+    assert "Run with duration=1 s" in text
+    assert "The figures rest on assumed values of npu, cpu, dsp" in text
+
+
+def contrast(first, second):
+    """As the Web Content Accessibility Guidelines define it."""
+
+    def luminance(colour):
+        channels = np.array(re.findall(r"[\d.]+", colour)[:3], float) / 255
+        linear = np.where(channels < 0.04045, channels / 12.92, ((channels + 0.055) / 1.055) ** 2.4)
+        return linear @ (0.2126, 0.7152, 0.0722) + 0.05
+
+    darker, lighter = sorted(map(luminance, (first, second)))
+    return lighter / darker
+
+
+@pytest.mark.parametrize("flags", [[], [DARK], [FORCED_COLOURS]], ids=["light", "dark", "forced"])
+def test_pages_can_be_read_on_a_phone_in_any_colours(page, flags):
+    pages = page(twelve_streams()), page(fallbacks())
+
+    simulation, swept = survey([(each, 390) for each in pages], *flags)
+
+    assert simulation["verdict_bottom"] < 600
+    for seen in (simulation, swept):
+        assert seen["scrolled_tables"] > 0 == seen["hidden_row_names"] == seen["overflow"]
+        paper, text, marks = seen["colours"].values()
+        assert (contrast(paper, "rgb(0, 0, 0)") < 2) == (DARK in flags) or FORCED_COLOURS in flags
+        assert min(contrast(paper, colour) for colour in text) > 4.5
+        assert min(contrast(paper, colour) for colour in marks) > 2
+        assert not any(colour.startswith("rgba") for colour in marks)
 
 
 def test_the_same_result_gives_the_same_bytes_whatever_the_plot_settings(page):
