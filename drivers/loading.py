@@ -13,6 +13,7 @@ from typing import Any
 from drivers.command import COMMAND_KEY, CommandDriver
 from drivers.isolated import ChildDriver
 from drivers.simulated.driver import SimulatedDriver
+from drivers.simulated.hardware import share_chip
 from drivers.simulated.runtime import SimulatedRuntime
 from drivers.simulated.spec import (
     DEFAULT_PLATFORM,
@@ -155,7 +156,7 @@ def platform_drivers(
     platform: Platform, document: Document, *, allow_code: bool
 ) -> list[SimulatedDriver]:
     """New drivers for the platform that was read from `document`."""
-    return [
+    drivers = [
         SimulatedDriver(
             name,
             device,
@@ -166,6 +167,8 @@ def platform_drivers(
         )
         for name, device in platform.devices.items()
     ]
+    share_chip(platform, {driver.name: driver.hardware for driver in drivers})
+    return drivers
 
 
 def permit_code(mention: Document, allow_code: bool) -> None:

@@ -63,6 +63,7 @@ from hal.operations import (
 from hal.runtime.execution import Compilation, Execution
 from hal.runtime.machine.failures import Fallback
 from hal.runtime.planning import (
+    Executor,
     Explanation,
     FallbackMode,
     Opportunity,
@@ -99,6 +100,7 @@ __all__ = [
     "ExecuteOptions",
     "Execution",
     "ExecutionPreference",
+    "Executor",
     "Explanation",
     "ExtensionType",
     "Fallback",

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from hal.clock import Clock
 from hal.enums import (
@@ -18,6 +18,7 @@ from hal.enums import (
     OperandType,
     Priority,
 )
+from hal.errors import HalError
 from hal.fusions import Fusion, find_fusions, fusable_types, with_fusions
 from hal.model import Array, Model, Operand, Operation
 
@@ -141,10 +142,17 @@ class Estimate:
     """Reasons to doubt the figures."""
     memory_bytes: float = 0
     """The bytes that it moves to and from main memory, for which devices may compete."""
+    memory_ns: float = 0
+    """Internal: how long those take with the whole of a platform's `memory_bandwidth`."""
+
+    @property
+    def own_ns(self) -> float:
+        """Internal: the time if memory keeps up."""
+        return self.dispatch_ns + sum(self.operations_ns) + self.transfer_ns
 
     @property
     def latency_ns(self) -> int:
-        return round(self.dispatch_ns + sum(self.operations_ns) + self.transfer_ns)
+        return round(max(self.own_ns, self.memory_ns))
 
     @property
     def energy_j(self) -> float | None:
@@ -156,6 +164,20 @@ Observer = Callable[[Operation, int, Sequence[Array]], None]
 
 ReportTime = Callable[[int], None]
 """A simulated device tells it how many nanoseconds a call took, before returning or raising."""
+
+
+class OpenCall(Protocol):
+    """Internal: a simulated execution that others may yet slow down, so its end is not settled."""
+
+    alone_ns: int
+    memory_share: float
+    """How much of the shared memory bandwidth it takes alone."""
+
+    def ending(self, done_ns: int) -> tuple[int, HalError | None]:
+        """When it ends and why it fails, if it does, given when its work would be done."""
+
+    def close(self, end_ns: int, error: HalError | None) -> None:
+        """Make that ending happen."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,6 +214,10 @@ class ExecuteOptions:
     """If given, call `observer(op, wall_ns, outputs)` as each operation is done."""
     report_time: ReportTime | None = None
     """If given, a driver in virtual time calls it with the nanoseconds that the call took."""
+    planned: Estimate | None = None
+    """Internal: the step's estimate with those permutes, if it has any."""
+    leave_open: Callable[[OpenCall], None] | None = None
+    """Internal: if given, a simulated device hands it the call, and reports no time."""
 
 
 class PreparedModel(ABC):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ Summary = Mapping[str, Any]
 
 LATENCY_STATISTICS = ("mean", "p50", "p90", "p95", "p99", "max")
 LATENCY_PARTS = ("queueing", "compiling", "transfer", "compute", "wasted")
+SHARED_PARTS = (*LATENCY_PARTS, "bandwidth")
+"""The parts on a platform that has a `memory_bandwidth`."""
 
 
 class Unit(NamedTuple):
@@ -29,6 +32,15 @@ def _parse_count(value: object) -> float:
     return float(value)
 
 
+def _parse_token_rate(value: object) -> float:
+    """The metric's name has the unit, so a number will do."""
+    if isinstance(value, str):
+        return float(
+            FREQUENCY.parse(re.sub(r"(?i)\s*tok(en)?s?\s*(/|per )s(ec(ond)?)?$", " Hz", value))
+        )
+    return _parse_count(value)
+
+
 COUNT = Unit("count", _parse_count, lambda count: f"{count:,.10g}")
 FLAG = Unit("flag", _parse_count, lambda flag: "true" if flag else "false")
 SHARE = Unit("fraction", parse_fraction, lambda share: f"{share * 100:.4g}%")
@@ -36,6 +48,7 @@ MILLISECONDS = Unit(
     "ms", lambda text: DURATION.parse(text) / 1e6, lambda ms: DURATION.format(ms * 1e6, 4)
 )
 HERTZ = Unit("Hz", FREQUENCY.parse, lambda rate: FREQUENCY.format(rate, 4))
+TOKEN_RATE = Unit("tokens/s", _parse_token_rate, lambda rate: f"{rate:.4g} tokens/s")
 JOULES = Unit("J", ENERGY.parse, lambda energy: ENERGY.format(energy, 4))
 WATTS = Unit("W", POWER.parse, lambda power: POWER.format(power, 4))
 CELSIUS = Unit("C", TEMPERATURE.parse, lambda temperature: TEMPERATURE.format(temperature, 3))
@@ -76,6 +89,12 @@ STREAM_METRICS = {
     **{name: Metric(("latency_ms", name), MILLISECONDS) for name in LATENCY_STATISTICS},
     **{f"end_to_end_{n}": Metric(("end_to_end_ms", n), MILLISECONDS) for n in LATENCY_STATISTICS},
     **{name: Metric(("latency_parts_ms", name), MILLISECONDS) for name in LATENCY_PARTS},
+    "bandwidth": Metric(("latency_parts_ms", "bandwidth"), MILLISECONDS, 0),
+    **{f"first_token_{n}": Metric(("first_token_ms", n), MILLISECONDS) for n in LATENCY_STATISTICS},
+    **_fields(TOKEN_RATE, "tokens_per_s"),
+    **_fields(COUNT, "tokens", "lost_caches"),
+    "longest_gap": Metric(("longest_gap_ms",), MILLISECONDS),
+    "energy_per_token": Metric(("energy_per_token_j",), JOULES),
     "throughput": Metric(("throughput_hz",), HERTZ),
     "recovery_time": Metric(("recovery_ms", "max"), MILLISECONDS),
     "mlperf_latency": Metric(("mlperf", "latency_ms"), MILLISECONDS),

@@ -9,6 +9,7 @@ from typing import Any
 
 from drivers.simulated.spec import Source
 from hal import HalWarning
+from hal.enums import CPU
 from hal.io.units import DURATION
 from sim.engine import Run, verify
 from sim.results import SimulationResult, Summaries, mlperf, summary
@@ -99,12 +100,24 @@ def _stream_figures(run: Run, name: str) -> dict[str, Any]:
     counted = requests.since(scenario.warm_up)
     replay = run.study.replays.get(name)
     steps = flow.host.plan.steps if flow.host.plan else ()
+    used = {step.device for route in requests.routes for step in route.steps}
     return {
         **summary.of_stream(requests, flow.stream, scenario, run.end_ns),
+        **summary.of_generation(counted, has_power=all(scenario.devices[d].power for d in used)),
         **verify(run, name, counted),
         "mlperf": mlperf.score(counted, flow.stream, run.server_rate_hz),
         **({"replay": replay.reading._asdict()} if replay else {}),
         "plan": [{"device": step.device, "operations": list(step.operations)} for step in steps],
+    }
+
+
+def _modelled_devices(run: Run) -> set[str]:
+    """Those that ran a step whose time no `takes` gave."""
+    return {
+        step.device
+        for name, flow in run.flows.items()
+        for step in flow.host.tasks
+        if step.device not in run.study.scenario.known_times_ns(name)
     }
 
 
@@ -114,6 +127,13 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
     for name, flow in run.flows.items():
         if not flow.arrived:
             yield f"stream {name}: no request arrived"
+        is_stranded = not flow.stream.model and CPU not in run.study.scenario.known_times_ns(name)
+        if (
+            is_stranded
+            and flow.stream.fallback != "none"
+            and replications[0]["streams"][name]["failed"]
+        ):
+            yield f"stream {name}: cannot fall back to the CPU, as `takes` has no time for it"
         for doubt in mlperf.doubts(flow.stream, [each["streams"][name] for each in replications]):
             yield f"stream {name}: {doubt}"
     scenario = run.study.scenario
@@ -130,8 +150,10 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
         needs_deadline = wanted.metric_name in ("deadline_misses", "miss_rate")
         if needs_deadline and scenario.streams[wanted.name].deadline is None:
             yield f"stream {wanted.name} has no `deadline`, so its {wanted.metric_name} is always 0"
+    modelled = _modelled_devices(run)
     for name, station in run.stations.items():
-        if station.usage.steps and "latency" not in station.driver.device.model_fields_set:
+        has_costs = {"latency", "datasheet"} & station.driver.device.model_fields_set
+        if station.usage.steps and not has_costs and name in modelled:
             yield f"device {name} has no `latency`, so its work takes no time"
         if held := station.hardware.timeline.held_down:
             yield f"device {name} is {held} throughout, as its `compute.driver` says that it is"

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from drivers.cpu.driver import CpuDriver
+from drivers.simulated.calls import TimedCall
 from drivers.simulated.capabilities import declared_capabilities, derived_capabilities
 from drivers.simulated.hardware import Fate, Hardware
 from drivers.simulated.spec import FOREVER_NS, Device, Fault, FaultKind
@@ -117,10 +118,14 @@ class SimulatedDriver(Driver):
     def supports(self, op: Operation) -> Support:
         return self._support(op, self.compute.supports(op), relaxed=False)
 
-    def supported_operations(self, model: Model) -> list[Support]:
+    def face_query(self) -> None:
+        """Internal: raise the error of any fault that strikes a question about support."""
         with self._lock:
             if error := self.hardware.query(self.clock.now_ns, next(self._keys)):
                 raise error
+
+    def supported_operations(self, model: Model) -> list[Support]:
+        self.face_query()
         computable = self.compute.supported_operations(model)
         alone = [
             self._support(op, answer_alone(support), relaxed=model.relaxed)
@@ -132,7 +137,9 @@ class SimulatedDriver(Driver):
         if not self._costs_are_own:
             return self.compute.estimate(work)
         power_w = self.device.power.active if self.device.power else None
-        return replace(self.device.latency.estimate(work), power_w=power_w)
+        estimate = self.device.latency.estimate(work)
+        memory_ns = self.hardware.memory_ns(estimate.memory_bytes)
+        return replace(estimate, power_w=power_w, memory_ns=memory_ns)
 
     def prepare(self, model: Model) -> PreparedModel:
         return self.prepare_with(model, PrepareOptions())
@@ -241,24 +248,32 @@ class _Prepared(PreparedModel):
         return self.execute_with(inputs, ExecuteOptions())
 
     def execute_with(self, inputs: Sequence[Array | None], options: ExecuteOptions) -> list[Array]:
-        driver, nominal_ns = self._driver, self._nominal_ns(inputs) + options.permute_ns
+        driver, hardware, estimate = self._driver, self._driver.hardware, self._estimate_for(inputs)
+        times_ns = round(estimate.own_ns) + options.permute_ns, estimate.memory_ns
+        if options.planned and options.planned.memory_ns:  # The permutes need bandwidth too.
+            times_ns = round(options.planned.own_ns), options.planned.memory_ns
+        report_time = options.report_time
         with driver._lock:
             now_ns = driver.clock.now_ns
-            if driver.hardware.timeline.held_down:
+            if hardware.timeline.held_down:
                 driver.follow_compute()
             if driver.restarts() != self._restarts:
                 fate = Fate(0, DeadObject("the prepared model was lost in a restart"))
             else:
-                fate = driver.hardware.execute(
-                    self._program, nominal_ns, now_ns, next(driver._keys), options.watchdog_ns
-                )
-                driver.hardware.conclude(fate, now_ns, options.timeout_ns, interruptible=True)
-                driver.hardware.finish(fate, now_ns + fate.duration_ns)
-        _deliver(fate, options.report_time)
+                key = next(driver._keys)
+                fate = hardware.execute(self._program, *times_ns, now_ns, key, options.watchdog_ns)
+                call = TimedCall(hardware, fate, now_ns, options, driver._lock)
+                if options.leave_open:
+                    options.leave_open(call)
+                    report_time = None
+                else:
+                    call.run_alone()
+        _deliver(fate, report_time)
         # The limits are in virtual time, which means nothing to the computing driver.
-        outputs = self._inner.execute_with(
-            inputs, replace(options, timeout_ns=None, watchdog_ns=None, report_time=None)
+        timeless = replace(
+            options, timeout_ns=None, watchdog_ns=None, report_time=None, leave_open=None
         )
+        outputs = self._inner.execute_with(inputs, timeless)
         return [corrupted(output) for output in outputs] if fate.wrong_output else outputs
 
     def to_cache(self) -> bytes | None:
@@ -266,13 +281,13 @@ class _Prepared(PreparedModel):
             return None
         return _CACHE_HEADER + (self._inner.to_cache() or b"")
 
-    def _nominal_ns(self, inputs: Sequence[Array | None]) -> int:
+    def _estimate_for(self, inputs: Sequence[Array | None]) -> Estimate:
         """A model with unknown sizes is costed at the sizes that it is given."""
         model = self._model
         if all(operand.is_sized for operand in model.inputs) or len(inputs) != len(model.inputs):
-            return self._estimate.latency_ns
+            return self._estimate
         sized = model.with_input_shapes([None if x is None else x.shape for x in inputs])
-        return (self._driver.estimate(Work.of(sized)) or self._estimate).latency_ns
+        return self._driver.estimate(Work.of(sized)) or self._estimate
 
 
 def _deliver(fate: Fate, report_time: ReportTime | None) -> None:

@@ -49,9 +49,12 @@ class Dispatcher:
                 hint = f"return {choices}, Drop(), Wait(), or Wait with a positive time"
                 raise BadInput(f"decided {other!r}", where=self._where, hint=hint)
 
+    def holds(self, job: Job) -> bool:
+        return job in self._until_change or job in self._until_time
+
     def withdraw(self, job: Job) -> bool:
         """Stop holding `job`, if it is held."""
-        held = job in self._until_change or job in self._until_time
+        held = self.holds(job)
         self._until_change.pop(job, None)
         self._until_time.discard(job)
         return held

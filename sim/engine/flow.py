@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from hal import HalError
-from hal.runtime.machine import Trial
+from hal.runtime.machine import Machine, Trial
 from sim.engine.calendar import ARRIVAL, Calendar
 from sim.engine.dispatcher import Dispatcher
 from sim.engine.host import VirtualHost
@@ -18,6 +18,9 @@ from sim.scenario import DropRule, Stream
 
 
 class Flow:
+    _COLUMNS: tuple[str, ...] = ()
+    """The optional ones that it fills in."""
+
     def __init__(
         self,
         calendar: Calendar,
@@ -26,12 +29,14 @@ class Flow:
         host: VirtualHost,
         stations: Mapping[str, Station],
         dispatcher: Dispatcher | None,
-        check_size: Callable[[], None],
+        check_size: Callable[[int], None],
     ) -> None:
         self.name = name
         self.stream = stream
         self.host = host
-        self.log = RequestLog(triggered=stream.arrival.after is not None)
+        is_shared = any(station.hardware.memory_bandwidth for station in stations.values())
+        columns = self._COLUMNS + ("bandwidth_ns",) * is_shared
+        self.log = RequestLog(columns, triggered=stream.arrival.after is not None)
         self.arrived = 0
         self.priority = stream.priority
         self.priority_rank: int = -int(stream.priority)
@@ -43,8 +48,13 @@ class Flow:
         self._tasks = host.tasks
         self._dispatcher = dispatcher
         self._check_size = check_size
-        self._newest: list[Job] | None = [] if stream.drop is DropRule.STALE else None
-        """Under `drop: stale`, the requests that the next arrival would make stale."""
+        self._newest: list[Sequence[Job]] | None = [] if stream.drop is DropRule.STALE else None
+        """Under `drop: stale`, the branches of the requests that the next arrival makes stale."""
+
+    @property
+    def pending(self) -> int:
+        """The requests that have arrived and not ended."""
+        return self.arrived - self.log.ended
 
     def arrive(
         self,
@@ -56,8 +66,8 @@ class Flow:
         log, index, machine = self.log, self.arrived, self.host.machine
         self.arrived = index + 1
         if index == log.capacity:
-            self._check_size()
             log.grow()
+            self._check_size(log.capacity - index)
         log.arrival_ns[index] = now_ns
         job = Job(self, index, now_ns, on_end)
         if trigger:
@@ -67,14 +77,20 @@ class Flow:
             if on_end:
                 on_end(job, now_ns)
             return
-        if self._newest is not None:
-            self._drop_stale(self._newest, job, now_ns)
-        job.request = request = machine.request()
-        self._carry_out(request.start(job), now_ns)
+        if self._newest is None:
+            self._carry_out(self._start(job, machine), now_ns)
+        else:
+            self._drop_stale(self._newest, now_ns)
+            self._newest.append(jobs := self._start(job, machine))
+            self._carry_out(jobs, now_ns)
 
     def succeeded(self, job: Job, worked_ns: int, now_ns: int) -> None:
+        job.service_ns += worked_ns
         jobs = job.request.succeeded(job)
-        (self.log.wasted_ns if job.error else self.log.service_ns)[job.index] += worked_ns
+        if job.error:
+            for each in jobs:
+                each.service_ns -= worked_ns
+                each.wasted_ns += worked_ns
         if job.command == "queue" and len(jobs) == 1 and not self._dispatcher:
             job.task = task = self._tasks[job.step]
             task.submit(job, now_ns)  # As `_carry_out` would, without the cost of a call.
@@ -108,6 +124,10 @@ class Flow:
             job.task = self._tasks[job.step]
         job.task.submit(job, now_ns)
 
+    def _start(self, job: Job, machine: Machine) -> Sequence[Job]:
+        job.request = request = machine.request()
+        return request.start(job)
+
     def _carry_out(self, jobs: Sequence[Job], now_ns: int) -> None:
         """`prepare` and `run` follow on from `queue` at the device, and so never come here."""
         for job in jobs:
@@ -128,21 +148,27 @@ class Flow:
 
     def _resume(self, job: Job, jobs: Sequence[Job], now_ns: int) -> None:
         if job.command == "queue" and job.starts_over:
-            self.log.start_over(job.index)
+            job.start_over()
         self._carry_out(jobs, now_ns)
 
     def _waited(self, job: Job, now_ns: int) -> None:
         self._resume(job, job.request.waited(job, self._stations[job.step.device].state), now_ns)
 
     def _end(self, job: Job, now_ns: int) -> None:
-        request = job.request
+        request, log, index = job.request, self.log, job.index
+        log.service_ns[index] = job.service_ns
+        if job.overhead_ns or job.compiling_ns or job.wasted_ns:
+            log.overhead_ns[index], log.wasted_ns[index] = job.overhead_ns, job.wasted_ns
+            log.compiling_ns[index] = job.compiling_ns
+        if job.bandwidth_ns:
+            log.optional["bandwidth_ns"][index] = job.bandwidth_ns
         if request.error or request.dropped_because:
             ending = Ending.FAILED if request.error else Ending.DROPPED
             cause = request.error.message if request.error else request.dropped_because
-            self.log.end(job.index, now_ns, request.steps, request.fallbacks, ending, cause)
+            log.end(index, now_ns, request.steps, request.fallbacks, ending, cause)
             listeners = []
         else:
-            self.log.end(job.index, now_ns, request.steps, request.fallbacks)
+            log.end(index, now_ns, request.steps, request.fallbacks)
             listeners = self.on_completion
         if job.on_end:
             job.on_end(job, now_ns)
@@ -151,18 +177,22 @@ class Flow:
 
     def _waste_paused(self, job: Job) -> None:
         if job.paused:
-            self.log.wasted_ns[job.index] += job.paused.done_ns
+            job.wasted_ns += job.paused.worked_ns
             job.paused = None
 
-    def _drop_stale(self, newest: list[Job], arrival: Job, now_ns: int) -> None:
-        if newest and newest[0].arrival_ns < now_ns:
-            for job in newest:
-                unbegun = job.command == "queue" and not job.request.steps
-                if unbegun and self._withdraw(job):
-                    self.drop(job, "a newer request had arrived", now_ns)
+    def _drop_stale(self, newest: list[Sequence[Job]], now_ns: int) -> None:
+        if newest and newest[0][0].arrival_ns < now_ns:
+            for jobs in newest:
+                if all(self._is_unbegun(job) for job in jobs):
+                    for job in jobs:
+                        self._withdraw(job)
+                        self.drop(job, "a newer request had arrived", now_ns)
             newest.clear()
-        newest.append(arrival)
 
-    def _withdraw(self, job: Job) -> bool:
-        held = self._dispatcher is not None and self._dispatcher.withdraw(job)
-        return held or self._stations[job.step.device].backlog.remove(job)
+    def _is_unbegun(self, job: Job) -> bool:
+        is_held = self._dispatcher is not None and self._dispatcher.holds(job)
+        return job.command == "queue" and not job.request.steps and (is_held or job.is_queued)
+
+    def _withdraw(self, job: Job) -> None:
+        if not (self._dispatcher and self._dispatcher.withdraw(job)):
+            self._stations[job.step.device].backlog.remove(job)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,6 +24,8 @@ class Task:
     """Hands a job to that device."""
     program: Program
     nominal_ns: int
+    memory_ns: float
+    """As in its `Estimate`."""
     believed_ns: int
     """What placements and schedulers are told that it takes."""
     compile_ns: float
@@ -31,10 +33,14 @@ class Task:
     watchdog_ns: int | None
     breaks: tuple[float, ...]
     """How far through it each operation but the last ends."""
+    plain_up_to_ns: float
+    """The longest execution that may take a core's short cut. Negative if none may."""
     steady: bool
     """Whether it always takes its nominal time, and nothing needs to know that it ran."""
     salt: int
     """Sets its random numbers apart from those of other steps and streams."""
+    noise: Mapping[int, float] | None
+    """The factor on its time at the first try, by the job's `key`."""
 
 
 class Owner(Protocol):
@@ -65,6 +71,9 @@ class Job(Branch):
 
     `index` is the request's number in its stream. `key` picks its random numbers, `setbacks` counts
     the branch's failed steps, and `waits` the times that a scheduler has put it off.
+
+    The parts of its latency are as in `Requests`. A branch that forks hands them on, and the last
+    to end goes on, so they are those of the critical path.
     """
 
     request: Request
@@ -72,6 +81,9 @@ class Job(Branch):
     """The step in hand."""
     order: int
     """Counts up as steps are sent to a device. A step that is pre-empted keeps its own."""
+    activity = "execute"
+    energy_nj = 0.0
+    """That of the steps which did not take a core's short cut."""
 
     def __init__(
         self,
@@ -86,6 +98,8 @@ class Job(Branch):
         self.arrival_ns = arrival_ns
         self.on_end = on_end
         self.setbacks = self.waits = 0
+        self.service_ns = self.overhead_ns = self.compiling_ns = 0
+        self.wasted_ns = self.bandwidth_ns = 0
         self.is_queued = False
         self.paused: Paused | None = None
 
@@ -94,6 +108,11 @@ class Job(Branch):
         """Picks the random numbers of the call in hand, the same under every alternative."""
         return self.key + self.task.salt + self.setbacks * _KEYS_A_TRY
 
+    def start_over(self) -> None:
+        """All that it has done was in vain."""
+        self.wasted_ns += self.service_ns + self.bandwidth_ns
+        self.service_ns = self.overhead_ns = self.bandwidth_ns = 0
+
 
 @dataclass(frozen=True, slots=True)
 class Paused:
@@ -101,3 +120,6 @@ class Paused:
 
     fate: Fate
     done_ns: int
+    """How much of the fate's duration is done."""
+    worked_ns: int
+    """How long that took."""

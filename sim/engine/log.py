@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Iterable
 from dataclasses import fields
 
 import numpy as np
@@ -10,13 +11,15 @@ import numpy as np
 from hal import Fallback, Step
 from sim.engine.records import Column, Ending, Requests, Route
 
-_BLOCK = 4096
+_FIRST_BLOCK, _BLOCK = 64, 4096
+_TIMES = [f.name for f in fields(Requests) if f.name.endswith("_ns") and f.default is not None]
 
 
 class RequestLog:
     """A request's row is its number in the stream."""
 
-    def __init__(self, *, triggered: bool) -> None:
+    def __init__(self, optional: Iterable[str], *, triggered: bool) -> None:
+        """`optional` names those of the columns that only some streams have."""
         self.capacity = self.ended = 0
         self.route = array("i")
         self.arrival_ns = array("q")
@@ -26,6 +29,7 @@ class RequestLog:
         self.overhead_ns = array("q")
         self.compiling_ns = array("q")
         self.wasted_ns = array("q")
+        self.optional = {name: array("q") for name in optional}
         self._routes: list[Route] = []
         self._spoiled: dict[int, set[Step]] = {}
         self._usual_steps: list[Step] | None = None
@@ -33,17 +37,13 @@ class RequestLog:
         self._numbers: dict[object, int] = {}
 
     def grow(self) -> None:
-        self.capacity += _BLOCK
+        self.capacity += min(max(self.capacity, _FIRST_BLOCK), _BLOCK)
         for column in (self.route, *self._times().values()):
             column.frombytes(bytes((self.capacity - len(column)) * column.itemsize))
 
     def spoil(self, index: int, step: Step) -> None:
         """Note that a step of the request gave a wrong output."""
         self._spoiled.setdefault(index, set()).add(step)
-
-    def start_over(self, index: int) -> None:
-        self.wasted_ns[index] += self.service_ns[index]
-        self.overhead_ns[index] = self.service_ns[index] = 0
 
     def end(
         self,
@@ -83,4 +83,4 @@ class RequestLog:
         return Requests(self._routes, np.frombuffer(self.route, np.int32)[:count], **columns)
 
     def _times(self) -> dict[str, array[int]]:
-        return {f.name: getattr(self, f.name) for f in fields(Requests) if f.name.endswith("_ns")}
+        return {name: getattr(self, name) for name in _TIMES} | self.optional

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hal import Fallback, Step
 from hal.names import parse_enum
+from sim.metrics import LATENCY_PARTS, SHARED_PARTS
 
 Column = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -49,8 +50,8 @@ def _transfer_share(route: Route) -> float:
 class Requests:
     """A stream's requests in order of arrival, as NumPy columns.
 
-    `latency_ns` is the sum of `queueing_ns`, `compiling_ns`, `transfer_ns`, `compute_ns` and
-    `wasted_ns`.
+    `latency_ns` is the sum of `queueing_ns`, `compiling_ns`, `transfer_ns`, `compute_ns`,
+    `wasted_ns` and, where there is one, `bandwidth_ns`.
     """
 
     routes: Sequence[Route]
@@ -68,9 +69,28 @@ class Requests:
     """The time spent preparing models for it."""
     wasted_ns: Column
     """The time of steps that failed or were done again."""
+    bandwidth_ns: Column | None = None
+    """The time lost to the platform's `memory_bandwidth`, if it has one."""
+    prompt_tokens: Column | None = None
+    """This and the rest are None unless the stream generates."""
+    tokens: Column | None = None
+    """How many it gave, the first included."""
+    first_token_ns: Column | None = None
+    """The time from its arrival to its first token, or 0 if none came."""
+    longest_gap_ns: Column | None = None
+    """The longest time from one of its tokens to the next."""
+    lost_caches: Column | None = None
+    """How often it had to prefill again."""
+    energy_nj: Column | None = None
+    """What its devices drew while they ran its steps."""
 
     def __len__(self) -> int:
         return len(self.route)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """Internal: the names of the parts of its latency."""
+        return LATENCY_PARTS if self.bandwidth_ns is None else SHARED_PARTS
 
     @property
     def latency_ns(self) -> Column:
@@ -80,7 +100,8 @@ class Requests:
     @property
     def queueing_ns(self) -> Column:
         """The time in which nothing was done for it."""
-        return self.latency_ns - self.service_ns - self.compiling_ns - self.wasted_ns
+        idle_ns = self.latency_ns - self.service_ns - self.compiling_ns - self.wasted_ns
+        return idle_ns if self.bandwidth_ns is None else idle_ns - self.bandwidth_ns
 
     @property
     def transfer_ns(self) -> Column:
@@ -118,12 +139,14 @@ class Requests:
 
     def since(self, time_ns: int) -> Requests:
         """The requests whose chains began at or after `time_ns`."""
+        if not time_ns:
+            return self
         # A slice shares the columns' memory, where a mask would copy them.
         kept: slice | Mask = slice(int(np.searchsorted(self.arrival_ns, time_ns)), None)
-        if time_ns and self.origin_ns is not self.arrival_ns:
+        if self.origin_ns is not self.arrival_ns:
             kept = self.origin_ns >= time_ns
-        columns = (field.name for field in fields(self) if field.name != "routes")
-        return replace(self, **{name: getattr(self, name)[kept] for name in columns})
+        columns = {k: v[kept] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **columns)
 
 
 class Sample(NamedTuple):
@@ -152,6 +175,6 @@ class Span(NamedTuple):
     request: int
     step: Step
     activity: str
-    """`prepare` or `execute`."""
+    """`prepare` or `execute`, or in a generation `prefill` or `decode`."""
     error: str | None
     """Why it failed, if it did."""

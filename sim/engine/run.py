@@ -14,18 +14,22 @@ from drivers.simulated.hardware import generator_for
 from drivers.simulated.spec import FOREVER_NS
 from hal import BadInput
 from hal.io.files import errors_inside
+from hal.runtime.planning import Bus
 from sim.engine.calendar import ARRIVAL, Calendar
 from sim.engine.dispatcher import Dispatcher
 from sim.engine.flow import Flow
-from sim.engine.host import VirtualHost
+from sim.engine.generation import DecoderHost, GeneratingFlow
+from sim.engine.host import Setting, VirtualHost
 from sim.engine.jobs import Task
 from sim.engine.records import Requests, Sample
+from sim.engine.sharing import SharingCore
 from sim.engine.sources import Client, Timetable, Trigger
 from sim.engine.station import Station
 from sim.scenario import DropRule, Study, arrivals, limits
 from sim.scheduling import create_scheduler
 
 _SAMPLES = 400
+_CHECKED_AT_ONCE = 32_768
 
 
 class Run:
@@ -43,18 +47,21 @@ class Run:
         self.calendar = Calendar()
         self._dispatchers: dict[str | int, Dispatcher | None] = {}
         self._triggers: list[Trigger] = []
+        self._unchecked = 0
 
         seeded = study.scenario.model_copy(update={"seed": seed})
         drivers = platform_drivers(seeded, study.document, allow_code=study.allow_code)
+        bus: Bus[SharingCore] | None = Bus() if seeded.memory_bandwidth else None
         self.stations = {
-            d.name: Station(self.calendar, d, self._where("devices", d.name), traced=traced)
+            d.name: Station(self.calendar, d, self._where("devices", d.name), bus, traced=traced)
             for d in drivers
         }
         self.samples: dict[str, list[Sample]] = {name: [] for name in self.stations}
         try:
             dispatchers = {name: self._dispatcher(name) for name in study.scenario.streams}
             self._is_scheduled = any(dispatchers.values())
-            self.flows = {name: self._flow(name, each) for name, each in dispatchers.items()}
+            setting = Setting(study, seed, self.stations, self._is_scheduled)
+            self.flows = {name: self._flow(setting, name, d) for name, d in dispatchers.items()}
         except BaseException:
             self.close()
             raise
@@ -91,18 +98,24 @@ class Run:
             station.driver.close()
 
     def _drain(self) -> None:
-        while waiting := self._unfinished():
-            if (now_ns := self.calendar.step()) is None:
-                raise BadInput(
-                    f"the run would never end: nothing more happens to {waiting:,} requests",
-                    where=self._where("streams"),
-                    hint="check that a `backoff`, which doubles with each retry, stays short, and "
-                    "that a scheduler dispatches or drops each request",
-                )
-            self.end_ns = now_ns
+        """One stream at a time, so that no event costs a look at them all."""
+        while self._unfinished():
+            for waiter in (*self.flows.values(), *self._triggers):
+                while waiter.pending:
+                    self._step()
+
+    def _step(self) -> None:
+        if (now_ns := self.calendar.step()) is None:
+            raise BadInput(
+                f"the run would never end: nothing more happens to {self._unfinished():,} requests",
+                where=self._where("streams"),
+                hint="check that a `backoff`, which doubles with each retry, stays short, and "
+                "that a scheduler dispatches or drops each request",
+            )
+        self.end_ns = now_ns
 
     def _unfinished(self) -> int:
-        in_flight = sum(flow.arrived - flow.log.ended for flow in self.flows.values())
+        in_flight = sum(flow.pending for flow in self.flows.values())
         return in_flight or sum(trigger.pending for trigger in self._triggers)
 
     def _dispatcher(self, stream: str) -> Dispatcher | None:
@@ -128,15 +141,16 @@ class Run:
         for dispatcher in filter(None, self._dispatchers.values()):
             dispatcher.notice_change(now_ns)
 
-    def _flow(self, name: str, dispatcher: Dispatcher | None) -> Flow:
-        host = VirtualHost(self.study, name, self.seed, self.stations, watched=self._is_scheduled)
+    def _flow(self, setting: Setting, name: str, dispatcher: Dispatcher | None) -> Flow:
+        stream = self.study.scenario.streams[name]
+        host = (DecoderHost if stream.generate else VirtualHost)(setting, name)
         with self._warnings_about(name), errors_inside(self._where("streams", name)):
             host.compile(scheduled=dispatcher is not None)
         if host.failure:
             message = f"stream {name}: cannot be compiled, so all of it fails: {host.failure}"
             self.warnings.append(message)
-        stream = self.study.scenario.streams[name]
-        return Flow(self.calendar, name, stream, host, self.stations, dispatcher, self._check_size)
+        kind = GeneratingFlow if stream.generate else Flow
+        return kind(self.calendar, name, stream, host, self.stations, dispatcher, self._check_size)
 
     def _where(self, *path: str) -> str:
         return self.study.document.where(path)
@@ -147,7 +161,12 @@ class Run:
             yield
         self.warnings += [f"stream {stream}: {warning.message}" for warning in caught or ()]
 
-    def _check_size(self) -> None:
+    def _check_size(self, more: int) -> None:
+        """Called as a stream makes room for `more` requests. It counts them all now and then."""
+        self._unchecked += more
+        if self._unchecked < _CHECKED_AT_ONCE:
+            return
+        self._unchecked = 0
         arrived = sum(flow.arrived for flow in self.flows.values())
         where = self._where("streams")
         limits.check_request_count(arrived, where)
@@ -192,8 +211,7 @@ class Run:
             Timetable(calendar, flow, order, self._times(flow), end_ns)
 
     def _check_loop_size(self, flow: Flow, length_ns: int, where: str) -> None:
-        plan_ns = flow.host.plan.latency_ns if flow.host.plan else None
-        if round_ns := flow.stream.arrival.think + (plan_ns or 0):
+        if round_ns := flow.stream.arrival.think + (flow.host.latency_ns or 0):
             limits.check_request_count(length_ns / round_ns, where)
 
     def _times(self, flow: Flow) -> Iterable[arrivals.TimeBlock]:

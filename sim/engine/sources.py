@@ -90,7 +90,7 @@ class Client:
                 where=self._where,
                 hint="give the devices a `latency`, or the arrival a `think` time",
             )
-        return (plan and plan.latency_ns) or _PAUSE_WITHOUT_A_PLAN_NS
+        return self._flow.host.latency_ns or _PAUSE_WITHOUT_A_PLAN_NS
 
 
 class Trigger:

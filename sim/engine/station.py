@@ -10,11 +10,13 @@ from drivers.simulated.hardware import Fate, outage_error
 from drivers.simulated.spec import FOREVER_NS
 from hal import BadInput, DeviceStatus
 from hal.runtime.machine import DeviceState
+from hal.runtime.planning import Bus
 from sim.engine.backlog import Backlog
 from sim.engine.calendar import FAULT, STATUS, Calendar, Entry
 from sim.engine.core import Core, Usage
 from sim.engine.jobs import Job, Paused, Task
 from sim.engine.records import Sample
+from sim.engine.sharing import SharingCore
 from sim.scenario import limits
 from sim.scheduling import DeviceView
 
@@ -24,7 +26,13 @@ _UNEVENTFUL = Fate(0)
 
 class Station:
     def __init__(
-        self, calendar: Calendar, driver: SimulatedDriver, where: str, *, traced: bool
+        self,
+        calendar: Calendar,
+        driver: SimulatedDriver,
+        where: str,
+        bus: Bus[SharingCore] | None,
+        *,
+        traced: bool,
     ) -> None:
         self.where = where
         """Its place in the scenario's files, for messages."""
@@ -37,7 +45,10 @@ class Station:
 
         device = driver.device
         self._calendar = calendar
-        self._cores = [Core(self, number, calendar) for number in range(device.cores)]
+        self._cores = [
+            SharingCore(self, number, calendar, bus) if bus else Core(self, number, calendar)
+            for number in range(device.cores)
+        ]
         self.idle = self._cores[::-1]
         self._submitted = 0
         self._queue_limit = device.queue_limit
@@ -84,7 +95,8 @@ class Station:
         """Whether nothing can make it turn the task away, or give up on it."""
         availability, timeline = self.driver.device.availability, self.hardware.timeline
         has_faults = timeline.scripts or timeline.outages() or availability.mean_uptime
-        in_time = task.nominal_ns <= (task.watchdog_ns or availability.watchdog or FOREVER_NS)
+        watchdog_ns = self.hardware.watchdog_ns(task.watchdog_ns)
+        in_time = not watchdog_ns or (task.nominal_ns <= watchdog_ns and not task.memory_ns)
         return in_time and not has_faults and self._queue_limit is None
 
     def refuse_endless_hang(self) -> None:
@@ -106,7 +118,7 @@ class Station:
         working, usage = self._working(), self.usage
         busy_ns = usage.busy_ns + sum(now_ns - core.start_ns for core in working)
         steady_ns = usage.busy_ns - usage.unsteady_ns
-        steady_ns += sum(now_ns - core.start_ns for core in working if core.fate is None)
+        steady_ns += sum(now_ns - core.start_ns for core in working if core.is_steady)
         temperature_c, speed = self._warmth(now_ns)
         heat = self.hardware.heat
         return Sample(
@@ -127,7 +139,7 @@ class Station:
 
     def call_ended(self, core: Core, now_ns: int) -> None:
         job, fate = core.job, core.fate or _UNEVENTFUL
-        log, is_yielding = job.owner.log, core.is_yielding
+        done_ns = core.done_ns(now_ns) if core.is_yielding else None
         worked_ns = core.stop(now_ns, fate.error)
         if fate.error:
             self.hardware.settle(fate.error, now_ns)
@@ -135,18 +147,22 @@ class Station:
             self.release(core, now_ns)
             job.owner.failed(job, fate.error, now_ns)
         elif job.command == "prepare":
-            log.compiling_ns[job.index] += worked_ns
+            job.compiling_ns += worked_ns
             job.request.prepared(job, self.state.restarts)
             core.call(job, now_ns)
             self._make_way(now_ns)
-        elif is_yielding:
-            job.paused = Paused(fate, worked_ns)
+        elif done_ns is not None:
+            job.paused = Paused(fate, done_ns, worked_ns)
             self.backlog.push(job)
             self.release(core, now_ns)
         else:
-            log.overhead_ns[job.index] += min(fate.overhead_ns, worked_ns)
+            if fate.memory_share:
+                starved_ns = max(worked_ns - fate.duration_ns, 0) + fate.starved_ns
+                job.bandwidth_ns += starved_ns
+                worked_ns -= starved_ns
+            job.overhead_ns += min(fate.overhead_ns, worked_ns)
             if fate.wrong_output:
-                log.spoil(job.index, job.task.step)
+                job.owner.log.spoil(job.index, job.task.step)
             self.usage.steps += 1
             self.release(core, now_ns)
             job.owner.succeeded(job, worked_ns, now_ns)
@@ -173,15 +189,14 @@ class Station:
         rank, waiting_rank = self.backlog.rank, self.backlog.rank_at(served)
         outranked = [core for core in running if rank(core.job) > waiting_rank]
         for core in sorted(outranked, key=lambda core: -rank(core.job)):
-            if (break_ns := core.next_break_ns(now_ns)) is not None:
-                core.yield_at(break_ns)
+            if core.yield_soon(now_ns):
                 return
 
     def _warmth(self, now_ns: int) -> tuple[float | None, float]:
         if (heat := self.hardware.heat) is None:
             return None, 1.0
         heat.advance(now_ns)
-        return heat.temperature_c if self.driver.device.thermal else None, heat.speed
+        return heat.temperature_c if heat.is_thermal else None, heat.speed
 
     def _working(self) -> list[Core]:
         idle = set(self.idle)

@@ -92,13 +92,13 @@ def highest_rate_hz(study: Study, seed: int, name: str) -> float:
 def _one_at_a_time_hz(study: Study, seed: int, name: str) -> float:
     """The rate of requests that each follow the last, or 0 if the model cannot be compiled."""
     with closing(Run(study, seed)) as idle:
-        plan = idle.flows[name].host.plan
-    if plan is None:
+        host = idle.flows[name].host
+    if host.plan is None:
         return 0
-    if not plan.latency_ns:
+    if not host.latency_ns:
         hint = "give the devices a `latency`"
         raise BadInput("no rate is too high for it", where=f"stream {name}", hint=hint)
-    return 1e9 / plan.latency_ns
+    return 1e9 / host.latency_ns
 
 
 def _meets_bound(requests: Requests, stream: Stream) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from drivers.simulated.hardware import LOSES_MODELS, Window
 from sim.engine import Column, Ending, Mask, Requests, Route, Sample, Station
-from sim.metrics import LATENCY_PARTS, LATENCY_STATISTICS
+from sim.metrics import LATENCY_STATISTICS
 from sim.scenario import Scenario, Stream
 
 K = TypeVar("K")
@@ -52,10 +52,33 @@ def of_stream(
         "latency_ms": latency_statistics(requests.latency_ns[completed]),
         "end_to_end_ms": end_to_end,
         "latency_parts_ms": {
-            part: _mean_ms(getattr(requests, f"{part}_ns"), completed) for part in LATENCY_PARTS
+            part: _mean_ms(getattr(requests, f"{part}_ns"), completed) for part in requests.parts
         },
         "recovery_ms": _recovery(requests, end_ns),
         **_causes(routes),
+    }
+
+
+def of_generation(requests: Requests, *, has_power: bool) -> dict[str, Any]:
+    """An answer that was cut short counts with the tokens that it gave."""
+    tokens, first_ns, gaps_ns = requests.tokens, requests.first_token_ns, requests.longest_gap_ns
+    if tokens is None or first_ns is None or gaps_ns is None:
+        return {}
+    assert requests.energy_nj is not None and requests.lost_caches is not None
+    completed, total = requests.ended(Ending.COMPLETED), int(tokens.sum())
+    later_tokens = int((tokens - 1).sum(where=completed))
+    later_ns = int((requests.latency_ns - first_ns).sum(where=completed))
+    return {
+        "tokens": total,
+        "first_token_ms": latency_statistics(first_ns[tokens > 0]),
+        "tokens_per_s": later_tokens * 1e9 / later_ns if later_ns else None,
+        "longest_gap_ms": int(gaps_ns.max()) / 1e6 if (tokens > 1).any() else None,
+        "energy_per_token_j": (
+            float(requests.energy_nj.sum(dtype=float)) / 1e9 / total
+            if total and has_power
+            else None
+        ),
+        "lost_caches": int(requests.lost_caches.sum()),
     }
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sized
 from hal import BadInput
 from hal.io.document import Document
 from hal.io.records import KeyPath
+from sim.scenario.generation import MAX_TOKENS, Generate
 from sim.scenario.spec import Scenario
 
 MAX_REQUESTS = 20_000_000
@@ -17,11 +18,18 @@ MAX_OUTAGES = 1_000_000
 """Of one device, in one replication."""
 MAX_WAITS = 100_000
 """How often a scheduler may put off one request."""
+MAX_LOST_CACHES = 100
+"""How often one generation may have to prefill again before it is dropped."""
 MAX_TRACE_SPANS = 500_000
 """A longer trace is cut short, with a warning."""
 
 
-def check_limits(scenario: Scenario, document: Document, replays: Mapping[str, Sized]) -> None:
+def check_limits(
+    scenario: Scenario,
+    document: Document,
+    replays: Mapping[str, Sized],
+    generations: Mapping[str, Generate],
+) -> None:
     """Refuse a scenario whose own numbers show that it would pass a limit."""
     for name, stream in scenario.streams.items():
         arrival = stream.arrival
@@ -30,6 +38,15 @@ def check_limits(scenario: Scenario, document: Document, replays: Mapping[str, S
     counts = {name: expected_requests(scenario, name, replays) for name in scenario.streams}
     busiest = max(counts, key=counts.__getitem__)
     check_request_count(sum(counts.values()), document.where(("streams", busiest, "arrival")))
+    for name, generate in generations.items():
+        passes = generate.tokens.usual + generate.prompt.usual // (generate.chunk or MAX_TOKENS)
+        if counts[name] * passes > MAX_REQUESTS:
+            raise BadInput(
+                f"would make about {counts[name] * passes:.3g} tokens and chunks; "
+                f"the limit is {MAX_REQUESTS:,}",
+                where=document.where(("streams", name, "generate")),
+                hint="lower the rate, or shorten the `duration`",
+            )
     for path, period_ns in _fault_periods_ns(scenario).items():
         if (count := scenario.duration / period_ns) > MAX_OUTAGES:
             raise BadInput(

@@ -61,6 +61,8 @@ def references_of(study: Study) -> list[Reference]:
         times = replay.times_ns
         digests["streams", name, "arrival", "replay"] = hashlib.sha256(times.tobytes()).hexdigest()
     files = data_files(study.document)
+    for key in (key for key in files if key not in digests):
+        digests[key] = hashlib.sha256(_read(files[key])).hexdigest()
     references = []
     for key in (*digests, *_code_keys(study)):
         if path := files.get(key):

@@ -18,7 +18,7 @@ from pydantic import (
 
 from drivers.simulated.spec import Platform
 from drivers.sizing import ModelChoice
-from hal import BadInput, ExecutionPreference, FallbackMode, Model, Priority, Recovery
+from hal import BadInput, ExecutionPreference, Executor, FallbackMode, Model, Priority, Recovery
 from hal.io.fields import OneOrMore, Positive, Text
 from hal.io.records import FieldError, KeyPath, Record, named, parsed_by
 from hal.io.units import Duration, Fraction
@@ -27,6 +27,7 @@ from hal.names import suggest
 from hal.runtime.planning import MAX_RETRIES, check_placement, find_device
 from sim.metrics import DEVICE_METRICS, Metric, stream_metrics
 from sim.scenario.arrivals import Arrival, MlPerf
+from sim.scenario.generation import Generate
 from sim.scheduling import check_scheduler
 from sim.wording import split_names
 
@@ -96,7 +97,11 @@ class _ChoosesModel(Record):
 class Stream(_ChoosesModel):
     """Requests for one model. The keys from `devices` to `watchdog` are the runtime's options."""
 
-    model: _ModelName
+    model: _ModelName | None = None
+    """A file or `zoo:NAME`. Only a stream with `takes` can do without."""
+    takes: dict[Text, PositiveDuration] = Field(default_factory=dict)
+    """The whole model's known time on each device, as in `{npu: 1.5 ms, cpu: 12 ms}`."""
+    generate: Generate | None = None
     arrival: Arrival
     deadline: PositiveDuration | None = None
     drop: Annotated[DropRule, named(DropRule)] = DropRule.NEVER
@@ -112,6 +117,7 @@ class Stream(_ChoosesModel):
     )
     priority: Annotated[Priority, named(Priority)] = Priority.MEDIUM
     recovery: Annotated[Recovery, named(Recovery)] = Recovery.AUTO
+    executor: Annotated[Executor, named(Executor)] = Executor.SEQUENTIAL
     retries: Annotated[int, Field(ge=0, le=MAX_RETRIES)] = 0
     backoff: Duration = 0
     watchdog: PositiveDuration | None = None
@@ -129,6 +135,18 @@ class Stream(_ChoosesModel):
                 hint = "timing goes under `arrival`, as in `arrival: {periodic: 30 fps}`"
                 raise FieldError(f"unknown key `{key}`", hint, (key,))
         return validate(given)
+
+    @model_validator(mode="after")
+    def _check_work(self) -> Self:
+        if self.model is None and not self.takes:
+            hint = "name a model, or give its known times as in `takes: {npu: 1.5 ms, cpu: 12 ms}`"
+            raise FieldError("the key `model` is missing", hint)
+        if self.model is None and self.verify:
+            raise FieldError("there is no `model` to compute", below=("verify",))
+        for key in ("takes", "dims", "shapes") if self.generate else ():
+            if getattr(self, key):
+                raise FieldError("does not go with `generate`", below=(key,))
+        return self
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -210,6 +228,11 @@ class Scenario(_ChoosesModel, Platform):
     def find_device(self, name: str) -> str:
         return find_device(self.devices, name)
 
+    def known_times_ns(self, stream: str) -> dict[str, int]:
+        """Its `takes` by the platform's names, the quickest first."""
+        takes = sorted(self.streams[stream].takes.items(), key=lambda pair: pair[1])
+        return {self.find_device(device): time_ns for device, time_ns in takes}
+
     def find_metric(self, name: str, metric: str) -> tuple[str, str]:
         """A stream or device and a metric of it, as results spell them.
 
@@ -268,9 +291,17 @@ class Scenario(_ChoosesModel, Platform):
         return self
 
     def _check_devices(self, name: str) -> None:
-        for position, device in enumerate(self.streams[name].devices or ()):
-            with _blaming("streams", name, "devices", position):
+        stream = self.streams[name]
+        for device in stream.takes:
+            with _blaming("streams", name, "takes", device):
                 self.find_device(device)
+        for position, device in enumerate((stream.generate and stream.generate.prefill_on) or ()):
+            with _blaming("streams", name, "generate", "prefill_on", position):
+                self.find_device(device)
+        for position, device in enumerate(stream.devices or ()):
+            with _blaming("streams", name, "devices", position):
+                if self.find_device(device) not in self.known_times_ns(name) and not stream.model:
+                    raise BadInput(f"`takes` has no time for `{device}`, and there is no `model`")
 
     def _check_triggers(self, name: str) -> None:
         chain = [name]

@@ -15,16 +15,26 @@ from drivers.loading import permit_code
 from drivers.models import is_zoo_source
 from drivers.simulated.spec import Source, open_document, with_devices
 from drivers.sizing import ModelChoice, SizedModel, first_unmatched, load_sized
-from hal import BadInput, Model, Options
+from hal import BadInput, Model, ModelBuilder, Options
+from hal.formats.decoders import Decoder, read_decoder
+from hal.formats.model_paths import config_file, is_decoder
 from hal.io.document import Document
 from hal.io.files import errors_inside, read_bytes
 from hal.model import MAX_MODEL_FILE_BYTES
 from hal.plugins import names_class
 from hal.runtime.planning import resolve_pins
+from sim.scenario.generation import Generate
 from sim.scenario.limits import check_limits
 from sim.scenario.overrides import overridden
 from sim.scenario.replay import Replay, read_replay
 from sim.scenario.spec import Scenario
+
+_FILE_KEYS = (
+    ("model",),
+    ("arrival", "replay"),
+    ("generate", "prompt", "replay"),
+    ("generate", "tokens", "replay"),
+)
 
 
 class LoadedModel(NamedTuple):
@@ -36,6 +46,12 @@ class LoadedModel(NamedTuple):
         return self.sized.model
 
 
+class Generation(NamedTuple):
+    decoder: Decoder
+    generate: Generate
+    """With the lengths that it replays."""
+
+
 @dataclass(frozen=True)
 class Study:
     name: str
@@ -45,6 +61,7 @@ class Study:
     models: Mapping[str, LoadedModel]
     replays: Mapping[str, Replay]
     """Like `models`, by stream."""
+    generations: Mapping[str, Generation]
     allow_code: bool
     overrides: Mapping[str, object]
     """What was set over the scenario's own values, by key path."""
@@ -67,9 +84,11 @@ class Study:
         """What a stream asks of the runtime."""
         stream = self.scenario.streams[name]
         placement = self.policy_at("streams", name, "placement")
+        timed = None if stream.custom else list(self.scenario.known_times_ns(name))
         with errors_inside(self.document.where(("streams", name))):
             return Options(
-                devices=stream.devices,
+                devices=stream.devices or timed or None,
+                executor=stream.executor,
                 placement=placement,
                 fallback=stream.fallback,
                 custom=stream.custom,
@@ -99,12 +118,22 @@ def load_study(
     scenario = document.validate(Scenario)
 
     files = data_files(document)
-    models, replays = {}, {}
+
+    @functools.cache  # Many streams may have one model.
+    def load(source: Model | Path | str, choice: str) -> LoadedModel:
+        return _load(source, scenario.choice, json.loads(choice))
+
+    models, replays, generations = {}, {}, {}
     for name, stream in scenario.streams.items():
         model_key, replay_key = ("streams", name, "model"), ("streams", name, "arrival", "replay")
+        choice = stream.choice
+        if stream.generate:
+            generations[name] = _generation(scenario, document, name, files)
+            generate = generations[name].generate
+            choice["dims"] = {"sequence": 1, "context": generate.context or generate.longest}
         with errors_inside(document.where(model_key)):
             model = files.get(model_key) or document.nearest(model_key).value
-            models[name] = _load(model, scenario.choice, stream.choice)
+            models[name] = load(model if stream.model else _stand_in(), json.dumps(choice))
         if replay_key in files:
             with errors_inside(document.where(replay_key)):
                 length_ns = scenario.duration - stream.arrival.start
@@ -112,10 +141,12 @@ def load_study(
     if error := first_unmatched(scenario.choice, (each.sized for each in models.values())):
         where = document.where(error.choice[:1] if error.choice[0] == "signature" else error.choice)
         raise BadInput(f"no stream can take it; {error}", where=where, hint=error.hint)
-    check_limits(scenario, document, {name: each.times_ns for name, each in replays.items()})
+    replayed = {name: each.times_ns for name, each in replays.items()}
+    check_limits(scenario, document, replayed, {n: g.generate for n, g in generations.items()})
 
     title = written.file.stem if written.file else "scenario"
-    study = Study(title, scenario, document, models, replays, allow_code, dict(overrides or {}))
+    settings = dict(overrides or {})
+    study = Study(title, scenario, document, models, replays, generations, allow_code, settings)
     for name in scenario.streams:
         _check_options(study, name)
     return study
@@ -125,10 +156,11 @@ def data_files(document: Document) -> dict[tuple[str, ...], Path]:
     """The models and replays that a scenario names, by key."""
     files: dict[tuple[str, ...], Path] = {}
     for name in document.nearest(("streams",)).entries:
-        for key in (("streams", name, "model"), ("streams", name, "arrival", "replay")):
+        for key in (("streams", name, *below) for below in _FILE_KEYS):
             mention = document.get(key)
             if mention and isinstance(mention.value, str) and not is_zoo_source(mention.value):
-                files[key] = mention.folder / mention.value
+                path = mention.folder / mention.value
+                files[key] = config_file(path) if key[-1] == "model" and is_decoder(path) else path
     return files
 
 
@@ -146,12 +178,53 @@ def _check_options(study: Study, name: str) -> None:
         resolve_pins(study.models[name].model, study.scenario.devices, options.pins)
 
 
+def _generation(
+    scenario: Scenario, document: Document, name: str, files: Mapping[tuple[str, ...], Path]
+) -> Generation:
+    stream, model_key = scenario.streams[name], ("streams", name, "model")
+    with errors_inside(document.where(model_key)):
+        path = files.get(model_key)
+        if path is None or (path.exists() and not is_decoder(path)):
+            hint = "name a Hugging Face `config.json`, or the folder that holds it"
+            raise BadInput("only a decoder's configuration can `generate`", hint=hint)
+        decoder = _decoder(path, _file_digest(path), stream.precision or scenario.precision)
+    generate = stream.generate
+    assert generate
+    for part in ("prompt", "tokens"):
+        if (key := ("streams", name, "generate", part, "replay")) in files:
+            with errors_inside(document.where(key)):
+                lengths = getattr(generate, part).read_from(files[key])
+            generate = generate.model_copy(update={part: lengths})
+    if generate.context and generate.longest > generate.context:
+        raise BadInput(
+            f"cannot hold a prompt of {generate.prompt.largest:,} tokens "
+            f"and an answer of {generate.tokens.largest:,}",
+            where=document.where(("streams", name, "generate", "context")),
+        )
+    return Generation(decoder, generate)
+
+
+@functools.lru_cache(maxsize=8)
+def _decoder(path: Path, sha256: str, precision: str | None) -> Decoder:
+    """It keeps the graphs that it has built, which every point of a sweep needs again."""
+    return read_decoder(path, precision)
+
+
+@functools.cache
+def _stand_in() -> Model:
+    """What is planned for a stream that has only `takes`."""
+    builder = ModelBuilder()
+    return builder.build(builder.relu(builder.input((1,))))
+
+
+def _file_digest(path: Path) -> str:
+    return hashlib.sha256(read_bytes(path, MAX_MODEL_FILE_BYTES)).hexdigest()
+
+
 def _load(source: Model | Path | str, shared: ModelChoice, own: ModelChoice) -> LoadedModel:
     if isinstance(source, Model):
         return _hashed(load_sized(source, shared, own))
-    sha256 = None
-    if isinstance(source, Path):
-        sha256 = hashlib.sha256(read_bytes(source, MAX_MODEL_FILE_BYTES)).hexdigest()
+    sha256 = _file_digest(source) if isinstance(source, Path) else None
     return _load_named(source, sha256, json.dumps([shared, own]))
 
 

@@ -1,6 +1,8 @@
 """Power, and the temperature and throttling that follow from it."""
 
-import math
+from __future__ import annotations
+
+from math import exp, inf, nan
 
 from drivers.simulated.spec import PowerDraw, Thermal
 
@@ -8,29 +10,37 @@ from drivers.simulated.spec import PowerDraw, Thermal
 class Heat:
     """A first-order thermal model, solved exactly between changes of power."""
 
+    speed: float
+    step_power_w: float
+    """What one more step would add to the power, at the present throttle."""
+
     def __init__(self, power: PowerDraw, thermal: Thermal | None) -> None:
         self.energy_j = 0.0
-        self.temperature_c = self.peak_c = thermal.ambient if thermal else math.nan
-        self.speed = 1.0
+        self.temperature_c = self.peak_c = thermal.ambient if thermal else nan
         self.throttled_ns = 0
+        self.is_thermal = thermal is not None
         self._power = power
-        self._thermal = thermal
         self._power_w = power.idle
-        self._level = 0
+        self._neighbours_w = 0.0
         self._now_ns = 0
+        # Copied out, as a record's fields are slow to read and `advance` runs twice a step.
+        self._steps = thermal.throttle if thermal else ()
+        if thermal:
+            self._ambient_c, self._resistance = thermal.ambient, thermal.resistance
+            self._time_constant_ns, self._hysteresis_c = thermal.time_constant, thermal.hysteresis
+        self.least_speed = min((step.speed for step in self._steps), default=1.0)
+        self._throttle_to(0)
 
-    @property
-    def step_power_w(self) -> float:
-        """What one more step would add to the power, at the present throttle."""
-        share = 1.0
-        if self._thermal and self._level:
-            step = self._thermal.throttle[self._level - 1]
-            share = step.speed**2 if step.power is None else step.power
-        return (self._power.active - self._power.idle) * share
+    def begin_step(self, now_ns: int) -> float:
+        """Draw one more step's power, and return it for `end_step`."""
+        if now_ns > self._now_ns:
+            self.advance(now_ns)
+        self._power_w += self.step_power_w
+        return self.step_power_w
 
-    def add_power(self, now_ns: int, change_w: float) -> None:
+    def end_step(self, now_ns: int, power_w: float) -> None:
         self.advance(now_ns)
-        self._power_w += change_w
+        self._power_w -= power_w
 
     def advance(self, now_ns: int) -> None:
         elapsed_ns = now_ns - self._now_ns
@@ -38,19 +48,54 @@ class Heat:
             return
         self._now_ns = now_ns
         self.energy_j += self._power_w * elapsed_ns * 1e-9
-        if thermal := self._thermal:
-            steady_c = thermal.ambient + thermal.resistance * self._power_w
-            decay = math.exp(-elapsed_ns / thermal.time_constant)
-            self.temperature_c = steady_c + (self.temperature_c - steady_c) * decay
-            self.peak_c = max(self.peak_c, self.temperature_c)
-            self.throttled_ns += elapsed_ns if self._level else 0
-            self._throttle(thermal)
+        if self.is_thermal:
+            steady_c = self._ambient_c + self._resistance * (self._power_w + self._neighbours_w)
+            decay = exp(-elapsed_ns / self._time_constant_ns)
+            self.temperature_c = now_c = steady_c + (self.temperature_c - steady_c) * decay
+            if now_c > self.peak_c:
+                self.peak_c = now_c
+            if self._level:
+                self.throttled_ns += elapsed_ns
+            while now_c > self._too_hot_c:
+                self._throttle_to(self._level + 1)
+            while now_c <= self._cool_enough_c:
+                self._throttle_to(self._level - 1)
 
-    def _throttle(self, thermal: Thermal) -> None:
-        steps, level = thermal.throttle, self._level
-        while level < len(steps) and self.temperature_c > steps[level].above:
-            level += 1
-        while level and self.temperature_c <= steps[level - 1].above - thermal.hysteresis:
-            level -= 1
+    def _throttle_to(self, level: int) -> None:
         self._level = level
-        self.speed = steps[level - 1].speed if level else 1.0
+        self._too_hot_c = self._steps[level].above if level < len(self._steps) else inf
+        self.speed, share, self._cool_enough_c = 1.0, 1.0, -inf
+        if level:
+            step = self._steps[level - 1]
+            self.speed, self._cool_enough_c = step.speed, step.above - self._hysteresis_c
+            share = step.speed**2 if step.power is None else step.power
+        self.step_power_w = (self._power.active - self._power.idle) * share
+
+
+class SharedHeat(Heat):
+    """That of a device in a thermal zone, whose one temperature follows the power of them all."""
+
+    def __init__(self, power: PowerDraw, thermal: Thermal, zone: list[SharedHeat]) -> None:
+        """It joins `zone`."""
+        super().__init__(power, thermal)
+        self._zone = zone
+        zone.append(self)
+        self._warm_neighbours()
+
+    def begin_step(self, now_ns: int) -> float:
+        power_w = super().begin_step(now_ns)
+        self._warm_neighbours()
+        return power_w
+
+    def end_step(self, now_ns: int, power_w: float) -> None:
+        super().end_step(now_ns, power_w)
+        self._warm_neighbours()
+
+    def advance(self, now_ns: int) -> None:
+        for member in self._zone:
+            Heat.advance(member, now_ns)
+
+    def _warm_neighbours(self) -> None:
+        total_w = sum(member._power_w for member in self._zone)
+        for member in self._zone:
+            member._neighbours_w = total_w - member._power_w

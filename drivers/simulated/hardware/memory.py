@@ -20,6 +20,8 @@ class Program:
     evicted: bool = False
     refusal: HalError | None = None
     """How preparing it fails, for a caller that does not go on to the computing driver."""
+    needs: str = "the weights need"
+    """How a message says what its bytes are for."""
 
 
 class Memory:
@@ -46,7 +48,7 @@ class Memory:
             BYTES.format(size, 3) for size in (program.weight_bytes, free_bytes, self._limit_bytes)
         )
         return DeviceError(
-            f"out of memory: the weights need {needed}, and {free} of {limit} are free",
+            f"out of memory: {program.needs} {needed}, and {free} of {limit} are free",
             code=ErrorStatus.RESOURCE_EXHAUSTED_PERSISTENT
             if program.weight_bytes > self._limit_bytes
             else ErrorStatus.RESOURCE_EXHAUSTED_TRANSIENT,

@@ -5,9 +5,9 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from drivers.simulated.hardware.randomness import KeyedDraws, generator_for, in_blocks
+from drivers.simulated.hardware.randomness import generator_for, in_blocks
+from drivers.simulated.hardware.scripts import Ambush, Script, Window
 from drivers.simulated.spec import (
     FOREVER_NS,
     OUTAGES,
@@ -36,64 +36,6 @@ _KIND_OF_STATUS = {
 }
 
 
-class Window(NamedTuple):
-    """A time for which a fault was at work."""
-
-    start_ns: int
-    end_ns: int
-    kind: FaultKind
-
-
-class Script:
-    """One fault, and how far it has got."""
-
-    def __init__(self, fault: Fault, device: str, seed: int) -> None:
-        self.fault = fault
-        self.fired = 0
-        self._calls = 0
-        self._first_ns, self._last_ns = FOREVER_NS, 0
-        contents = fault.model_dump_json(exclude={"device"}, exclude_defaults=True)
-        self._draws = KeyedDraws(seed, "fault", device, contents)
-        unbounded = fault.duration is None and not fault.nth and fault.probability is None
-        # The watchdog's restart cures a hang, unless the fault says how long it persists.
-        self._most = fault.times or (1 if unbounded and fault.kind is FaultKind.HANG else None)
-
-    def strikes(self, call: Call, now_ns: int, key: int) -> bool:
-        fault = self.fault
-        if call is not (fault.call or Call.EXECUTE) or not self._is_armed(now_ns):
-            return False
-        self._calls += 1
-        if self.fired == self._most or (fault.nth and self._calls not in fault.nth):
-            return False
-        if fault.probability is not None and self._draws.uniform(key) >= fault.probability:
-            return False
-        self.fired += 1
-        self._first_ns, self._last_ns = min(self._first_ns, now_ns), now_ns
-        return True
-
-    def windows(self, default_ns: int) -> Iterator[Window]:
-        fault = self.fault
-        length_ns = default_ns if fault.duration is None else fault.duration
-        starts = itertools.count(fault.at, fault.every) if fault.every else [fault.at]
-        for start_ns in starts:
-            yield Window(start_ns, min(start_ns + length_ns, FOREVER_NS), fault.kind)
-
-    def struck(self) -> list[Window]:
-        """The times over which a fault that is no outage struck calls."""
-        if not self.fired or self.fault.kind in OUTAGES:
-            return []
-        if self.fault.duration is None:
-            return [Window(self._first_ns, self._last_ns, self.fault.kind)]
-        return list(itertools.takewhile(lambda w: w.start_ns <= self._last_ns, self.windows(0)))
-
-    def _is_armed(self, now_ns: int) -> bool:
-        fault = self.fault
-        since_ns = now_ns - fault.at
-        if since_ns < 0 or fault.duration is None or fault.kind in OUTAGES:
-            return since_ns >= 0
-        return (since_ns % fault.every if fault.every else since_ns) < fault.duration
-
-
 class FaultTimeline:
     """One device's faults. It has no clock: every question says what the time is."""
 
@@ -102,6 +44,10 @@ class FaultTimeline:
     ) -> None:
         self.scripts = [Script(fault, device, seed) for fault in faults]
         self.call_scripts = [script for script in self.scripts if strikes_calls(script.fault)]
+        self.ambushes = {
+            call: Ambush([s for s in self.call_scripts if (s.fault.call or Call.EXECUTE) is call])
+            for call in Call
+        }
         self.history: list[Window] = []
         """The outages that have started."""
         self.next_start_ns = FOREVER_NS
@@ -163,16 +109,17 @@ class FaultTimeline:
         held = [Window(0, FOREVER_NS, self.held_down)] if self.held_down else []
         return held + self.history
 
-    def interruption(self, before_ns: int) -> Window | None:
-        """The first outage yet to start that would cut short a call ending at `before_ns`."""
-        if self.next_start_ns >= before_ns:
-            return None
-        windows = (window for window, *_ in self._upcoming if window.kind is not FaultKind.BUSY)
-        return min((window for window in windows if window.start_ns < before_ns), default=None)
+    def interruption(self, before_ns: int, seen: int) -> Window | None:
+        """The first outage past the first `seen` that would cut short a call ending then."""
+        windows = self.history[seen:]
+        if self.next_start_ns < before_ns:
+            windows += (window for window, *_ in self._upcoming)
+        cutting = (w for w in windows if w.start_ns < before_ns and w.kind is not FaultKind.BUSY)
+        return min(cutting, default=None)
 
     def strike(self, call: Call, now_ns: int, key: int) -> list[Fault]:
         """The faults that a call sets off, severest first. Outages among them begin."""
-        struck = [s.fault for s in self.call_scripts if s.strikes(call, now_ns, key)]
+        struck = self.ambushes[call].strike(now_ns, key)
         for fault in struck:
             if fault.kind in OUTAGES:
                 self.begin(fault.kind, now_ns, fault.duration)

@@ -9,14 +9,15 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from drivers.simulated.spec.device import Device
+from drivers.simulated.spec.device import Device, Thermal
 from drivers.simulated.spec.faults import Fault
 from hal import BadInput, HalWarning
 from hal.enums import CPU
 from hal.io.document import Document
-from hal.io.fields import Format, Seed, Text
+from hal.io.fields import Format, OneOrMore, Seed, Text
 from hal.io.files import StrPath
 from hal.io.records import FieldError, Record
+from hal.io.units import Bandwidth
 from hal.io.yaml_files import Kind, find_file, read_named, read_yaml, with_bases
 from hal.runtime.planning import find_device
 
@@ -24,6 +25,19 @@ DEFAULT_PLATFORM = "phone"
 
 Source = StrPath | Mapping[str, Any]
 """The name of a shipped file, a path, or what the file would hold."""
+
+
+class ThermalZone(Thermal):
+    """Devices with one temperature, which follows the sum of their powers."""
+
+    devices: OneOrMore[Text] = ()
+    """By default, all that have a `power`."""
+
+    def as_felt_by(self, device: Device) -> Thermal:
+        """Where the zone has no `throttle`, a device keeps its own."""
+        if self.throttle or not device.thermal:
+            return self
+        return self.model_copy(update={"throttle": device.thermal.throttle})
 
 
 class Platform(Record):
@@ -36,6 +50,13 @@ class Platform(Record):
     devices: dict[str, Device] = Field(default_factory=dict)
     faults: tuple[Fault, ...] = ()
     seed: Seed = 0
+    memory_bandwidth: Bandwidth | None = None
+    """What the steps that run at one time share. Without it, devices do not slow each other."""
+    thermal: OneOrMore[ThermalZone] = ()
+
+    def devices_in(self, zone: ThermalZone) -> list[str]:
+        listed = dict.fromkeys(find_device(self.devices, name) for name in zone.devices)
+        return list(listed) or [name for name, device in self.devices.items() if device.power]
 
     def faults_of(self, device: str) -> list[Fault]:
         return [
@@ -63,6 +84,24 @@ class Platform(Record):
             except BadInput as error:
                 path = ("faults", position, "device")
                 raise FieldError(error.message, error.hint, path) from None
+        return self
+
+    @model_validator(mode="after")
+    def _check_zones(self) -> Self:
+        zoned: set[str] = set()
+        for position, zone in enumerate(self.thermal):
+            path = ("thermal", position, "devices")
+            try:
+                names = self.devices_in(zone)
+            except BadInput as error:
+                raise FieldError(error.message, error.hint, path) from None
+            unpowered = [name for name in names if not self.devices[name].power]
+            if unpowered or not names:
+                hint = f"give {', '.join(unpowered) or 'the devices'} `power: {{active: 2 W}}`"
+                raise FieldError("heat comes from power", hint, path)
+            if twice := zoned.intersection(names):
+                raise FieldError(f"`{min(twice)}` is already in another zone", below=path)
+            zoned.update(names)
         return self
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+from hal.enums import OperationType
 from hal.errors import BadInput, HalWarning
 from hal.formats.decoders import layers
 from hal.formats.decoders.config import MAX_CONTEXT, Config, read_config
@@ -49,6 +50,19 @@ class Decoder:
         """The keys and values of so many tokens. A layer with a window keeps only that."""
         kept = sum(layers * min(context, window or context) for window, layers in self._windows)
         return kept * self._bytes_per_token_and_layer
+
+    @cached_property
+    def cache_readers(self) -> frozenset[int]:
+        """The indices of the operations that multiply by cached keys or values."""
+        short, long = (
+            [op for _, graph in _pieces(self, 1, context, head=False) for op in graph.operations]
+            for context in (1, 2)
+        )
+        return frozenset(
+            index
+            for index, (op, grown) in enumerate(zip(short, long, strict=True))
+            if op.type is OperationType.BATCH_MATMUL and op.inputs[1].shape != grown.inputs[1].shape
+        )
 
     @property
     def window(self) -> int | None:

@@ -98,11 +98,13 @@ class PreparedSteps:
         def observe(op: Operation, took_ns: int, outputs: Sequence[Array]) -> None:
             wall_ns[op.origin] = took_ns
 
+        is_sized = all(operand.is_sized for operand in fragment.inputs)
+        planned = step.estimate if step.permutes and is_sized else None
         outputs = device.execute(
             self._prepared[step.device, step.operations],
             fragment.model,
             [tensors.read_by(step.device, operand.index) for operand in fragment.inputs],
-            replace(options, permute_ns=_permute_ns(step), observer=observe),
+            replace(options, permute_ns=_permute_ns(step), planned=planned, observer=observe),
         )
         return {o.index: value for o, value in zip(fragment.outputs, outputs, strict=True)}
 

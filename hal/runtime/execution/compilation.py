@@ -16,7 +16,8 @@ from hal.errors import BadInput, OutputInsufficientSize
 from hal.model import Array, Model, checked_inputs
 from hal.runtime.device import in_background
 from hal.runtime.execution.execution import Execution
-from hal.runtime.execution.host import DriverHost, Passage
+from hal.runtime.execution.host import DriverHost
+from hal.runtime.execution.passage import Passage
 from hal.runtime.machine.failures import Fallback
 from hal.runtime.planning import Options, Plan, Planner, require_one_device
 from hal.runtime.results import Result

@@ -2,7 +2,17 @@
 
 from hal.runtime.machine.failures import Fallback
 from hal.runtime.machine.machine import Machine
+from hal.runtime.machine.recurring import RecurringRequest
 from hal.runtime.machine.request import B, Request
 from hal.runtime.machine.routes import Branch, DeviceState, Trial
 
-__all__ = ["B", "Branch", "DeviceState", "Fallback", "Machine", "Request", "Trial"]
+__all__ = [
+    "B",
+    "Branch",
+    "DeviceState",
+    "Fallback",
+    "Machine",
+    "RecurringRequest",
+    "Request",
+    "Trial",
+]

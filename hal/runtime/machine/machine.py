@@ -14,10 +14,12 @@ from hal.runtime.machine.failures import (
     final_error,
     loses_prepared_models,
 )
+from hal.runtime.machine.parallel import ParallelRequest
+from hal.runtime.machine.recurring import RecurringRequest
 from hal.runtime.machine.request import B, Request
 from hal.runtime.machine.routes import LOST, Branch, DeviceState, Leg, Routes, Trial
 from hal.runtime.machine.transitions import COMPILATION
-from hal.runtime.planning import FallbackMode, Planner, Recovery, Step
+from hal.runtime.planning import Executor, FallbackMode, Planner, Recovery, Step
 
 
 class Machine:
@@ -31,6 +33,8 @@ class Machine:
         self._planner = planner
         self._fallback = planner.selection.fallback
         self._recovers = planner.options.recovery is Recovery.AUTO
+        is_parallel = planner.options.executor is Executor.PARALLEL
+        self._kind = ParallelRequest if is_parallel else Request
         self._routes = Routes(planner, states or {})
         if missing := planner.selection.missing:
             everything = self._routes.everything
@@ -58,7 +62,10 @@ class Machine:
 
     def request(self, fenced: bool = False) -> Request:
         """As on Android, the CPU fallback of a `fenced` request is never partial."""
-        return Request(self._planner, self._routes, self.fallbacks, fenced)
+        return self._kind(self._planner, self._routes, self.fallbacks, fenced)
+
+    def recurring_request(self) -> RecurringRequest:
+        return RecurringRequest(self._planner, self._routes, self.fallbacks, fenced=False)
 
     def has_deadline(self, branch: Branch) -> bool:
         """A deadline is for the listed device, and not for the CPU that stands in for it."""

@@ -1,5 +1,6 @@
 """Which device takes what: options, selection, pins, placement, steps and explanations."""
 
+from hal.runtime.planning.bandwidth import Bus
 from hal.runtime.planning.explanation import Explanation, Opportunity, explain
 from hal.runtime.planning.options import (
     CACHE_TOKEN_BYTES,
@@ -16,12 +17,15 @@ from hal.runtime.planning.plan import Plan, Step, format_indices, milliseconds, 
 from hal.runtime.planning.planner import Planner, check_placement, unknown_operations
 from hal.runtime.planning.runtime_names import RUNTIMES, runtime_named, runtime_of, type_by_name
 from hal.runtime.planning.selection import find_device
-from hal.runtime.planning.steps import Layouts
+from hal.runtime.planning.steps import Layouts, permute_operation
+from hal.runtime.planning.timetable import Executor
 
 __all__ = [
     "CACHE_TOKEN_BYTES",
     "MAX_RETRIES",
     "RUNTIMES",
+    "Bus",
+    "Executor",
     "Explanation",
     "FallbackMode",
     "Layouts",
@@ -39,6 +43,7 @@ __all__ = [
     "format_indices",
     "milliseconds",
     "options_from",
+    "permute_operation",
     "pins_from_environment",
     "require_one_device",
     "resolve_pins",

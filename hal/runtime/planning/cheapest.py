@@ -1,4 +1,4 @@
-"""The `fastest` and `energy` placements, which minimise the whole model's predicted cost.
+"""The placements that minimise the sum of the steps' predicted times or energies.
 
 Dynamic programming along the execution order finds the best placement of a chain in linear time.
 Its answer and the simple policies' are then priced as real plans, and the best is improved by local
@@ -45,7 +45,7 @@ class Cheapest:
         starts = [
             in_order,
             ByCapabilities().place(problem),
-            *(_moved(problem, in_order, range(len(in_order)), device) for device in prices.devices),
+            *(moved(problem, in_order, range(len(in_order)), device) for device in prices.devices),
             _best_along_order(problem, prices),
         ]
         best = _improved(problem, prices, min(starts, key=prices.total))
@@ -56,11 +56,11 @@ class Cheapest:
 
 def _energy(estimate: Estimate) -> float | None:
     """In nanojoules, from the time before it is rounded, so that the parts add up to the whole."""
-    time_ns = estimate.dispatch_ns + sum(estimate.operations_ns) + estimate.transfer_ns
+    time_ns = max(estimate.own_ns, estimate.memory_ns)
     return None if estimate.power_w is None else estimate.power_w * time_ns
 
 
-FASTEST = Cheapest(lambda estimate: estimate.latency_ns, "latency")
+LEAST_TIME = Cheapest(lambda estimate: estimate.latency_ns, "latency")
 LEAST_ENERGY = Cheapest(_energy, "power")
 
 
@@ -173,18 +173,18 @@ def _costs_of_changing(graph: Graph, prices: _Prices) -> Iterator[dict[tuple[str
             costs = list(map(operator.sub, costs, prices.crossings(tensor)))
 
 
-def _moved(
+def moved(
     problem: PlacementProblem,
     placement: Sequence[str],
     operations: Sequence[int],
     device: str,
 ) -> list[str]:
     """`placement` with these operations on `device`, as far as it supports them."""
-    moved = list(placement)
+    result = list(placement)
     for index in operations:
         if device in problem.choices[index]:
-            moved[index] = device
-    return moved
+            result[index] = device
+    return result
 
 
 def _improved(problem: PlacementProblem, prices: _Prices, start: Sequence[str]) -> Sequence[str]:
@@ -194,7 +194,7 @@ def _improved(problem: PlacementProblem, prices: _Prices, start: Sequence[str]) 
     improving = True
     while improving and trials_left > 0:
         improving = False
-        for trial in itertools.islice(_neighbours(problem, prices, best), trials_left):
+        for trial in itertools.islice(nearby_placements(problem, best), trials_left):
             trials_left -= 1
             if (cost := prices.total(trial)) < best_cost:
                 best, best_cost, improving = trial, cost, True
@@ -202,14 +202,12 @@ def _improved(problem: PlacementProblem, prices: _Prices, start: Sequence[str]) 
     return best
 
 
-def _neighbours(
-    problem: PlacementProblem, prices: _Prices, placement: Sequence[str]
-) -> Iterator[list[str]]:
+def nearby_placements(problem: PlacementProblem, placement: Sequence[str]) -> Iterator[list[str]]:
     """Move a whole step, or the operation at either end of one."""
     steps = [step.operations for step in problem.steps(placement)]
     ends = [(index,) for step in steps if len(step) > 1 for index in (step[0], step[-1])]
-    for operations, device in itertools.product(steps + ends, prices.devices):
-        if (trial := _moved(problem, placement, operations, device)) != list(placement):
+    for operations, device in itertools.product(steps + ends, problem.drivers):
+        if (trial := moved(problem, placement, operations, device)) != list(placement):
             yield trial
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from hal.driver import Work
 from hal.enums import CPU
 from hal.operations import UNKNOWN_OPERATION
-from hal.runtime.planning.plan import Plan, milliseconds, total_ns
+from hal.runtime.planning.plan import Plan, milliseconds
 from hal.runtime.planning.planner import Planner
 
 # Each what-if plans the model again, so only the likeliest are tried.
@@ -69,8 +69,7 @@ def _opportunities(planner: Planner) -> tuple[Opportunity, ...]:
         for index in operations:
             allowed = {device, *choices[index]}
             choices[index] = [name for name in planner.selection.candidates if name in allowed]
-        steps = planner.maker.steps(dict(enumerate(planner.place(choices))))
-        latency_ns = total_ns(step.latency_ns for step in steps)
+        latency_ns = replace(plan, steps=tuple(planner.steps_for(choices))).latency_ns
         if latency_ns is not None and latency_ns < plan.latency_ns:
             found.append(Opportunity(device, type_name, operations, plan.latency_ns - latency_ns))
     return tuple(sorted(found, key=lambda opportunity: -opportunity.gain_ns))

@@ -14,6 +14,7 @@ from hal.errors import BadInput
 from hal.io.files import StrPath
 from hal.names import parse_enum, suggest
 from hal.runtime.planning.placement import PlacementPolicy
+from hal.runtime.planning.timetable import Executor
 
 CACHE_TOKEN_BYTES = 32
 MAX_RETRIES = 30
@@ -75,12 +76,15 @@ class Options:
     """The folder of the compilation cache."""
     cache_token: bytes | None = None
     """32 bytes that stand for the model in the cache."""
+    executor: Executor = Executor.SEQUENTIAL
+    """Under `parallel`, independent steps run at once on different devices."""
 
     def __post_init__(self) -> None:
         vars(self).update(
             preference=parse_enum(ExecutionPreference, self.preference),
             priority=parse_enum(Priority, self.priority),
             recovery=parse_enum(Recovery, self.recovery),
+            executor=parse_enum(Executor, self.executor),
             fallback=None if self.fallback is None else parse_enum(FallbackMode, self.fallback),
             devices=_device_list(self.devices),
         )

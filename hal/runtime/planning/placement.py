@@ -11,6 +11,7 @@ from hal.interpreter import CONTROL_FLOW
 from hal.model import Graph, Model, Operation
 from hal.runtime.planning.plan import Step
 from hal.runtime.planning.steps import StepMaker
+from hal.runtime.planning.timetable import Executor
 
 
 class PlacementProblem:
@@ -22,10 +23,16 @@ class PlacementProblem:
     preference: ExecutionPreference
     drivers: Mapping[str, Driver]
     """The devices that take part, by name."""
+    executor: Executor
 
     def __init__(
-        self, maker: StepMaker, choices: Sequence[Sequence[str]], preference: ExecutionPreference
+        self,
+        maker: StepMaker,
+        choices: Sequence[Sequence[str]],
+        preference: ExecutionPreference,
+        executor: Executor = Executor.SEQUENTIAL,
     ) -> None:
+        self.executor = executor
         self.model = maker.model
         self.choices = choices
         self.preference = preference
@@ -34,7 +41,11 @@ class PlacementProblem:
 
     def steps(self, placement: Sequence[str]) -> list[Step]:
         """The steps that a placement leads to, with their estimates."""
-        return self._maker.steps(dict(enumerate(placement)))
+        return self._maker.steps(dict(enumerate(placement)), self.executor)
+
+    def in_sequence(self) -> PlacementProblem:
+        """Internal: the same problem for one step at a time."""
+        return PlacementProblem(self._maker, self.choices, self.preference)
 
     def estimate(self, device: str, work: Work) -> Estimate | None:
         """What a device expects any work to cost, if it knows."""

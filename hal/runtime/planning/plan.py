@@ -9,6 +9,7 @@ from typing import Any
 
 from hal.driver import Estimate, Work
 from hal.model import Model, Operation
+from hal.runtime.planning.timetable import Executor, dependencies, latency_ns, timetable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,18 +54,24 @@ class Plan:
 
     model: Model
     steps: tuple[Step, ...]
-    """In the order in which they run."""
+    """In an order in which they can run one after another."""
     placement: str
     """The name of the policy that made it."""
     refusals: Mapping[str, Mapping[int, str]]
     """Each candidate device's reasons for declining operations, by operation index."""
     pins: Mapping[int, str]
     """The setting that pinned each pinned operation."""
+    executor: Executor = Executor.SEQUENTIAL
 
-    @property
+    @cached_property
     def latency_ns(self) -> int | None:
         """The predicted latency, if every device gives an estimate."""
-        return total_ns(step.latency_ns for step in self.steps)
+        return latency_ns(self.steps, self.executor)
+
+    @cached_property
+    def timetable(self) -> list[tuple[int, int]] | None:
+        """Internal: when each step would start and end, in nanoseconds."""
+        return timetable(self.steps, self.executor)
 
     @property
     def latency_ms(self) -> float | None:
@@ -80,20 +87,21 @@ class Plan:
     @cached_property
     def depends_on(self) -> tuple[tuple[int, ...], ...]:
         """For each step, the earlier steps whose results it reads."""
-        writers = {o.index: i for i, step in enumerate(self.steps) for o in step.work.outputs}
-        return tuple(
-            tuple(sorted({writers[o.index] for o in step.work.inputs if o.index in writers}))
-            for step in self.steps
-        )
+        return dependencies(self.steps)
 
     def to_json(self) -> dict[str, Any]:
         """The plan as `nnhal plan --json` shows it."""
-        steps = zip(self.steps, self.depends_on, strict=True)
+        pairs = zip(self.steps, self.depends_on, strict=True)
+        steps = [step.to_json() | {"depends_on": list(needs)} for step, needs in pairs]
+        is_parallel = self.executor is Executor.PARALLEL
+        for step, times_ns in zip(steps, (is_parallel and self.timetable) or (), strict=False):
+            step["start_ms"], step["end_ms"] = map(milliseconds, times_ns)
         return {
             "format": 1,
             "model": self.model.name,
             "placement": self.placement,
-            "steps": [step.to_json() | {"depends_on": list(needs)} for step, needs in steps],
+            **({"executor": self.executor.value} if is_parallel else {}),
+            "steps": steps,
             "latency_ms": self.latency_ms,
             "energy_mj": None if self.energy_j is None else self.energy_j * 1e3,
             "pins": [{"operation": i, "setting": setting} for i, setting in self.pins.items()],

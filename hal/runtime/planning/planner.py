@@ -13,7 +13,8 @@ from hal.names import suggest
 from hal.operations import UNKNOWN_OPERATION
 from hal.plugins import create_instance, describe_exception, names_class
 from hal.runtime.device import GuardedDriver
-from hal.runtime.planning.cheapest import FASTEST, LEAST_ENERGY
+from hal.runtime.planning.cheapest import LEAST_ENERGY
+from hal.runtime.planning.critical_path import Fastest
 from hal.runtime.planning.options import Options
 from hal.runtime.planning.pins import resolve_pins
 from hal.runtime.planning.placement import (
@@ -31,7 +32,7 @@ from hal.runtime.warning import warn
 _POLICIES: Mapping[str, PlacementPolicy] = {
     "nnapi": ByCapabilities(),
     "order": InOrder(),
-    "fastest": FASTEST,
+    "fastest": Fastest(),
     "energy": LEAST_ENERGY,
 }
 
@@ -64,7 +65,7 @@ class Planner:
 
         default = "order" if self.selection.listed else "nnapi"
         self._policy_name, self._policy = _policy(options.placement or default)
-        self.plan = self.plan_of(self.maker.steps(dict(enumerate(self.place(self.choices)))))
+        self.plan = self.plan_of(self.steps_for(self.choices))
         if predicts:
             self._warn_of_guesses()
 
@@ -74,11 +75,18 @@ class Planner:
             for device, answers in self._support.items()
         }
         pins = {index: pin.setting for index, pin in self._pins.items()}
-        return Plan(self.model, tuple(steps), self._policy_name, refusals, pins)
+        executor = self.options.executor
+        return Plan(self.model, tuple(steps), self._policy_name, refusals, pins, executor)
+
+    def steps_for(self, choices: Sequence[Sequence[str]]) -> list[Step]:
+        """The steps that the policy makes of these choices."""
+        return self.maker.steps(dict(enumerate(self.place(choices))), self.options.executor)
 
     def place(self, choices: Sequence[Sequence[str]]) -> Sequence[str]:
         """The policy's answer, checked."""
-        problem = PlacementProblem(self.maker, choices, self.options.preference)
+        problem = PlacementProblem(
+            self.maker, choices, self.options.preference, self.options.executor
+        )
         where = f"placement {self._policy_name}"
         try:
             placement = list(self._policy.place(problem))
@@ -110,11 +118,12 @@ class Planner:
         )
         if not all(remaining.values()):
             return []
+        executor = self.options.executor
         if self.selection.listed:
-            return self.maker.steps({index: devices[0] for index, devices in remaining.items()})
+            return self.maker.steps({i: devices[0] for i, devices in remaining.items()}, executor)
         settled = {i: [step.device] for step in self.plan.steps for i in step.operations}
         placement = self.place([choices for _, choices in sorted((settled | remaining).items())])
-        return self.maker.steps({index: placement[index] for index in operations})
+        return self.maker.steps({index: placement[index] for index in operations}, executor)
 
     def _supporters(self, index: int) -> list[str]:
         return [device for device in self.selection.candidates if self._support[device][index]]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 
 from hal.driver import Work
 from hal.enums import CPU, Layout, OperandLifeTime
@@ -11,10 +12,13 @@ from hal.interpreter import CONTROL_FLOW
 from hal.model import Graph, Model, Node, Operand, Operation
 from hal.operations import PERMUTE, EnumCodec
 from hal.runtime.device import GuardedDriver
+from hal.runtime.planning.branches import Group, pieces_of
 from hal.runtime.planning.plan import Step
+from hal.runtime.planning.timetable import Executor, latency_ns
 from hal.runtime.planning.wholes import Wholes
 
 _IMAGE_RANK = 4
+_MOST_CUTS_TRIED = 16
 
 
 class StepMaker:
@@ -33,17 +37,20 @@ class StepMaker:
         ]
         self._control_flow = {op.index for op in model.operations if op.base_type in CONTROL_FLOW}
 
-    def steps(self, placement: Mapping[int, str]) -> list[Step]:
+    def steps(
+        self, placement: Mapping[int, str], executor: Executor = Executor.SEQUENTIAL
+    ) -> list[Step]:
         """The steps for some or all of the operations, given each one's device."""
-        groups = self._groups(self.wholes.gathered(placement))
-        steps = [self.step(device, operations) for device, operations in groups]
-        if not self.mixes_layouts:
-            return steps
-        layouts = Layouts(self)
-        for position, step in enumerate(steps):
-            steps[position] = layouts.with_permutes(step)
-            layouts.record(steps[position])
-        return steps
+        placement = self.wholes.gathered(placement)
+        if len(used := set(placement.values())) == 1:
+            return self._priced([(used.pop(), list(placement))])
+        followers = self._followers.copy()
+        for writer, part in self.wholes.waits(placement):
+            followers[writer] = [*followers[writer], part]
+        groups = self._groups(placement, followers)
+        if executor is Executor.SEQUENTIAL:
+            return self._priced(groups)
+        return self._cut_to_overlap(groups, pieces_of(groups, followers))
 
     def step(
         self, device: str, operations: tuple[int, ...], permuted: tuple[Operand, ...] = ()
@@ -59,11 +66,32 @@ class StepMaker:
             self._steps[key] = Step(device, operations, permutes, work, estimate)
         return self._steps[key]
 
-    def _groups(self, placement: Mapping[int, str]) -> list[tuple[str, tuple[int, ...]]]:
-        """Each device has a queue of ready operations. The last that has any becomes a step."""
-        if len(used := set(placement.values())) == 1:
-            return [(used.pop(), tuple(sorted(placement)))]
+    def _cut_to_overlap(self, groups: list[Group], pieces: list[list[Group]]) -> list[Step]:
+        """Each further step has a cost of its own, so only the cuts that pay are kept."""
 
+        def time_ns(parts: list[list[Group]]) -> int | None:
+            return latency_ns(self._priced(chain(*parts)), Executor.PARALLEL)
+
+        cut = [n for n, parts in enumerate(pieces) if len(parts) > 1]
+        if cut and (best_ns := time_ns(pieces)) is not None:
+            for undone in [*([n] for n in cut[:_MOST_CUTS_TRIED]), cut]:
+                trial = [[groups[n]] if n in undone else parts for n, parts in enumerate(pieces)]
+                if (trial_ns := time_ns(trial)) is not None and trial_ns <= best_ns:
+                    pieces, best_ns = trial, trial_ns
+        return self._priced(chain(*pieces))
+
+    def _priced(self, groups: Iterable[Group]) -> list[Step]:
+        steps = [self.step(device, tuple(sorted(operations))) for device, operations in groups]
+        if not self.mixes_layouts:
+            return steps
+        layouts = Layouts(self)
+        for position, step in enumerate(steps):
+            steps[position] = layouts.with_permutes(step)
+            layouts.record(steps[position])
+        return steps
+
+    def _groups(self, placement: Mapping[int, str], followers: list[list[int]]) -> list[Group]:
+        """Each device has a queue of ready operations. The last that has any becomes a step."""
         queues: dict[str, deque[int]] = {device: deque() for device in self.devices}
         # Control flow that the runtime interprets goes first, one operation a step.
         interpreted: deque[int] = deque()
@@ -72,15 +100,12 @@ class StepMaker:
             is_interpreted = index in self._control_flow and placement[index] == CPU
             (interpreted if is_interpreted else queues[placement[index]]).append(index)
 
-        followers = self._followers.copy()
-        for writer, part in self.wholes.waits(placement):
-            followers[writer] = [*followers[writer], part]
         waiting_for = _count_inputs(placement, followers)
         for index, count in waiting_for.items():
             if not count:
                 enqueue(index)
 
-        groups = []
+        groups: list[Group] = []
         by_precedence = [interpreted, *reversed(queues.values())]
         while queue := next(filter(None, by_precedence), None):
             drained = []
@@ -94,7 +119,7 @@ class StepMaker:
                             enqueue(follower)
                 if queue is interpreted:
                     break
-            groups.append((placement[drained[0]], tuple(sorted(drained))))
+            groups.append((placement[drained[0]], drained))
         return groups
 
 

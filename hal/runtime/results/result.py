@@ -49,6 +49,8 @@ class Result:
     """The runtime's clock when it began."""
     constructed: tuple[ProfileEvent, ...] = field(repr=False)
     """Internal: the first part of `profile`."""
+    overlap_ns: int = field(default=0, repr=False)
+    """Internal: the simulated time that was saved by making attempts at once."""
 
     @property
     def latency_ns(self) -> int | None:
@@ -58,7 +60,8 @@ class Result:
         executing_ns = total_ns(attempt.execute_ns for attempt in timed)
         if executing_ns is None:
             return None
-        return executing_ns + sum(a.backoff_ns + a.prepare_ns for a in self.attempts)
+        others_ns = sum(a.backoff_ns + a.prepare_ns for a in self.attempts)
+        return executing_ns + others_ns - self.overlap_ns
 
     @property
     def latency_ms(self) -> float | None:

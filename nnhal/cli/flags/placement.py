@@ -32,6 +32,9 @@ def placement_options(
     preference: Annotated[
         str, typer.Option(help="fast-single-answer, sustained-speed or low-power.")
     ] = "fast-single-answer",
+    executor: Annotated[
+        str, typer.Option(help="sequential, or parallel for independent steps at once.")
+    ] = "sequential",
 ) -> dict[str, Any]:
     """The runtime's options for these flags and the `OP_BACKEND_*` variables."""
     from hal.runtime.planning import pins_from_environment
@@ -43,5 +46,6 @@ def placement_options(
         "custom": custom,
         "relaxed": relaxed,
         "preference": preference,
+        "executor": executor,
         "pins": pins_from_environment(os.environ),
     }

@@ -8,8 +8,8 @@ from nnhal.output import print_line, print_table
 from sim.metrics import (
     DEVICE_METRICS,
     HERTZ,
-    LATENCY_PARTS,
     MILLISECONDS,
+    STREAM_METRICS,
     Summary,
 )
 from sim.results import SimulationResult
@@ -24,6 +24,18 @@ _COUNTS = {
     "missed": "deadline_misses",
 }
 _LATENCIES = ("mean", "p50", "p90", "p99", "max")
+_LATENCY_ROWS = {
+    "": "latency_ms",
+    ", end to end": "end_to_end_ms",
+    ", first token": "first_token_ms",
+}
+_GENERATION = {
+    "tokens": "tokens",
+    "after the first": "tokens_per_s",
+    "longest gap": "longest_gap",
+    "energy a token": "energy_per_token",
+    "lost caches": "lost_caches",
+}
 _DEVICE_COLUMNS = (
     "steps",
     "utilization",
@@ -33,7 +45,10 @@ _DEVICE_COLUMNS = (
     "temperature",
     "throttled",
 )
-_INTERVALS = ("mean", "p99", "miss_rate", "availability", "mlperf_latency", "mlperf_rate")
+_INTERVALS = (
+    *("mean", "p99", "miss_rate", "availability", "mlperf_latency", "mlperf_rate"),
+    *("first_token_mean", "tokens_per_s"),
+)
 _MOST_CAUSES = 4
 _MLPERF_SCORES = {
     "single_stream": "90th-percentile latency",
@@ -51,7 +66,7 @@ def print_result(result: SimulationResult) -> None:
     print_line(f"{result.study.name}: {duration}, seed {result.seed}{which}")
     if scenario.description:
         print_line(scenario.description.strip())
-    for section in (_counts, _latencies, _devices, _intervals, _notes, _verdicts):
+    for section in (_counts, _latencies, _generation, _devices, _intervals, _notes, _verdicts):
         section(result)
 
 
@@ -82,12 +97,22 @@ def _counts(result: SimulationResult) -> None:
 def _latencies(result: SimulationResult) -> None:
     totals, parts = {}, {}
     for name, stream in result.streams.items():
-        for label, key in ((name, "latency_ms"), (f"{name}, end to end", "end_to_end_ms")):
-            if stream[key]:
-                totals[label] = {s: _milliseconds(stream[key][s]) for s in _LATENCIES}
-        parts[name] = {p: _milliseconds(stream["latency_parts_ms"][p]) for p in LATENCY_PARTS}
+        for suffix, key in _LATENCY_ROWS.items():
+            if stream.get(key):
+                totals[name + suffix] = {s: _milliseconds(stream[key][s]) for s in _LATENCIES}
+        parts[name] = {part: _milliseconds(ms) for part, ms in stream["latency_parts_ms"].items()}
     _table("latency (ms)", totals)
     _table("mean time (ms)", parts)
+
+
+def _generation(result: SimulationResult) -> None:
+    rows = {
+        name: {header: STREAM_METRICS[key].shown(stream) for header, key in _GENERATION.items()}
+        for name, stream in result.streams.items()
+        if "tokens" in stream
+    }
+    if rows:
+        _table("generation", rows)
 
 
 def _devices(result: SimulationResult) -> None:

@@ -1,0 +1,123 @@
+"""What a decoder is asked to generate: the `generate:` section of a stream."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from hal import BadInput
+from hal.io.csv_files import read_csv
+from hal.io.fields import OneOrMore, Positive, Text
+from hal.io.files import StrPath
+from hal.io.records import FieldError, Record
+from hal.io.units import Fraction
+from sim.wording import split_names
+
+MAX_TOKENS = 1_000_000
+_RAREST = 0.999
+
+Tokens = Annotated[int, Field(ge=1, le=MAX_TOKENS, strict=True)]
+
+
+class Lengths(Record):
+    """A number of tokens for each request. A number or a list stands for `each`."""
+
+    each: OneOrMore[Tokens] = ()
+    """These in turn, again and again."""
+    min: Tokens | None = None
+    max: Tokens | None = None
+    """With `min` alone, any number between them is as likely. With `mean`, they are bounds."""
+    mean: Tokens | None = None
+    """Of a log-normal distribution, which without a `max` is cut at its 99.9th percentile."""
+    spread: Annotated[Fraction, Positive] | None = None
+    """Its standard deviation, as a share of the mean."""
+    replay: str | None = None
+    """A CSV file, whose rows are taken in turn."""
+    column: Text | None = None
+
+    @property
+    def largest(self) -> int:
+        return max(self.each) if self.each else self.max or self._log_normal(_RAREST)
+
+    @property
+    def usual(self) -> int:
+        return round(sum(self.each) / len(self.each)) if self.each else self.of(0, 0.5)
+
+    def of(self, request: int, draw: float) -> int:
+        """That of the stream's request with this number, and this uniform random draw."""
+        if self.each:
+            return self.each[request % len(self.each)]
+        low, high = self.min or 1, self.largest
+        if self.mean:
+            return max(low, min(self._log_normal(draw), high))
+        return low + int(draw * (high - low + 1))
+
+    def read_from(self, path: StrPath) -> Lengths:
+        """With the numbers of its `replay` as `each`."""
+        name = self.column or ""
+        table = read_csv(
+            path, lambda headings: any(h.is_named(name) for h in headings), f"the column `{name}`"
+        )
+        if not table.rows:
+            raise BadInput("there are no lengths below the header", where=path)
+        heading = table.column(name)
+        numbers = table.counts(heading)
+        for row, number in zip(table.rows, numbers, strict=True):
+            if not (number.is_integer() and 1 <= number <= MAX_TOKENS):
+                message = (
+                    f"{heading.text} should be from 1 to {MAX_TOKENS:,} tokens, not {number:g}"
+                )
+                raise BadInput(message, where=table.where(row))
+        return self.model_copy(update={"each": tuple(map(int, numbers))})
+
+    def _log_normal(self, quantile: float) -> int:
+        assert self.mean and self.spread
+        variance = math.log1p(self.spread**2)
+        logarithm = NormalDist(math.log(self.mean) - variance / 2, math.sqrt(variance))
+        return max(round(math.exp(logarithm.inv_cdf(quantile))), self.min or 1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = {key for key, value in self if value}
+        is_log_normal = given - {"min", "max"} == {"mean", "spread"}
+        if not is_log_normal and given not in ({"each"}, {"min", "max"}, {"replay", "column"}):
+            raise FieldError(
+                f"cannot make lengths of {', '.join(sorted(given)) or 'nothing'}",
+                "write `128`, `[64, 200]`, `{min: 32, max: 512}`, `{mean: 200, spread: 50%}` or "
+                "`{replay: chats.csv, column: prompt}`",
+            )
+        if self.min and self.max and self.min > self.max:
+            raise FieldError("`min` is more than `max`")
+        return self
+
+
+def _as_mapping(given: Any) -> Any:
+    return given if isinstance(given, Mapping | Lengths) else {"each": given}
+
+
+_Lengths = Annotated[
+    Lengths, BeforeValidator(_as_mapping, json_schema_input_type=Lengths | int | Sequence[int])
+]
+
+
+class Generate(Record):
+    """Each request is a prefill, which gives the first token, and then the others one by one."""
+
+    prompt: _Lengths
+    tokens: _Lengths
+    """How many it gives, the first included."""
+    context: Tokens | None = None
+    """The fixed size that the graphs were compiled for. Without it, the context grows."""
+    chunk: Tokens | None = None
+    """The most tokens of a prompt that one pass reads."""
+    prefill_on: Annotated[OneOrMore[Text], AfterValidator(split_names)] | None = None
+    """The devices of the prefill, if they are not the stream's."""
+
+    @property
+    def longest(self) -> int:
+        """The most tokens that a pass attends to. The last token is given, and never read."""
+        return self.prompt.largest + self.tokens.largest - 1
