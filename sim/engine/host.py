@@ -189,7 +189,7 @@ class VirtualHost:
             plain_up_to_ns=plain_ns,
             steady=hardware.is_steady and estimate.latency_ns <= plain_ns,
             salt=salt,
-            noise=hardware.jitter and NoiseAhead(hardware.jitter, salt),
+            noise=NoiseAhead(hardware.jitter, salt) if hardware.jitter else None,
         )
 
     def _error_factor(self, device: str) -> float:

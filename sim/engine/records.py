@@ -145,7 +145,9 @@ class Requests:
         kept: slice | Mask = slice(int(np.searchsorted(self.arrival_ns, time_ns)), None)
         if self.origin_ns is not self.arrival_ns:
             kept = self.origin_ns >= time_ns
-        columns = {k: v[kept] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        columns: dict[str, Any] = {
+            name: value[kept] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         return replace(self, **columns)
 
 

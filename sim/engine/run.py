@@ -99,8 +99,9 @@ class Run:
 
     def _drain(self) -> None:
         """One stream at a time, so that no event costs a look at them all."""
+        waiters: list[Flow | Trigger] = [*self.flows.values(), *self._triggers]
         while self._unfinished():
-            for waiter in (*self.flows.values(), *self._triggers):
+            for waiter in waiters:
                 while waiter.pending:
                     self._step()
 

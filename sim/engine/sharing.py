@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
 from drivers.simulated.hardware import hung
 from hal import HalError
@@ -47,7 +48,7 @@ class SharingCore(Core):
                 self.start_ns + watchdog_ns - (self._earlier.worked_ns if self._earlier else 0)
             )
             if end_ns > limit_ns:
-                end_ns, ring = limit_ns, lambda now_ns: self._hang(watchdog_ns, now_ns)
+                end_ns, ring = limit_ns, partial(self._hang, watchdog_ns)
         self._calendar.cancel(self._entry)
         self._entry = self._calendar.at(end_ns, COMPLETION, ring)
 

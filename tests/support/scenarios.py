@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -22,6 +23,13 @@ def chain_model():
     return builder.build(builder.logistic(builder.tanh(builder.relu(builder.input((1, 16))))))
 
 
+def forked_model():
+    """A RELU, then a TANH beside a LOGISTIC, and their MAXIMUM."""
+    builder = ModelBuilder("forked")
+    x = builder.relu(builder.input((1, 16)))
+    return builder.build(builder.maximum(builder.tanh(x), builder.logistic(x)))
+
+
 def dense_model(name, units):
     """One layer with `4 * 250 * units` bytes of weights, and `4 * units` of bias."""
     builder = ModelBuilder(name)
@@ -29,10 +37,25 @@ def dense_model(name, units):
     return builder.build(builder.fully_connected(builder.input((1, 250)), weights, bias))
 
 
-@functools.cache
-def saved(make_model=chain_model, *arguments):
+def _lasting_folder():
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
+    return folder
+
+
+@functools.cache
+def tiny_decoder(width=8):
+    """The folder of a Llama with one layer, two heads, a block twice as wide, and 16 words."""
+    sizes = {"hidden_size": width, "intermediate_size": 2 * width, "vocab_size": 16}
+    shape = {"num_hidden_layers": 1, "num_attention_heads": 2, "tie_word_embeddings": True}
+    folder = _lasting_folder()
+    (folder / "config.json").write_text(json.dumps({"model_type": "llama", **sizes, **shape}))
+    return str(folder)
+
+
+@functools.cache
+def saved(make_model=chain_model, *arguments):
+    folder = _lasting_folder()
     write_model(make_model(*arguments), folder / "model.json")
     return str(folder / "model.json")
 
@@ -57,7 +80,7 @@ def scenario(streams=None, duration="1 s", *, npu=None, dsp=None, cpu=None, **ke
     return {
         "duration": duration,
         "devices": {"npu": npu or device(2), "dsp": dsp or device(4), "cpu": cpu or device(8)},
-        "streams": {"s": streams} if "model" in streams else streams,
+        "streams": {"s": streams} if "arrival" in streams else streams,
         **keys,
     }
 

@@ -93,7 +93,8 @@ class Passage:
             attempt.start_ns = now_ns
             self._request.granted(branch, DeviceState(restarts=device.restarts))
         if branch.command == "prepare":
-            expected_ns, work = step.estimate and round(step.estimate.compile_ns), self._prepare
+            expected_ns = round(step.estimate.compile_ns) if step.estimate else None
+            work = self._prepare
         else:
             expected_ns, work = step.latency_ns, self._execute
         call = Call(branch, now_ns, expected_ns, is_accompanied=is_accompanied)

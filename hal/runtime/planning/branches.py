@@ -29,7 +29,7 @@ def pieces_of(groups: Sequence[Group], followers: Sequence[Sequence[int]]) -> li
     for index, after in reversed(edges):
         feeds[index] |= feeds[after] | foreign(index, after)
 
-    result = []
+    result: list[list[Group]] = []
     for device, operations in groups:
         pieces: dict[tuple[int, int], list[int]] = defaultdict(list)
         for index in operations:

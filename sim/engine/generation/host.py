@@ -105,7 +105,7 @@ class DecoderHost(VirtualHost):
     def _matrix_bytes(self) -> list[int]:
         """Each operation's weights."""
         return [
-            sum(o.packed_nbytes for o in op.inputs if o.is_tensor and o.is_constant and o.rank > 1)
+            sum(o.packed_nbytes for o in op.inputs if o.is_constant and len(o.shape or ()) > 1)
             * (op.index not in self.decoder.cache_readers)
             for op in self.decoder.model(1, 1).operations
         ]

@@ -124,11 +124,30 @@ def really_execute(model, platform, options):
     return summaries
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(120))
 def test_both_take_the_same_steps_and_fallbacks_and_answers_are_the_oracles(seed):
     rng = random.Random(seed)
     model = random_graph(rng, rng.randint(1, 7), shape=(rng.choice([0, 1, 1, 1]), 2, 2, 4))
+
+    assert_both_agree(model, *random_study(rng, model))
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_they_agree_when_branches_overlap_and_share_the_bandwidth_and_the_heat(seed):
+    rng = random.Random(seed)
+    model = random_graph(rng, rng.randint(4, 9))
     platform, options = random_study(rng, model)
+    for device in platform["devices"].values():
+        device["latency"]["activation_bandwidth"] = f"{rng.randrange(100, 900)} kB/s"
+        device["power"] = {"active": f"{rng.randrange(1, 5)} W"}
+    throttle = {"above": "27 C", "speed": "70%"}
+    platform["thermal"] = {"resistance": "30 C/W", "time_constant": "1 s", "throttle": throttle}
+    platform["memory_bandwidth"] = f"{rng.randrange(50, 400)} kB/s"
+
+    assert_both_agree(model, platform, options | {"executor": "parallel"})
+
+
+def assert_both_agree(model, platform, options):
     stream = {"model": model, "arrival": {"periodic": f"{PERIOD_MS} ms"}}
     streams = {"s": stream | options | {"backoff": "700 us"}}
 

@@ -15,7 +15,17 @@ from drivers.simulated.spec.faults import FaultKind
 from hal.io.yaml_files import write_yaml
 from sim.scenario.study import load_study
 from sim.simulation import run_study
-from tests.support.scenarios import device, fault, routes, run, saved, scenario, stream
+from tests.support.scenarios import (
+    device,
+    fault,
+    forked_model,
+    routes,
+    run,
+    saved,
+    scenario,
+    stream,
+    tiny_decoder,
+)
 
 one_of = st.sampled_from
 
@@ -120,13 +130,55 @@ def test_no_request_is_lost_or_counted_twice(settings):
     assert run_study(study).replications == result.replications
 
 
-def assert_work_never_overlaps(result):
+@st.composite
+def with_everything(draw):
+    """With a decoder, a model that forks, shared bandwidth and a thermal zone."""
+    settings = draw(scenarios)
+    for each in settings["devices"].values():
+        each["latency"]["activation_bandwidth"] = "100 MB/s"
+        each["power"] = {"active": "2 W"}
+        each.pop("supports", None)
+    settings["devices"]["npu"]["supports"] = {"operations": ["TANH", "RELU"]}
+    generate = {"prompt": {"min": 1, "max": 8}, "tokens": [1, 3, 4], "chunk": 4}
+    decoder = {"model": tiny_decoder(), "precision": "float16", "generate": generate}
+    settings["streams"]["chat"] = draw(streams(st.just({"periodic": "20 ms"}))) | decoder
+    settings["streams"]["chat"]["placement"] = "order"
+    settings["streams"]["timed"] |= {"model": saved(forked_model), "executor": "parallel"}
+    throttle = {"above": "26 C", "speed": "50%"}
+    zone = {"resistance": "9 C/W", "time_constant": "1 s", "throttle": throttle}
+    return settings | {"memory_bandwidth": draw(one_of(["1 MB/s", "50 kB/s"])), "thermal": zone}
+
+
+@settings(max_examples=40, deadline=None)
+@given(with_everything())
+def test_no_request_or_token_is_lost_with_everything_on(settings):
+    study = load_study(settings)
+
+    result = run_study(study, trace=True)
+
+    assert (result.streams["timed"]["arrived"], result.streams["chat"]["arrived"]) == (40, 4)
+    worked_ns = assert_work_never_overlaps(result, but_for="timed")
+    for name, requests in result.requests.items():
+        figures = result.streams[name]
+        assert figures["arrived"] == figures["completed"] + figures["failed"] + figures["dropped"]
+        assert all((getattr(requests, f"{part}_ns") >= 0).all() for part in requests.parts)
+        for row in range(len(requests) if name != "timed" else 0):
+            assert requests.latency_ns[row] - requests.queueing_ns[row] == worked_ns[name, row]
+    for route in (route for route in routes(result, "timed") if route.ending == "completed"):
+        assert sorted(index for step in route.steps for index in step.operations) == [0, 1, 2, 3]
+    chat, wanted = result.requests["chat"], np.array([1, 3, 4, 1])
+    assert np.array_equal(chat.tokens == wanted, chat.ended("completed"))
+    assert run_study(study).replications == result.replications
+
+
+def assert_work_never_overlaps(result, but_for=None):
     """No core and no request does two things at once. Returns each request's time on devices."""
     by_core, by_request = defaultdict(list), defaultdict(list)
     for name, spans in result.spans.items():
         for span in spans:
             by_core[name, span.core].append((span.start_ns, span.end_ns))
-            by_request[span.stream, span.request].append((span.start_ns, span.end_ns))
+            if span.stream != but_for:
+                by_request[span.stream, span.request].append((span.start_ns, span.end_ns))
     for times in (*by_core.values(), *by_request.values()):
         assert all(first[1] <= second[0] for first, second in pairwise(sorted(times)))
     return defaultdict(int, {k: sum(b - a for a, b in times) for k, times in by_request.items()})
@@ -141,7 +193,13 @@ RANDOM = stream({"poisson": "200 Hz"}, devices=["npu", "dsp"], fallback="next")
 def test_a_seed_gives_the_same_bytes_in_another_process(tmp_path, cli):
     streams = {"a": RANDOM, "b": RANDOM | {"arrival": {"after": "a", "mean_fan_out": 1}}}
     faults = [fault("error", probability=0.1), fault("busy", "dsp", probability=0.2)]
-    write_yaml(tmp_path / "s.yaml", scenario(streams, npu=NOISY, faults=faults, replications=2))
+    generate = {"prompt": {"mean": 4, "spread": "50%", "max": 8}, "tokens": {"min": 1, "max": 5}}
+    chat = {"model": tiny_decoder(), "precision": "w4a16", "generate": generate}
+    streams["chat"] = RANDOM | chat | {"arrival": {"poisson": "9 Hz"}}
+    streams["b"] |= {"model": saved(forked_model), "executor": "parallel", "placement": "fastest"}
+    dsp = {"latency": {"per_invoke": "4 ms", "activation_bandwidth": "1 GB/s"}}
+    keys = {"faults": faults, "replications": 2, "memory_bandwidth": "100 kB/s"}
+    write_yaml(tmp_path / "s.yaml", scenario(streams, npu=NOISY, dsp=dsp, **keys))
     arguments = ["simulate", str(tmp_path / "s.yaml"), "--json", "--seed"]
 
     elsewhere = subprocess.check_output(
