@@ -104,6 +104,9 @@ def _stream_figures(run: Run, name: str) -> dict[str, Any]:
     return {
         **summary.of_stream(requests, flow.stream, scenario, run.end_ns),
         **summary.of_generation(counted, has_power=all(scenario.devices[d].power for d in used)),
+        "waiting_ms": {
+            d: ns / 1e6 / len(counted) for d, ns in flow.waited_ns.items() if len(counted)
+        },
         **verify(run, name, counted),
         "mlperf": mlperf.score(counted, flow.stream, run.server_rate_hz),
         **({"replay": replay.reading._asdict()} if replay else {}),

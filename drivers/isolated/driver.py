@@ -196,6 +196,8 @@ class _ChildModel(PreparedModel):
 
 
 def _without_listeners(options: CallOptions) -> CallOptions:
+    if isinstance(options, ExecuteOptions):
+        options = replace(options, leave_open=None, planned=None)
     return replace(options, observer=None, report_time=None)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -42,6 +43,8 @@ class Flow:
         self.priority_rank: int = -int(stream.priority)
         self.deadline_ns: int | None = stream.deadline
         self.drops_late = stream.drop is DropRule.LATE
+        self.waited_ns: defaultdict[str, int] = defaultdict(int)
+        self.counts_from_ns = host.warm_up_ns
         self.on_completion: list[Callable[[Job, int], None]] = []
         self._calendar = calendar
         self._stations = stations

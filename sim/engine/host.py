@@ -57,6 +57,7 @@ class VirtualHost:
         """None if the model could not be compiled, for the reason in `failure`."""
         self.failure = ""
         self.tasks: Mapping[Step, Task] = _Tasks(self._task)
+        self.warm_up_ns = setting.study.scenario.warm_up
         self._setting = setting
         self._study = setting.study
         self._stations = setting.stations

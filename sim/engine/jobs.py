@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
@@ -52,6 +53,9 @@ class Owner(Protocol):
     priority_rank: int
     deadline_ns: int | None
     drops_late: bool
+    waited_ns: defaultdict[str, int]
+    """By device, how long the requests that count have waited in its queue."""
+    counts_from_ns: int
 
     def alternatives(self, job: Job, now_ns: int) -> list[Trial]: ...
 
@@ -81,6 +85,8 @@ class Job(Branch):
     """The step in hand."""
     order: int
     """Counts up as steps are sent to a device. A step that is pre-empted keeps its own."""
+    queued_ns: int
+    """When it last joined a device's queue."""
     activity = "execute"
     energy_nj = 0.0
     """That of the steps which did not take a core's short cut."""

@@ -38,8 +38,7 @@ class SharingCore(Core):
             super()._work_for(duration_ns, now_ns)
             return
         self._is_riding = True
-        moved = self._bus.join(self, duration_ns, self.fate.memory_share, now_ns)
-        _reschedule(moved if self in moved else [*moved, self])
+        _reschedule(self._bus.join(self, duration_ns, self.fate.memory_share, now_ns))
 
     def _follow_bus(self) -> None:
         end_ns, ring = self._bus.end_ns(self), self._ring

@@ -44,6 +44,7 @@ class Station:
         self.on_change: Callable[[int], None] = lambda now_ns: None
 
         device = driver.device
+        self._name = driver.name
         self._calendar = calendar
         self._cores = [
             SharingCore(self, number, calendar, bus) if bus else Core(self, number, calendar)
@@ -70,6 +71,7 @@ class Station:
         elif self._queue_limit is not None and len(self.backlog) >= self._queue_limit:
             job.owner.drop(job, f"the queue of {self.driver.name} was full", now_ns)
         else:
+            job.queued_ns = now_ns
             self.backlog.push(job)
             if self._preempts:
                 self._make_way(now_ns)
@@ -152,7 +154,7 @@ class Station:
             core.call(job, now_ns)
             self._make_way(now_ns)
         elif done_ns is not None:
-            job.paused = Paused(fate, done_ns, worked_ns)
+            job.paused, job.queued_ns = Paused(fate, done_ns, worked_ns), now_ns
             self.backlog.push(job)
             self.release(core, now_ns)
         else:
@@ -172,7 +174,10 @@ class Station:
         """Give a core that has stopped its next job."""
         while self.backlog.heap and self.state.status is _AVAILABLE:
             job = self.backlog.pop()
-            if not (job.owner.drops_late and job.owner.drop_if_late(job, now_ns)):
+            owner = job.owner
+            if job.arrival_ns >= owner.counts_from_ns:
+                owner.waited_ns[self._name] += now_ns - job.queued_ns
+            if not (owner.drops_late and owner.drop_if_late(job, now_ns)):
                 core.start(job, now_ns)
                 return
         self.idle.append(core)

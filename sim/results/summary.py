@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from drivers.simulated.hardware import LOSES_MODELS, Window
+from hal.runtime.planning import milliseconds
 from sim.engine import Column, Ending, Mask, Requests, Route, Sample, Station
 from sim.metrics import LATENCY_STATISTICS
 from sim.scenario import Scenario, Stream
@@ -114,6 +115,7 @@ def of_device(station: Station, samples: Sequence[Sample], warm_up_ns: int) -> d
         "peak_temperature_c": heat.peak_c if heat and is_thermal else None,
         "final_temperature_c": last.temperature_c,
         "throttled": (last.throttled_ns - first.throttled_ns) / length_ns if is_thermal else None,
+        "first_throttled_ms": milliseconds(heat.first_throttled_ns if heat else None),
     }
 
 

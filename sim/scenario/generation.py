@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hal import BadInput
+from hal.formats.decoders import Generation
 from hal.io.csv_files import read_csv
 from hal.io.fields import OneOrMore, Positive, Text
 from hal.io.files import StrPath
@@ -65,7 +66,7 @@ class Lengths(Record):
         if not table.rows:
             raise BadInput("there are no lengths below the header", where=path)
         heading = table.column(name)
-        numbers = table.counts(heading)
+        numbers = table.numbers(heading, often_whole=True)
         for row, number in zip(table.rows, numbers, strict=True):
             if not (number.is_integer() and 1 <= number <= MAX_TOKENS):
                 message = (
@@ -118,6 +119,9 @@ class Generate(Record):
     """The devices of the prefill, if they are not the stream's."""
 
     @property
-    def longest(self) -> int:
-        """The most tokens that a pass attends to. The last token is given, and never read."""
-        return self.prompt.largest + self.tokens.largest - 1
+    def largest(self) -> Generation:
+        return Generation(self.prompt.largest, self.tokens.largest, self.context, self.chunk)
+
+    @property
+    def usual(self) -> Generation:
+        return Generation(self.prompt.usual, self.tokens.usual, self.context, self.chunk)

@@ -6,7 +6,7 @@ import functools
 import hashlib
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,10 +46,11 @@ class LoadedModel(NamedTuple):
         return self.sized.model
 
 
-class Generation(NamedTuple):
+class LoadedDecoder(NamedTuple):
     decoder: Decoder
     generate: Generate
     """With the lengths that it replays."""
+    warnings: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Study:
     models: Mapping[str, LoadedModel]
     replays: Mapping[str, Replay]
     """Like `models`, by stream."""
-    generations: Mapping[str, Generation]
+    generations: Mapping[str, LoadedDecoder]
     allow_code: bool
     overrides: Mapping[str, object]
     """What was set over the scenario's own values, by key path."""
@@ -69,8 +70,9 @@ class Study:
     @property
     def warnings(self) -> list[str]:
         """What was assumed in reading the models."""
-        loaded = self.models.items()
-        return [f"stream {name}: {text}" for name, each in loaded for text in each.sized.warnings]
+        told = [(name, each.sized.warnings) for name, each in self.models.items()]
+        told += ((name, each.warnings) for name, each in self.generations.items())
+        return [f"stream {name}: {text}" for name, texts in told for text in texts]
 
     def policy_at(self, *path: str) -> Any:
         """The placement or scheduler there, if any. A user's file gets a path that holds here."""
@@ -129,8 +131,8 @@ def load_study(
         choice = stream.choice
         if stream.generate:
             generations[name] = _generation(scenario, document, name, files)
-            generate = generations[name].generate
-            choice["dims"] = {"sequence": 1, "context": generate.context or generate.longest}
+            prompt, tokens, context, _ = generations[name].generate.largest
+            choice["dims"] = {"sequence": 1, "context": context or prompt + tokens - 1}
         with errors_inside(document.where(model_key)):
             model = files.get(model_key) or document.nearest(model_key).value
             models[name] = load(model if stream.model else _stand_in(), json.dumps(choice))
@@ -180,7 +182,7 @@ def _check_options(study: Study, name: str) -> None:
 
 def _generation(
     scenario: Scenario, document: Document, name: str, files: Mapping[tuple[str, ...], Path]
-) -> Generation:
+) -> LoadedDecoder:
     stream, model_key = scenario.streams[name], ("streams", name, "model")
     with errors_inside(document.where(model_key)):
         path = files.get(model_key)
@@ -195,13 +197,11 @@ def _generation(
             with errors_inside(document.where(key)):
                 lengths = getattr(generate, part).read_from(files[key])
             generate = generate.model_copy(update={part: lengths})
-    if generate.context and generate.longest > generate.context:
-        raise BadInput(
-            f"cannot hold a prompt of {generate.prompt.largest:,} tokens "
-            f"and an answer of {generate.tokens.largest:,}",
-            where=document.where(("streams", name, "generate", "context")),
-        )
-    return Generation(decoder, generate)
+    where = document.where(("streams", name, "generate"))
+    with errors_inside(where), warnings.catch_warnings(record=True, action="always") as caught:
+        generate.largest.check(decoder)
+        generate.largest.warn_of_overflow()
+    return LoadedDecoder(decoder, generate, [str(each.message) for each in caught or ()])
 
 
 @functools.lru_cache(maxsize=8)

@@ -18,6 +18,7 @@ class Heat:
         self.energy_j = 0.0
         self.temperature_c = self.peak_c = thermal.ambient if thermal else nan
         self.throttled_ns = 0
+        self.first_throttled_ns: int | None = None
         self.is_thermal = thermal is not None
         self._power = power
         self._power_w = power.idle
@@ -66,6 +67,7 @@ class Heat:
         self._too_hot_c = self._steps[level].above if level < len(self._steps) else inf
         self.speed, share, self._cool_enough_c = 1.0, 1.0, -inf
         if level:
+            self.first_throttled_ns = self.first_throttled_ns or self._now_ns
             step = self._steps[level - 1]
             self.speed, self._cool_enough_c = step.speed, step.above - self._hysteresis_c
             share = step.speed**2 if step.power is None else step.power

@@ -77,7 +77,8 @@ class CallsInHand:
         if is_simulated:
             timed.wait()  # It reads the clock, which must not move until then.
         if call.open:
-            self._bus.join(call, call.open.alone_ns, call.open.memory_share, call.start_ns)
+            alone_ns, share = call.open.alone_ns, call.open.memory_share
+            self._put_last(self._bus.join(call, alone_ns, share, call.start_ns))
 
     def next_to_end(self) -> Call:
         call = self._first() if len(self._futures) > 1 else next(iter(self._futures))
@@ -85,10 +86,14 @@ class CallsInHand:
             future.result()
         if call.open:
             end_ns, error = call.open.ending(self._bus.end_ns(call))
-            self._bus.leave(call, end_ns)
+            self._put_last(self._bus.leave(call, end_ns))
             call.open.close(end_ns, error)
             call.reported_ns, call.error = end_ns - call.start_ns, error or call.error
         return call
+
+    def _put_last(self, calls: list[Call]) -> None:
+        for call in calls:
+            self._futures[call] = self._futures.pop(call)
 
     def _first(self) -> Call:
         """A real device with no estimate has no place in virtual time, and ends when it does."""

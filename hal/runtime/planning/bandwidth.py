@@ -20,16 +20,18 @@ class _Rider:
 class Bus(Generic[K]):
     """Each step asks for a share of the bandwidth. One that gets half of that runs at half pace.
 
-    Plans, real execution and the simulator all time their steps on one of these.
+    Plans, real execution and the simulator all time their steps on one of these. Of steps that end
+    at once, they take first the one whose end has stood longest.
     """
 
     def __init__(self) -> None:
         self._riders: dict[K, _Rider] = {}
 
     def join(self, key: K, alone_ns: float, share: float, now_ns: int) -> list[K]:
-        """Start a step, and return those whose ends have moved."""
+        """Start a step, and return it with those whose ends have moved."""
         self._riders[key] = _Rider(share, alone_ns, now_ns)
-        return self._divide(now_ns)
+        moved = self._divide(now_ns)
+        return moved if key in moved else [*moved, key]
 
     def leave(self, key: K, now_ns: int) -> list[K]:
         """End a step, and return those whose ends have moved."""

@@ -78,16 +78,20 @@ def _overlapped(steps: Sequence[Timed], estimates: Sequence[Estimate]) -> list[t
         taken = {steps[index].device for index in running}
         for index in sorted(heappop(q) for device, q in ready.items() if q and device not in taken):
             alone_ns = estimates[index].latency_ns
-            bus.join(index, alone_ns, min(estimates[index].memory_ns / (alone_ns or 1), 1), now_ns)
+            share = min(estimates[index].memory_ns / (alone_ns or 1), 1)
+            running = _put_last(running, bus.join(index, alone_ns, share, now_ns))
             times[index] = (now_ns, now_ns)
-            running.append(index)
         first = min(running, key=bus.end_ns)
         now_ns = bus.end_ns(first)
         times[first] = (times[first][0], now_ns)
-        bus.leave(first, now_ns)
         running.remove(first)
+        running = _put_last(running, bus.leave(first, now_ns))
         for reader in readers[first]:
             needs[reader].remove(first)
             if not needs[reader]:
                 heappush(ready[steps[reader].device], reader)
     return times
+
+
+def _put_last(steps: list[int], moved: list[int]) -> list[int]:
+    return [index for index in steps if index not in moved] + moved

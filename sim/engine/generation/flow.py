@@ -184,7 +184,8 @@ class GeneratingFlow(Flow):
         return super()._is_unbegun(job) and not self._answers[job].steps
 
     def _prefill(self, tokens: int, chunk: int | None) -> list[Pass]:
-        return list(prefill_chunks(tokens, chunk, self.host.generate.context))[::-1]
+        context = self.host.generate.context
+        return list(prefill_chunks(min(tokens, context or tokens), chunk, context))[::-1]
 
 
 def _waste_since_last_token(job: Job, answer: _Answer) -> None:

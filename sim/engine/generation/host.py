@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from drivers.simulated.hardware import KeyedDraws, Program
 from hal import Estimate, Executor, Model, Step, Work
-from hal.formats.decoders import Blend, Pass, decoding, prefilling
+from hal.formats.decoders import Blend, Pass, prefill_chunks
 from hal.runtime.machine import Machine
 from hal.runtime.planning import permute_operation
 from sim.engine.host import Setting, VirtualHost
@@ -21,9 +21,9 @@ class DecoderHost(VirtualHost):
 
     def __init__(self, setting: Setting, name: str) -> None:
         super().__init__(setting, name)
-        self.decoder, self.generate = setting.study.generations[name]
-        prompt = self.generate.prompt.largest
-        largest = Pass(min(self.generate.chunk or prompt, prompt), self.generate.context or prompt)
+        self.decoder, self.generate, _ = setting.study.generations[name]
+        prompt, _, context, chunk = self.generate.largest
+        largest = Pass(next(prefill_chunks(prompt, chunk, context)).tokens, context or prompt)
         # A graph can hold only so many tokens. Longer passes are costed by extending the line.
         most_tokens = max(each.tokens for each in largest.blend(self.decoder))
         self._prefill_model = self.decoder.model(min(largest.tokens, most_tokens), largest.context)
@@ -37,13 +37,11 @@ class DecoderHost(VirtualHost):
     def latency_ns(self) -> int | None:
         if self.machine is None:
             return None
-        generate = self.generate
-        prompt, tokens = generate.prompt.usual, generate.tokens.usual
-        prefill = prefilling(self.decoder, prompt, generate.chunk, generate.context)
-        decode = decoding(self.decoder, prompt, tokens, generate.context)
+        usual = self.generate.usual
+        prefill, decode = usual.prefill(self.decoder), usual.decoding(self.decoder)
         first_ns = sum(self._times(step, prefill)[0] for step in self.prefill_machine.plan.steps)
         token_ns = sum(self._times(step, decode)[0] for step in self.machine.plan.steps)
-        return round(first_ns + (tokens - 1) * token_ns)
+        return round(first_ns + (usual.tokens - 1) * token_ns)
 
     def compile(self, *, scheduled: bool) -> None:
         """A decoder is a chain, and its cache cannot move to where a scheduler might send it."""

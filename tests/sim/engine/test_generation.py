@@ -70,7 +70,7 @@ def test_a_crash_loses_the_cache_so_the_fallback_prefills_again():
 
     assert work(result) == [
         *[("npu", "prefill", 2), ("npu", "prefill", 4), ("npu", "decode", 6), ("npu", "decode", 7)],
-        # It compiles once, reads the 8 + 2 tokens in three chunks, and stays though the NPU is back.
+        # It compiles once, reads the 8 + 2 tokens in three chunks, and stays to the end.
         *[("cpu", "prepare", 27), ("cpu", "prefill", 35), ("cpu", "prefill", 43)],
         *[("cpu", "prefill", 51), ("cpu", "decode", 59), ("cpu", "decode", 67)],
     ]
@@ -122,7 +122,7 @@ def test_a_device_that_only_prefilled_may_crash_afterwards():
     assert (latencies_ms(result), result.streams["s"]["lost_caches"]) == ([4 + 4 * 2], 0)
 
 
-WIDTH = 1024
+WIDTH = 4096
 # Four square matrices in the attention, three twice as large in the block, and the head.
 MATRIX_BYTES = 2 * (10 * WIDTH * WIDTH + 16 * WIDTH)
 CACHE_BYTES_A_TOKEN = 2 * 2 * WIDTH
@@ -141,15 +141,15 @@ def streaming(generate, **keys):
 def test_decoding_that_is_bound_by_bandwidth_slows_as_the_cache_grows(generate, context):
     expected = 1e9 / (MATRIX_BYTES + context * CACHE_BYTES_A_TOKEN)
 
-    # The norms' scales and the rotations, which are left out here, are a thousandth of the bytes.
+    # The norms' scales, the mask and the like, left out here, are under a thousandth of that.
     assert streaming(generate)["tokens_per_s"] == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(
     ("limit_bytes", "reason"),
     [
-        (MATRIX_BYTES * 0.9, "the weights need 21 MB"),
-        (MATRIX_BYTES + 900 * CACHE_BYTES_A_TOKEN, "the key-value cache needs 4.11 MB"),
+        (MATRIX_BYTES * 0.9, "the weights need 336 MB"),
+        (MATRIX_BYTES + 900 * CACHE_BYTES_A_TOKEN, "the key-value cache needs 16.4 MB"),
         (MATRIX_BYTES + 1010 * CACHE_BYTES_A_TOKEN, None),
     ],
 )
@@ -203,7 +203,7 @@ def test_expectations_files_and_the_trace_have_the_figures_of_generation(tmp_pat
     [
         (lambda: chat(model=saved()), "only a decoder's configuration can `generate`"),
         (lambda: chat(precision=None), "needs a precision"),
-        (lambda: chat({"context": 11}), "cannot hold a prompt of 8 tokens and an answer of 5"),
+        (lambda: chat({"context": 7}), "a prompt of 8 tokens does not fit"),
         (lambda: chat({"tokens": 0}), "tokens"),
         (lambda: chat({"prompt": {"mean": 9}}), "cannot make lengths of mean"),
         (lambda: chat({"prefill_on": "nup"}), "nup"),

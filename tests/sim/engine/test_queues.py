@@ -218,3 +218,9 @@ def test_latency_is_split_into_transfer_and_compute():
     parts = run(npu=npu).streams["s"]["latency_parts_ms"]
 
     assert parts == {"queueing": 0, "compiling": 0, "transfer": 1, "compute": 2, "wasted": 0}
+
+
+def test_waiting_is_given_by_device():
+    result = run(stream({"periodic": "1 s", "burst": 3}))
+
+    assert result.streams["s"]["waiting_ms"] == {"npu": (0 + 2 + 4) / 3}

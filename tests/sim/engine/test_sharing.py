@@ -99,9 +99,10 @@ def test_a_crash_frees_the_bandwidth_of_its_step():
 
 
 def test_a_watchdog_ends_a_step_that_starves_for_too_long():
-    streams = {"a": job("npu", 20, watchdog="3 ms"), "b": job("dsp", 40)}
+    streams = {"a": job("npu", 20), "b": job("dsp", 40)}
+    npu = asking(10, availability={"watchdog": "3 ms"})
 
-    result = run(streams, npu=asking(10), dsp=asking(10), memory_bandwidth="10 GB/s")
+    result = run(streams, npu=npu, dsp=asking(10), memory_bandwidth="10 GB/s")
 
     assert (ends_ms(result)["a"], devices_used(result, "a")) == (3 + 8, ["cpu"])
     assert ends_ms(result)["b"] == 3 + 25 / 10
@@ -143,9 +144,12 @@ def test_one_device_throttles_another_in_its_zone_and_none_outside():
         zone = ZONE | {"devices": zoned, "throttle": {"above": "40 C", "speed": "50%"}}
         streams = {"s": stream("10 Hz"), "heater": once(0, devices=["dsp"])}
         npu, dsp = device(2, power={"active": "1 mW"}), device(1000, power={"active": "5 W"})
-        return max(latencies_ms(run(streams, npu=npu, dsp=dsp, thermal=zone)))
+        result = run(streams, npu=npu, dsp=dsp, thermal=zone)
+        return max(latencies_ms(result)), result.devices["npu"]["first_throttled_ms"]
 
-    assert (slowest_ms(["npu", "dsp"]), slowest_ms(["dsp"])) == (4, 2)
+    # 15 of the 50 degrees are reached after -ln(0.7) s, which the next sample notices.
+    assert slowest_ms(["npu", "dsp"]) == (4, pytest.approx(356.7, abs=2.5))
+    assert slowest_ms(["dsp"]) == (2, None)
 
 
 @pytest.mark.parametrize(
