@@ -64,9 +64,9 @@ def selu(node: Node) -> Tensor:
 @lowering("HardSigmoid")
 def hard_sigmoid(node: Node) -> Tensor:
     x, alpha, beta = node.x, node["alpha"], node["beta"]
-    if abs(alpha - 1 / 6) < 1e-7 and beta == 0.5:
-        return clamped(x + 3, x.like(0), x.like(6)) * (1 / 6)
-    return clamped(x * alpha + beta, x.like(0), x.like(1))
+    # All but the last product then go into the layer before.
+    sloped = x if abs(alpha - 1 / 6) < 1e-7 else x * (6 * alpha)
+    return clamped(sloped + 6 * beta, x.like(0), x.like(6)) * (1 / 6)
 
 
 @lowering("HardSwish")

@@ -22,6 +22,8 @@ from hal.model import Graph, Operand, PartialShape
 from hal.model.unknown import NotYetKnown
 from hal.operations import OutputRequest
 
+_TURNS_AT_ONCE = 128
+
 
 class Turn(NamedTuple):
     """What one turn of a loop gives."""
@@ -50,11 +52,27 @@ class Loop:
         if results := self._unrolled(states, is_needed=False):
             return results
         try:
+            if self.condition is None and self.count and self.count.item() > _TURNS_AT_ONCE:
+                return self._in_stretches(self.count.item(), states)
             return self._as_while(tensors(states))
         except NotYetKnown:
             if results := self._unrolled(states, is_needed=True):
                 return results
             raise
+
+    def _in_stretches(self, count: int, states: Sequence[Value]) -> list[Value]:
+        """One WHILE over a long sequence could reach the time limit that is for endless loops."""
+        kept, stacks = len(states), []
+        for first in range(0, count, _TURNS_AT_ONCE):
+            length = self.node.constant(min(count - first, _TURNS_AT_ONCE))
+
+            def body(number: Tensor, on: Tensor, now: Sequence[Value], first: int = first) -> Turn:
+                return self.body(number + first, on, now)
+
+            results = Loop(self.node, body, self.nodes_a_turn, length)._as_while(tensors(states))
+            states = results[:kept]
+            stacks.append(tensors(results[kept:]))
+        return [*states, *(concatenate(parts, 0) for parts in zip(*stacks, strict=True))]
 
     def _unrolled(self, states: Sequence[Value], *, is_needed: bool) -> list[Value] | None:
         node, condition = self.node, self.condition or self.node.constant(True)
@@ -95,11 +113,12 @@ class Loop:
             shapes = common
         with draft.inside(body):
             for part in collected:
-                start.append(part.like(np.zeros((0, *part.dims))).operand)
-                inputs.append(body.add_input(Operand(part.operand.type, (None, *part.dims))))
-                outputs.append(
-                    concatenate([Tensor(draft, inputs[-1]), part.unsqueezed(0)], 0).natural
-                )
+                start.append(part.like(np.zeros((0, *_sizes_or_zeros(part)))).operand)
+                # With no rank the join is deferred, and can then leave out the empty start.
+                shape = (None, *part.dims) if part.is_sized else None
+                inputs.append(body.add_input(Operand(part.operand.type, shape)))
+                stack, top = Tensor(draft, inputs[-1]), node.op("Unsqueeze", part, [0])
+                outputs.append(node.op("Concat", stack, top, axis=0).natural)
         with draft.inside(GraphDraft()) as test:
             tested = [test.add_input(operand) for operand in inputs]
             goes_on = self._draft_test(*(Tensor(draft, operand) for operand in tested[:2]))
@@ -110,7 +129,8 @@ class Loop:
         if is_certain and self.count is not None and self.count.is_known:
             turns = max(self.count.item(), 0)
             for position, part in enumerate(collected, start=len(states)):
-                ends[position] = ends[position].reshaped((turns, *part.dims))
+                if part.is_sized:
+                    ends[position] = ends[position].reshaped((turns, *part.dims))
         return list(ends)
 
     def _draft_turn(self, inputs: Sequence[Operand]) -> tuple[list[Operand], list[Tensor], bool]:
@@ -129,6 +149,10 @@ class Loop:
         if self.count is not None:
             condition = elementwise("LOGICAL_AND", number < self.count.reshaped(()), condition)
         return condition.reshaped([1]).natural
+
+
+def _sizes_or_zeros(x: Tensor) -> list[int]:
+    return [] if x.operand.shape is None else [size or 0 for size in x.shape]
 
 
 def tensors(values: Iterable[Value]) -> list[Tensor]:

@@ -123,6 +123,20 @@ def test_a_long_gru_is_one_loop():
     assert operation_names(model).count("litert.WHILE") == 1
 
 
+def test_a_loop_collects_tensors_whose_sizes_only_its_turns_tell():
+    """As TensorFlow's exporter reads one step of a sequence."""
+    nodes = [
+        node("Identity", "on", "more"),
+        node("Unsqueeze", "i axes", "start"),
+        node("Add", "start two", "end"),
+        node("Slice", "x start end", "window"),
+    ]
+    body = body_of(nodes, {}, "window", axes=[0], two=[2])
+    inputs = {"x": floats(5, 2), "count": np.array(3)}
+
+    assert_agrees(proto_of([node("Loop", "count _", body=body)], inputs), inputs)
+
+
 REPEATING = [
     node("SplitToSequence", "x", "rows"),
     node("SplitToSequence", "counts", "each"),
@@ -149,7 +163,7 @@ REPEATING = [
 """As PyTorch writes `repeat_interleave`, by which a speech synthesiser stretches its sounds."""
 
 
-@pytest.mark.parametrize("length", [3, 400])
+@pytest.mark.parametrize("length", [3, pytest.param(400, marks=pytest.mark.slow)])
 def test_a_sequence_may_depend_on_sizes_and_values(length):
     x, counts = np.arange(length, dtype=np.int32), np.arange(length) % 3
     proto = proto_of(REPEATING, {"x": x, "counts": counts})
@@ -212,3 +226,15 @@ def test_functions_cannot_multiply_a_small_file():
 
     with pytest.raises(InvalidModel, match="over 200,000 nodes"):
         model_of(twice("F0"), {"a": [2]}, "b", functions=functions)
+
+
+def test_a_long_recurrent_layer_is_several_loops_with_a_time_limit_each():
+    inputs, weights = (
+        {"x": floats(300, 1, 2)},
+        {"w": floats(1, 6, 2), "r": floats(1, 6, 2, seed=1)},
+    )
+    proto = proto_of([node("GRU", "x w r", "y last", hidden_size=2)], inputs, "y last", weights)
+
+    names = operation_names(assert_agrees(proto, inputs))
+
+    assert sum(name.endswith("WHILE") for name in names) == 3
