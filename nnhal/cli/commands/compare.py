@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -20,24 +20,11 @@ def compare(
     driver: flags.DriverArgument,
     *,
     choice: dict[str, Any],
-    inputs: Annotated[
-        Path | None,
-        typer.Option(
-            "--inputs",
-            "--input",
-            help="A .npy, .npz, image or WAV file, or a folder of them.",
-            show_default="random",
-        ),
-    ] = None,
-    samples: Annotated[
-        int | None, typer.Option(min=1, help="How many random inputs to use.", show_default="1")
-    ] = None,
-    scaling: Annotated[
-        str | None,
-        typer.Option(metavar="LOW..HIGH", help="What pixels or samples become; or `imagenet`."),
-    ] = None,
+    inputs: flags.InputsFlag = None,
+    samples: flags.SamplesFlag = None,
+    scaling: flags.ScalingFlag = None,
     seed: flags.SeedFlag = 0,
-    relaxed: Annotated[bool, typer.Option("--relaxed", help="Allow float16 for float32.")] = False,
+    relaxed: flags.RelaxedFlag = False,
     exact: flags.ExactFlag = None,
     strict: flags.StrictFlag = False,
     save: flags.SaveFlag = Path("compare-failure.json"),

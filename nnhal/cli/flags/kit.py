@@ -83,6 +83,23 @@ SkipFlag = Annotated[
     list[str] | None, typer.Option(metavar="PATTERN", help=f"Leave out {_PATTERN}.")
 ]
 ThoroughFlag = Annotated[bool, typer.Option("--thorough", help="Search several times as long.")]
+InputsFlag = Annotated[
+    Path | None,
+    typer.Option(
+        "--inputs",
+        "--input",
+        help="A .npy, .npz, image or WAV file, or a folder of them.",
+        show_default="random",
+    ),
+]
+SamplesFlag = Annotated[
+    int | None, typer.Option(min=1, help="How many random inputs to use.", show_default="1")
+]
+ScalingFlag = Annotated[
+    str | None,
+    typer.Option(metavar="LOW..HIGH", help="What pixels or samples become; or `imagenet`."),
+]
+RelaxedFlag = Annotated[bool, typer.Option("--relaxed", help="Allow float16 for float32.")]
 KnownFailuresFlag = Annotated[
     Path | None, typer.Option(help="A YAML file of the checks that are known to fail.")
 ]

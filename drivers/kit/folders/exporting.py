@@ -1,0 +1,146 @@
+"""Writing cases as folders."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import resources
+from pathlib import Path
+
+from drivers.command import write_inputs
+from drivers.handover import ModelFormat
+from drivers.kit.arguments import Progress
+from drivers.kit.cases import Case, Recording, pack_case
+from drivers.kit.checks import Check
+from drivers.kit.folders.index import CASE_FILE, BiasEntry, CaseEntry, Entry, Index, LeftOut
+from drivers.kit.folders.target import Target
+from drivers.kit.judging import Outcome, Verdict, showing_every_step
+from hal import BadInput, HalError
+
+_RUNNERS = {ModelFormat.TFLITE: "run_litert.py", ModelFormat.ONNX: "run_onnxruntime.py"}
+_BIAS = re.compile(r"/bias(-per-channel)?$")
+_LONGEST_NAME = 80
+_DEEP_GRAPH = 20
+"""In a graph of so many operations, fair rounding may spread too far to judge the outputs by."""
+
+
+class Exporter:
+    """Fills a new folder. The index comes last, so that half an export is never judged."""
+
+    def __init__(self, folder: Path, model_format: ModelFormat, device: str | None) -> None:
+        self.target = Target(model_format, device)
+        self.reasons: Counter[str] = Counter()
+        """Why cases were inexpressible or not on the device."""
+        self._folder = folder
+        self._cases: list[CaseEntry] = []
+        self._biases: list[BiasEntry] = []
+        self._left_out: Counter[str] = Counter()
+        self._taken_names: set[str] = set()
+        with self._writing():
+            if folder.exists() and any(folder.iterdir()):
+                hint = "name a new one, so that no output of an earlier run can be judged again"
+                raise BadInput("the folder is not empty", where=folder, hint=hint)
+
+    @property
+    def runner(self) -> str | None:
+        return _RUNNERS.get(self.target.format)
+
+    def add_checks(self, checks: Sequence[Check], progress: Progress | None = None) -> None:
+        folders: dict[str, str] = {}
+        for done, check in enumerate(checks, 1):
+            entry = Entry(
+                name=check.name, operation=check.operation, type=check.type, kind=check.kind
+            )
+            if check.builds_on is None:
+                if folder := self.add(entry, check.run(self.target)):
+                    folders[check.name] = folder
+            elif pooled := self._pooled(check, folders):
+                self._biases.append(BiasEntry(**entry.model_dump(), folders=pooled))
+            else:
+                self._left_out["not_one_execution"] += 1
+            if progress:
+                progress(done, len(checks))
+
+    def add(
+        self, entry: Entry, outcome: Outcome, *, is_layer: bool = False, with_steps: bool = False
+    ) -> str | None:
+        """Write the case that the target has taken, and give its folder; or count its refusal."""
+        if outcome.verdict is not Verdict.PASSED or outcome.case is None:
+            self._count_refusal(outcome)
+            return None
+        case = outcome.case
+        folder, steps = self._write(entry.name, case), None
+        is_deep = case.fair_rounding and len(case.model.operations) >= _DEEP_GRAPH
+        if (with_steps or is_deep) and (shown := self._with_every_step(case)):
+            steps = self._write(f"{entry.name}/steps", shown)
+        fields = entry.model_dump()
+        self._cases.append(CaseEntry(**fields, folder=folder, steps=steps, is_layer=is_layer))
+        if steps:
+            self._cases.append(CaseEntry(**fields | {"name": f"{entry.name}/steps"}, folder=steps))
+        return folder
+
+    def finish(self) -> Index:
+        index = Index(
+            model_format=self.target.format,
+            left_out=LeftOut(**self._left_out),
+            cases=self._cases,
+            biases=self._biases,
+        )
+        if self._cases:
+            if self.runner:
+                runner = resources.files("drivers.kit.folders.runners") / self.runner
+                with self._writing():
+                    (self._folder / self.runner).write_bytes(runner.read_bytes())
+            index.write(self._folder)
+        return index
+
+    def _pooled(self, check: Check, folders: dict[str, str]) -> list[str]:
+        if not (check.builds_on and _BIAS.search(check.name)):
+            return []
+        names = [case.name for case in check.builds_on(self.target) if isinstance(case, Case)]
+        return [folders[name] for name in names if name in folders]
+
+    def _count_refusal(self, outcome: Outcome) -> None:
+        if outcome.verdict is not Verdict.UNSUPPORTED:
+            self._left_out["no_case"] += 1
+            return
+        is_formats = not self.target.has_device or outcome.message in self.target.format_refusals
+        self._left_out["inexpressible" if is_formats else "not_on_device"] += 1
+        self.reasons[outcome.message] += 1
+
+    def _with_every_step(self, case: Case) -> Case | None:
+        with suppress(HalError):
+            model = showing_every_step(case.model)
+            if len(model.outputs) > len(case.model.outputs):
+                shown = Recording(model, case.inputs, real_data=True).whole(f"{case.name}/steps")
+                return self.target.take(shown).case
+        return None
+
+    def _write(self, name: str, case: Case) -> str:
+        folder = self._folder / self._folder_name(name)
+        with self._writing():
+            folder.mkdir(parents=True)
+            (folder / self.target.format.file_name).write_bytes(self.target.file_of(case.model))
+            write_inputs(folder, [value for value in case.inputs if value is not None])
+            (folder / CASE_FILE).write_bytes(pack_case(case))
+        return folder.name
+
+    def _folder_name(self, name: str) -> str:
+        """Safe in a shell, and unique also where letter case is not told apart."""
+        stem = re.sub(r"\W+", "-", name, flags=re.ASCII).strip("-")[:_LONGEST_NAME] or "case"
+        folder, number = stem, 1
+        while folder.lower() in self._taken_names:
+            number += 1
+            folder = f"{stem}.{number}"
+        self._taken_names.add(folder.lower())
+        return folder
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = error.strerror or error
+            raise BadInput(f"cannot write the cases: {cause}", where=self._folder) from error

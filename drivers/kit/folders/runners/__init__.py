@@ -1,0 +1,1 @@
+"""Scripts that run exported cases, and need no nnhal. An export holds a copy of its own."""
