@@ -12,6 +12,8 @@ from hal.model import Array
 Unary = Callable[[Array], Array]
 Binary = Callable[[Array, Array], Array]
 
+_BLOCK_ELEMENTS = 1 << 15
+
 
 def follows_nnapi(op: Operation, arithmetic: Arithmetic) -> bool:
     """Whether Android's kernel is the model. Forms that NNAPI lacks follow LiteRT in every mode."""
@@ -37,6 +39,21 @@ def multiplier_and_shift(factor: float | np.floating | Array) -> tuple[int, int]
 def in_float32(function: Unary) -> Unary:
     """`function`, computing in float32 where the tensor is float16."""
     return lambda x: function(x.astype(np.float32) if x.dtype == np.float16 else x)
+
+
+def in_blocks(function: Unary) -> Unary:
+    """A function of each row that keeps type and shape, on as many at once as stay in the cache."""
+
+    def run(x: Array) -> Array:
+        if x.size <= _BLOCK_ELEMENTS:
+            return function(x)
+        rows = x.reshape(-1, x.shape[-1])
+        result, step = np.empty_like(rows), max(1, _BLOCK_ELEMENTS // x.shape[-1])
+        for start in range(0, len(rows), step):
+            result[start : start + step] = function(rows[start : start + step])
+        return result.reshape(x.shape)
+
+    return run
 
 
 def correctly_rounded(function: Unary) -> Unary:

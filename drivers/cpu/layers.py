@@ -152,7 +152,10 @@ def _float_store(bias: Array, low: float, high: float, pixels: int) -> Store:
         sums += biases
         sums.clip(low, high, out=out)
 
-    return store
+    def store_unclamped(sums: Array, out: Array) -> None:
+        np.add(sums, biases, out=out)
+
+    return store_unclamped if (low, high) == (-np.inf, np.inf) else store
 
 
 def _store_sums(sums: Array, out: Array) -> None:

@@ -10,6 +10,7 @@ from drivers.cpu.elementwise import (
     Unary,
     correctly_rounded,
     follows_nnapi,
+    in_blocks,
     in_float32,
     multiplier_and_shift,
     rescaler,
@@ -37,6 +38,13 @@ from hal.operations.requirements import whole_exponent
 
 _BOUNDS = {fused.name: bounds for fused, bounds in ACTIVATION_BOUNDS.items()}
 _BOUNDS["litert.RELU_0_TO_1"] = (0.0, 1.0)
+
+_LOG_NORMAL_TAIL = (
+    *(-1.23339409e-6, 1.85434367e-5, -8.73844078e-5, -1.96313145e-4, 5.0306491e-3),
+    *(-3.64839248e-2, -0.31826478, -0.797890126, -0.693147045),
+)
+"""A polynomial, from the highest power down: the minimax fit that leaves GELU within 1.3e-8."""
+_END_OF_TAIL = 16
 
 _exp = correctly_rounded(np.exp)
 _expm1 = correctly_rounded(np.expm1)
@@ -111,18 +119,35 @@ def elu(op: Operation, arithmetic: Arithmetic) -> Run:
 
 @kernel("litert.GELU")
 def gelu(op: Operation, arithmetic: Arithmetic) -> Run:
-    from scipy import special
-
-    erfc = correctly_rounded(special.erfc)
-
-    def exact(x: Array) -> Array:
-        return np.asarray(0.5 * x * erfc(x * -math.sqrt(0.5)))
+    # Only LiteRT's results are matched to the last bit, which takes several times as long.
+    may_differ = arithmetic is Arithmetic.ONNX and op.args.x.dtype != np.float64
+    tanh = np.tanh if may_differ else _tanh
 
     def approximate(x: Array) -> Array:
         angle = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
-        return np.asarray(0.5 * x * (1 + _tanh(angle)))
+        return np.asarray(0.5 * x * (1 + tanh(angle)))
 
-    return sampled(approximate if op.args.approximate else exact, op.args.x, op.output)
+    exact = _fitted_gelu if may_differ else _rounded_gelu
+    return sampled(in_blocks(approximate if op.args.approximate else exact), op.args.x, op.output)
+
+
+def _rounded_gelu(x: Array) -> Array:
+    from scipy import special
+
+    return np.asarray(0.5 * x * correctly_rounded(special.erfc)(x * -math.sqrt(0.5)))
+
+
+def _fitted_gelu(x: Array) -> Array:
+    """`max(x, 0) - |x| * P(normal > |x|)`."""
+    distance = np.abs(x).clip(0, _END_OF_TAIL)
+    first, *middle, last = _LOG_NORMAL_TAIL
+    log_tail = distance * first
+    for factor in middle:
+        log_tail += factor
+        log_tail *= distance
+    log_tail += last
+    distance *= np.exp(log_tail)
+    return np.asarray(x.clip(0, np.inf) - distance)
 
 
 @kernel("litert.LEAKY_RELU")

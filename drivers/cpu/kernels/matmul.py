@@ -15,14 +15,15 @@ from hal.model import Array
 @kernel(OperationType.FULLY_CONNECTED)
 def fully_connected(op: Operation, arithmetic: Arithmetic) -> Run:
     weights, shape = op.args.weights, op.output.dims
-    units, depth = weights.dims
+    _, depth = weights.dims
 
     def sum_products(layer: Layer) -> Run:
         store = layer.store(1)
 
         def run(rows: Array) -> Array:
-            result = np.empty((len(rows), units), layer.dtype)
-            store(layer.load(rows) @ layer.weights.T, result)
+            sums = layer.load(rows) @ layer.weights.T
+            result = sums if sums.dtype == layer.dtype else np.empty(sums.shape, layer.dtype)
+            store(sums, result)
             return result
 
         return run

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from drivers.cpu import fixed_point_functions as fixed
-from drivers.cpu.elementwise import Unary, in_float32, multiplier_and_shift, rescaler
+from drivers.cpu.elementwise import Unary, in_blocks, in_float32, multiplier_and_shift, rescaler
 from drivers.cpu.fixed_point import (
     INT32_MAX,
     multiply_by_quantized_multiplier,
@@ -32,13 +32,23 @@ def _unless_empty(op: Operation, run: Unary) -> Unary:
 
 @kernel(OperationType.SOFTMAX)
 def softmax(op: Operation, arithmetic: Arithmetic) -> Run:
-    x, beta, axis = op.args.x, op.args.beta, op.args.axis
-    if x.is_quantized:
-        return _unless_empty(op, _softmax_16(op) if x.dtype == np.int16 else _softmax_8(op))
+    x, beta = op.args.x, op.args.beta
+    axis = -1 if op.args.axis == len(x.dims) - 1 else op.args.axis
 
-    def run(real: Array) -> Array:
-        exps = np.exp((real - real.max(axis, keepdims=True)) * beta)
-        return np.asarray(exps / exps.sum(axis, keepdims=True))
+    def on_floats(real: Array) -> Array:
+        # NumPy finds a maximum in half the time if it has a value to start from.
+        exps: Array = real - real.max(axis, keepdims=True, initial=-np.inf)
+        if beta != 1:
+            exps *= beta
+        np.exp(exps, out=exps)
+        exps /= exps.sum(axis, keepdims=True)
+        return exps
+
+    run: Unary = on_floats
+    if x.is_quantized:
+        run = (_softmax_16 if x.dtype == np.int16 else _softmax_8)(op, axis)
+    if axis == -1 and op.output.dtype == x.dtype:
+        run = in_blocks(run)
 
     # ONNX defines it by steps that each round to float16. A long sum could overflow there.
     if arithmetic is Arithmetic.ONNX and x.size and x.dims[axis] <= _LONGEST_FLOAT16_SUM:
@@ -78,8 +88,8 @@ def _exponential_tables(op: Operation) -> tuple[Array, Array, Array]:
     return exponents, exps, rounding_shift_right(exps, _SUM_BITS)
 
 
-def _softmax_8(op: Operation) -> Unary:
-    axis, output = op.args.axis, op.output
+def _softmax_8(op: Operation, axis: int) -> Unary:
+    output = op.output
     _, exps, summands = _exponential_tables(op)
     # Shares are found with one more bit than is stored, which this table rounds off.
     limits = np.iinfo(output.dtype)
@@ -119,8 +129,8 @@ def _log_softmax_8(op: Operation) -> Unary:
     return run
 
 
-def _softmax_16(op: Operation) -> Unary:
-    axis, output = op.args.axis, op.output
+def _softmax_16(op: Operation, axis: int) -> Unary:
+    output = op.output
     step = np.float64(1 / 65535)
     # The whole int16 range stands for [-10, 0] in one table, and for [0, 1] in the other.
     exp = interpolated(np.exp, 10 * step, 32767, 2 * step)

@@ -1,5 +1,7 @@
 """Hand-computed results for what neither Android's vectors nor LiteRT settle."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -198,3 +200,28 @@ def test_a_broken_rule_is_named(name, tensors, arguments, message):
     with pytest.raises(InvalidModel) as refusal:
         compute(name, *tensors, **arguments)
     assert message in str(refusal.value)
+
+
+def in_onnx_mode(method, x, **settings):
+    b = ModelBuilder()
+    model = b.build(getattr(b, method)(b.input(x.shape), **settings), arithmetic=Arithmetic.ONNX)
+    return CpuDriver().prepare(model).execute([x])[0]
+
+
+def test_the_fitted_gelu_is_as_exact_as_float32():
+    x = np.float32([*np.linspace(-20, 20, 79_996), -3e38, 3e38, np.inf, np.nan]).reshape(-1, 100)
+    exact = [value * math.erfc(-value / math.sqrt(2)) / 2 for value in x.ravel().tolist()]
+
+    actual = in_onnx_mode("litert_gelu", x).ravel()
+
+    np.testing.assert_allclose(actual, exact, rtol=2e-7, atol=4e-8)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2, -1])
+def test_a_softmax_too_large_for_one_block(axis):
+    x = np.random.default_rng(0).normal(0, 3, (7, 50, 301)).astype(np.float32)
+    exps = np.exp(0.5 * x.astype(np.float64))
+
+    actual = in_onnx_mode("softmax", x, beta=0.5, axis=axis)
+
+    np.testing.assert_allclose(actual, exps / exps.sum(axis, keepdims=True), rtol=2e-6)
