@@ -52,11 +52,13 @@ def interpret(
     `observer` is told of each operation as it is prepared.
     """
     model.require_weights()
-    by_type = {
-        declaration_of(key).type if isinstance(key, str) else key: kernel
-        for key, kernel in kernels.items()
-    }
-    return _Interpreter(_with_needed_fusions(model, by_type), by_type, observer)
+    # Copying the reference driver's table would take longer than preparing a small model.
+    if any(isinstance(key, str) for key in kernels):
+        kernels = {
+            declaration_of(key).type if isinstance(key, str) else key: kernel
+            for key, kernel in kernels.items()
+        }
+    return _Interpreter(_with_needed_fusions(model, kernels), kernels, observer)
 
 
 def _with_needed_fusions(model: Model, kernels: Mapping[AnyOperationType, Kernel]) -> Model:

@@ -6,6 +6,7 @@ A parameter's annotation picks its `Codec`. Tensors stay operands; attributes be
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -70,7 +71,15 @@ class Codec(ABC):
 
 def scalar(operand_type: OperandType, value: Any) -> Operand:
     """An operand as it is, and a number as a constant."""
+    if type(value) is int:
+        return _whole_number(operand_type, value).evolved()
     return value if isinstance(value, Operand) else Operand(operand_type, value=np.asarray(value))
+
+
+@functools.lru_cache(maxsize=256)
+def _whole_number(operand_type: OperandType, value: int) -> Operand:
+    """Most of a model's operands are the same few strides and codes."""
+    return Operand(operand_type, value=np.asarray(value))
 
 
 def int_scalars(*values: int) -> list[Operand]:

@@ -10,9 +10,9 @@ every_check = functools.cache(generated_checks)
 
 @functools.cache
 def default_checks():
-    """The quick ones: without the hard cases, the blocks and the life of a driver."""
+    """The quick ones: without the hard cases, blocks, chains and the life of a driver."""
     checks = every_check()
-    return [c for c in checks if not (c.kind or c.name.startswith(("block/", "life/")))]
+    return [c for c in checks if not (c.kind or c.name.startswith(("block/", "chain/", "life/")))]
 
 
 def run_default(driver, *only, types=()):

@@ -195,7 +195,7 @@ class Float64(Driver):
     name = "float64"
 
     def __init__(self, fuses=False):
-        self.fuses = fuses
+        self.rounds_last = fuses
 
     def formulas(self, model):
         return Formulas(lambda rows: rows.sum(-1), np.matmul)
@@ -214,7 +214,7 @@ class Float64(Driver):
         return Supported()
 
     def prepare(self, model):
-        return Prepared(model, self.formulas(model), self.fuses)
+        return Prepared(model, self.formulas(model), self.rounds_last)
 
 
 class RunningSums(Float64):
@@ -239,14 +239,14 @@ class RunningSums(Float64):
 
 class Prepared(PreparedModel):
     def __init__(self, model, formulas, fuses):
-        self.model, self.formulas, self.fuses = model, formulas, fuses
+        self.model, self.formulas, self.rounds_last = model, formulas, fuses
 
     def execute(self, inputs):
         values = {o: real(o, x) for o, x in zip(self.model.inputs, inputs, strict=True)}
         with np.errstate(all="ignore"):
             for op in self.model.operations:
                 result, output = self.result(op, values), op.output
-                if not self.fuses or op.type.name == "QUANTIZE":
+                if not self.rounds_last or op.type.name == "QUANTIZE":
                     result = real(output, stored(output, result))
                 elif output.is_quantized:
                     bounds = np.iinfo(output.dtype)

@@ -18,6 +18,8 @@ Feature = str | bool | int | float
 Features = Mapping[str, Feature]
 """By name, those that a person would think of first coming first."""
 
+_SAMPLE_SIZE = 8_192
+
 MAX_DESCRIBED = 4
 """Of a graph of more operations, only the size is told."""
 
@@ -122,7 +124,8 @@ def _of_tensor(name: str, operand: Operand) -> Iterator[tuple[str, Feature]]:
 
 def _of_values(tensors: list[Array]) -> Iterator[tuple[str, Feature]]:
     if tensors:
-        ends = np.array([end for x in tensors for end in (x.min(), x.max())], np.float64)
+        samples = [x.ravel()[:: x.size // _SAMPLE_SIZE | 1].astype(np.float64) for x in tensors]
+        ends = np.array([end for x in samples for end in (x.min(), x.max())])
         yield "an input is infinite", bool(np.isinf(ends).any())
         yield "an input is negative", bool(ends.min() < 0)
         yield "the largest input", float(abs(ends).max())

@@ -51,8 +51,7 @@ def why_blind(case: Case, outputs: Sequence[Array]) -> str | None:
             return None
         right, tolerance = expected.value.ravel(), expected.tolerance
         # A part of a large output is nearly always enough to show that nothing gets through.
-        sample = right[:_SAMPLE_SIZE]
-        if sample.any() and not _slipping(operand, sample, tolerance):
+        if _rules_out_zeros(right[:: right.size // _SAMPLE_SIZE | 1], tolerance):
             return None
         slipping = _slipping(operand, right, tolerance)
         # Integers such as [0, 1] are within a step of zeros, but whoever gives them knows better.
@@ -61,6 +60,11 @@ def why_blind(case: Case, outputs: Sequence[Array]) -> str | None:
             return None
         reason = f"{slipping} would pass too, as the tolerance is {tolerance}"
     return reason
+
+
+def _rules_out_zeros(right: Array, tolerance: Tolerance) -> bool:
+    largest = float(abs(right.astype(np.float64)).max())
+    return largest * (1 - tolerance.rtol) > tolerance.atol
 
 
 def _slipping(operand: Operand, right: Array, tolerance: Tolerance) -> str | None:

@@ -73,7 +73,7 @@ def absolute_error(expected: Array, actual: Array) -> Array:
 
 def describe_mismatch(expected: Array, actual: Array, tolerance: Tolerance) -> str | None:
     """How two arrays of one shape differ, or None if they agree within the tolerance."""
-    if np.array_equal(expected, actual):
+    if _is_identical(expected, actual):
         return None
     excess = absolute_error(expected, actual) - tolerance.allowance(expected)
     if not (excess > 0).any():
@@ -84,6 +84,14 @@ def describe_mismatch(expected: Array, actual: Array, tolerance: Tolerance) -> s
     if np.isnan(expected[worst]):
         remedy = "an expected NaN never passes"
     return f"{description}\nthe tolerance is {tolerance}; {remedy}"
+
+
+def _is_identical(expected: Array, actual: Array) -> bool:
+    if expected.dtype == actual.dtype == np.float16:
+        # NumPy compares their bits many times faster. Past infinity's lie those of the NaNs.
+        bits = expected.view(np.uint16)
+        return np.array_equal(bits, actual.view(np.uint16)) and not (bits & 0x7FFF > 0x7C00).any()
+    return np.array_equal(expected, actual)
 
 
 def describe_worst(expected: Array, actual: Array, excess: Array) -> tuple[Shape, str]:

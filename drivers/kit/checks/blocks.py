@@ -36,13 +36,17 @@ def _count(block: Block, flavour: Flavour, thorough: bool) -> int:
     return block.cases if is_usual else min(block.cases, _FEWEST_CASES)
 
 
-def working_parts(table: Table, driver: Driver) -> Accepts:
-    """Accepts what the driver claims, of operations that it passes some case of."""
+def working_parts(table: Table, driver: Driver, *, ask: bool = True) -> Accepts:
+    """Accepts what the driver claims, of operations that it passes some case of.
+
+    Unless it is to `ask`, it takes the claim for granted.
+    """
 
     def accepts(model: Model) -> bool:
         [op] = model.operations
         row = (s for s in table[op.type.name] if s.flavour.type is main_type(op))
-        return any(next(series.passed_by(driver), None) for series in row) and claims(model, driver)
+        is_working = any(next(series.passed_by(driver), None) for series in row)
+        return is_working and (not ask or claims(model, driver))
 
     return accepts
 

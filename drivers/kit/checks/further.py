@@ -21,7 +21,13 @@ _CASES_OF_A_KIND = 4
 
 
 def further_check(
-    name: str, operation: str, label: str, trial: Trial, pick: Pick, *, from_outside: bool = False
+    name: str,
+    operation: str,
+    label: str,
+    trial: Trial,
+    pick: Callable[[Driver], Iterable[object]],
+    *,
+    from_outside: bool = False,
 ) -> Check:
     """A trial that is run `from_outside` makes many calls, each of which has the whole timeout."""
 

@@ -26,12 +26,15 @@ from drivers.kit.generation import (
     block_case,
     blocks,
     random_graph_case,
+    sketch,
     testable_operations,
 )
 from drivers.kit.judging import (
     Judgement,
     Outcome,
     Verdict,
+    ask_support,
+    blanket_refusal,
     claims,
     run_case,
     shrink,
@@ -45,12 +48,13 @@ USUAL_TYPES = (
 
 MAX_OPERATIONS = 64
 
-_HARD_CASES_IN_A_ROUND = 4
+_HARD_CASES_IN_A_ROUND = 3
+_MANY_REFUSALS = 4
 _PAST_CONFORM = 100
 """Blocks are numbered from here."""
-_NOT_FUZZED = (Kind.RANGE, Kind.SUBNORMAL, Kind.EMPTY)
+_NOT_FUZZED = (Kind.RANGE, Kind.SUBNORMAL, Kind.TIES, Kind.EMPTY)
 """A driver may have reasons to fail these, and `fuzz` has no way to skip a check."""
-_KIND_WEIGHTS = {Kind.MIXED: 4.0, Kind.LARGE: 0.2, Kind.REAL: 0.3}
+_KIND_WEIGHTS = {Kind.MIXED: 4.0, Kind.GRID: 0.5, Kind.LARGE: 0.05, Kind.REAL: 0.1, Kind.SIZES: 0.5}
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,21 @@ def fuzz(
     return search.found
 
 
+class _HardCases:
+    """Those of one operation and type that are still worth drawing, and how often."""
+
+    def __init__(self, checks: HardChecks) -> None:
+        self.checks = checks
+        self.weights = {
+            name: _KIND_WEIGHTS.get(theme.kind, 1)
+            for name, theme in checks.cases.themes.items()
+            if theme.kind not in _NOT_FUZZED
+        }
+        self.refusals_in_a_row = 0
+        self.is_narrow = False
+        """Whether the driver declines so many forms that only those it has taken are offered."""
+
+
 @dataclass
 class _Pool:
     """The operations that a driver takes in one type."""
@@ -132,7 +151,7 @@ class _Pool:
     """The layers that drivers fuse are half of it, however many others there are."""
     turn: int = 0
     forms: Forms = field(default_factory=Forms)
-    hard: dict[Series, HardChecks] = field(default_factory=dict)
+    hard: dict[Series, _HardCases] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
 
 
@@ -200,17 +219,22 @@ class _Search:
                 yield case
 
     def _hard_cases(self, pool: _Pool) -> Iterator[Case]:
-        """A hard case, and its stand-ins. No two rounds have the same, nor has `conform`."""
+        """A hard case, and its stand-ins. One that the driver wholly declines has no more turns."""
         series = self._random.choice(pool.series)
         if series not in pool.hard:
-            pool.hard[series] = HardChecks(series, self._seed, None)
+            pool.hard[series] = _HardCases(HardChecks(series, self._seed, None))
         hard = pool.hard[series]
-        themes = [(name, t) for name, t in hard.cases.themes.items() if t.kind not in _NOT_FUZZED]
-        if themes:
-            weights = [_KIND_WEIGHTS.get(theme.kind, 1) for _, theme in themes]
-            [(name, _)] = self._random.choices(themes, weights)
-            turn = self._random.randrange(1, 10_000)
-            yield from hard.candidates(name, self._driver, turn)
+        if not hard.weights:
+            return
+        [name] = self._random.choices(list(hard.weights), list(hard.weights.values()))
+        turn = self._random.randrange(1, 10_000)
+        cases = hard.checks.stand_ins if hard.is_narrow else hard.checks.candidates
+        before, hard.refusals_in_a_row = hard.refusals_in_a_row, 0
+        for case in cases(name, self._driver, turn):
+            yield case
+            hard.refusals_in_a_row = before + 1
+            hard.is_narrow |= hard.refusals_in_a_row >= _MANY_REFUSALS
+        del hard.weights[name]
 
 
 def _operations(only: Names, skip: Names) -> list[Declaration]:
@@ -233,22 +257,32 @@ def _series_by_flavour(table: Table, types: Names) -> dict[Flavour, list[Series]
 
 def _claimed(driver: Driver, columns: Mapping[Flavour, Sequence[Series]]) -> Iterator[_Pool]:
     """What the driver takes in each type, asked for when that type's turn comes."""
+    declined: set[Declaration] = set()
     for flavour, column in columns.items():
-        taken = [series for series in column if _takes(driver, series)]
+        taken = [series for series in column if _takes(driver, series, declined)]
         common = [series for series in taken if series.declaration.name in COMMON_OPERATIONS]
         repeats = len(taken) // max(len(common), 1) - 1
         if taken:
             yield _Pool(flavour, taken + common * repeats)
 
 
-def _takes(driver: Driver, series: Series) -> bool:
-    """Whether it takes one of the first cases; an operation of many forms gets more tries."""
-    is_layer = series.declaration.name in LAYERS
-    for number in range(series.count if is_layer else max(series.count // USUAL_CASES, 1)):
-        outcome = series.ask(number, driver)
-        if outcome.verdict is Verdict.FAILED:
-            hint = f"fix that first, or pass `--skip {series.declaration.name}`"
-            raise DeviceError(outcome.message, where=f"{series.name}/{number}", hint=hint)
-        if outcome.verdict is Verdict.PASSED:
-            return True
+def _takes(driver: Driver, series: Series, declined: set[Declaration]) -> bool:
+    """Whether it takes one of the first forms; an operation of many gets more tries.
+
+    `declined` collects the operations that it takes in no form or type.
+    """
+    declaration = series.declaration
+    tries = series.count if declaration.name in LAYERS else max(series.count // USUAL_CASES, 1)
+    for number in range(0 if declaration in declined else tries):
+        with suppress(Unsuitable):
+            model = sketch(declaration, series.flavour, number)
+            outcome = ask_support(model, driver)
+            if outcome.verdict is Verdict.FAILED:
+                hint = f"fix that first, or pass `--skip {declaration.name}`"
+                raise DeviceError(outcome.message, where=f"{series.name}/{number}", hint=hint)
+            if outcome.verdict is Verdict.PASSED:
+                return True
+            if not number and blanket_refusal(model.operations[0], driver):
+                declined.add(declaration)
+                break
     return False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from contextlib import suppress
 
 from drivers.kit.cases import Case, exact_case
 from drivers.kit.checks.check import Check
@@ -57,8 +56,11 @@ class HardChecks:
         if not (is_hopeful or (has_other_forms and self._forms_taken(theme, driver))):
             return
         yield self.cases.case(name, turn)
-        with suppress(Unsuitable):
-            yield from self.cases.fitted_cases(name, self._forms_taken(theme, driver), turn)
+        yield from self.stand_ins(name, driver, turn)
+
+    def stand_ins(self, name: str, driver: Driver, turn: int = 0) -> Iterator[Case]:
+        forms = self._forms_taken(self.cases.themes[name], driver)
+        return self.cases.fitted_cases(name, forms, turn)
 
     def _forms_taken(self, theme: Theme, driver: Driver) -> list[int]:
         if driver is not self._driver:

@@ -23,6 +23,7 @@ from drivers.kit.checks.further import (
     samples_from,
 )
 from drivers.kit.checks.hard import HardChecks
+from drivers.kit.checks.late import listed_options, try_late_options, with_late_options
 from drivers.kit.checks.lookalikes import as_siblings, is_delicate, lookalikes
 from drivers.kit.checks.series import Series, Table
 from drivers.kit.generation import (
@@ -58,6 +59,10 @@ def life_checks(row: Sequence[Series], *, thorough: bool) -> Iterator[Check]:
     }
     for name, (trial, pick) in trials.items():
         yield replace(further_check(f"{operation}/{name}", operation, "", trial, pick), kind=_LIFE)
+    if listed_options(declaration):
+        late = partial(with_late_options, row)
+        check = further_check(f"{operation}/late-options", operation, "", try_late_options, late)
+        yield replace(check, kind=_LIFE)
     families = _Families(row)
     for name, run in (("lookalikes", families.try_apart), ("siblings", families.try_together)):
         yield Check(f"{operation}/{name}", operation, "", run, kind=_LIFE, builds_on=families.pick)

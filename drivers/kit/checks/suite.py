@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from drivers.kit.cases import Case
 from drivers.kit.checks import contract
 from drivers.kit.checks.blocks import block_checks
+from drivers.kit.checks.chains import chain_checks
 from drivers.kit.checks.check import Check
 from drivers.kit.checks.combinations import combination_checks
 from drivers.kit.checks.further import (
@@ -53,6 +54,7 @@ def generated_checks(
         checks += life_checks(row, thorough=thorough)
     checks += combination_checks(table, seed, exact)
     checks += block_checks(table, seed, exact, thorough=thorough)
+    checks += chain_checks(table, seed, exact, thorough=thorough)
     samples = functools.partial(samples_from, table)
     checks += [further_check(f"contract/{n}", "", "", t, samples) for n, t in _CONTRACT.items()]
     return checks + list(long_life_checks(table, seed, thorough=thorough))

@@ -1,18 +1,28 @@
 """Making seeded cases from the operation table."""
 
-from drivers.kit.generation.blocks import Block, Refused, block_case, blocks, short_graph
+from drivers.kit.generation.blocks import (
+    LINKED_OPERATIONS,
+    Block,
+    Chains,
+    Refused,
+    block_case,
+    blocks,
+    short_graph,
+)
 from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.graphs import LAYERS, Accepts, Forms, chain_case, random_graph_case
 from drivers.kit.generation.hard import HardSeries, Kind, Theme
 from drivers.kit.generation.recipes import USUAL_CASES, case_count
-from drivers.kit.generation.single import flavours_of, single_case, testable_operations
+from drivers.kit.generation.single import flavours_of, single_case, sketch, testable_operations
 
 __all__ = [
     "LAYERS",
+    "LINKED_OPERATIONS",
     "USUAL_CASES",
     "Accepts",
     "Block",
+    "Chains",
     "Flavour",
     "Forms",
     "HardSeries",
@@ -28,5 +38,6 @@ __all__ = [
     "random_graph_case",
     "short_graph",
     "single_case",
+    "sketch",
     "testable_operations",
 ]

@@ -80,7 +80,7 @@ class Choices:
     def axis(self, rank: int) -> int:
         """An axis, which unless the case is plain may count from the end."""
         self.require(rank > 0)
-        axis: int = self.pick(*range(rank))
+        axis: int = self.setting("axis", self.pick(*range(rank))) % rank
         return self.maybe_from_end(axis, rank)
 
     def maybe_from_end(self, axis: int, rank: int) -> int:

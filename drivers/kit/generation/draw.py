@@ -196,15 +196,16 @@ class Draw(Choices):
         quantization: Quantization | None = None,
     ) -> Operand:
         """A tensor that stands for these real numbers, as nearly as its type can."""
-        values, type = np.asarray(real, np.float64), type or self.type
+        type = type or self.type
+        if DTYPES[type].kind == "f":
+            # What a relaxed driver rounds on the way in is then no error of its own.
+            return Operand(type, value=np.asarray(real, np.float16 if self.half else None))
+        values = np.asarray(real, np.float64)
         if type in QUANTIZED_TYPES:
             low, high = (self.random.uniform(1, 1.4) * end for end in _ends(values))
             scale, zero_point = quantization or quantization_for(type, low, high)
             stored = stored_values(values, type, (scale, zero_point))
             return Operand(type, value=stored, scale=scale, zero_point=zero_point)
-        if DTYPES[type].kind == "f":
-            # What a relaxed driver rounds on the way in is then no error of its own.
-            return Operand(type, value=values.astype(np.float16) if self.half else values)
         whole = np.rint(abs(values) if DTYPES[type].kind in "ub" else values)
         return Operand(type, value=np.asarray(whole).astype(np.int64).astype(DTYPES[type]))
 

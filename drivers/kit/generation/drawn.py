@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -48,7 +48,10 @@ class Assembly(NamedTuple):
 
 
 def assemble(
-    operations: Sequence[DrawnOperation], outputs: Sequence[Operand], relaxed: bool
+    operations: Sequence[DrawnOperation],
+    outputs: Sequence[Operand],
+    relaxed: bool,
+    reorder: Callable[[list[Operand]], None] = lambda inputs: None,
 ) -> Assembly:
     """The model of `operations`. What they feed, or read from one left out, is an input."""
     positions: dict[Operand, int] = {}
@@ -62,6 +65,7 @@ def assemble(
     written = {operand for drawn in operations for operand in drawn.outputs}
     fed = {operand for drawn in operations for operand in drawn.fed} - written
     inputs = [operand for operand in positions if operand in fed]
+    reorder(inputs)
     operands = [
         o.evolved(value=None, lifetime=OperandLifeTime.TEMPORARY_VARIABLE)
         if o in written or o in fed

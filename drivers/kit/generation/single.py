@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from drivers.kit.cases import Case, case_expecting
+from drivers.kit.cases import Case, case_expecting, why_blind
 from drivers.kit.generation.choices import SMALL, Unsuitable
 from drivers.kit.generation.draw import Draw, Flavour
-from drivers.kit.generation.drawn import DrawnOperation, draw_operation
-from drivers.kit.generation.recipes import case_count
-from hal import Declaration, OperandType, OperationKind
+from drivers.kit.generation.drawn import DrawnOperation, drafted, draw_operation
+from drivers.kit.generation.recipes import case_count, recipe_for
+from hal import Declaration, Model, OperandType, OperationKind
 from hal.model import DTYPES, Array
 from hal.operations import UNKNOWN_OPERATION, declarations
 from hal.operations.type_sets import BLOCKS, EXTENSION_TYPES, NO_TYPES, RARE_INTEGERS
 
 _ATTEMPTS = 500
 _ATTEMPTS_FOR_A_TELLING_CASE = 10
+_ATTEMPTS_FOR_A_FAILABLE_CASE = 20
+_ATTEMPTS_AT_A_SKETCH = 50
 _SAMPLE_SIZE = 500
 _MAX_SHARE_OF_ONE_VALUE = 0.92
 _LARGE = 6_000
@@ -59,21 +62,33 @@ def single_case(declaration: Declaration, flavour: Flavour, number: int, seed: i
         case = case_expecting(model.name, model, alone.inputs, drawn.results)
         # A result of one element, as when every axis is reduced, is a form of its own.
         is_lone = drawn.results[0].size == 1 and not (draw.plain or draw.clamped)
-        if is_lone or is_telling(drawn) or attempt >= _ATTEMPTS_FOR_A_TELLING_CASE:
+        is_telling_enough = is_lone or is_telling(drawn) or attempt >= _ATTEMPTS_FOR_A_TELLING_CASE
+        if is_telling_enough and (
+            attempt >= _ATTEMPTS_FOR_A_FAILABLE_CASE or not why_blind(case, drawn.results)
+        ):
             break
     if case is None:
         raise Unsuitable(cause)
     return case
 
 
+def sketch(declaration: Declaration, flavour: Flavour, number: int) -> Model:
+    """A small model in the form of that case, to ask a driver about. It is far quicker."""
+    for attempt in range(_ATTEMPTS_AT_A_SKETCH):
+        draw = Draw(declaration, flavour, f"0/{declaration.name}/{flavour.label}", number, attempt)
+        with suppress(Unsuitable):
+            return drafted(draw, recipe_for(declaration))[1].model
+    raise Unsuitable
+
+
 def is_telling(drawn: DrawnOperation) -> bool:
     """Whether the results vary enough for a fault to show, as they do not if all saturate."""
     if drawn.type.name.endswith(("FILL", "ZEROS_LIKE", "RANK", "SHAPE")):
         return True
-    return any(_varies(result) for result in drawn.results)
+    return any(varies(result) for result in drawn.results)
 
 
-def _varies(result: Array) -> bool:
+def varies(result: Array) -> bool:
     # An odd step does not stay in one channel of an even number of them.
     sample = result.ravel()[:: result.size // _SAMPLE_SIZE | 1]
     _, counts = np.unique(sample, return_counts=True)

@@ -28,6 +28,7 @@ from drivers.kit.generation.hard.themes import Kind, Theme
 from drivers.kit.generation.recipes import case_count
 from drivers.kit.generation.single import is_telling
 from hal import Declaration
+from hal.model import Array
 from hal.operations import costs
 
 _ATTEMPTS = 8
@@ -133,7 +134,7 @@ def _fair_operation(draw: HardDraw) -> tuple[DrawnOperation, Assembly]:
     for result in drawn.results:
         draw.require(result.size or draw.theme.kind is Kind.EMPTY)
         if result.dtype.kind == "f" and not draw.infinite:
-            largest = max(result.max(initial=0), -result.min(initial=0))
+            largest = abs(_quick(result)).max(initial=0)
             draw.require(largest <= (draw.largest if draw.half else np.finfo(result.dtype).max))
     if draw.theme.recipe or draw.theme.kind is Kind.SCALES:
         has_8_bits = any(o.is_quantized and o.dtype.itemsize == 1 for o in drawn.outputs)
@@ -147,10 +148,15 @@ def _fair_operation(draw: HardDraw) -> tuple[DrawnOperation, Assembly]:
     return drawn, alone
 
 
+def _quick(values: Array) -> Array:
+    """NumPy compares float16 numbers many times more slowly than it widens them."""
+    return values.astype(np.float32) if values.dtype == np.float16 else values
+
+
 def _is_good_enough(drawn: DrawnOperation) -> bool:
     result = drawn.results[0]
     if result.size > _CHEAP:
-        return bool(result.min() != result.max()) or is_telling(drawn)
+        return is_telling(drawn) or bool((result != result.flat[0]).any())
     return result.size <= 1 or is_telling(drawn)
 
 
@@ -161,7 +167,7 @@ def _case_of(name: str, draw: HardDraw, drawn: DrawnOperation, alone: Assembly) 
         # Nothing is known of its sums, which may run along any axis.
         longest = max((size for x in alone.inputs for size in x.shape), default=1)
         floats = [result for result in drawn.results if result.dtype.kind == "f"]
-        draw.allow_for_sum(longest, max((float(abs(r).max()) for r in floats), default=0))
+        draw.allow_for_sum(longest, max((float(abs(_quick(r)).max()) for r in floats), default=0))
     return replace(case, outputs=[e and _widened(e, draw) for e in case.outputs])
 
 

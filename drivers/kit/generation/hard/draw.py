@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+from dataclasses import replace
 from enum import IntEnum
 from typing import Any, TypeVar, Unpack, cast
 
@@ -23,9 +24,12 @@ T = TypeVar("T")
 
 _ROOM = 12_000
 """The most elements of a tensor that only has one long axis, unless that axis needs more."""
+_VARIED_SIZES = (1, 1, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 10, 12, 13, 16, 17, 20, 24, 32, 33, 48, 64)
+_VARIED_ROOM = 2_000
 _ALIGNMENT = 32
 _ATTEMPTS_AS_USUAL = 3
-_QUICK_FROM = 5_000
+_PERIOD = 10_007
+"""A large tensor's values repeat after so many: a prime, so that no stride or wrap lands on it."""
 
 
 class Fit(IntEnum):
@@ -43,9 +47,11 @@ class HardDraw(Draw):
 
     Any recipe follows these settings:
 
-    - `shape`, `long` (an axis and its size), `bytes` or `rank`: of the main tensor
+    - `shape`, `long` (an axis and its size), `bytes`, `rank` or `varied`: of the main tensor
     - `values`: one of `PATTERNS`, for data tensors; `magnitude` multiplies their reach
     - `other` and `output`: a factor on the main tensor's scale and a shift of its zero point
+    - `zero_points`: of the main tensor and the others, as shares of the way up their range
+    - `round_scales`: scales are powers of two, but for the first, which is `shortfall` under one
     - `zoom` and `lean`: an output's scale is so much finer than would fit, its zero point at an end
     - `fed`: the arguments that are inputs; `arguments`: some to replace
     """
@@ -114,7 +120,9 @@ class HardDraw(Draw):
         # Most operations refuse a rank over 4, so only a first attempt has the theme's.
         rank = self.setting("rank", rank) if max_rank == 5 and not self.attempt else rank
         shape: Shape = self.setting("shape", ())
-        if shape:
+        if varied := self.setting("varied", 0):
+            shape = self._varied(max(min_rank, min(varied, max_rank)))
+        elif shape:
             is_free = self.fit is Fit.AS_IS and self.attempt < _ATTEMPTS_AS_USUAL
             shape = _in_rank(shape, max(min_rank, min(len(shape), max_rank)) if is_free else rank)
         else:
@@ -134,8 +142,9 @@ class HardDraw(Draw):
 
     def tensor(self, shape: Shape, reach: float = 2, **style: Unpack[Style]) -> Operand:
         reach *= self.setting("magnitude", 1)
-        if self.is_float and math.prod(shape) > _QUICK_FROM and not any(style.values()):
-            tensor = self.holding(self.noise(shape) * reach)
+        if math.prod(shape) > _PERIOD and self.type is not PER_CHANNEL:
+            tensor = super().tensor((_PERIOD,), reach, **style)
+            tensor = replace(tensor, shape=shape, value=np.resize(tensor.data, shape))
         else:
             tensor = super().tensor(shape, reach, **style)
         if self.dtype.kind == "b" or self.type is PER_CHANNEL:
@@ -143,12 +152,27 @@ class HardDraw(Draw):
         if self._first and self.quantized and (relation := self.setting("other", None)):
             scale, zero_point = _related(self._first, relation)
             tensor = tensor.evolved(scale=scale, zero_point=zero_point)
+        if self.quantized:
+            tensor = self.with_corners(tensor, is_first=not self._first)
         if pattern := self.setting("second_values" if self._first else "values", ""):
             values = np.asarray(PATTERNS[pattern](self, tensor))
             stored = values.astype(np.float16) if self.half and self.is_float else values
             tensor = tensor.evolved(value=stored.astype(tensor.dtype))
         self._first = self._first or tensor
         return tensor
+
+    def with_corners(self, tensor: Operand, *, is_first: bool) -> Operand:
+        """A quantised tensor with the zero point and the scale that the theme sets, if any."""
+        shares: tuple[float, ...] = self.setting("zero_points", ())
+        if shares and "ASYMM" in tensor.type.name:
+            bounds = np.iinfo(tensor.dtype)
+            offset = math.ceil(shares[not is_first] * (bounds.max - bounds.min))
+            tensor = tensor.evolved(zero_point=bounds.min + offset)
+        if not self.setting("round_scales", False):
+            return tensor
+        factor = 1 - is_first * self.setting("shortfall", 0.0)
+        scales = [_near_a_power(scale, factor) for scale in (tensor.scale, *tensor.channel_scales)]
+        return tensor.evolved(scale=scales[0], channel_scales=tuple(scales[1:]))
 
     def fitted(self, type: OperandType, low: float, high: float) -> Quantization:
         usual = super().fitted(type, low, high)
@@ -158,7 +182,7 @@ class HardDraw(Draw):
             end = max(high, -low)
             scale, zero_point = quantization_for(type, *sorted((0, lean * end)))
         if self.setting("round_scales", False):
-            scale = 2.0 ** round(math.log2(scale))
+            scale = _near_a_power(scale)
         return float(np.float32(scale / self.setting("zoom", 1))), zero_point
 
     def _stretched(self, rank: int) -> Shape:
@@ -180,6 +204,15 @@ class HardDraw(Draw):
             sizes[axis] = length
         return tuple(sizes)
 
+    def _varied(self, rank: int) -> Shape:
+        """Sizes of 1, equal sizes, and whole and broken tiles, on any axis."""
+        sizes = self._sizes.choices(_VARIED_SIZES, k=rank)
+        if rank == 4 and self._sizes.random() < 0.6:
+            sizes[0] = 1
+        while math.prod(sizes) > _VARIED_ROOM:
+            sizes[sizes.index(max(sizes[:-1]))] //= 2
+        return tuple(sizes) if max(sizes) > 2 else self._varied(rank)
+
     def _spread(self, sizes: list[int], elements: int) -> Shape:
         """A shape of a few more elements than these, with no round size."""
         elements += elements // 16
@@ -194,6 +227,10 @@ class HardDraw(Draw):
 
     def _drawn(self, value: Any) -> Any:
         return self._sizes.choice(value.options) if isinstance(value, AnyOf) else value
+
+
+def _near_a_power(scale: float, factor: float = 1) -> float:
+    return scale and float(np.float32(2.0 ** round(math.log2(scale)) * factor))
 
 
 def _aligned(size: int) -> int:

@@ -26,11 +26,13 @@ class Kind(StrEnum):
     LARGE = "large"
     DEEP = "deep"
     OPTIONS = "options"
+    GRID = "grid"
     MIXED = "mixed"
     VALUES = "values"
     SCALES = "scales"
     WEIGHTS = "weights"
     EMPTY = "empty"
+    TIES = "ties"
     SUBNORMAL = "subnormal"
     RANGE = "range"
 
@@ -132,3 +134,12 @@ BOUNDARIES = tuple(sorted(UNDER + POWERS + OVER))
 
 MEGABYTE = 2**20
 PAST_16_BITS = 2**16 + 7
+
+
+def quantization_corners(**settings: Any) -> list[Theme]:
+    """Zero points at the ends, and multipliers that round up to a power of two in few bits."""
+    corners: list[dict[str, Any]] = [
+        *({"zero_points": shares} for shares in ((0, 0), (0, 1), (1, 0), (1, 1), (0.5, 0.5))),
+        *({"round_scales": True, "shortfall": 2.0**-bits} for bits in (10, 18, 24)),
+    ]
+    return [Theme(Kind.SCALES, when=eight_bits, **corner, **settings) for corner in corners]

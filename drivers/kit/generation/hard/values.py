@@ -72,6 +72,16 @@ def _ends(draw: Draw, tensor: Operand) -> Array:
     return np.where(signs(draw, tensor.dims) > 0, bounds.max, bounds.min)
 
 
+def _mostly(sign: int) -> Pattern:
+    """The very end of the range, whose products with its like need one more bit than any other."""
+
+    def pattern(draw: Draw, tensor: Operand) -> Array:
+        bounds = np.iinfo(tensor.dtype)
+        return sprinkled(draw, tensor.data, bounds.max if sign > 0 else bounds.min, share=0.8)
+
+    return pattern
+
+
 def _sparse(draw: Draw, tensor: Operand) -> Array:
     """Mostly real zeros, as after a RELU, and a first quarter of nothing else."""
     values = sprinkled(draw, tensor.data, tensor.zero_point, share=0.7)
@@ -106,6 +116,8 @@ PATTERNS: dict[str, Pattern] = {
     "lowest": _far(-1),
     "highest": _far(1),
     "ends": _ends,
+    "bottom": _mostly(-1),
+    "top": _mostly(1),
     "sparse": _sparse,
     "peaks": _peaked(1),
     "pits": _peaked(-1),

@@ -23,6 +23,7 @@ from drivers.kit.generation.hard.themes import (
     both,
     eight_bits,
     halves,
+    quantization_corners,
     quantized,
     strict_floats,
     twins,
@@ -74,6 +75,12 @@ LAYER_THEMES = (
     Theme(Kind.WEIGHTS, fed=("x", "filter", "weights", "bias"), **_MODEST),
     Theme(Kind.WEIGHTS, fed=("x", "filter", "weights"), **_MODEST),
     Theme(Kind.WEIGHTS, fed=("x", "bias"), **_MODEST),
+    *quantization_corners(usual=_NONE, **_MODEST),
+    *(
+        Theme(Kind.VALUES, when=eight_bits, values=end, filling="ends", zero_points=at, **_MODEST)
+        for end in ("ends", "bottom", "top")
+        for at in ((0.5, 0.5), AnyOf((0, 0.5), (1, 0.5)))
+    ),
     Theme(Kind.SUBNORMAL, when=halves, magnitude=2**13, gain=0.125, usual=_NONE, channels=32),
 )
 """For every layer that `layer` draws the tensors of."""
@@ -192,15 +199,15 @@ def _quantized_layer(
     weights = weights_holding(draw, values, channel_axis)
     if scales := draw.setting("channel_scales", ""):
         weights = _with_unequal_scales(draw, values, channel_axis, scales)
-    elif draw.setting("filling", "") == "ends" and not (draw.wide or weights.channel_scales):
+    elif draw.setting("filling", "") == "ends" and not draw.wide:
         bounds = np.iinfo(weights.dtype)
         stored = np.where(values > 0, bounds.max, bounds.min).astype(weights.dtype)
         weights = weights.evolved(value=stored)
-    if draw.setting("round_scales", False):
-        # With a nudge, the multiplier is so near under a power of two that it rounds up to it.
-        nudge = draw.setting("nudge", 0.0)
+    weights = draw.with_corners(weights, is_first=False)
+    if nudge := draw.setting("nudge", 0.0):
+        # The multiplier is then nearer under a power of two than any one float32 can be.
         draw.fed.clear()
-        x, weights = draw.feed(_in_round_scales(x, 1 + nudge)), _in_round_scales(weights, 1 - nudge)
+        x, weights = draw.feed(_rescaled(x, 1 + nudge)), _rescaled(weights, 1 - nudge)
     return x, weights, _quantized_bias(draw, x, weights, weights_shape[channel_axis], gain)
 
 
@@ -229,12 +236,9 @@ def _with_unequal_scales(draw: HardDraw, values: Array, channel_axis: int, how: 
     return weights.evolved(channel_scales=tuple(scales.tolist()))
 
 
-def _in_round_scales(operand: Operand, factor: float) -> Operand:
-    def rounded(scale: float) -> float:
-        return scale and float(np.float32(2.0 ** round(math.log2(scale)) * factor))
-
-    scales = tuple(map(rounded, operand.channel_scales))
-    return operand.evolved(scale=rounded(operand.scale), channel_scales=scales)
+def _rescaled(operand: Operand, factor: float) -> Operand:
+    scales = tuple(scale * factor for scale in operand.channel_scales)
+    return replace(operand, scale=operand.scale * factor, channel_scales=scales)
 
 
 def _mixed_layer(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,12 @@ BATCHES = AnyOf(1, 1, 1, 2, 3, 4, 5, 8, 9)
 _KERNELS = ((3, 3), (1, 1), (3, 3), (5, 5), (2, 2), (3, 3), (1, 1), (7, 7), (1, 3), (3, 1), (4, 4))
 _STRIDES = ((1, 1), (2, 2), (1, 1), (2, 2), (1, 2), (2, 1), (3, 3))
 _DILATIONS = ((1, 1), (2, 2), (1, 1), (1, 2), (3, 3), (1, 1))
+_AMOUNTS: dict[str, Callable[[int], int]] = {
+    "even": lambda most: most // 2,
+    "half": lambda most: (most + 1) // 2,
+    "one": lambda most: min(most, 1),
+    "full": lambda most: most,
+}
 _MIXED_ELEMENTS = 40_000
 _MIXED_PRODUCTS = 12_000_000
 
@@ -36,7 +43,8 @@ class Window:
     dilation: Pair
     layout: Layout
     padding: PaddingCode | str
-    """A code, or "explicit" for any amounts, "even" for half the window or "full" for the most."""
+    """A code, or "explicit" for any amounts, "full" for the most, "one", or for half the
+    window "even" if that is rounded down and "half" if up."""
     batches: int
     height: int
     width: int
@@ -100,4 +108,4 @@ class Window:
         most = [side - 1 for side in self.extent for _ in range(2)]
         if self.padding == "explicit":
             return tuple(draw.between(0, amount) for amount in most)
-        return tuple(amount // 2 if self.padding == "even" else amount for amount in most)
+        return tuple(map(_AMOUNTS[self.padding], most))

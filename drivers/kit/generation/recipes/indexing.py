@@ -25,7 +25,7 @@ def _coordinates(draw: Draw, shape: Shape, count: int) -> Array:
 
 @recipe("GATHER", "GATHER_EX", "litert.GATHER", cases=9)
 def gather(draw: Draw) -> Arguments:
-    x = draw.main(draw.shape(1, 3))
+    x = draw.main(draw.shape(1, max(draw.setting("varied", 3), 3)))
     axis = draw.axis(len(x.dims))
     shape = draw.unless_plain((draw.between(2, 6),), (3,), (2, 3), (1,))
     axis, shape = draw.setting("axis", axis), draw.setting("indices", shape)

@@ -92,11 +92,12 @@ def reverse_sequence(draw: Draw) -> Arguments:
 def concatenation(draw: Draw) -> Arguments:
     x = draw.main(draw.shape())
     axis = len(x.dims) - 1 if draw.plain else draw.pick(*range(len(x.dims)))
+    axis = draw.setting("axis", axis)
     same_scale = draw.quantized and (draw.plain or draw.wide or draw.flag())
     tensors = [x]
     for _ in range(draw.setting("others", draw.pick(1, 2, 1, 4))):
         length = draw.setting("length", draw.between(1, min(x.dims[axis] + 2, 9)))
-        shape = _with_size(x.dims, axis, length)
+        shape = _with_size(x.dims, axis, length or x.dims[axis])
         if same_scale:
             tensors.append(draw.maybe_feed(draw.tensor(shape, like=x)))
         else:
@@ -157,6 +158,12 @@ def _widest(draw: Draw) -> int:
 
 def _paddings(draw: Draw, most: Shape) -> list[list[int]]:
     amounts = [[draw.between(0, min(limit, _widest(draw))) for _ in range(2)] for limit in most]
+    axes: tuple[int, ...] = draw.setting("axes", ())
+    if axes:
+        return [
+            (pair if any(pair) else [0, min(limit, 1)]) if axis in axes else [0, 0]
+            for axis, (pair, limit) in enumerate(zip(amounts, most, strict=True))
+        ]
     if len(most) == 4 and (draw.plain or draw.large):
         amounts[0] = amounts[3] = [0, 0]
     return amounts
@@ -190,6 +197,8 @@ def _spans(draw: Draw, shape: Shape) -> tuple[list[int], list[int]]:
 def slice_(draw: Draw) -> Arguments:
     x = draw.main(draw.shape())
     starts, ends = _spans(draw, x.dims)
+    for axis in set(range(len(starts))) - set(draw.setting("axes", range(len(starts)))):
+        starts[axis], ends[axis] = 0, x.dims[axis]
     sizes = [end - start for start, end in zip(starts, ends, strict=True)]
     if not draw.plain:
         sizes = [-1 if draw.chance(0.3) else size for size in sizes]

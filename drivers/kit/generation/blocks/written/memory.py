@@ -102,6 +102,18 @@ def shared_weights(net: Net) -> list[Operand]:
 
 
 @block("ADD")
+def equal_constants(net: Net) -> list[Operand]:
+    """Constants of the same bytes are not the same if their shapes or their scales differ."""
+    x, row = net.input(1, 6, 6, 6), net.constant((6,), -2, 2)
+    others = [
+        row.evolved(shape=shape, value=row.data.reshape(shape)) for shape in ((6, 1), (6, 1, 1))
+    ]
+    if net.quantized:
+        others += [row.evolved(scale=row.scale * 2), row.evolved(zero_point=row.zero_point ^ 32)]
+    return [net.add(x, constant) for constant in (row, *others)]
+
+
+@block("ADD")
 def broadcast_in_place(net: Net) -> Operand:
     """The result cannot take the place of an operand that is smaller, or is still being read."""
     small, large = (

@@ -132,7 +132,7 @@ def _normalized_axes(net: Net, x: Operand) -> tuple[int, ...]:
 def layer_norm(net: Net) -> Operand:
     x = tokens(net)
     # Far from zero, the mean square less the squared mean has no digits left.
-    offset = net.pick(0, 1, 300 if net.is_float and not net.half else 2)
+    offset = net.pick(0, 1, *(300, 3000) if net.is_float and not net.half else (2, 0))
     x = net.input_holding(net.arrays.uniform(-2, 2, x.dims) + offset)
     x = net.add(x, net.input(*x.dims)) if net.chance(0.3) else x
     axes = _normalized_axes(net, x)
@@ -179,3 +179,24 @@ def transposed_product(net: Net) -> Operand:
             return net.transpose(product, 0, 1, 3, 2)
         case shape:
             return net.add(product, net.constant((4,) if shape == "bias" else (4, 1), -3, 3))
+
+
+@block("RESHAPE MEAN SUB MUL ADD")
+def group_norm(net: Net) -> Operand:
+    groups, batches = net.pick(2, 4, 1), net.pick(1, 2)
+    x = net.input_holding(net.arrays.uniform(-2, 2, (batches, 4, 5, 8)) + np.arange(8) / 4)
+    grouped = net.reshape(x, batches, 20, groups, -1)
+    scaled = _over_deviation(net, net.sub(grouped, net.mean(grouped, 1, 3)), (1, 3))
+    return net.add(net.reshape(scaled, *x.dims), net.constant((8,)))
+
+
+@block("FULLY_CONNECTED SPLIT LOGISTIC TANH MUL ADD")
+def recurrent_cell(net: Net) -> list[Operand]:
+    """An LSTM's step, written out, with its gates in any order."""
+    rows = net.pick(1, 3)
+    x, hidden, cell = (net.input(rows, 8) for _ in range(3))
+    sums = net.add(net.dense(x, 32), net.dense(hidden, 32))
+    *gates, news = net.random.sample(net.apply_for_all("SPLIT", x=sums, axis=1, num_splits=4), 4)
+    admit, keep, show = (net.apply("LOGISTIC", x=gate) for gate in gates)
+    cell = net.add(net.mul(keep, cell), net.mul(admit, net.apply("TANH", x=news)))
+    return [net.mul(show, net.apply("TANH", x=cell)), cell]

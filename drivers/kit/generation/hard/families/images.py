@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
+
+import numpy as np
 
 from drivers.kit.generation.draw import in_layout
 from drivers.kit.generation.hard.draw import HardDraw
@@ -17,6 +20,7 @@ from drivers.kit.generation.hard.themes import (
     Theme,
     floats,
     halves,
+    originals,
     quantized,
     strict_floats,
 )
@@ -158,3 +162,34 @@ register(
     recipe=resize,
 )
 register("RESIZE_NEAREST_NEIGHBOR", COPIED, recipe=resize)
+
+
+def tied_resize(draw: HardDraw) -> Arguments:
+    """Sizes at which some results lie exactly on the edge between two pixels."""
+    offset, is_close = draw.setting("offset", 0.0), draw.flag()
+    lengths = ((draw.between(2, 64), draw.between(2, 64)) for _ in itertools.count())
+    tied = (pair for pair in lengths if _has_fair_ties(*pair, offset, is_close))
+    rows, columns = next(tied), next(tied)
+    arguments = {"x": draw.main((1, rows[0], columns[0], 2)), "size": (rows[1], columns[1])}
+    return arguments | ({"layout": Layout.NHWC, "half_pixel_centers": True} if offset else {})
+
+
+def _has_fair_ties(side: int, length: int, offset: float, is_close: bool) -> bool:
+    """Whether there are ties, which NNAPI's float32 formula and float64 both settle exactly.
+
+    A close one falls on the wrong side if the scale is rounded the other way up.
+    """
+    places = np.arange(length) + offset
+    exact, rest = np.divmod(places * side, length)
+    single = places.astype(np.float32) * (np.float32(side) / np.float32(length))
+    rounded = np.floor([single, places * (side / length), places / (length / side)])
+    inverted = places.astype(np.float32) / (np.float32(length) / np.float32(side))
+    is_tied = np.floor(inverted) != exact if is_close else rest[1:] == 0
+    return bool(is_tied.any() and (rounded == exact).all())
+
+
+register(
+    "RESIZE_NEAREST_NEIGHBOR",
+    *(Theme(Kind.TIES, when=originals, offset=offset) for offset in (0.0, 0.0, 0.5, 0.5) * 2),
+    recipe=tied_resize,
+)

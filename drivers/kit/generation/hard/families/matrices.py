@@ -18,6 +18,7 @@ from drivers.kit.generation.hard.themes import (
     eight_bits,
     halves,
     integers,
+    quantization_corners,
     quantized,
     strict_floats,
     twins,
@@ -189,6 +190,8 @@ register(
     Theme(Kind.VALUES, when=integers, channels=3),
     Theme(Kind.SCALES, when=eight_bits, zoom=400),
     Theme(Kind.SCALES, when=quantized, magnitude=AnyOf(1e-3, 500)),
+    *quantization_corners(),
+    Theme(Kind.VALUES, when=eight_bits, values="bottom", second_values="bottom", channels=64),
     Theme(Kind.WEIGHTS, fed=("y",)),
     *(
         theme

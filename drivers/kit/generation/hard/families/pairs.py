@@ -22,6 +22,7 @@ from drivers.kit.generation.hard.themes import (
     integers,
     originals,
     plain_numbers,
+    quantization_corners,
     quantized,
     twins,
 )
@@ -205,6 +206,8 @@ register(
     _scales(zoom=20),
     _scales(lean=1),
     _scales(lean=-1),
+    _scales(round_scales=True),
+    *quantization_corners(channels=32),
 )
 register("ADD SUB", _scales(zoom=300), _scales(magnitude=1e-9), *(_scales(**r) for r in RESCALINGS))
 register(
@@ -230,6 +233,7 @@ register(
 )
 register("SELECT", *SIZES)
 register("litert.SELECT_V2", COPIED)
+register("PRELU", *quantization_corners(channels=32)[::2])
 register("PRELU", _scales(other=(30, 0)), _scales(zoom=20), _scales(other=(1, 0), output=(1, 37)))
 register(
     _COMPARISONS, Theme(Kind.VALUES, when=plain_numbers, recipe=close_pairs, values="infinite")

@@ -48,7 +48,7 @@ def _reduced(draw: HardDraw) -> tuple[Shape, list[int]]:
 
 
 def summing(draw: HardDraw) -> Arguments:
-    keep_dims, (shape, axes) = draw.flag(), _reduced(draw)
+    keep_dims, (shape, axes) = draw.setting("keep_dims", draw.flag()), _reduced(draw)
     summed = {axis % len(shape) for axis in axes}
     terms = math.prod(shape[axis] for axis in summed)
     is_sum = draw.declaration.name.endswith("SUM")
@@ -67,14 +67,14 @@ def cancelling_sum(draw: HardDraw) -> Arguments:
 
 
 def extreme(draw: HardDraw) -> Arguments:
-    keep_dims, (shape, axes) = draw.flag(), _reduced(draw)
+    keep_dims, (shape, axes) = draw.setting("keep_dims", draw.flag()), _reduced(draw)
     return {"x": draw.main(shape), "axes": axes, "keep_dims": keep_dims}
 
 
 def position(draw: HardDraw) -> Arguments:
     shape = draw.shape()
     axis = int(np.argmax(shape)) if draw.pick(True, True, True, False) else draw.axis(len(shape))
-    x = draw.main(shape)
+    x, axis = draw.main(shape), draw.setting("axis", axis)
     if draw.setting("late", False) and draw.dtype.kind != "b":
         # Some extremes are in the last place, whose index needs the most bits.
         values = np.array(x.data)
@@ -190,17 +190,18 @@ register(
 )
 
 
-def _along_longest(draw: HardDraw, shape: Shape) -> tuple[int, Arguments]:
+def along_longest(draw: HardDraw, shape: Shape) -> tuple[int, Arguments]:
     """An axis and its argument, which a plain case leaves out."""
-    if draw.plain:
-        return len(shape) - 1, {}
-    axis = draw.pick(int(np.argmax(shape)), len(shape) - 1, int(np.argmax(shape)), 0)
+    last, longest = len(shape) - 1, int(np.argmax(shape))
+    axis = draw.setting("axis", draw.unless_plain(last, longest, last, longest, 0))
+    if draw.plain and axis == last:
+        return last, {}
     return axis, {"axis": draw.maybe_from_end(axis, len(shape))}
 
 
 def l2_normalization(draw: HardDraw) -> Arguments:
     shape = draw.shape()
-    axis, arguments = _along_longest(draw, shape)
+    axis, arguments = along_longest(draw, shape)
     values = to_be_squared(draw, shape, shape[axis])
     rows = np.moveaxis(values, axis, -1)
     # One large element in each row, as those of a long one would all round to nothing.
@@ -215,7 +216,7 @@ def l2_normalization(draw: HardDraw) -> Arguments:
 
 def local_response_normalization(draw: HardDraw) -> Arguments:
     shape = draw.shape()
-    _, arguments = _along_longest(draw, shape)
+    _, arguments = along_longest(draw, shape)
     radius = draw.setting("radius", draw.pick(2, 5, 4))
     x = draw.main_holding(to_be_squared(draw, shape, 2 * radius + 1))
     alpha = draw.setting("alpha", draw.pick(0.25, 2**-13))
@@ -262,7 +263,10 @@ register(
     "INSTANCE_NORMALIZATION",
     *SIZES,
     *(Theme(Kind.MIXED, shape=(n, 9, 7, c)) for n, c in ((5, 32), (2, 130))),
-    Theme(Kind.VALUES, when=strict_floats, offset=200, shape=(1, 6, 7, 8)),
+    *(
+        Theme(Kind.VALUES, when=strict_floats, offset=offset, shape=(1, 6, 7, 8))
+        for offset in (200, 3000, 20_000)
+    ),
     Theme(Kind.VALUES, when=strict_floats, spread=2e-3, epsilon=AnyOf(1e-5, 1e-6)),
     Theme(Kind.VALUES, when=strict_floats, spread=1e-4, epsilon=1e-12),
     Theme(Kind.VALUES, when=strict_floats, magnitude=1e6),

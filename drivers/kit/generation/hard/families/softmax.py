@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from drivers.kit.generation.hard.draw import HardDraw
+from drivers.kit.generation.hard.families.reductions import along_longest
 from drivers.kit.generation.hard.table import EMPTY, SIZES, register
 from drivers.kit.generation.hard.themes import (
     BOUNDARIES,
@@ -30,14 +31,12 @@ def softmax(draw: HardDraw) -> Arguments:
     shape, is_log = draw.shape(), "LOG" in draw.declaration.name
     beta = draw.setting("beta", draw.unless_plain(1.0, 1.0, 0.5, 1.0, 2.0))
     beta = 1.0 if is_log and draw.quantized else beta
-    last = len(shape) - 1
-    axis = last if draw.plain else draw.pick(int(np.argmax(shape)), last, int(np.argmax(shape)), 0)
+    axis, later = along_longest(draw, shape)
     logits = _logits(draw, (*shape[:axis], *shape[axis + 1 :], shape[axis])) / beta
     if draw.is_float and not draw.half:
         draw.rtol += draw.last_digit * math.sqrt(shape[axis])
         draw.atol += is_log * draw.last_digit * math.sqrt(shape[axis])
     x = draw.main_holding(np.moveaxis(logits, -1, axis))
-    later = {} if draw.plain else {"axis": draw.maybe_from_end(axis, len(shape))}
     return {"x": x, "beta": beta} | later
 
 
