@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hal.enums import FeatureLevel, OperandLifeTime
 from hal.errors import HalError, InvalidModel
@@ -138,6 +138,35 @@ class Graph:
         if self._depth > limits.MAX_SUBGRAPH_DEPTH:
             raise InvalidModel(f"subgraphs nest deeper than {limits.MAX_SUBGRAPH_DEPTH} levels")
 
+    @classmethod
+    def chained(cls, pieces: Sequence[Graph], input_name: str, output_name: str) -> Graph:
+        """Internal: graphs of one input and one output, end to end, each with its own constants.
+
+        The caller sees to it that the ends match. Nothing is validated again, which is what makes
+        a piece cheap to repeat.
+        """
+        flowing = pieces[0].inputs[0].evolved(index=0, name=input_name)
+        table, operations = [flowing], list[Operation]()
+        for number, piece in enumerate(pieces, 1):
+            (start,), (end,) = piece.inputs, piece.outputs
+            inner = {"lifetime": OperandLifeTime.TEMPORARY_VARIABLE}
+            ending = inner if number < len(pieces) else {"name": output_name}
+            copies = {start: flowing}
+            for operand in (each for each in piece.operands if each is not start):
+                changes = ending if operand is end else {}
+                table.append(operand.evolved(index=len(table), **changes))
+                copies[operand] = table[-1]
+            operations += [
+                _moved(op, copies, len(operations) + op.index) for op in piece.operations
+            ]
+            flowing = copies[end]
+        _check_counts(len(table), len(operations), 1)
+        graph = cls.__new__(cls)
+        graph._operands, graph._operations = tuple(table), tuple(operations)
+        graph._inputs, graph._outputs = (table[0],), (flowing,)
+        graph._depth = max(piece._depth for piece in pieces)
+        return graph
+
     @property
     def operands(self) -> tuple[Operand, ...]:
         return self._operands
@@ -209,6 +238,24 @@ def with_inner_operations(op: Operation) -> list[Operation]:
 
 def indices_of(operands: Sequence[Operand]) -> list[int]:
     return [operand.index for operand in operands]
+
+
+def _moved(op: Operation, copies: Mapping[Operand, Operand], index: int) -> Operation:
+    def moved(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(moved, value))
+        return copies[value] if isinstance(value, Operand) else value
+
+    copy = object.__new__(Operation)
+    vars(copy).update(
+        vars(op),
+        inputs=tuple(map(copies.__getitem__, op.inputs)),
+        outputs=tuple(map(copies.__getitem__, op.outputs)),
+        args=Arguments(**{name: moved(value) for name, value in vars(op.args).items()}),
+        index=index,
+        origin=index,
+    )
+    return copy
 
 
 def _rebuilt(

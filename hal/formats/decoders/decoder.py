@@ -12,7 +12,7 @@ from hal.enums import OperationType
 from hal.errors import BadInput, HalWarning
 from hal.formats.decoders import layers
 from hal.formats.decoders.config import MAX_CONTEXT, Config, read_config
-from hal.formats.decoders.sketch import DecoderPrecision, Sketch, absent, chained, matrix
+from hal.formats.decoders.sketch import DecoderPrecision, Sketch, absent, matrix
 from hal.formats.model_paths import config_file, model_name
 from hal.io.files import StrPath, errors_inside
 from hal.model import Dims, Graph, Model, NoMatch, Shapes, meaning_of
@@ -152,7 +152,9 @@ def read_decoder(path: StrPath, precision: str | None) -> Decoder:
 @functools.lru_cache(maxsize=16)
 def _model(decoder: Decoder, tokens: int, context: int, head: bool) -> Model:
     graphs = [graph for _, graph in _pieces(decoder, tokens, context, head=head)]
-    return Model(chained(graphs, "embeddings", "logits" if head else "hidden"), name=decoder.name)
+    return Model(
+        Graph.chained(graphs, "embeddings", "logits" if head else "hidden"), name=decoder.name
+    )
 
 
 def _pieces(

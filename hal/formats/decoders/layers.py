@@ -4,8 +4,6 @@ The keys and values that a layer attends to are constants: like weights, they st
 and are read from main memory on every pass. The new keys and values are computed and left unread.
 """
 
-import math
-
 from hal.enums import OperationType
 from hal.formats.decoders.config import Config
 from hal.formats.decoders.sketch import Sketch
@@ -69,7 +67,8 @@ def _attention(s: Sketch, config: Config, x: Operand, span: int) -> Operand:
     if config.attn_logit_softcapping:
         scores = _capped(s, scores)
     masked = s.add(scores, s.table(tokens, span))
-    shares = s.apply(OperationType.SOFTMAX, x=masked, beta=1 / math.sqrt(size))
+    # The usual scale of the scores is folded into the queries' weights.
+    shares = s.apply(OperationType.SOFTMAX, x=masked)
     shares = s.reshape(shares, kv_heads, rows, span)
     mixed = s.apply(OperationType.BATCH_MATMUL, x=shares, y=s.table(kv_heads, span, size))
     mixed = s.reshape(_swapped(s, s.reshape(mixed, heads, tokens, size)), tokens, heads * size)

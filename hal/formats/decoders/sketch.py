@@ -1,15 +1,14 @@
-"""Drawing graphs whose constants have no data, and joining them end to end."""
+"""Drawing graphs whose constants have no data."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
-from hal.enums import OperandLifeTime, OperandType, OperationType
-from hal.model import Blocks, Graph, ModelBuilder, Node, Operand, Shape, block_counts, indices_of
+from hal.enums import OperandType, OperationType
+from hal.model import Blocks, Graph, ModelBuilder, Operand, Shape, block_counts
 from hal.operations import AnyOperationType, OutputRequest
 
 WEIGHTS_FILE = "model.safetensors"
@@ -116,24 +115,3 @@ class Sketch:
         self.parameters += weights.size
         self.weight_bytes += weights.packed_nbytes
         return weights
-
-
-def chained(pieces: Sequence[Graph], input_name: str, output_name: str) -> Graph:
-    """One graph in which each piece reads the output of the one before, and has its own weights."""
-    operands = [pieces[0].inputs[0].evolved(name=input_name)]
-    nodes: list[Node] = []
-    flowing = 0
-    for piece in pieces:
-        places = []
-        for operand in piece.operands:
-            places.append(flowing if operand is piece.inputs[0] else len(operands))
-            if operand is piece.outputs[0]:
-                operands.append(operand.evolved(lifetime=OperandLifeTime.TEMPORARY_VARIABLE))
-            elif operand is not piece.inputs[0]:
-                operands.append(operand)
-        for op in piece.operations:
-            inputs, outputs = ([places[i] for i in indices_of(s)] for s in (op.inputs, op.outputs))
-            nodes.append(Node(op.type, inputs, outputs))
-        flowing = places[piece.outputs[0].index]
-    operands[flowing] = operands[flowing].evolved(name=output_name)
-    return Graph(operands, nodes, [0], [flowing])

@@ -2,8 +2,9 @@ import pytest
 
 from drivers import load_model
 from drivers.simulated.cost import demand_of
-from hal import BadInput, HalWarning, OperationType
+from hal import BadInput, HalWarning, Operand, OperationType
 from hal.formats.decoders import DecoderPrecision, Generation, Pass, prefill_chunks, read_decoder
+from hal.fusions import find_fusions
 from tests.support.decoders import ATTENTION_WEIGHTS, HEAD_WEIGHTS, LAYER_WEIGHTS, write_config
 
 MIXTURE = {"model_type": "mixtral", "num_local_experts": 8, "num_experts_per_tok": 2}
@@ -94,6 +95,31 @@ def test_operations_keep_their_indices_at_any_size(small, precision, keys):
 
     assert first == second
     assert headless == first[: len(headless)] != first
+
+
+@pytest.mark.parametrize("keys", [MIXTURE, {"model_type": "qwen3"}])
+def test_repeating_a_layer_gives_the_graph_that_validation_would(small, keys):
+    def described(value):
+        if isinstance(value, tuple):
+            return tuple(map(described, value))
+        return (value.index, value.lifetime, value.shape) if isinstance(value, Operand) else value
+
+    def contents(graph):
+        rows = [
+            (op.index, op.inputs, op.outputs, *vars(op.args).items()) for op in graph.operations
+        ]
+        return described((graph.operands, graph.inputs, graph.outputs, *rows))
+
+    graph = small("w4a16", **keys).model(3, 9).main
+
+    assert contents(graph) == contents(graph.with_operands(graph.operands))
+    assert all(graph.operands[o.index] is o for op in graph.operations for o in op.inputs)
+
+
+def test_compilers_can_take_each_layers_attention_whole(small):
+    model = small().model(3, 9)
+
+    assert len(find_fusions(model.operations, model.outputs, ["nnhal.ATTENTION"])) == 2
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 129), (100, 100), (3, 70), (5000, 100_000)])
