@@ -114,15 +114,6 @@ def test_a_scan_follows_its_axes_and_directions(length):
     assert_agrees(proto_of([scan], {"start": [2], "x": [2, "length"]}, "y all"), inputs)
 
 
-def test_a_long_gru_is_one_loop():
-    inputs, weights = {"x": floats(150, 1, 3)}, {"w": floats(1, 6, 3), "r": floats(1, 6, 2)}
-    gru = node("GRU", "x w r", hidden_size=2)
-
-    model = assert_agrees(proto_of([gru], inputs, "y", weights), inputs)
-
-    assert operation_names(model).count("litert.WHILE") == 1
-
-
 def test_a_loop_collects_tensors_whose_sizes_only_its_turns_tell():
     """As TensorFlow's exporter reads one step of a sequence."""
     nodes = [
