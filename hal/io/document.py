@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -50,8 +51,8 @@ class Document:
         """What a path written here is relative to."""
         return self.file.parent if self.file else Path()
 
-    @property
-    def entries(self) -> dict[str, Document]:
+    @cached_property
+    def entries(self) -> Mapping[str, Document]:
         """The entries of a mapping. One whose value is null counts as left out."""
         if not isinstance(self.value, dict):
             return {}

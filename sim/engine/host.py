@@ -195,6 +195,8 @@ class VirtualHost:
 
     def _error_factor(self, device: str) -> float:
         """Log-normal with median 1, so that an estimate is as likely too high as too low."""
+        if not self._study.scenario.estimate_error:
+            return 1
         draw = KeyedDraws(self._setting.seed, "estimate", self._name, device).normal(0)
         return math.exp(math.sqrt(math.log1p(self._study.scenario.estimate_error**2)) * draw)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -23,6 +23,7 @@ _BACKLOG_PERIODS = 8
 _BACKLOG_SAMPLES = 128
 """In each period."""
 _LEAST_BACKLOG_GROWTH = 2
+_UNDISTURBED = {"episodes": 0, "mean": 0.0, "max": 0.0, "recovered": True}
 
 
 def of_stream(
@@ -34,8 +35,11 @@ def of_stream(
     counts = np.bincount(requests.route, minlength=len(requests.routes)).tolist()
     routes = [(route, count) for route, count in zip(requests.routes, counts, strict=True) if count]
     endings = _tally((route.ending, count) for route, count in routes)
-    misses = int(requests.missed(stream.deadline).sum())
-    in_time = int((completed & (requests.end_ns <= scenario.duration)).sum())
+    answered = endings.get(Ending.COMPLETED, 0)
+    fell_back = sum(count for route, count in routes if route.fallbacks)
+    is_disturbed = fell_back or Ending.FAILED in endings
+    misses = int(np.count_nonzero(requests.missed(stream.deadline)))
+    in_time = int(np.count_nonzero(completed & (requests.end_ns <= scenario.duration)))
     end_to_end = None
     if stream.arrival.after is not None:
         end_to_end = latency_statistics((requests.end_ns - requests.origin_ns)[completed])
@@ -43,19 +47,17 @@ def of_stream(
     return {
         "arrived": arrived,
         **{ending.value: endings.get(ending, 0) for ending in Ending},
-        "fell_back": sum(count for route, count in routes if route.fallbacks),
+        "fell_back": fell_back,
         "deadline_misses": misses,
         "unstable": _is_unstable(everything, first_ns, last_ns),
-        "availability": int(completed.sum()) / arrived if arrived else None,
+        "availability": answered / arrived if arrived else None,
         "miss_rate": misses / arrived if arrived else None,
         "throughput_hz": in_time * 1e9 / (scenario.duration - scenario.warm_up),
         "device_share": _device_share(routes),
         "latency_ms": latency_statistics(requests.latency_ns[completed]),
         "end_to_end_ms": end_to_end,
-        "latency_parts_ms": {
-            part: _mean_ms(getattr(requests, f"{part}_ns"), completed) for part in requests.parts
-        },
-        "recovery_ms": _recovery(requests, end_ns),
+        "latency_parts_ms": _latency_parts(requests, completed, answered),
+        "recovery_ms": _recovery(requests, end_ns) if is_disturbed else dict(_UNDISTURBED),
         **_causes(routes),
     }
 
@@ -89,7 +91,9 @@ def latency_statistics(latencies_ns: Column) -> dict[str, float | None]:
     if not count:
         return dict.fromkeys(LATENCY_STATISTICS)
     latencies_ns.sort()
-    statistics: dict[str, float | None] = {"mean": float(latencies_ns.mean()) / 1e6}
+    statistics: dict[str, float | None] = {
+        "mean": float(latencies_ns.sum(dtype=float)) / count / 1e6
+    }
     for name, percent in _PERCENTILES.items():
         statistics[name] = int(latencies_ns[math.ceil(count * percent / 100) - 1]) / 1e6
     return statistics
@@ -121,14 +125,20 @@ def of_device(station: Station, samples: Sequence[Sample], warm_up_ns: int) -> d
 
 def _tally(pairs: Iterable[tuple[K, int]]) -> dict[K, int]:
     """Totals by key, the largest first."""
-    totals: Counter[K] = Counter()
+    totals: dict[K, int] = {}
     for key, count in pairs:
-        totals[key] += count
-    return dict(totals.most_common())
+        totals[key] = totals.get(key, 0) + count
+    return dict(sorted(totals.items(), key=lambda pair: -pair[1]))
 
 
-def _mean_ms(times_ns: Column, chosen: Mask) -> float | None:
-    return float(times_ns.mean(where=chosen)) / 1e6 if chosen.any() else None
+def _latency_parts(requests: Requests, completed: Mask, count: int) -> dict[str, float | None]:
+    if not count:
+        return dict.fromkeys(requests.parts)
+    chosen = slice(None) if count == len(requests) else completed
+    return {
+        part: float(getattr(requests, f"{part}_ns")[chosen].sum(dtype=float)) / count / 1e6
+        for part in requests.parts
+    }
 
 
 def _device_share(routes: Sequence[tuple[Route, int]]) -> dict[str, float]:
@@ -171,8 +181,6 @@ def _causes(routes: Sequence[tuple[Route, int]]) -> dict[str, Any]:
 def _recovery(requests: Requests, end_ns: int) -> dict[str, Any]:
     """An episode runs from a request that falls back or fails to the next normal answer."""
     disturbed = requests.fell_back | requests.ended(Ending.FAILED)
-    if not disturbed.any():
-        return {"episodes": 0, "mean": 0.0, "max": 0.0, "recovered": True}
     # Dropped requests tell nothing. Among the others, changes alternate: a start, then an end.
     telling = disturbed | requests.ended(Ending.COMPLETED)
     changes = np.flatnonzero(np.diff(disturbed[telling], prepend=False))
@@ -193,13 +201,19 @@ def _is_unstable(requests: Requests, start_ns: int, end_ns: int) -> bool:
 
     A stable queue keeps coming back to the same floor, however long it gets in between.
     """
-    times_ns = np.linspace(start_ns, end_ns, _BACKLOG_PERIODS * _BACKLOG_SAMPLES, endpoint=False)
-    times_ns = times_ns.astype(np.int64)
-    arrived = np.searchsorted(requests.arrival_ns, times_ns, side="right")
-    ended = np.searchsorted(np.sort(requests.end_ns), times_ns, side="right")
-    floors = (arrived - ended).reshape(_BACKLOG_PERIODS, -1).min(axis=1)[-3:].tolist()
+    times_ns = _backlog_times_ns(start_ns, end_ns)
+    arrived = requests.arrival_ns.searchsorted(times_ns, side="right")
+    ended = np.sort(requests.end_ns).searchsorted(times_ns, side="right")
+    floors = (arrived - ended).min(axis=1).tolist()
     rising = all(earlier < later for earlier, later in pairwise(floors))
     return bool(rising and floors[-1] - floors[0] >= _LEAST_BACKLOG_GROWTH)
+
+
+@functools.lru_cache(maxsize=16)
+def _backlog_times_ns(start_ns: int, end_ns: int) -> Column:
+    """A row for each of the last three periods."""
+    times_ns = np.linspace(start_ns, end_ns, _BACKLOG_PERIODS * _BACKLOG_SAMPLES, endpoint=False)
+    return times_ns.astype(np.int64).reshape(_BACKLOG_PERIODS, -1)[-3:]
 
 
 def _covered_ns(windows: Iterable[Window], start_ns: int, end_ns: int) -> int:

@@ -20,6 +20,7 @@ TimeBlock = NDArray[np.number]
 """Successive arrival times in nanoseconds, counted from the stream's start."""
 
 _BLOCK = 4096
+_FIRST_FEW = 256
 
 
 def _rate_or_period(value: object) -> float:
@@ -127,14 +128,18 @@ def periodic_times(
     rate_hz: float, jitter_ns: int, generator: np.random.Generator
 ) -> Iterator[TimeBlock]:
     """Blocks of times. Each is worked out from its number, so that rounding does not add up."""
-    for first in itertools.count(0, _BLOCK):
-        times = np.arange(first, first + _BLOCK) * (1e9 / rate_hz)
-        yield times + generator.uniform(0, jitter_ns, _BLOCK) if jitter_ns else times
+    edges = itertools.chain([0], itertools.count(_FIRST_FEW, _BLOCK))
+    for first, last in itertools.pairwise(edges):
+        times = np.arange(first, last) * (1e9 / rate_hz)
+        yield times + generator.uniform(0, jitter_ns, len(times)) if jitter_ns else times
 
 
 def poisson_times(rate_hz: float, generator: np.random.Generator) -> Iterator[TimeBlock]:
-    last_ns = 0.0
+    """The first few come ahead of their block, as a slow stream may need no more."""
+    gaps = generator.standard_exponential(_FIRST_FEW)
+    yield gaps.cumsum() * (1e9 / rate_hz)
+    gaps = np.append(gaps, generator.standard_exponential(_BLOCK - _FIRST_FEW))
+    times = gaps.cumsum()[_FIRST_FEW:] * (1e9 / rate_hz)
     while True:
-        times = last_ns + np.cumsum(generator.standard_exponential(_BLOCK)) * (1e9 / rate_hz)
-        last_ns = times[-1]
         yield times
+        times = times[-1] + generator.standard_exponential(_BLOCK).cumsum() * (1e9 / rate_hz)

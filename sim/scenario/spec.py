@@ -32,6 +32,7 @@ from sim.scheduling import check_scheduler
 from sim.wording import split_names
 
 MAX_REPLICATIONS = 1000
+_TIMING_KEYS = {*Arrival.model_fields, "rate", "fps", "period"}
 
 PositiveDuration = Annotated[Duration, Positive]
 _Shape = Annotated[
@@ -131,7 +132,7 @@ class Stream(_ChoosesModel):
     @classmethod
     def _point_to_arrival(cls, given: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
         for key in given if isinstance(given, dict) else ():
-            if key in Arrival.model_fields or key in ("rate", "fps", "period"):
+            if key in _TIMING_KEYS:
                 hint = "timing goes under `arrival`, as in `arrival: {periodic: 30 fps}`"
                 raise FieldError(f"unknown key `{key}`", hint, (key,))
         return validate(given)

@@ -84,6 +84,13 @@ class Study:
 
     def options_of(self, name: str) -> Options:
         """What a stream asks of the runtime."""
+        return self._options[name]
+
+    @functools.cached_property
+    def _options(self) -> dict[str, Options]:
+        return {name: self._read_options(name) for name in self.scenario.streams}
+
+    def _read_options(self, name: str) -> Options:
         stream = self.scenario.streams[name]
         placement = self.policy_at("streams", name, "placement")
         timed = None if stream.custom else list(self.scenario.known_times_ns(name))
@@ -157,13 +164,18 @@ def load_study(
 def data_files(document: Document) -> dict[tuple[str, ...], Path]:
     """The models and replays that a scenario names, by key."""
     files: dict[tuple[str, ...], Path] = {}
+    file_at = functools.cache(_file_at)  # Many streams may name one.
     for name in document.nearest(("streams",)).entries:
         for key in (("streams", name, *below) for below in _FILE_KEYS):
             mention = document.get(key)
             if mention and isinstance(mention.value, str) and not is_zoo_source(mention.value):
-                path = mention.folder / mention.value
-                files[key] = config_file(path) if key[-1] == "model" and is_decoder(path) else path
+                files[key] = file_at(mention.file, mention.value, key[-1] == "model")
     return files
+
+
+def _file_at(written_in: Path | None, text: str, is_model: bool) -> Path:
+    path = Document(text, file=written_in).folder / text
+    return config_file(path) if is_model and is_decoder(path) else path
 
 
 def files_read(source: Source, overrides: Mapping[str, object]) -> set[Path]:
@@ -174,7 +186,8 @@ def files_read(source: Source, overrides: Mapping[str, object]) -> set[Path]:
 
 def _check_options(study: Study, name: str) -> None:
     """The runtime checks these too, but only once a run has begun, and it knows no lines."""
-    options = study.options_of(name)
+    if not (options := study.options_of(name)).pins:
+        return
     where = study.document.where(("streams", name, "pins"))
     with errors_inside(where), warnings.catch_warnings(action="ignore"):
         resolve_pins(study.models[name].model, study.scenario.devices, options.pins)

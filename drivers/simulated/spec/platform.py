@@ -136,7 +136,7 @@ def over_platform(document: Document) -> Document:
     devices = document.entries.get("devices", Document({}))
     if not isinstance(devices.value, dict):
         return document
-    entries = devices.entries
+    entries = dict(devices.entries)
     entries[CPU] = entries.pop(CPU, Document.of({"extends": CPU}))
     return document.with_value(["devices"], replace(devices, value=entries))
 
