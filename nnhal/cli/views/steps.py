@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from hal import Explanation, Fallback, Model, Operation, Plan, Result, Step
+from hal import Executor, Explanation, Fallback, Model, Operation, Plan, Result, Step
 from hal.runtime.planning import format_indices
 from hal.runtime.results import attributes_of, step_times_ns
 from nnhal.output import print_line, print_table
@@ -21,7 +21,11 @@ def print_explanation(explanation: Explanation) -> None:
         f"{plan.model.name}: {_count(plan.model.operations, 'operation')}, "
         f"{_count(plan.steps, 'step')}, placement {plan.placement}\n"
     )
-    _print_steps(plan.steps, [step.latency_ns for step in plan.steps])
+    if plan.executor is Executor.PARALLEL and plan.timetable:
+        starts_ns = [start_ns for start_ns, _ in plan.timetable]
+        _print_steps(plan.steps, [end - start for start, end in plan.timetable], starts_ns)
+    else:
+        _print_steps(plan.steps, [step.latency_ns for step in plan.steps])
     print_line(f"\nPredicted latency: {_with_unit(plan.latency_ns)}")
     print_line(f"On the CPU alone:  {_with_unit(explanation.cpu_only_ns)}")
     if plan.energy_j:
@@ -39,7 +43,9 @@ def print_explanation(explanation: Explanation) -> None:
 
 
 def print_result(result: Result, fallbacks: Sequence[Fallback], model: Model) -> None:
-    _print_steps(result.steps, step_times_ns(result))
+    starts_ns = {attempt.step: attempt.start_ns - result.start_ns for attempt in result.attempts}
+    overlapping = [starts_ns[step] for step in result.steps] if result.overlap_ns else ()
+    _print_steps(result.steps, step_times_ns(result), overlapping)
     print_line(f"\nSimulated latency: {_with_unit(result.latency_ns)}")
     print_line(f"Wall time here:    {_with_unit(result.wall_ns)}")
     if fallbacks:
@@ -82,8 +88,12 @@ def print_profile(result: Result) -> None:
     )
 
 
-def _print_steps(steps: Sequence[Step], latencies_ns: Sequence[int | None]) -> None:
+def _print_steps(
+    steps: Sequence[Step], latencies_ns: Sequence[int | None], starts_ns: Sequence[int] = ()
+) -> None:
     numeric = ["step", "kB in", "kB out", "transfer ms", "total ms"]
+    if starts_ns:
+        numeric.append("starts at ms")
     print_table(
         ["step", "device", "operations", "types", *numeric[1:]],
         (
@@ -96,6 +106,7 @@ def _print_steps(steps: Sequence[Step], latencies_ns: Sequence[int | None]) -> N
                 f"{sum(operand.nbytes for operand in step.work.outputs) / 1e3:.1f}",
                 _ms(step.estimate.transfer_ns if step.estimate else None),
                 _ms(latency_ns),
+                *map(_ms, starts_ns[position : position + 1]),
             ]
             for position, (step, latency_ns) in enumerate(zip(steps, latencies_ns, strict=True))
         ),
