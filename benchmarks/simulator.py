@@ -20,6 +20,7 @@ RATE_HZ, CAPACITY_HZ, OVERLOAD_HZ = 800, 1000, 1500
 STAGES = {"dsp": ("RELU", 500_000), "npu": ("TANH", 1_000_000), "gpu": ("LOGISTIC", 750_000)}
 ROUNDS = 5
 SPEED_REQUESTS = 50_000
+CROWD_REQUESTS, CROWDS = 100_000, (10, 100, 1000)
 SIZES = (100_000, 1_000_000)
 
 
@@ -122,6 +123,45 @@ def print_scaling(folder: Path) -> None:
     print_table(["Load", "Requests", "CPU microseconds a request", "Unstable"], rows)
 
 
+def crowded(folder: Path, streams: int = 1, windows: int = 0) -> dict[str, Any]:
+    """The same requests, split over so many streams, and slowed for half the time in windows."""
+    scenario, seconds = tandem(folder, CROWD_REQUESTS), CROWD_REQUESTS / RATE_HZ
+    stream = scenario["streams"]["s"] | {"arrival": {"poisson": f"{RATE_HZ / streams} Hz"}}
+    slowdown = {"device": "dsp", "kind": "slowdown", "factor": 1.2}
+    faults = [
+        slowdown | {"at": f"{seconds * n / windows} s", "duration": f"{seconds / windows / 2} s"}
+        for n in range(windows)
+    ]
+    return scenario | {"streams": {f"s{n}": stream for n in range(streams)}, "faults": faults}
+
+
+def cpu_seconds(scenario: dict[str, Any] | str, **overrides: str) -> float:
+    started = time.process_time()
+    simulate(scenario, overrides=overrides)
+    return time.process_time() - started
+
+
+def print_crowding(folder: Path) -> None:
+    rows = []
+    for kind in ("streams", "windows"):
+        scenarios = [crowded(folder, **{kind: count}) for count in CROWDS]
+        rounds = [[cpu_seconds(scenario) for scenario in scenarios] for _ in range(2)]
+        seconds = [min(times) for times in zip(*rounds, strict=True)]
+        rows.append(
+            [kind, *(f"{each:.2f} s" for each in seconds), f"{seconds[-1] / seconds[0]:.2f}"]
+        )
+    print_table([f"{CROWD_REQUESTS:,} requests", *(f"{n:,}" for n in CROWDS), "Ratio"], rows)
+
+
+def print_assistant(folder: Path) -> None:
+    seconds = cpu_seconds("assistant", duration="1 h")
+    rate = timed(partial(textbook, SPEED_REQUESTS))[0]
+    print_table(
+        ["An hour of `assistant`", "As many textbook SimPy requests"],
+        [[f"{seconds:.1f} CPU s", f"{seconds * rate:,.0f}"]],
+    )
+
+
 def print_memory(folder: Path) -> None:
     few, many = SIZES
     small, large = (peak_bytes(tandem(folder, requests)) for requests in SIZES)
@@ -133,7 +173,7 @@ def print_memory(folder: Path) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for section in (print_speed, print_scaling, print_memory):
+        for section in (print_speed, print_crowding, print_assistant, print_scaling, print_memory):
             section(Path(folder))
 
 

@@ -11,7 +11,7 @@ from drivers.simulated.spec import Source
 from hal import HalWarning
 from hal.enums import CPU
 from hal.io.units import DURATION
-from sim.engine import Run, verify
+from sim.engine import GeneratingFlow, Run, verify
 from sim.results import SimulationResult, Summaries, mlperf, summary
 from sim.scenario import Study, load_study
 
@@ -100,10 +100,12 @@ def _stream_figures(run: Run, name: str) -> dict[str, Any]:
     counted = requests.since(scenario.warm_up)
     replay = run.study.replays.get(name)
     steps = flow.host.plan.steps if flow.host.plan else ()
-    used = {step.device for route in requests.routes for step in route.steps}
+    generation = {}
+    if isinstance(flow, GeneratingFlow):
+        generation = summary.of_generation(counted, flow.operations_run, scenario)
     return {
         **summary.of_stream(requests, flow.stream, scenario, run.end_ns),
-        **summary.of_generation(counted, has_power=all(scenario.devices[d].power for d in used)),
+        **generation,
         "waiting_ms": {
             d: ns / 1e6 / len(counted) for d, ns in flow.waited_ns.items() if len(counted)
         },

@@ -6,12 +6,24 @@ from collections.abc import Iterator
 
 from drivers.simulated.spec import Device
 from hal.io.document import Document
+from sim.scenario import Study
 
 _FIGURES = (
     *("latency", "capabilities", "availability", "cached_compile", "memory_limit"),
     *("noise", "wake_up", "power", "thermal", "cores"),
 )
 _CALIBRATION = "latency.calibration"
+
+
+def assumed_in(study: Study, name: str) -> list[str]:
+    """Those of a device's values that the study uses, and what it shares with other devices."""
+    scenario = study.scenario
+    paths = assumed_values(scenario.devices[name], study.document.nearest(("devices", name)))
+    if all(name in scenario.known_times_ns(stream) for stream in scenario.streams):
+        paths = [p for p in paths if not _is_under(p, "latency") or _is_under(p, "latency.compile")]
+    if any(name in scenario.devices_in(zone) for zone in scenario.thermal):
+        paths.append("thermal")
+    return paths + ["memory_bandwidth"] * bool(scenario.memory_bandwidth)
 
 
 def assumed_values(device: Device, document: Document) -> list[str]:

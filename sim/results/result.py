@@ -17,7 +17,7 @@ from hal.io.files import StrPath
 from sim.engine import Requests, Sample, Span
 from sim.metrics import DEVICE_METRICS, STREAM_METRICS, Summary, Unit, stream_metrics
 from sim.results import export
-from sim.results.assumptions import assumed_values
+from sim.results.assumptions import assumed_in
 from sim.scenario import Expectation, Study
 
 CONFIDENCE = 0.95
@@ -135,8 +135,8 @@ class SimulationResult:
     def assumed(self) -> dict[str, list[str]]:
         """For each device that did work, the key paths of its values that were not measured."""
         return {
-            name: assumed_values(device, self.study.document.nearest(("devices", name)))
-            for name, device in self.study.scenario.devices.items()
+            name: assumed_in(self.study, name)
+            for name in self.study.scenario.devices
             if self.devices[name]["steps"] or self.devices[name]["failed_steps"]
         }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -62,16 +63,19 @@ def of_stream(
     }
 
 
-def of_generation(requests: Requests, *, has_power: bool) -> dict[str, Any]:
+def of_generation(
+    requests: Requests, operations: Counter[str], scenario: Scenario
+) -> dict[str, Any]:
     """An answer that was cut short counts with the tokens that it gave."""
     tokens, first_ns, gaps_ns = requests.tokens, requests.first_token_ns, requests.longest_gap_ns
-    if tokens is None or first_ns is None or gaps_ns is None:
-        return {}
+    assert tokens is not None and first_ns is not None and gaps_ns is not None
     assert requests.energy_nj is not None and requests.lost_caches is not None
     completed, total = requests.ended(Ending.COMPLETED), int(tokens.sum())
     later_tokens = int((tokens - 1).sum(where=completed))
     later_ns = int((requests.latency_ns - first_ns).sum(where=completed))
+    has_power = all(scenario.devices[device].power for device in operations)
     return {
+        "device_share": {d: count / operations.total() for d, count in operations.most_common()},
         "tokens": total,
         "first_token_ms": latency_statistics(first_ns[tokens > 0]),
         "tokens_per_s": later_tokens * 1e9 / later_ns if later_ns else None,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from hal.io.units import BANDWIDTH
 from nnhal.output import print_line, print_table
 from sim.metrics import (
     DEVICE_METRICS,
@@ -134,10 +133,6 @@ def _intervals(result: SimulationResult) -> None:
 def _notes(result: SimulationResult) -> None:
     notes = [f"{name}: {note}" for name, s in result.streams.items() for note in _stream_notes(s)]
     notes += assumption_notes(result.assumed)
-    if bandwidth := result.study.scenario.memory_bandwidth:
-        notes.append(
-            f"bandwidth: the devices are assumed to share {BANDWIDTH.format(bandwidth, 3)} fairly"
-        )
     if notes:
         print_line("\n" + "\n".join(notes))
 

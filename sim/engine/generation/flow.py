@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -56,7 +57,14 @@ class GeneratingFlow(Flow):
     def _answers(self) -> dict[Job, _Answer]:
         return {}
 
+    @cached_property
+    def operations_run(self) -> Counter[str]:
+        """By device. A route has each of its steps once, however many passes ran it."""
+        return Counter()
+
     def succeeded(self, job: Job, worked_ns: int, now_ns: int) -> None:
+        if job.arrival_ns >= self.counts_from_ns:
+            self.operations_run[job.step.device] += len(job.step.operations)
         job.service_ns += worked_ns
         self._answers[job].steps[job.step] = None
         self._carry_out(job.request.succeeded(job), now_ns)

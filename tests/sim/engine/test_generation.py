@@ -78,6 +78,7 @@ def test_a_crash_loses_the_cache_so_the_fallback_prefills_again():
     assert (figures["tokens"], figures["longest_gap_ms"], figures["lost_caches"]) == (5, 51 - 6, 1)
     parts = {"queueing": 0, "compiling": 20, "transfer": 0, "compute": 6 + 16, "wasted": 1 + 24}
     assert (figures["latency_parts_ms"], figures["fell_back"]) == (parts, 1)
+    assert figures["device_share"] == {"cpu": 5 / 8, "npu": 3 / 8}
 
 
 def test_the_next_request_is_back_on_its_plan():

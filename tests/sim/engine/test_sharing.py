@@ -59,6 +59,7 @@ def test_the_bandwidth_is_shared_max_min_fairly_as_steps_begin_and_end():
     assert [parts[name]["bandwidth"] for name in "abc"] == [2.3, 0, 0.8]
     assert [parts[name]["compute"] for name in "abc"] == [5, 5, 4]
     assert [parts[name]["queueing"] for name in "abc"] == [0, 0, 0]
+    assert "memory_bandwidth" in result.assumed["npu"]
 
 
 def test_without_the_key_devices_do_not_affect_each_other():
