@@ -32,7 +32,7 @@ from hal.io.document import Document
 from hal.io.files import errors_inside
 from hal.io.yaml_files import shipped
 from hal.names import suggest
-from hal.plugins import create_instance, names_class
+from hal.plugins import create_instance, load_module, names_class
 from hal.runtime.planning import find_device
 
 ENTRY_POINT_GROUP = "nnhal.drivers"
@@ -110,6 +110,14 @@ class IsolatedDriver(ChildDriver):
         if isinstance(spec, Driver) or not callable(spec):
             spec = partial(load_driver, spec, allow_code=allow_code)
         super().__init__(spec, timeout_s=timeout_s)
+        if self._undeclared_operations():
+            _import_named_code(spec)
+        if names := self._undeclared_operations():
+            message = (
+                f"only the driver's process knows {', '.join(names)}; "
+                "to use or test them, import the module that declares them with the driver's own"
+            )
+            warnings.warn(message, HalWarning, stacklevel=2)
 
 
 def load_platform(
@@ -223,6 +231,20 @@ def _computing_driver(device: Device, document: Document, allow_code: bool) -> D
         if not device.compute.isolated:
             return create()
         return IsolatedDriver(create, timeout_s=device.compute.timeout / 1e9)
+
+
+def _import_named_code(create: Callable[[], Driver]) -> None:
+    """Import the module that the user named. The child is never asked what to import."""
+    if not isinstance(create, partial) or create.func not in (load_driver, _create_driver):
+        return
+    spec, folder = create.args[0], create.args[1] if create.args[1:] else Path()
+    if isinstance(spec, Driver):
+        return
+    if not (isinstance(spec, str) and (create.func is _create_driver or _names_code(spec))):
+        mention = open_document(spec, "device").nearest(("compute", "driver"))
+        spec, folder = str(mention.value), mention.folder
+    if names_class(spec := _entry_points().get(spec, spec)):
+        load_module(spec.rpartition(":")[0], folder)
 
 
 def _entry_points() -> dict[str, str]:

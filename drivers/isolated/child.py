@@ -28,6 +28,7 @@ from hal.plugins import users_place
 _STDERR = 2
 _EXIT_TIME_S = 1.0
 _LENGTH = struct.Struct("<Q")
+_LONGEST_MESSAGE = 1 << 36
 _SERVE = (
     "import sys; _, answer, channel, stack, *sys.path = sys.argv;"
     "from drivers.isolated.child import serve; serve(answer, int(channel), int(stack))"
@@ -145,6 +146,9 @@ def _send(channel: socket.socket, data: bytes) -> None:
 def _receive(channel: socket.socket) -> bytearray:
     """The next message, or EOFError if the other end has gone."""
     (length,) = _LENGTH.unpack(_read(channel, _LENGTH.size))
+    if length > _LONGEST_MESSAGE:
+        # The driver has written to a descriptor that is not its own.
+        raise EOFError
     return _read(channel, length)
 
 

@@ -4,14 +4,29 @@ from __future__ import annotations
 
 import pickle
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from drivers.isolated import server, wire
+from drivers.isolated import data, server, wire
 from drivers.isolated.child import Child
+from drivers.isolated.keeping import Sent
 from hal import BadInput, DeviceError, DeviceStatus
 
 _START_TIME_S = 60.0
+_CONTRACT_MODULES = ("builtins", "drivers.handover", wire.__name__, server.__name__)
+
+
+class Call(NamedTuple):
+    """A call to a method of the server."""
+
+    method: Callable[..., object]
+    arguments: tuple[Any, ...]
+
+
+def call_of(method: Callable[..., object], *arguments: object) -> Call:
+    return Call(method, arguments)
 
 
 class Connection:
@@ -25,8 +40,9 @@ class Connection:
         self.own_restarts = 0
         """What the driver itself last said."""
         self._earlier_restarts = restarts
+        self._sent = Sent()
         try:
-            reply = self.ask(opening, max(timeout_s, _START_TIME_S))
+            reply = self._exchange(opening, max(timeout_s, _START_TIME_S), 0, _is_of_the_contract)
             self.greeting: server.Greeting = reply.result()
         except BaseException:
             self.child.kill()
@@ -36,22 +52,52 @@ class Connection:
     def restarts(self) -> int:
         return self._earlier_restarts + self.own_restarts + (not self.child.is_alive)
 
-    def ask(self, call: bytes, limit_s: float, now_ns: int = 0) -> wire.Reply:
-        released = [self.released.popleft() for _ in range(len(self.released))]
-        answer = self.child.exchange(wire.encode(wire.Question(call, released, now_ns)), limit_s)
+    def ask(self, call: Call, limit_s: float, now_ns: int = 0) -> wire.Reply:
+        # The kit applies functions to thousands of small models that it holds, each used once.
+        is_applied = call.method is server.Server.apply
+        reply = None
         try:
-            reply: wire.Reply = pickle.loads(answer)
-        except (ImportError, AttributeError, TypeError) as error:
+            with sendable():
+                encoded = self._sent.encode(tuple(call), only_weights=is_applied)
+            reply = self._exchange(
+                encoded, limit_s, now_ns, bool if is_applied else _is_of_the_contract
+            )
+        finally:
+            if reply is None or reply.error:
+                self._sent.forget_latest()
+        return reply
+
+    def _exchange(
+        self, call: bytes, limit_s: float, now_ns: int, is_allowed: Callable[[str], bool]
+    ) -> wire.Reply:
+        question = wire.Question(
+            call, _drained(self.released), _drained(self._sent.released), now_ns
+        )
+        answer = self.child.exchange(wire.encode(question), limit_s)
+        try:
+            reply = data.decode(answer, is_allowed)
+        except Exception as error:
+            # Bytes that are no message can go wrong in any way.
             raise DeviceError(f"the driver's answer cannot be read: {error}") from error
+        if not isinstance(reply, wire.Reply) or not isinstance(reply.error, Exception | None):
+            raise DeviceError("the driver's answer cannot be read: it is no reply")
         return reply
 
 
-def call_of(method: Callable[..., object], *arguments: object) -> bytes:
-    """A call to a method of the server."""
+@contextmanager
+def sendable() -> Iterator[None]:
     try:
-        return wire.encode((method, arguments))
+        yield
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise BadInput(
             f"cannot be sent to the driver's process: {error}",
             hint="name the driver as `module:Class`, or define this at the top of a module",
         ) from error
+
+
+def _is_of_the_contract(module: str) -> bool:
+    return module.startswith("hal.") or module in _CONTRACT_MODULES
+
+
+def _drained(handles: deque[int]) -> list[int]:
+    return [handles.popleft() for _ in range(len(handles))]

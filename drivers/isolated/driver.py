@@ -13,8 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from drivers.isolated.connection import Connection, call_of
-from drivers.isolated.server import CallOptions, Server
+from drivers.isolated import wire
+from drivers.isolated.connection import Call, Connection, call_of, sendable
+from drivers.isolated.server import IDENTITY, CallOptions, Server
 from drivers.isolated.wire import Reply
 from hal import (
     BadInput,
@@ -37,6 +38,7 @@ from hal import (
     Work,
 )
 from hal.model import Array
+from hal.operations import declarations
 
 T = TypeVar("T")
 
@@ -52,17 +54,25 @@ class ChildDriver(Driver):
         if not timeout_s > 0:
             raise BadInput(f"`timeout_s` must be more than zero, not {timeout_s}")
         self._timeout_s = min(timeout_s, _LONGEST_TIMEOUT_S)
-        self._new_connection = functools.partial(
-            Connection, call_of(Server.open, create), Path.cwd(), self._timeout_s
-        )
+        with sendable():
+            opening = wire.encode((Server.open, (create,)))
+        self._new_connection = functools.partial(Connection, opening, Path.cwd(), self._timeout_s)
         self._lock = threading.Lock()
         self._closed = False
         self._start(restarts=0)
         self.clock = VirtualClock() if self._connection.greeting.is_simulated else None
 
     def apply(self, function: Callable[[Driver], T]) -> T:
-        """Call a picklable `function` on the real driver, in the child, and give its result."""
+        """Call a picklable `function` on the real driver, in the child, and give its result.
+
+        The result must be data: numbers, text, arrays, enums, or collections and dataclasses.
+        """
         return cast(T, self._call(Server.apply, function))
+
+    def _undeclared_operations(self) -> list[str]:
+        """Those that the child's table of operations has, and this process's lacks."""
+        here = {declaration.name for declaration in declarations()}
+        return [str(name) for name in self._connection.greeting.operations if name not in here]
 
     def status(self) -> DeviceStatus:
         if self._closed:
@@ -83,7 +93,7 @@ class ChildDriver(Driver):
         return cast(list[Support], self._call(Server.query, "supported_operations", model))
 
     def estimate(self, work: Work) -> Estimate | None:
-        # Planning asks often, and each question would carry the weights across.
+        # Planning asks often.
         if not self._connection.greeting.has_estimates:
             return None
         return cast(Estimate | None, self._call(Server.query, "estimate", work))
@@ -114,7 +124,7 @@ class ChildDriver(Driver):
 
     def _start(self, restarts: int) -> None:
         self._connection = self._new_connection(restarts)
-        vars(self).update(self._connection.greeting.identity)
+        vars(self).update({key: self._connection.greeting.identity[key] for key in IDENTITY})
 
     def _live_connection(self) -> Connection:
         if not (self._closed or self._connection.child.is_alive):
@@ -144,7 +154,7 @@ class ChildDriver(Driver):
         with self._turn(None):
             return self._ask(self._live_connection(), call).result()
 
-    def _ask(self, connection: Connection, call: bytes, limit_s: float = math.inf) -> Reply:
+    def _ask(self, connection: Connection, call: Call, limit_s: float = math.inf) -> Reply:
         if not connection.child.is_alive:
             raise DeadObject("the prepared model was lost in a restart")
         now_ns = self.clock.now_ns if self.clock else 0

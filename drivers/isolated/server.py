@@ -10,14 +10,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from drivers.isolated import wire
+from drivers.isolated import data, keeping, wire
 from hal import (
     BadInput,
     DeviceError,
     DeviceStatus,
     Driver,
     ExecuteOptions,
-    ExtensionType,
     HalError,
     Model,
     PreparedModel,
@@ -30,15 +29,16 @@ from hal.plugins import describe_exception
 T = TypeVar("T")
 CallOptions = TypeVar("CallOptions", PrepareOptions, ExecuteOptions)
 
-_IDENTITY = ("name", "version", "type", "feature_level", "runtime", "layout", "fused_operations")
+_OUR_ERRORS = ("hal.", "drivers.handover")
+IDENTITY = ("name", "version", "type", "feature_level", "runtime", "layout", "fused_operations")
 
 
 class Greeting(NamedTuple):
     identity: dict[str, Any]
     is_simulated: bool
     has_estimates: bool
-    operations: list[ExtensionType]
-    """Reading these declares them in the parent too."""
+    operations: list[str]
+    """The names of those that the driver's code has declared."""
 
 
 class Server:
@@ -59,7 +59,7 @@ class Server:
         if driver.clock is not None:
             driver.clock = self._clock
         return Greeting(
-            {key: getattr(driver, key) for key in _IDENTITY},
+            {key: _as_data(getattr(driver, key)) for key in IDENTITY},
             is_simulated=driver.clock is not None,
             has_estimates=type(driver).estimate is not Driver.estimate,
             operations=wire.vendor_operations(),
@@ -106,11 +106,13 @@ class Server:
         self._clock.advance_to(question.now_ns)
         for handle in question.released:
             del self._prepared[handle]
+        for handle in question.forgotten:
+            keeping.kept.pop(handle, None)
         self._observed, self._reported_ns = [], []
         method = None
         try:
             method, arguments = _decoded(question.call)
-            return self._reply(method(self, *arguments), None)
+            return self._result(method(self, *arguments))
         except (Exception, SystemExit) as error:
             # The caller of `apply` knows its function's exceptions, and may want to catch them.
             if method is Server.apply and not isinstance(error, HalError | SystemExit):
@@ -118,8 +120,15 @@ class Server:
                     return self._reply(None, _with_traceback(error, error))
             return self._reply(None, _with_traceback(_portable(error), error))
 
+    def _result(self, value: object) -> bytes:
+        try:
+            return self._reply(value, None)
+        except data.NotData as error:
+            hint = "give numbers, text, arrays, and lists, mappings or dataclasses of them"
+            raise DeviceError(f"the driver's answer cannot be sent: {error}", hint=hint) from None
+
     def _reply(self, value: object, error: BaseException | None) -> bytes:
-        return wire.encode(wire.Reply(value, error, self._observed, self._reported_ns))
+        return data.encode(wire.Reply(value, error, self._observed, self._reported_ns))
 
 
 _server = Server()
@@ -128,6 +137,15 @@ _server = Server()
 def answer(message: bytearray) -> bytes:
     """A child has one driver, and so one server."""
     return _server.answer(pickle.loads(message))
+
+
+def _as_data(value: object) -> object:
+    """A version, for one, may be an object of some library's."""
+    try:
+        data.encode(value)
+    except data.NotData:
+        return str(value)
+    return value
 
 
 def _decoded(call: bytes) -> Any:
@@ -144,8 +162,10 @@ def _portable(error: BaseException) -> HalError:
     """The error in a class that the parent has."""
     if not isinstance(error, HalError):
         return DeviceError(f"the driver raised {describe_exception(error)}")
-    kind: type[HalError] = next(k for k in type(error).__mro__ if k.__module__.startswith("hal."))
-    return kind(error.message, where=error.where, hint=error.hint, code=error.code)
+    kind: type[HalError] = next(
+        k for k in type(error).__mro__ if k.__module__.startswith(_OUR_ERRORS)
+    )
+    return kind(str(error.message), where=error.where, hint=error.hint, code=error.code)
 
 
 def _with_traceback(sent: BaseException, raised: BaseException) -> BaseException:

@@ -1,4 +1,7 @@
-"""Messages between a driver's process and its parent. Both ends are ours, so they are pickles."""
+"""Messages between a driver's process and its parent.
+
+The child trusts its parent, so questions are pickles. Replies are only `data`.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,8 @@ class Question(NamedTuple):
     """A function of the server, encoded apart so that the rest survives if it cannot be read."""
     released: list[int]
     """The prepared models that the parent has dropped."""
+    forgotten: list[int]
+    """The parts of models that it has dropped."""
     now_ns: int
 
 
@@ -37,18 +42,24 @@ class Reply(NamedTuple):
 
 
 def encode(message: object) -> bytes:
-    buffer = io.BytesIO()
-    _Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(message)
-    return buffer.getvalue()
+    return Pickler().encode(message)
 
 
-def vendor_operations() -> list[ExtensionType]:
+def vendor_operations() -> list[str]:
     """The operations that code outside nnhal has declared in this process."""
-    return [d.type for d in declarations() if isinstance(d.type, ExtensionType) and _is_vendors(d)]
+    return [d.name for d in declarations() if isinstance(d.type, ExtensionType) and _is_vendors(d)]
 
 
-class _Pickler(pickle.Pickler):
-    """Each process has its own operation table, and imports a vendor's entries on first sight."""
+class Pickler(pickle.Pickler):
+    """Each process has its own operation table, and the child imports a vendor's on first sight."""
+
+    def __init__(self) -> None:
+        self._buffer = io.BytesIO()
+        super().__init__(self._buffer, pickle.HIGHEST_PROTOCOL)
+
+    def encode(self, message: object) -> bytes:
+        self.dump(message)
+        return self._buffer.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Declaration):
