@@ -45,6 +45,7 @@ from hal.runtime.device import GuardedDriver
 from hal.runtime.planning import runtime_of, type_by_name
 
 _CACHE_HEADER = b"nnhal simulated 1\n"
+_SIZES_KEPT = 256
 
 
 class SimulatedDriver(Driver):
@@ -93,6 +94,12 @@ class SimulatedDriver(Driver):
             self.follow_compute()
             return self.hardware.timeline.status(self.clock.now_ns)
 
+    def outage(self) -> FaultKind | None:
+        """Internal: what keeps the device down."""
+        with self._lock:
+            self.status()
+            return self.hardware.timeline.outage(self.clock.now_ns)
+
     def follow_compute(self) -> None:
         """Internal: be down for as long as the computing driver says that it is."""
         if self._has_own_compute:
@@ -126,6 +133,10 @@ class SimulatedDriver(Driver):
 
     def supported_operations(self, model: Model) -> list[Support]:
         self.face_query()
+        return self.support_for(model)
+
+    def support_for(self, model: Model) -> list[Support]:
+        """Internal: the answers, which no fault touches."""
         computable = self.compute.supported_operations(model)
         alone = [
             self._support(op, answer_alone(support), relaxed=model.relaxed)
@@ -220,6 +231,7 @@ class _Prepared(PreparedModel):
         self._driver = driver
         self._model = model
         self._estimate = driver.estimate(work) or Estimate()
+        self._estimates: dict[object, Estimate] = {}
         self._program = driver.hardware.program(model.name, work)
         release = weakref.finalize(self, driver.hardware.memory.release, self._program)
 
@@ -286,8 +298,13 @@ class _Prepared(PreparedModel):
         model = self._model
         if all(operand.is_sized for operand in model.inputs) or len(inputs) != len(model.inputs):
             return self._estimate
-        sized = model.with_input_shapes([None if x is None else x.shape for x in inputs])
-        return self._driver.estimate(Work.of(sized)) or self._estimate
+        shapes = tuple(None if x is None else x.shape for x in inputs)
+        if (estimate := self._estimates.get(shapes)) is None:
+            work = Work.of(model.with_input_shapes(shapes))
+            estimate = self._driver.estimate(work) or self._estimate
+            if len(self._estimates) < _SIZES_KEPT:
+                self._estimates[shapes] = estimate
+        return estimate
 
 
 def _deliver(fate: Fate, report_time: ReportTime | None) -> None:

@@ -3,9 +3,10 @@
 import ctypes
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hal import BadInput, Operand, OperandType
-from hal.model import Array
+from hal.model import Array, Shape
 
 MAX_BUFFER_BYTES = 2**32 - 1
 
@@ -41,3 +42,10 @@ def snapshot(tensor: Array) -> Array:
     copy = np.array(tensor.view(np.uint8) if tensor.dtype == bool else tensor, tensor.dtype)
     copy.flags.writeable = False
     return copy
+
+
+def tensor_at(address: int, shape: Shape, dtype: DTypeLike) -> Array:
+    """The program's tensor itself, not a copy. One without elements needs no address."""
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, memoryview(_Bytes.from_address(address)))

@@ -5,12 +5,11 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from drivers import load_platform
 from drivers.loading import CodeNotAllowed, warn_of_unfired_faults
 from drivers.simulated.spec import FOREVER_NS
 from hal import (
@@ -21,6 +20,7 @@ from hal import (
     DeviceUnavailable,
     Fallback,
     HalError,
+    InvalidModel,
     Model,
     Options,
     Result,
@@ -29,11 +29,13 @@ from hal.io.files import errors_inside
 from hal.io.traces import Trace
 from hal.model import Array
 from hal.runtime.device import GuardedDriver
-from hal.runtime.planning import Planner
+from hal.runtime.planning import Planner, unknown_operations
 from hal.runtime.results import add_to_trace
 from nnhal.hosts.buffers import snapshot
+from nnhal.hosts.journal import Journal
 from nnhal.hosts.messages import report, report_error
-from nnhal.hosts.settings import Settings
+from nnhal.hosts.settings import RUN_VARIABLE, Settings
+from nnhal.hosts.sharing import first_contact_ns, share_call_counts
 
 MAX_TRACED_OPERATIONS = 500_000
 EXIT_PATIENCE_S = 20
@@ -51,12 +53,18 @@ class Session:
         self._trace = Trace()
         self._write_trace()
         with errors_inside("NNHAL_PLATFORM"):
-            self._runtime = load_platform(settings.platform, allow_code=settings.allow_code)
+            self._runtime = settings.bench.load()
+        self.drivers = self._runtime.devices
+        self.journal = Journal(settings.folder, self._runtime)
+        self._began_ns = time.time_ns()
+        if settings.folder:
+            self._began_ns = first_contact_ns(settings.folder)
+            share_call_counts(settings.folder, self._runtime)
         self.devices = {
             name: GuardedDriver(driver, declines_when_down=True)
-            for name, driver in self._runtime.devices.items()
+            for name, driver in self.drivers.items()
         }
-        self._clock = self._runtime.clock
+        self.clock = self._runtime.clock
         self._reported: WeakKeyDictionary[Compilation, set[object]] = WeakKeyDictionary()
         self._process = os.getpid()
         self._traced_operations = 0
@@ -64,41 +72,55 @@ class Session:
         self._workers = 0
         self._exiting = threading.Event()
 
-    def compile(self, model: Model, options: Options) -> Compilation:
-        with self._working():
-            planner = Planner(model, self.devices, options, predicts=False)
-            compilation = Compilation(planner, self._clock)
+    def compile(
+        self, model: Model, options: Options, devices: Mapping[str, GuardedDriver] | None = None
+    ) -> Compilation:
+        """A host that has placed the model itself gives the `devices` that hold to that."""
+        model.require_weights()
+        if unknown := unknown_operations(model):
+            raise InvalidModel(f"nnhal cannot compute {', '.join(unknown)}")
+        with self.working():
+            planner = Planner(model, devices or self.devices, options, predicts=False)
+            if devices is None:
+                self.journal.plan(planner.plan)
+            compilation = Compilation(planner, self.clock)
+        self.journal.write("compilation", took_ns=compilation.compile_ns)
         self._report(compilation, compilation.fallbacks)
         return compilation
 
     def execute(self, compilation: Compilation, *inputs: Array | None, **options: Any) -> Result:
         """`Compilation.execute` on the program's own memory, traced and paced."""
-        start_ns, wall_start_ns = self._clock.now_ns, time.perf_counter_ns()
-        with self._working():
+        with self.working():
+            start_ns, wall_start_ns = self.clock.now_ns, time.perf_counter_ns()
             # An output's buffer may be an input's too, and outputs can be views of inputs.
             copies = [None if x is None else snapshot(x) for x in inputs]
             try:
                 result = compilation.execute(*copies, **options)
             except HalError as error:
                 self._record(error)
-                self._pace(self._clock.now_ns - start_ns, wall_start_ns)
+                self._pace(self.clock.now_ns - start_ns, wall_start_ns)
                 raise
             self._record(result)
             self._report(compilation, result.fallbacks)
             self._pace(result.latency_ns or 0, wall_start_ns)
         return result
 
+    def keep_time(self) -> None:
+        """If asked to, bring virtual time up to the wall clock."""
+        if self.settings.bench.wall_clock:
+            self.clock.advance_to(time.time_ns() - self._began_ns)
+
     def advance_clock(self, duration_ns: int) -> None:
-        if self._clock.now_ns + duration_ns >= FOREVER_NS:
+        if self.clock.now_ns + duration_ns >= FOREVER_NS:
             raise BadInput(f"{duration_ns} ns would take the clock past the end of virtual time")
-        self._clock.advance(duration_ns)
+        self.clock.advance(duration_ns)
 
     def wait_for(self, device: GuardedDriver) -> None:
         """Let virtual time pass until the device's outage ends, if it ever does."""
         if device.status is not DeviceStatus.AVAILABLE:
-            back_ns = self._runtime.devices[device.name].hardware.timeline.down_until_ns
+            back_ns = self.drivers[device.name].hardware.timeline.down_until_ns
             if back_ns < FOREVER_NS:
-                self._clock.advance_to(back_ns)
+                self.clock.advance_to(back_ns)
         if (status := device.status) is not DeviceStatus.AVAILABLE:
             raise DeviceUnavailable(f"stays {status.name}", where=device.name)
 
@@ -113,18 +135,23 @@ class Session:
                 self._write_trace()
             except HalError as error:
                 report_error("at exit", error)
-        warn_of_unfired_faults(self._runtime)
+        self.journal.faults()
+        # `nnhal exec` knows what fired in any process.
+        if not self.settings.folder:
+            warn_of_unfired_faults(self._runtime)
         self._runtime.close()
 
     @contextmanager
-    def _working(self) -> Iterator[None]:
+    def working(self) -> Iterator[None]:
         """Hold back the exit, which would unload the maths libraries from under this thread."""
         with self._changed:
             self._refuse_if_exiting()
             self._workers += 1
         try:
+            self.keep_time()
             yield
         finally:
+            self.journal.faults()
             with self._changed:
                 self._workers -= 1
                 self._changed.notify_all()
@@ -142,20 +169,28 @@ class Session:
             if (kind := (event.source, event.target, event.cause.code)) not in reported:
                 reported.add(kind)
                 cause = f"{event.cause.code.name}: {event.cause.message}"
+                self.journal.fallback(event)
                 report(f"fell back from {event.source} to {event.target}: {cause}")
 
     def _pace(self, simulated_ns: int, wall_start_ns: int) -> None:
         """If asked to, wait until work has taken as long as it did in virtual time."""
-        if self.settings.pace:
+        if self.settings.pace or self.settings.bench.wall_clock:
             self._exiting.wait((wall_start_ns + simulated_ns - time.perf_counter_ns()) / 1e9)
 
     def _record(self, execution: Result | HalError) -> None:
         result = execution if isinstance(execution, Result) else execution.result
+        if result:
+            self.journal.execution(result)
+        if not (self.settings.trace or self.settings.bench.traced):
+            return
         operations = sum(len(a.step.operations) for a in result.attempts) if result else 0
         with self._changed:
-            if self.settings.trace is None or self._traced_operations > MAX_TRACED_OPERATIONS:
+            if self._traced_operations > MAX_TRACED_OPERATIONS:
                 return
-            add_to_trace(self._trace, execution)
+            if self.settings.trace:
+                add_to_trace(self._trace, execution)
+            if self.settings.bench.traced:
+                self.journal.trace(execution)
             # A failure takes room even if nothing ran.
             self._traced_operations += max(operations, 1)
             if self._traced_operations > MAX_TRACED_OPERATIONS:
@@ -185,7 +220,26 @@ def current_session() -> Session:
                 # BAD_DATA would blame the arguments of the call.
                 error.code = HalError.code
                 raise
-        return _session
+    _session.keep_time()
+    return _session
+
+
+@contextmanager
+def substituted(session: Session) -> Iterator[None]:
+    """Make it the process's session for a while, as a test does."""
+    global _session
+    previous, _session = _session, session
+    try:
+        yield
+    finally:
+        _session = previous
+        session.close()
+
+
+def relaxes_every_model() -> bool:
+    """Whether `nnhal exec --relaxed` is in force. Building a model needs no platform otherwise."""
+    is_watched = _session is not None or RUN_VARIABLE in os.environ
+    return is_watched and current_session().settings.bench.relaxed
 
 
 def attach(*, embedded: bool) -> None:

@@ -9,18 +9,29 @@ from drivers.simulated.spec import DEFAULT_PLATFORM
 from hal import BadInput
 from hal.enums import CPU
 from hal.runtime.planning import pins_from_environment
+from nnhal.hosts.bench import Bench
+
+RUN_VARIABLE = "NNHAL_RUN"
 
 
 class Settings:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self.platform = environment.get("NNHAL_PLATFORM") or DEFAULT_PLATFORM
-        self.allow_code = is_on(environment, "NNHAL_ALLOW_CODE")
         trace = environment.get("NNHAL_TRACE")
         # The program may change its directory before it exits.
         self.trace = Path(trace).absolute() if trace else None
         self.pace = is_on(environment, "NNHAL_PACE")
         self.cpu_name = environment.get("NNHAL_CPU_NAME") or CPU
         self.pins = pins_from_environment(environment)
+        folder = environment.get(RUN_VARIABLE)
+        self.folder = Path(folder) if folder else None
+        """Where `nnhal exec` keeps its bench and its journal."""
+        if self.folder:
+            self.bench = Bench.read(self.folder)
+        else:
+            self.bench = Bench(
+                platform=environment.get("NNHAL_PLATFORM") or DEFAULT_PLATFORM,
+                allow_code=is_on(environment, "NNHAL_ALLOW_CODE"),
+            )
 
 
 def is_on(environment: Mapping[str, str], name: str) -> bool:

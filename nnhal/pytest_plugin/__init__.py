@@ -14,10 +14,13 @@ if TYPE_CHECKING:
     from drivers import SimulatedRuntime
     from hal import Driver
     from hal.io.files import StrPath
+    from nnhal.hosts.bench import Bench
+    from nnhal.hosts.launching import Exploration, InProcess, Summary
 
 __all__ = ["conformance_test"]
 
 _WATCHED = pytest.StashKey[list["Driver"]]()
+_RUNS = pytest.StashKey[list[Callable[[], "Summary"]]]()
 _SETTINGS = "nnhal_conformance"
 
 
@@ -82,6 +85,62 @@ def nnhal_driver(request: pytest.FixtureRequest) -> Callable[..., Driver]:
     return load
 
 
+@pytest.fixture
+def nnhal_hosts(request: pytest.FixtureRequest) -> Iterator[Callable[..., InProcess]]:
+    """Puts simulated devices behind LiteRT's delegates and ONNX Runtime's providers in this test."""
+    _refuse_clash()
+    from nnhal.hosts.launching import InProcess
+
+    def install(platform: Any = "phone", **keywords: Any) -> InProcess:
+        with _plain_errors():
+            hosts = held.enter_context(InProcess(_bench(platform, **keywords)))
+        request.node.stash.setdefault(_RUNS, []).append(hosts.summary)
+        return hosts
+
+    with ExitStack() as held:
+        yield install
+
+
+@pytest.fixture
+def nnhal_exec(request: pytest.FixtureRequest) -> Callable[..., Summary]:
+    """`nnhal exec`, with the output captured. The test fails if a scripted fault never fires."""
+    _refuse_clash()
+    from nnhal.hosts.launching import run_captured
+
+    def run(command: Sequence[str], *, timeout_s: float | None = None, **keywords: Any) -> Summary:
+        with _plain_errors():
+            summary = run_captured(_bench(**keywords), command, timeout_s)
+        request.node.stash.setdefault(_RUNS, []).append(lambda: summary)
+        return summary
+
+    return run
+
+
+@pytest.fixture
+def nnhal_explore() -> Callable[..., Exploration]:
+    """`nnhal exec --explore`."""
+    _refuse_clash()
+    from nnhal.hosts.launching import explore
+
+    def run(
+        command: Sequence[str],
+        *,
+        kinds: Sequence[str] = (),
+        timeout_s: float | None = None,
+        **keywords: Any,
+    ) -> Exploration:
+        with _plain_errors():
+            return explore(_bench(**keywords), command, kinds=kinds, timeout_s=timeout_s)
+
+    return run
+
+
+def _bench(platform: Any = "phone", **keywords: Any) -> Bench:
+    from nnhal.hosts.launching import bench_for
+
+    return bench_for(platform, **keywords)
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     settings = getattr(metafunc.function, _SETTINGS, None)
     if settings is None:
@@ -106,6 +165,12 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
         if lines := [line for driver in simulated for line in driver.complaints()]:
             hint = "hint: run the device during the fault; `runtime.clock.advance` moves the time"
             pytest.fail("\n".join([*lines, "", hint]), pytrace=False)
+    for summarize in item.stash.get(_RUNS, []):
+        summary = summarize()
+        if summary.complaints:
+            pytest.fail("\n".join([*summary.complaints, *summary.warnings]), pytrace=False)
+        for message in summary.warnings:
+            item.warn(pytest.PytestWarning(message))
     return result
 
 

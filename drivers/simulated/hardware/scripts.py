@@ -26,7 +26,7 @@ class Script:
     def __init__(self, fault: Fault, device: str, seed: int) -> None:
         self.fault = fault
         self.fired = 0
-        self._calls = 0
+        self.calls = 0
         self._first_ns, self._last_ns = FOREVER_NS, 0
         self._device, self._seed = device, seed
         unbounded = fault.duration is None and not fault.nth and fault.probability is None
@@ -36,7 +36,7 @@ class Script:
     def next_armed_ns(self, now_ns: int) -> int:
         """The first time from now at which it could strike a call."""
         fault = self.fault
-        if self.fired == self._most or (fault.nth and self._calls >= max(fault.nth)):
+        if self.fired == self._most or (fault.nth and self.calls >= max(fault.nth)):
             return FOREVER_NS
         if now_ns < fault.at or fault.duration is None or fault.kind in OUTAGES:
             return max(now_ns, fault.at)
@@ -48,8 +48,8 @@ class Script:
     def strikes(self, now_ns: int, key: int) -> bool:
         """Whether it strikes a call that it is armed for."""
         fault = self.fault
-        self._calls += 1
-        if fault.nth and self._calls not in fault.nth:
+        self.calls += 1
+        if fault.nth and self.calls not in fault.nth:
             return False
         if fault.probability is not None and self._draws.uniform(key) >= fault.probability:
             return False

@@ -17,7 +17,7 @@ from hal.formats.tflite.schema import (
 from hal.formats.tflite.tables import RawTable, Tables, damaged, viewed_as
 
 # Other custom operations keep their options in formats of their own.
-_CUSTOM_OPTIONS_READ = frozenset({"TFLite_Detection_PostProcess"})
+CUSTOM_OPTIONS_READ = frozenset({"TFLite_Detection_PostProcess"})
 _MAX_CUSTOM_OPTIONS_BYTES = 4096
 
 # Without a table, LiteRT has zeros where the schema has these defaults.
@@ -34,7 +34,7 @@ def newer(what: str) -> str:
 
 def options_of(name: str, operator: Any, tables: Tables) -> dict[str, Any]:
     """The options of the operator `name`, by the schema's names in snake case."""
-    if name in _CUSTOM_OPTIONS_READ:
+    if name in CUSTOM_OPTIONS_READ:
         return _custom_options(operator, tables)
     if not hasattr(tflite.BuiltinOperator, name):
         return {}
@@ -98,9 +98,13 @@ def _custom_options(operator: Any, tables: Tables) -> dict[str, Any]:
         stored = tables.listed(np.frombuffer(operator._tab.Bytes, np.uint8, size, start))
     else:
         stored = tables.numbers(operator, "CustomOptions")
+    return custom_options_in(bytes(stored))
+
+
+def custom_options_in(stored: bytes) -> dict[str, Any]:
     if len(stored) > _MAX_CUSTOM_OPTIONS_BYTES:
         raise damaged("a custom operation's options are too long")
-    options = flexbuffers.GetRoot(bytes(stored)).AsMap
+    options = flexbuffers.GetRoot(stored).AsMap
     keys = options.Keys
     pairs = [(keys[i].AsKey, flexbuffers.Vector.__getitem__(options, i)) for i in range(len(keys))]
     # Only numbers are wanted, and a nested value could contain itself.

@@ -73,6 +73,13 @@ def model_from_tflite(
     return replace(model, signature=called.name)
 
 
+def model_from_subgraph(subgraph: FileSubgraph, byte_count: int) -> tuple[Model, dict[int, str]]:
+    """The model for a graph that LiteRT has loaded, and by position, why any is a placeholder."""
+    file = _File(FileContents([subgraph], [], [], byte_count))
+    shapes = [stated_shape(tensor) for tensor in subgraph.inputs]
+    return _GraphReader(file, "", depth=0).read(subgraph, shapes), file.refusals.reasons
+
+
 class _File:
     """What the readers of a file's graphs share."""
 

@@ -39,8 +39,12 @@ class Refusals:
     def __init__(self, unread: Sequence[str]) -> None:
         self._unread = unread
         self._operators: dict[str, _Unsupported] = {}
+        self.reasons: dict[int, str] = {}
+        """Those that are known, by the operator's position."""
 
     def note(self, builtin: str, position: int, reason: str | None) -> None:
+        if reason:
+            self.reasons[position] = reason
         if builtin in self._operators:
             self._operators[builtin].further_uses += 1
         else:

@@ -1,7 +1,6 @@
 """The Python end of the library: C arguments become objects, and exceptions result codes."""
 
 import ctypes
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,11 +8,12 @@ from hal import BadInput, HalError, ResultCode, UnsupportedOperation
 from hal.model import MAX_OPERANDS
 from hal.plugins import describe_exception
 from hal.runtime.execution import AlreadyRun, NotMeasured
-from nnhal.hosts import Exiting, attach, bytes_at, close_session, report_error
+from nnhal.hosts import Exiting, bytes_at, report_error
+from nnhal.hosts.native import fill_table
 from nnhal.hosts.ndk.abi import STRUCTURES
 from nnhal.hosts.ndk.devices import WAITING_HINT
 from nnhal.hosts.ndk.functions import FUNCTIONS, HANDLE_TYPES
-from nnhal.hosts.ndk.handles import handle_of, object_of
+from nnhal.hosts.handles import handle_of, object_of
 from nnhal.hosts.ndk.prototypes import PREFIX, Function, Parameter, ResultWithCode
 
 INTERRUPTED = -1
@@ -34,12 +34,6 @@ SCALARS: Mapping[str, Any] = {
     f"{PREFIX}OperationTypeEx": ctypes.c_int32,
 }
 _STRUCTURES = {structure.__name__: structure for structure in STRUCTURES}
-
-
-class _Slot(ctypes.Structure):
-    """An entry of the library's table, which ends with one that has no name."""
-
-    _fields_ = (("name", ctypes.c_char_p), ("callback", ctypes.c_void_p))
 
 
 class _Binding:
@@ -169,13 +163,7 @@ def _hint_for_c(error: HalError) -> str | None:
     return None
 
 
-def _exit_embedded() -> None:
-    close_session()
-    sys.stdout.flush()
-
-
 _CALLBACKS = {function.name: _Binding(function).callback for function in FUNCTIONS}
-_CALLBACKS["exit"] = ctypes.CFUNCTYPE(None)(_exit_embedded)
 
 
 def connect(table_address: int, embedded: bool) -> None:
@@ -183,8 +171,4 @@ def connect(table_address: int, embedded: bool) -> None:
 
     Libraries that earlier versions built call this too, so its parameters cannot change.
     """
-    attach(embedded=embedded)
-    for slot in ctypes.cast(table_address, ctypes.POINTER(_Slot)):  # type: ignore[attr-defined]
-        if slot.name is None:
-            return
-        slot.callback = ctypes.cast(_CALLBACKS[slot.name.decode()], ctypes.c_void_p)
+    fill_table(table_address, _CALLBACKS, embedded=embedded)

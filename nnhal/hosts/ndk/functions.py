@@ -19,7 +19,7 @@ from nnhal.hosts.ndk.compilation import CompilationBuilder as Compilation
 from nnhal.hosts.ndk.devices import device_at, lasting_string, name_of
 from nnhal.hosts.ndk.events import Event, FenceEvent
 from nnhal.hosts.ndk.execution import BufferExecution as Execution
-from nnhal.hosts.ndk.handles import free
+from nnhal.hosts.handles import free
 from nnhal.hosts.ndk.memory import Memory
 from nnhal.hosts.ndk.memory_description import MemoryDescription as MemoryDesc
 from nnhal.hosts.ndk.model import ModelBuilder as Model

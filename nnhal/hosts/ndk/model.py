@@ -26,6 +26,7 @@ from hal.runtime.device import GuardedDriver
 from hal.runtime.execution import Side
 from nnhal.hosts import as_tensor, fitted, report, snapshot
 from nnhal.hosts.ndk import abi
+from nnhal.hosts.session import relaxes_every_model
 from nnhal.hosts.ndk.abi import item_at
 from nnhal.hosts.ndk.devices import distinct_names
 from nnhal.hosts.ndk.finishing import Builder
@@ -166,7 +167,7 @@ class ModelBuilder(Builder[Model]):
             graph = Graph(operands, [stand_in], inputs, outputs)
             self.flaw = str(error)
             report(f"warning: every execution of this model will fail: {error}")
-        return Model(graph, relaxed=self._relaxed)
+        return Model(graph, relaxed=self._relaxed or relaxes_every_model())
 
 
 def _completed(index: int, operand: Operand) -> Operand:

@@ -1,15 +1,11 @@
 """Generating the header and the library's C source."""
 
-import site
-import sys
 from collections.abc import Iterable
 from enum import IntEnum
-from pathlib import Path
-
-import jinja2
 
 from hal import enums
 from hal.runtime.planning import CACHE_TOKEN_BYTES
+from nnhal.hosts.native import embedding_source, render
 from nnhal.hosts.ndk import abi
 from nnhal.hosts.ndk.bridge import INTERRUPTED
 from nnhal.hosts.ndk.functions import FUNCTIONS, HANDLE_TYPES
@@ -21,8 +17,9 @@ def header() -> str:
     priorities = {
         f"PRIORITY_{name}": int(code) for name, code in abi.PriorityCode.__members__.items()
     }
-    return _render(
-        "NeuralNetworks.h",
+    return render(
+        "ndk/templates/NeuralNetworks.h",
+        functions=FUNCTIONS,
         enums={
             "OperandCode": _members(abi.OPERAND_TYPES),
             "OperationCode": _members(abi.OPERATION_TYPES),
@@ -44,37 +41,15 @@ def header() -> str:
     )
 
 
-def library_source(libpython: Path | None) -> str:
-    """C source that knows where the running Python and its packages are."""
-    bootstrap = _render(
-        "bootstrap.py",
-        version=sys.version_info[:2],
-        site_folders=ascii(site.getsitepackages()),
-        package_root=ascii(str(Path(__file__).parents[3])),
-    )
-    return _render(
-        "library.c",
-        libpython=str(libpython or ""),
-        executable=sys.executable,
-        bootstrap=ascii(bootstrap),
+def library_source() -> str:
+    return embedding_source(
+        "ndk/templates/library.c",
+        module="nnhal.ndk.bridge",
+        remedy="run `nnhal ndk build` again",
+        functions=FUNCTIONS,
         interrupted=INTERRUPTED,
     )
 
 
 def _members(members: Iterable[IntEnum], prefix: str = "") -> dict[str, int]:
     return {prefix + _RENAMED.get(member.name, member.name): int(member) for member in members}
-
-
-def _c_string(text: str) -> str:
-    return '"' + "".join(f"\\{byte:03o}" for byte in text.encode(errors="surrogateescape")) + '"'
-
-
-def _render(name: str, **values: object) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("nnhal.hosts.ndk"),
-        trim_blocks=True,
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["c_string"] = _c_string
-    return environment.get_template(f"{name}.jinja").render(functions=FUNCTIONS, **values)

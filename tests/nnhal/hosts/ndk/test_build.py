@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from nnhal.hosts.native import sources as native_sources
 from nnhal.hosts.ndk import build, sources
 from nnhal.hosts.ndk.functions import FUNCTIONS
 from tests.support.ndk import compile_program, run_program
@@ -131,7 +132,7 @@ def test_a_file_in_place_of_the_folder_is_bad_input(cli, tmp_path):
 
 
 def test_a_python_without_a_shared_library_is_named_twice(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(build.sysconfig, "get_config_var", lambda name: "0.0")
+    monkeypatch.setattr(native_sources.sysconfig, "get_config_var", lambda name: "0.0")
 
     outcome = cli("ndk", "build", tmp_path)
     done = count_devices(tmp_path / build.LIBRARY, tmp_path)
@@ -142,7 +143,7 @@ def test_a_python_without_a_shared_library_is_named_twice(cli, monkeypatch, tmp_
 
 
 def test_a_libpython_that_has_gone_is_named(monkeypatch, tmp_path):
-    monkeypatch.setattr(build, "_find_libpython", lambda: tmp_path / "libpython-gone.so")
+    monkeypatch.setattr(native_sources, "_find_libpython", lambda: tmp_path / "libpython-gone.so")
 
     done = count_devices(build.build_library(tmp_path), tmp_path)
 

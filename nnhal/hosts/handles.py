@@ -2,15 +2,19 @@
 
 import itertools
 import threading
+from typing import TypeVar
 
 from hal import BadInput
+
+T = TypeVar("T")
 
 _ALIGNMENT = 16
 
 _numbers = itertools.count(1 << 20, _ALIGNMENT)
 _objects: dict[int, object] = {}
 _handles: dict[object, int] = {}
-_lock = threading.Lock()
+# The garbage collector may free a host's object while this is held.
+_lock = threading.RLock()
 
 
 def handle_of(owned: object) -> int:
@@ -21,7 +25,7 @@ def handle_of(owned: object) -> int:
         return _handles[owned]
 
 
-def object_of(handle: int, expected: type, c_name: str) -> object:
+def object_of(handle: int, expected: type[T], c_name: str) -> T:
     found = _objects.get(handle)
     if not isinstance(found, expected):
         raise BadInput(f"{handle:#x} is no {c_name}, or has been freed")

@@ -1,0 +1,150 @@
+"""What `nnhal exec` prints."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from nnhal.hosts.bench import Bench
+from nnhal.hosts.launching import Exploration, Summary
+from nnhal.hosts.launching.exploring import PHASES, Outcome, Trial
+from nnhal.output import print_line, print_table, print_warning
+
+_MAX_ROWS = 12
+_MAX_QUOTED = 200
+_WALL_CLOCK_HINT = "time stands still while the application sleeps; `--wall-clock` lets it pass"
+_VERDICTS = {
+    Outcome.SURVIVED: "Survives",
+    Outcome.NOTICED: "Notices",
+    Outcome.DIED: "Dies of",
+    Outcome.HUNG: "Hangs after",
+    Outcome.UNNOTICED: "Does not notice",
+    Outcome.NEVER_FIRED: "Never met",
+}
+
+
+def print_summary(summary: Summary, bench: Bench) -> None:
+    print_line(f"\nnnhal: the command exited with {summary.status}.")
+    for each in summary.plug_ins:
+        options = ", ".join(f"{key}={value}" for key, value in each["options"].items())
+        given = f", given {options}" if options else ""
+        print_line(f"{each['device']} stood in for {each['name']} in {each['host']}{given}.")
+    for graph in summary.graphs[:_MAX_ROWS]:
+        again = f", {graph['times']:,} times" if graph["times"] > 1 else ""
+        print_line(f"{graph['device']} took {graph['taken']:,} of {graph['nodes']:,} nodes{again}.")
+    _section(
+        ["device", "steps", "failed", "total ms", "mean ms", "max ms"],
+        [
+            [device, f"{steps:,}", f"{summary.failed_steps[device]:,}"]
+            + [f"{ms:,.3f}" for ms in summary.latency_ms(device).values()]
+            for device, steps in summary.steps.items()
+            if steps or summary.failed_steps[device]
+        ],
+        numeric=["steps", "failed", "total ms", "mean ms", "max ms"],
+    )
+    _section(["declined by", "nodes", "operations", "reason"], _declined(summary), ["nodes"])
+    _section(
+        ["failure of", "phase", "times", "cause"],
+        [
+            [each["device"], each["phase"], f"{each['times']:,}", each["message"]]
+            for each in summary.failures
+        ],
+        numeric=["times"],
+    )
+    fired = [[each["fault"], _fired(each["times"])] for each in summary.faults]
+    _section(["fault", "fired"], fired, limit=None)
+    hints = list(_hints(summary, bench))
+    if summary.warnings or summary.complaints or hints:
+        print_line()
+    for message in (*summary.warnings, *summary.complaints):
+        print_warning(message)
+    for hint in hints:
+        print_line(f"hint: {hint}")
+
+
+def _section(
+    headers: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    numeric: Sequence[str] = (),
+    limit: int | None = _MAX_ROWS,
+) -> None:
+    if rows:
+        print_line()
+        print_table(headers, rows[:limit], numeric=numeric)
+    if limit and len(rows) > limit:
+        print_line(f"and {len(rows) - limit:,} more, which `--report` lists")
+
+
+def _fired(times: int) -> str:
+    return {0: "never", 1: "once"}.get(times, f"{times:,} times")
+
+
+def _declined(summary: Summary) -> list[list[object]]:
+    """A row for each reason. Those that only name the operation are one."""
+    by_reason: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for graph in summary.graphs:
+        for each in graph["declined"]:
+            is_plain = each["reason"].endswith(" is not implemented")
+            reason = "not implemented" if is_plain else each["reason"]
+            by_reason[graph["device"], reason][each["operation"]] += each["nodes"]
+    ordered = sorted(by_reason.items(), key=lambda item: -item[1].total())
+    return [[device, f"{c.total():,}", _listed(c), reason] for (device, reason), c in ordered]
+
+
+def _listed(counts: Counter[str], most: int = 4) -> str:
+    names = [f"{count} {name}" for name, count in counts.most_common(most)]
+    return ", ".join(names + [f"{len(counts) - most} more"] * (len(counts) > most))
+
+
+def _hints(summary: Summary, bench: Bench) -> Iterator[str]:
+    reasons = {(g["host"], each["reason"]) for g in summary.graphs for each in g["declined"]}
+    if any("only in relaxed models" in reason for _, reason in reasons):
+        yield "`--relaxed` lets the device compute float32 in float16, as vendors' options do"
+    if ("ONNX Runtime", "shapes must be known before execution") in reasons:
+        yield (
+            "fix the model's free sizes with `add_free_dimension_override_by_name`, or give the "
+            "device `supports: {dynamic_shapes: true}`"
+        )
+    waited = any(each["message"] == "the driver crashed" for each in summary.failures) and any(
+        each["phase"] == "creation" for each in summary.failures
+    )
+    if waited and not bench.wall_clock:
+        yield _WALL_CLOCK_HINT
+    if summary.warnings and not (summary.plug_ins or summary.graphs or summary.failures):
+        yield "give `--delegate` or `--provider` the very name that the application asks for"
+
+
+def print_exploration(found: Exploration, bench: Bench) -> None:
+    steps = ", ".join(f"{n:,} on {device}" for device, n in found.baseline.steps.items() if n)
+    print_line(f"Steps without faults: {steps}. A run has hung after {found.timeout_s:g} s.\n")
+    rows: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for trial in found.trials:
+        rows[trial.device, trial.kind][trial.phase] = trial.outcome
+    print_table(
+        ["device", "fault", *PHASES],
+        ([*key, *(cells.get(phase, "") for phase in PHASES)] for key, cells in rows.items()),
+    )
+    print_line()
+    for outcome, verdict in _VERDICTS.items():
+        if trials := [trial for trial in found.trials if trial.outcome is outcome]:
+            print_line(f"{verdict} {_described(trials, found.trials)}.")
+    if failed := [trial for trial in found.trials if not trial.passed]:
+        first = failed[0]
+        print_line("\nTo repeat the first that failed, give the platform this:")
+        print_line(f"  faults: [{json.dumps(first.fault).replace(chr(34), '')}]")
+        if first.last_line:
+            print_line(f"It ended with: {first.last_line[:_MAX_QUOTED]}")
+    is_stuck = any(t.outcome is Outcome.HUNG and t.kind == "crash" for t in found.trials)
+    if is_stuck and not bench.wall_clock:
+        print_line(f"\nhint: {_WALL_CLOCK_HINT}")
+
+
+def _described(trials: Sequence[Trial], every: Sequence[Trial]) -> str:
+    """As in `absent, crash at creation and support; error at execution`."""
+    has_several = len({trial.device for trial in every}) > 1
+    phases: dict[str, list[str]] = defaultdict(list)
+    for trial in trials:
+        phases[f"{trial.kind} of {trial.device}" if has_several else trial.kind].append(trial.phase)
+    kinds: dict[str, list[str]] = defaultdict(list)
+    for kind, when in phases.items():
+        kinds[" and ".join(filter(None, (", ".join(when[:-1]), when[-1])))].append(kind)
+    return "; ".join(f"{', '.join(names)} at {when}" for when, names in kinds.items())

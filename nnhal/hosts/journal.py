@@ -1,0 +1,111 @@
+"""The account that each process gives `nnhal exec`. It is written as it goes, to survive a kill."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from drivers import SimulatedRuntime
+from hal import Fallback, HalError, Plan, Result
+from hal.enums import CPU
+from hal.io.traces import Trace
+from hal.runtime.results import add_to_trace
+from nnhal.hosts.messages import report
+
+_FILE = "journal.jsonl"
+
+
+class Journal:
+    """Without a `folder` nobody is listening, and only warnings are told."""
+
+    def __init__(self, folder: Path | None, runtime: SimulatedRuntime) -> None:
+        self._path = folder and folder / _FILE
+        self._runtime = runtime
+        self._drivers = [d for d in runtime.devices.values() if d.hardware.timeline.scripts]
+        self._fired: dict[tuple[str, int], int] = {}
+        self.write("contact")
+
+    def write(self, event: str, **fields: object) -> None:
+        if self._path is None:
+            return
+        line = json.dumps({"event": event, **fields}).encode() + b"\n"
+        # A process may outlive `nnhal exec`, which removes the folder.
+        with suppress(FileNotFoundError), self._path.open("ab", buffering=0) as file:
+            file.write(line)
+
+    def warning(self, message: str) -> None:
+        self.write("warning", message=message)
+        if self._path is None:
+            report(f"warning: {message}")
+
+    def graph(
+        self, host: str, device: str, nodes: int, taken: int, declined: Iterable[tuple[str, str]]
+    ) -> None:
+        """What a device made of a graph. `declined` has an operation and a reason for each node."""
+        counts = [
+            {"operation": operation, "reason": reason, "nodes": count}
+            for (operation, reason), count in Counter(declined).items()
+        ]
+        self.write("graph", host=host, device=device, nodes=nodes, taken=taken, declined=counts)
+
+    def plan(self, plan: Plan) -> None:
+        """The same for each accelerator, where nnhal has placed the model."""
+        operations = plan.model.operations
+        for device, refusals in plan.refusals.items():
+            if self._path and device != CPU:
+                taken = sum(len(step.operations) for step in plan.steps if step.device == device)
+                declined = ((operations[i].type.name, reason) for i, reason in refusals.items())
+                self.graph("NNAPI", device, len(operations), taken, declined)
+
+    def execution(self, result: Result) -> None:
+        for attempt in result.attempts:
+            took_ns = attempt.prepare_ns + (attempt.execute_ns or 0)
+            failed = attempt.error is not None
+            self.write("step", device=attempt.step.device, took_ns=took_ns, failed=failed)
+
+    def failure(self, device: str, phase: str, code: str, message: str) -> None:
+        place = {"process": os.getpid(), "at_ns": self._runtime.clock.now_ns}
+        self.write("failure", device=device, phase=phase, code=code, message=message, **place)
+
+    def fallback(self, event: Fallback) -> None:
+        phase = "preparation" if event.kind == "compile" else "execution"
+        message = f"{event.cause.message}; NNAPI fell back to {event.target}"
+        self.failure(event.source, phase, event.cause.code.name, message)
+
+    def faults(self) -> None:
+        """Tell of each fault that has fired since the last time."""
+        for driver in self._drivers if self._path else ():
+            unfired = driver.unfired_faults()
+            for position, script in enumerate(driver.hardware.timeline.scripts):
+                times = 0 if any(script.fault is fault for fault in unfired) else script.fired
+                if times > self._fired.get((driver.name, position), 0):
+                    self._fired[driver.name, position] = times
+                    self.write("fault", device=driver.name, position=position, times=times)
+
+    def trace(self, execution: Result | HalError) -> None:
+        add_to_trace(drawing := _Drawing(), execution)
+        self.write("trace", process=os.getpid(), calls=drawing.calls)
+
+
+class _Drawing(Trace):
+    """Keeps the calls, which `nnhal exec` makes on the one trace of all processes."""
+
+    def __init__(self) -> None:
+        self.calls: list[tuple[Any, ...]] = []
+
+    def span(self, *arguments: Any) -> None:  # type: ignore[override]
+        self.calls.append(("span", *arguments))
+
+    def instant(self, *arguments: Any) -> None:  # type: ignore[override]
+        self.calls.append(("instant", *arguments))
+
+
+def read_journal(folder: Path) -> Iterator[dict[str, Any]]:
+    with suppress(FileNotFoundError), (folder / _FILE).open("rb") as file:
+        for line in file:
+            # A kill can cut a long line short.
+            with suppress(ValueError):
+                yield json.loads(line)

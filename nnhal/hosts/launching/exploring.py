@@ -1,0 +1,159 @@
+"""Running an application once for each kind of fault at each phase."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from drivers.simulated.spec import OUTAGES, Call, FaultKind
+from hal import BadInput, HalError
+from hal.enums import CPU
+from hal.names import parse_enum
+from nnhal.hosts.bench import Bench
+from nnhal.hosts.launching.running import run_captured
+from nnhal.hosts.launching.summary import Summary
+
+_CALLS = {"support": Call.SUPPORTS, "preparation": Call.PREPARE, "execution": Call.EXECUTE}
+PHASES = ("creation", *_CALLS)
+
+# The mildest last, as a reader looks first for the absent device and the crash.
+_KINDS = tuple(reversed(FaultKind))
+_ONLY_IN_EXECUTION = (FaultKind.SLOWDOWN, FaultKind.WRONG_OUTPUT)
+_FOR_GOOD = "3600 s"
+_SLOWDOWN = 10
+_LIMIT_FACTOR, _LIMIT_SPARE_S = 5, 10
+
+
+class Outcome(StrEnum):
+    SURVIVED = "survived"
+    NOTICED = "noticed"
+    DIED = "died"
+    HUNG = "hung"
+    UNNOTICED = "unnoticed"
+    NEVER_FIRED = "never fired"
+
+
+@dataclass(frozen=True)
+class Trial:
+    device: str
+    phase: str
+    kind: str
+    fault: Mapping[str, Any]
+    """As it is written in a platform file."""
+    outcome: Outcome
+    status: int | None
+    last_line: str
+    """Of what the command printed, if it failed."""
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome in (Outcome.SURVIVED, Outcome.NOTICED)
+
+
+@dataclass(frozen=True)
+class Exploration:
+    baseline: Summary
+    """The run without faults."""
+    timeout_s: float
+    trials: Sequence[Trial]
+
+    @property
+    def passed(self) -> bool:
+        return all(trial.passed for trial in self.trials)
+
+    def outcome(self, kind: str, phase: str) -> Outcome:
+        """The worst of the devices' outcomes."""
+        found = [t.outcome for t in self.trials if (t.kind, t.phase) == (kind, phase)]
+        if not found:
+            raise BadInput(f"`{kind}` was not tried at `{phase}`")
+        return max(found, key=list(Outcome).index)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": 1,
+            "passed": self.passed,
+            "timeout_s": self.timeout_s,
+            "steps": self.baseline.steps,
+            "faults_fired": sum(t.outcome is not Outcome.NEVER_FIRED for t in self.trials),
+            "trials": [vars(trial) for trial in self.trials],
+        }
+
+
+def explore(
+    bench: Bench,
+    command: Sequence[str],
+    *,
+    kinds: Collection[str] = (),
+    timeout_s: float | None = None,
+    progress: Callable[[float, float], None] = lambda done, total: None,
+) -> Exploration:
+    """Each fault is tried alone, so the platform's own are left out."""
+    chosen = [parse_enum(FaultKind, kind) for kind in kinds] or _KINDS
+    base = bench.platform if isinstance(bench.platform, Mapping) else {"extends": bench.platform}
+    bench = replace(bench, platform={**base, "faults": []}, faults=())
+
+    started_s = time.monotonic()
+    baseline = run_captured(bench, command, timeout_s)
+    _require_sound(baseline)
+    timeout_s = timeout_s or round(_LIMIT_FACTOR * (time.monotonic() - started_s) + _LIMIT_SPARE_S)
+
+    named = {*bench.delegates.values(), *bench.providers.values()}
+    sites = [
+        (phase, {"device": device, **fault})
+        for device, steps in baseline.steps.items()
+        if steps and (device != CPU or device in named)
+        for phase, fault in _faults(chosen, steps)
+    ]
+    if not sites:
+        raise HalError("the application used only the CPU, so there is no device to fail")
+    trials: list[Trial] = []
+    for phase, fault in sites:
+        progress(len(trials), len(sites))
+        run = run_captured(replace(bench, faults=[fault]), command, timeout_s)
+        outcome, said = _outcome(run, fault["kind"]), _last_line(run) if run.status else ""
+        trials.append(Trial(fault["device"], phase, fault["kind"], fault, outcome, run.status, said))
+    return Exploration(baseline, timeout_s, trials)
+
+
+def _require_sound(baseline: Summary) -> None:
+    if baseline.status is None:
+        raise HalError("even without faults, the command did not end within the time limit")
+    if baseline.status:
+        message = f"even without faults, the command exits with {baseline.status}"
+        raise HalError(f"{message}: {_last_line(baseline)}".removesuffix(": "))
+    if not any(baseline.steps.values()):
+        raise HalError(
+            "even without faults, the application runs nothing on a simulated device",
+            hint="run it once without exploring, to see why",
+        )
+
+
+def _faults(kinds: Collection[FaultKind], steps: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    for kind in filter(kinds.__contains__, _KINDS):
+        fault: dict[str, Any] = {"kind": kind.value}
+        if kind in (FaultKind.ABSENT, FaultKind.OFFLINE):
+            fault["duration"] = _FOR_GOOD
+        if kind in OUTAGES:
+            yield "creation", fault | {"duration": _FOR_GOOD}
+        if kind in _ONLY_IN_EXECUTION:
+            # Every call, so that the last step of an inference is struck too.
+            yield "execution", fault | ({"factor": _SLOWDOWN} if kind == "slowdown" else {})
+            continue
+        for phase, call in _CALLS.items():
+            nth = steps // 2 + 1 if call is Call.EXECUTE else 1
+            yield phase, fault | {"call": call.value, "nth": nth}
+
+
+def _outcome(run: Summary, kind: str) -> Outcome:
+    if not run.faults_fired:
+        return Outcome.NEVER_FIRED
+    if run.status is None:
+        return Outcome.HUNG
+    if kind == FaultKind.WRONG_OUTPUT:
+        return Outcome.NOTICED if run.status else Outcome.UNNOTICED
+    return Outcome.DIED if run.status else Outcome.SURVIVED
+
+
+def _last_line(run: Summary) -> str:
+    return (run.stderr.strip() or run.stdout.strip()).rpartition("\n")[2]

@@ -1,0 +1,1 @@
+"""The LiteRT external delegate."""
