@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from nnhal.clash import hidden_package_message
-from nnhal.cli.commands import cases, ndk
+from nnhal.cli.commands import cases, exec, ndk
 from nnhal.output import print_error, print_json, print_warning
 
 _WORK_FAILED = 1
@@ -53,6 +53,8 @@ def build_app() -> typer.Typer:
     )
     for name in _COMMANDS:
         app.command()(pkgutil.resolve_name(f"nnhal.cli.commands.{name}:{name}"))
+    # Flags after the command's first word are the command's own.
+    app.command(context_settings={"allow_interspersed_args": False})(exec.exec)
     app.add_typer(cases.app)
     app.add_typer(ndk.app)
     return app

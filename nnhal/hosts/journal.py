@@ -96,10 +96,10 @@ class _Drawing(Trace):
     def __init__(self) -> None:
         self.calls: list[tuple[Any, ...]] = []
 
-    def span(self, *arguments: Any) -> None:  # type: ignore[override]
+    def span(self, *arguments: Any) -> None:
         self.calls.append(("span", *arguments))
 
-    def instant(self, *arguments: Any) -> None:  # type: ignore[override]
+    def instant(self, *arguments: Any) -> None:
         self.calls.append(("instant", *arguments))
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from drivers import SimulatedRuntime
 from drivers.simulated.hardware.scripts import Script
-from drivers.simulated.spec import Call
 
 _COUNTS = struct.Struct("qq")
 
@@ -32,8 +31,7 @@ def share_call_counts(folder: Path, runtime: SimulatedRuntime) -> None:
 def _strikes(
     counts: Path,
     script: Script,
-    strikes: Callable[[Call, int, int], bool],
-    call: Call,
+    strikes: Callable[[int, int], bool],
     now_ns: int,
     key: int,
 ) -> bool:
@@ -41,6 +39,6 @@ def _strikes(
         fcntl.lockf(file, fcntl.LOCK_EX)
         if stored := file.read(_COUNTS.size):
             script.calls, script.fired = _COUNTS.unpack(stored)
-        is_struck = strikes(call, now_ns, key)
+        is_struck = script.next_armed_ns(now_ns) <= now_ns and strikes(now_ns, key)
         os.pwrite(file.fileno(), _COUNTS.pack(script.calls, script.fired), 0)
     return is_struck

@@ -87,7 +87,7 @@ def nnhal_driver(request: pytest.FixtureRequest) -> Callable[..., Driver]:
 
 @pytest.fixture
 def nnhal_hosts(request: pytest.FixtureRequest) -> Iterator[Callable[..., InProcess]]:
-    """Puts simulated devices behind LiteRT's delegates and ONNX Runtime's providers in this test."""
+    """Puts simulated devices behind delegates and providers, in the test's own process."""
     _refuse_clash()
     from nnhal.hosts.launching import InProcess
 

@@ -35,7 +35,9 @@ WallClockFlag = Annotated[
 ]
 EpFailFlag = Annotated[
     bool,
-    typer.Option("--ep-fail", help="Fail runs with EP_FAIL, which ONNX Runtime retries on the CPU."),
+    typer.Option(
+        "--ep-fail", help="Fail runs with EP_FAIL, which ONNX Runtime retries on the CPU."
+    ),
 ]
 ExploreFlag = Annotated[
     bool, typer.Option("--explore", help="Run once for each kind of fault at each phase.")

@@ -112,7 +112,9 @@ def explore(
         progress(len(trials), len(sites))
         run = run_captured(replace(bench, faults=[fault]), command, timeout_s)
         outcome, said = _outcome(run, fault["kind"]), _last_line(run) if run.status else ""
-        trials.append(Trial(fault["device"], phase, fault["kind"], fault, outcome, run.status, said))
+        trials.append(
+            Trial(fault["device"], phase, fault["kind"], fault, outcome, run.status, said)
+        )
     return Exploration(baseline, timeout_s, trials)
 
 

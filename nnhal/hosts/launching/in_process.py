@@ -49,7 +49,7 @@ class InProcess:
 
     def _redirect_delegates(self, stack: ExitStack, libraries: Libraries) -> None:
         """The loader of a running process cannot be steered, but `load_delegate`'s can."""
-        ours = {name: libraries.delegate(name) for name in self._bench.delegates}
+        ours = {name: str(libraries.delegate(name)) for name in self._bench.delegates}
         load = ctypes.pydll.LoadLibrary
 
         def redirected(library: Any) -> ctypes.PyDLL:

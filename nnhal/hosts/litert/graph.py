@@ -117,7 +117,8 @@ class Graph:
         name = BUILTIN_NAMES.get(kind.builtin_code, f"builtin {kind.builtin_code}")
         if kind.builtin_code == abi.CUSTOM_CODE:
             name = (kind.custom_name or b"").decode(errors="replace")
-        node = Node(index, name, *map(abi.items, (held.inputs, held.outputs, held.intermediates)))
+        inputs, outputs = abi.items(held.inputs), abi.items(held.outputs)
+        node = Node(index, name, inputs, outputs, abi.items(held.intermediates))
         try:
             options = _options(name, held, kind)
             self._check_tensors(node)

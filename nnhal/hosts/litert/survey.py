@@ -14,7 +14,7 @@ class Survey:
         self.shapes: dict[int, PartialShape] = {}
         """What the inputs' present shapes make of each tensor's. LiteRT has yet to infer them."""
         self._expanders: dict[int, Node] = {}
-        """By its output, each node that only expands stored weights. The reader does that itself."""
+        """By its output, each node that only expands stored weights, as the reader does too."""
         if readable := [node for node in self.nodes.values() if not node.unread]:
             self._ask(accelerator, graph, readable)
         left = {*self._expanders.values(), *self.declined}

@@ -12,7 +12,8 @@ from nnhal.hosts.accelerator import EndlessHang, RetryOnCpu
 from nnhal.hosts.handles import free, object_of
 from nnhal.hosts.session import Exiting, attach, close_session
 
-MESSAGE_BYTES = 2048
+MESSAGE_BYTES = 1000
+"""LiteRT cuts a message at 1,024 bytes, even inside a character."""
 
 
 class Outcome(IntEnum):

@@ -9,11 +9,11 @@ from hal.model import MAX_OPERANDS
 from hal.plugins import describe_exception
 from hal.runtime.execution import AlreadyRun, NotMeasured
 from nnhal.hosts import Exiting, bytes_at, report_error
+from nnhal.hosts.handles import handle_of, object_of
 from nnhal.hosts.native import fill_table
 from nnhal.hosts.ndk.abi import STRUCTURES
 from nnhal.hosts.ndk.devices import WAITING_HINT
 from nnhal.hosts.ndk.functions import FUNCTIONS, HANDLE_TYPES
-from nnhal.hosts.handles import handle_of, object_of
 from nnhal.hosts.ndk.prototypes import PREFIX, Function, Parameter, ResultWithCode
 
 INTERRUPTED = -1

@@ -13,13 +13,13 @@ from hal.driver import DEFAULT_LOOP_TIMEOUT_NS, MAX_LOOP_TIMEOUT_NS
 from hal.runtime.device import GuardedDriver
 from hal.runtime.planning import CACHE_TOKEN_BYTES
 from nnhal.hosts import current_session
+from nnhal.hosts.handles import free
 from nnhal.hosts.ndk.abi import EX_OPERATION_TYPES, NO_DURATION, RUNTIME_LEVEL
 from nnhal.hosts.ndk.compilation import Burst
 from nnhal.hosts.ndk.compilation import CompilationBuilder as Compilation
 from nnhal.hosts.ndk.devices import device_at, lasting_string, name_of
 from nnhal.hosts.ndk.events import Event, FenceEvent
 from nnhal.hosts.ndk.execution import BufferExecution as Execution
-from nnhal.hosts.handles import free
 from nnhal.hosts.ndk.memory import Memory
 from nnhal.hosts.ndk.memory_description import MemoryDescription as MemoryDesc
 from nnhal.hosts.ndk.model import ModelBuilder as Model

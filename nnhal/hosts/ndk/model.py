@@ -26,12 +26,12 @@ from hal.runtime.device import GuardedDriver
 from hal.runtime.execution import Side
 from nnhal.hosts import as_tensor, fitted, report, snapshot
 from nnhal.hosts.ndk import abi
-from nnhal.hosts.session import relaxes_every_model
 from nnhal.hosts.ndk.abi import item_at
 from nnhal.hosts.ndk.devices import distinct_names
 from nnhal.hosts.ndk.finishing import Builder
 from nnhal.hosts.ndk.memory import Memory
 from nnhal.hosts.ndk.operation_check import check_signature
+from nnhal.hosts.session import relaxes_every_model
 
 _PER_CHANNEL = OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
 

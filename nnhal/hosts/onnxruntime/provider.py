@@ -76,7 +76,9 @@ def create(api: int, name: int, registered_name: int, session_options: int) -> i
     provider = Provider(_api_at(api), _accelerator(text_at(name)))
     prefix = f"ep.{text_at(registered_name).lower()}."
     settings = provider.api.session_settings(session_options)
-    options = {k.removeprefix(prefix): v for k, v in sorted(settings.items()) if k.startswith(prefix)}
+    options = {
+        k.removeprefix(prefix): v for k, v in sorted(settings.items()) if k.startswith(prefix)
+    }
     with provider.accelerator.creation(text_at(name), options):
         return handle_of(provider)
 
@@ -93,7 +95,9 @@ def capability(handle: int, graph: int, support: int) -> None:
         options = abi.FusionOptions(abi.API_VERSION, drop_constant_initializers=True)
         for group in grouping.groups:
             nodes = (c_size_t * len(group.nodes))(*(node.address for node in group.nodes))
-            api.call("EpGraphSupportInfo_AddNodesToFuse", support, nodes, len(nodes), byref(options))
+            api.call(
+                "EpGraphSupportInfo_AddNodesToFuse", support, nodes, len(nodes), byref(options)
+            )
 
 
 def compile_nodes(handle: int, fused_nodes: int, count: int, kernel_handles: int) -> None:
@@ -101,7 +105,9 @@ def compile_nodes(handle: int, fused_nodes: int, count: int, kernel_handles: int
     with provider.accelerator.phase("preparation"):
         kernels = [_compiled(provider, node) for node in words_at(fused_nodes, count)]
     for position, kernel in enumerate(kernels):
-        c_size_t.from_address(kernel_handles + position * sizeof(c_size_t)).value = handle_of(kernel)
+        c_size_t.from_address(kernel_handles + position * sizeof(c_size_t)).value = handle_of(
+            kernel
+        )
 
 
 def _compiled(provider: Provider, node: int) -> Kernel:

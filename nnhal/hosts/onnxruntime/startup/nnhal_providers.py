@@ -68,7 +68,9 @@ class Redirection:
         if name not in self._names:
             original(name)
 
-    def set_providers(self, original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+    def set_providers(
+        self, original: Callable[..., None], *arguments: Any, **keywords: Any
+    ) -> None:
         call = inspect.signature(original).bind(*arguments, **keywords)
         providers = call.arguments.get("providers")
         if isinstance(providers, list | tuple):

@@ -1,13 +1,12 @@
 """Models from Hugging Face agree with ONNX Runtime. They are downloaded once, to its cache."""
 
-import os
-
 import numpy as np
 import onnx
 import pytest
 
 from hal import HalWarning
 from tests.support.onnx_layers import assert_agrees_by_layer, assert_agrees_throughout
+from tests.support.published import published_file
 
 pytestmark = pytest.mark.slow
 
@@ -16,14 +15,7 @@ TEXT = [SENTENCES, (SENTENCES > 0).astype(np.int64), np.zeros_like(SENTENCES)]
 
 
 def published(repository, file):
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return onnx.load(hf_hub_download(repository, file))
-    except OSError as error:
-        return (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            f"needs {repository}: {error}"
-        )
+    return onnx.load(published_file(repository, file))
 
 
 def test_minilm():

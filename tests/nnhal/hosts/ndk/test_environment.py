@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from hal import OperationType, ResultCode
-from nnhal.hosts import session
-from nnhal.hosts.ndk import handles
+from nnhal.hosts import handles, session
 from nnhal.hosts.ndk.functions import FUNCTIONS
 from nnhal.hosts.ndk.model import ModelBuilder
 from tests.support.ndk import unary_model

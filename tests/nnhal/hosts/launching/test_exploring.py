@@ -1,0 +1,90 @@
+"""`nnhal exec --explore`."""
+
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from drivers import load_platform
+from nnhal.hosts.launching import exploring
+from tests.support.hosts import DELEGATE, NAMES, application, platform
+
+FLAGS = ["--explore", "--delegate", f"{DELEGATE}=npu", "--platform", "platform.yaml"]
+
+
+@pytest.fixture(autouse=True)
+def faulty_platform(folder):
+    """Its own fault would fail the run that should have none."""
+    Path("platform.yaml").write_text(json.dumps(platform({"kind": "absent"})))
+
+
+def test_each_kind_is_tried_at_each_phase_where_it_can_strike(cli, monkeypatch):
+    def run(bench, command, timeout_s):
+        bench.load().close()
+        fault = next(iter(bench.faults), {})
+        status = {"crash": 1, "hang": None}.get(fault.get("kind"), 0)
+        fired = bool(fault) and fault.get("call") != "supports"
+        return SimpleNamespace(
+            status=status, steps={"npu": 4}, faults_fired=fired, stdout="", stderr="a\nboom\n"
+        )
+
+    monkeypatch.setattr(exploring, "run_captured", run)
+
+    done = cli("exec", *FLAGS, "--report", "r.json", "--", "application")
+
+    assert done.status == 1
+    assert [" ".join(line.split()) for line in done.stdout.splitlines()[4:12]] == [
+        "npu absent survived never fired survived survived",
+        "npu crash died never fired died died",
+        "npu offline survived never fired survived survived",
+        "npu busy survived never fired survived survived",
+        "npu hang never fired hung hung",
+        "npu error never fired survived survived",
+        "npu wrong_output unnoticed",
+        "npu slowdown survived",
+    ]
+    assert "Dies of crash at creation, preparation and execution." in done.stdout
+    trials = json.loads(Path("r.json").read_text())["trials"]
+    assert load_platform(faults=[trial["fault"] for trial in trials])
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [("echo why >&2; exit 3", "exits with 3: why"), ("true", "runs nothing on a simulated")],
+)
+def test_an_application_must_work_without_faults(cli, script, message):
+    done = cli("exec", *FLAGS, "--", "sh", "-c", script)
+
+    assert done.status == 1
+    assert message in done.stderr
+
+
+def test_the_time_limit_ends_all_that_the_command_started(cli):
+    done = cli("exec", *FLAGS, "--timeout", "0.5 s", "sh", "-c", "sleep 600 & echo $! >pid; wait")
+
+    assert "did not end within the time limit" in done.stderr
+    state = Path("/proc", Path("pid").read_text().strip(), "cmdline")
+    assert not state.exists() or not state.read_text()
+
+
+@pytest.mark.slow
+def test_a_careless_application(nnhal_explore):
+    command = application("litert_app", "litert_app.model", "y.npy", DELEGATE)
+    kinds = ["crash", "wrong_output", "slowdown"]
+
+    found = nnhal_explore(command, platform="platform.yaml", kinds=kinds, **NAMES)
+
+    assert [trial.outcome for trial in found.trials] == [*["died"] * 4, "unnoticed", "survived"]
+    assert found.outcome("crash", "execution") == "died"
+    assert not found.passed
+
+
+@pytest.mark.slow
+def test_a_careful_application(cli):
+    command = application("careful_app", "litert_app", "litert_app.model", "y.npy", DELEGATE)
+
+    done = cli("exec", *FLAGS, "--json", "--kinds", "absent,wrong_output", "--", *command)
+
+    assert [trial["outcome"] for trial in done.json["trials"]] == [*["survived"] * 4, "noticed"]
+    assert done.status == 0
