@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.engine import Ending, Mask
-from sim.metrics import LATENCY_PARTS, MILLISECONDS, SHARE
+from sim.metrics import MILLISECONDS, SHARE
 from sim.report.events import Event
 from sim.results import SimulationResult
 from sim.wording import counted
 
 _MOST_OF_A_KIND = 3
 _NOTABLE_SHARE = 0.1
+_PARTS = {"bandwidth": "lost to shared memory bandwidth"}
 _MOST_CAUSES = 20
 """Of one stream."""
 
@@ -55,6 +56,8 @@ def troubles_of(result: SimulationResult, name: str) -> list[Trouble]:
     if rarer := ranked[_MOST_CAUSES:]:
         numbers = [number for way in rarer for number in routes_of[way]]
         groups["", counted(len(rarer), "rarer cause")] = np.isin(requests.route, numbers)
+    if requests.lost_caches is not None:
+        groups["prefilled again", "its cache was lost"] = requests.lost_caches > 0
     missed = requests.missed(scenario.streams[name].deadline)
     groups["finished late", ""] = missed & requests.ended(Ending.COMPLETED)
     return [
@@ -100,11 +103,12 @@ def _slowness(result: SimulationResult, name: str) -> Iterator[str]:
         chosen = completed & (latency_ns >= np.quantile(latency_ns[completed], 0.99))
         which = "slowest requests"
     total_ns = float(latency_ns[chosen].mean())
-    shares = {p: getattr(requests, f"{p}_ns")[chosen].mean() / total_ns for p in LATENCY_PARTS}
+    shares = {p: getattr(requests, f"{p}_ns")[chosen].mean() / total_ns for p in requests.parts}
     largest = sorted(shares, key=lambda part: -shares[part])
-    parts = ", ".join(f"{shares[p]:.0%} {p}" for p in largest if shares[p] >= _NOTABLE_SHARE)
+    notable = [part for part in largest if shares[part] >= _NOTABLE_SHARE]
+    parts = ", ".join(f"{shares[part]:.0%} {_PARTS.get(part, part)}" for part in notable)
     yield f"the {which} took {MILLISECONDS.format(total_ns / 1e6)} on average: {parts}"
-    waits_ms = result.streams[name].get("waiting_ms", {})
+    waits_ms = result.streams[name]["waiting_ms"]
     if shares["queueing"] >= _NOTABLE_SHARE and any(waits_ms.values()):
         device = max(waits_ms, key=waits_ms.__getitem__)
         yield f"it waited longest for {device}; {_load(result, device)}"

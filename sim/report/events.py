@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from drivers.simulated.hardware import Window
 from drivers.simulated.spec import FaultKind
 from hal.io.units import DURATION
-from sim.engine import Sample
 from sim.results import SimulationResult
 
 _MOST_TOLD_APART = 3
@@ -33,7 +31,7 @@ def events_of(result: SimulationResult) -> list[Event]:
     events: list[Event] = []
     for name in result.devices:
         events += _faults(name, result.faults[name], result.end_ns)
-        events += _throttling(name, result.samples[name])
+        events += _throttling(name, result)
     return sorted(events, key=lambda event: event.time_ns)
 
 
@@ -49,15 +47,11 @@ def _faults(name: str, windows: Sequence[Window], end_ns: int) -> Iterator[Event
             )
 
 
-def _throttling(name: str, samples: Sequence[Sample]) -> Iterator[Event]:
-    for earlier, later in pairwise(samples):
-        if later.throttled_ns:
-            start_ns = max(later.time_ns - later.throttled_ns, earlier.time_ns)
-            total = _time(samples[-1].throttled_ns, 3)
-            yield Event(
-                start_ns, name, f"first throttled at {_time(start_ns, 3)}, and for {total} in all"
-            )
-            return
+def _throttling(name: str, result: SimulationResult) -> Iterator[Event]:
+    if (first_ms := result.devices[name]["first_throttled_ms"]) is not None:
+        first_ns, total_ns = round(first_ms * 1e6), result.samples[name][-1].throttled_ns
+        text = f"first throttled at {_time(first_ns, 3)}, and for {_time(total_ns, 3)} in all"
+        yield Event(first_ns, name, text)
 
 
 def _span(start_ns: int, end_ns: int, run_end_ns: int) -> str:

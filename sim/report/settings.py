@@ -36,7 +36,8 @@ def assumed_tables(
     """By device, each assumed value as the scenarios have it."""
 
     def written(name: str, path: str) -> str:
-        found = (document.get(("devices", name, *path.split("."))) for document in documents)
+        # What a device shares with others is a key of the platform.
+        found = (d.get(("devices", name, *path.split("."))) or d.get([path]) for d in documents)
         return " or ".join(dict.fromkeys(_text(value) for value in found if value))
 
     return {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sim.metrics import LATENCY_PARTS, STREAM_METRICS, Summary
+from sim.metrics import STREAM_METRICS, Summary
 from sim.report import device_charts, settings, simulation_tables, stream_charts
 from sim.report.causes import causes_of
 from sim.report.charts import BLUE, GREEN, ORANGE, PURPLE, RED, SKY, Chart, Key
@@ -39,6 +39,7 @@ def page_contents(result: SimulationResult) -> dict[str, Any]:
         for name, device in result.devices.items()
         if device["steps"] or device["failed_steps"] or result.faults[name]
     ]
+    parts = result.requests[names[0]].parts
     streams = names[:MOST_CHARTED]
     devices = sorted(active, key=lambda name: name not in failures)[:MOST_CHARTED]
     return {
@@ -53,8 +54,9 @@ def page_contents(result: SimulationResult) -> dict[str, Any]:
         "most_charted": MOST_CHARTED if max(len(names), len(active)) > MOST_CHARTED else 0,
         "notes": {name: list(_notes(result.streams[name])) for name in names},
         "over_time": {name: stream_charts.over_time(result, name, timeline) for name in streams},
+        "answers": {name: stream_charts.answers(result, name, timeline) for name in streams},
         "distributions": {name: stream_charts.distribution(result, name) for name in streams},
-        "parts": [Key(*pair, "area") for pair in zip(LATENCY_PARTS, _PART_COLOURS, strict=False)],
+        "parts": [Key(*pair, "area") for pair in zip(parts, _PART_COLOURS, strict=False)],
         "activity": {n: device_charts.activity(result, n, timeline) for n in devices},
         "heat": {name: charts for name in devices if (charts := _heat(result, name, timeline))},
         "tables": simulation_tables,
@@ -80,10 +82,13 @@ def _notes(stream: Summary) -> Iterator[str]:
 
 
 def _heat(result: SimulationResult, name: str, timeline: Timeline) -> list[Chart]:
-    thermal, samples = result.study.scenario.devices[name].thermal, result.samples[name]
+    scenario, samples = result.study.scenario, result.samples[name]
+    device = scenario.devices[name]
+    zones = (zone for zone in scenario.thermal if name in scenario.devices_in(zone))
+    thermal = next((zone.as_felt_by(device) for zone in zones), device.thermal)
     if thermal is None:
         return []
-    limits = thresholds_of(result.study.scenario, name, ["temperature"])
+    limits = thresholds_of(scenario, name, ["temperature"])
     charts = [device_charts.temperature(thermal, samples, timeline, limits)]
     if samples[-1].throttled_ns:
         charts.append(device_charts.speed(samples, timeline))

@@ -8,7 +8,6 @@ from hal.runtime.planning import format_indices
 from sim.metrics import (
     COUNT,
     DEVICE_METRICS,
-    LATENCY_PARTS,
     LATENCY_STATISTICS,
     MILLISECONDS,
     STREAM_METRICS,
@@ -18,7 +17,25 @@ from sim.report.causes import troubles_of
 from sim.report.tables import Column, figures, table, texts
 from sim.results import SimulationResult
 
-_INTERVALS = ("mean", "p99", "miss_rate", "availability", "throughput")
+_INTERVALS = (
+    "mean",
+    "p99",
+    "miss_rate",
+    "availability",
+    "throughput",
+    "first_token_mean",
+    "tokens_per_s",
+)
+_LATENCIES = {"": "latency_ms", ", end to end": "end_to_end_ms", ", first token": "first_token_ms"}
+_GENERATION = (
+    *("tokens", "first_token_p50", "first_token_p99", "tokens_per_s"),
+    *("longest_gap", "energy_per_token", "lost_caches"),
+)
+_HEADINGS = {
+    "tokens_per_s": "after the first",
+    "energy_per_token": "energy a token",
+    "temperature": "peak temperature",
+}
 _SECONDS = MILLISECONDS._replace(name="s")
 _MOST_PLAN_STEPS = 20
 
@@ -41,6 +58,12 @@ def overview(result: SimulationResult, names: Sequence[str]) -> list[Column]:
         *(_metric(statistic, streams) for statistic in ("p50", "p99", "max")),
         figures("deadline", MILLISECONDS, (d and d / 1e6 for d in deadlines_ns)),
     )
+
+
+def generation(result: SimulationResult, names: Sequence[str]) -> list[Column]:
+    generating = [name for name in names if "tokens" in result.streams[name]]
+    streams = [result.streams[name] for name in generating]
+    return table(_stream_names(result, generating), *(_metric(key, streams) for key in _GENERATION))
 
 
 def intervals(result: SimulationResult, names: Sequence[str]) -> list[Column]:
@@ -77,12 +100,13 @@ def causes(result: SimulationResult, names: Sequence[str]) -> list[Column]:
 
 def parts(result: SimulationResult, names: Sequence[str]) -> list[Column]:
     streams = [result.streams[name] for name in names]
-    return table(_stream_names(result, names), *(_metric(part, streams) for part in LATENCY_PARTS))
+    used = result.requests[names[0]].parts
+    return table(_stream_names(result, names), *(_metric(part, streams) for part in used))
 
 
 def waiting(result: SimulationResult, names: Sequence[str]) -> list[Column]:
     """A column for each device that some request waited for."""
-    waits_ms = [result.streams[name].get("waiting_ms", {}) for name in names]
+    waits_ms = [result.streams[name]["waiting_ms"] for name in names]
     columns = (
         figures(f"for {device}", MILLISECONDS, (own.get(device) for own in waits_ms))
         for device in result.devices
@@ -95,8 +119,8 @@ def latencies(result: SimulationResult, names: Sequence[str]) -> list[Column]:
     rows = {
         name + suffix: statistics
         for name in names
-        for suffix, key in (("", "latency_ms"), (", end to end", "end_to_end_ms"))
-        if (statistics := result.streams[name][key])
+        for suffix, key in _LATENCIES.items()
+        if (statistics := result.streams[name].get(key))
     }
     columns = (
         figures(key, MILLISECONDS, (row[key] for row in rows.values()))
@@ -142,7 +166,7 @@ def _metric(key: str, streams: Sequence[Summary]) -> Column:
 
 
 def _heading(key: str) -> str:
-    return key.replace("_", " ")
+    return _HEADINGS.get(key) or key.replace("_", " ")
 
 
 def _ran_on(stream: Summary) -> str:

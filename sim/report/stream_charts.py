@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,8 @@ from sim.report.thresholds import Thresholds, thresholds_of
 from sim.report.timeline import Timeline
 from sim.results import SimulationResult
 
+_FIRST_TOKEN = [f"first_token_{statistic}" for statistic in LATENCY_STATISTICS]
+_ON_PLAN = Key("on plan", BLUE, "dot")
 _FELL_BACK = Key("fell back", ORANGE, "dot")
 _LOST = {
     Ending.FAILED: Key("failed (at the top)", "var(--bad)", "dot"),
@@ -39,7 +42,7 @@ def over_time(result: SimulationResult, name: str, timeline: Timeline) -> Chart:
     chart = timeline.chart("latency by time of arrival", axis, devices_of(result, name))
     x, y = chart.x.place(requests.arrival_ns), axis.place(latency_ns)
     is_crowded = completed.sum() > _CROWD
-    on_plan = Key("on plan", PALE_BLUE if is_crowded else BLUE, "dot")
+    on_plan = _ON_PLAN._replace(colour=PALE_BLUE) if is_crowded else _ON_PLAN
     for chosen, key in ((~requests.fell_back, on_plan), (requests.fell_back, _FELL_BACK)):
         _dots(chart, x[completed & chosen], y[completed & chosen], key)
     if is_crowded:
@@ -50,6 +53,29 @@ def over_time(result: SimulationResult, name: str, timeline: Timeline) -> Chart:
     for key, limit_ns in limits_ns.items():
         chart.level(limit_ns, key)
     return chart
+
+
+def answers(result: SimulationResult, name: str, timeline: Timeline) -> list[Chart]:
+    """For a stream that generates, how long each answer took to start, and its worst stall."""
+    requests, charts = result.requests[name], []
+    if requests.tokens is None:
+        return []
+    for title, times_ns, least_tokens, metrics in (
+        ("time to the first token", requests.first_token_ns, 1, _FIRST_TOKEN),
+        ("longest gap between tokens", requests.longest_gap_ns, 2, ["longest_gap"]),
+    ):
+        chosen, limits_ns = requests.tokens >= least_tokens, _expected_ns(result, name, metrics)
+        if times_ns is None or not chosen.any():
+            continue
+        axis = _latency_axis(times_ns[chosen], limits_ns)
+        chart = timeline.chart(f"{title}, by time of arrival", axis, devices_of(result, name))
+        x, y = chart.x.place(requests.arrival_ns), axis.place(times_ns)
+        for among, key in ((~requests.fell_back, _ON_PLAN), (requests.fell_back, _FELL_BACK)):
+            _dots(chart, x[chosen & among], y[chosen & among], key)
+        for key, limit_ns in limits_ns.items():
+            chart.level(limit_ns, key)
+        charts.append(chart)
+    return charts
 
 
 def distribution(result: SimulationResult, name: str) -> list[Chart]:
@@ -106,12 +132,15 @@ def _duration(time_ns: float) -> str:
     return Notation.of(MILLISECONDS).tick(time_ns / 1e6)
 
 
+def _expected_ns(result: SimulationResult, name: str, metrics: Collection[str]) -> Thresholds:
+    expected_ms = thresholds_of(result.study.scenario, name, metrics)
+    return {key: limit_ms * 1e6 for key, limit_ms in expected_ms.items()}
+
+
 def _limits_ns(result: SimulationResult, name: str) -> Thresholds:
     """The stream's deadline, and what is expected of its latency."""
-    scenario = result.study.scenario
-    expected_ms = thresholds_of(scenario, name, LATENCY_STATISTICS)
-    limits_ns = {key: limit_ms * 1e6 for key, limit_ms in expected_ms.items()}
-    if deadline_ns := scenario.streams[name].deadline:
+    limits_ns = _expected_ns(result, name, LATENCY_STATISTICS)
+    if deadline_ns := result.study.scenario.streams[name].deadline:
         label = f"deadline, {MILLISECONDS.format(deadline_ns / 1e6)}"
         limits_ns[Key(label, RED, "dash")] = deadline_ns
     return limits_ns

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from drivers.simulated.spec import Device
 from hal.io.document import Document
-from sim.scenario import Study
+from sim.scenario import Scenario
 
 _FIGURES = (
     *("latency", "capabilities", "availability", "cached_compile", "memory_limit"),
@@ -15,10 +15,9 @@ _FIGURES = (
 _CALIBRATION = "latency.calibration"
 
 
-def assumed_in(study: Study, name: str) -> list[str]:
-    """Those of a device's values that the study uses, and what it shares with other devices."""
-    scenario = study.scenario
-    paths = assumed_values(scenario.devices[name], study.document.nearest(("devices", name)))
+def assumed_in(scenario: Scenario, document: Document, name: str) -> list[str]:
+    """Those of a device's values that a scenario uses, and what it shares with other devices."""
+    paths = assumed_values(scenario.devices[name], document.nearest(("devices", name)))
     if all(name in scenario.known_times_ns(stream) for stream in scenario.streams):
         paths = [p for p in paths if not _is_under(p, "latency") or _is_under(p, "latency.compile")]
     if any(name in scenario.devices_in(zone) for zone in scenario.thermal):

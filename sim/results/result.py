@@ -135,7 +135,7 @@ class SimulationResult:
     def assumed(self) -> dict[str, list[str]]:
         """For each device that did work, the key paths of its values that were not measured."""
         return {
-            name: assumed_in(self.study, name)
+            name: assumed_in(self.study.scenario, self.study.document, name)
             for name in self.study.scenario.devices
             if self.devices[name]["steps"] or self.devices[name]["failed_steps"]
         }

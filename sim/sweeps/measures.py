@@ -10,6 +10,8 @@ from hal.names import suggest
 from sim import metrics
 from sim.scenario import Scenario
 
+_OF_GENERATION = ("first_token_p99", "tokens_per_s", "longest_gap", "energy_per_token")
+
 
 class Measure(NamedTuple):
     """A metric of one stream or device."""
@@ -61,5 +63,8 @@ def _defaults(scenario: Scenario) -> Iterator[tuple[str, str]]:
     for name, stream in scenario.streams.items():
         own = [pair for pair in expected if pair[0] == name]
         yield from own or [(name, "miss_rate" if stream.deadline else "availability")]
-        yield name, "mlperf_rate" if name == scenario.server_stream else "p99"
+        if stream.generate:
+            yield from ((name, metric) for metric in _OF_GENERATION)
+        else:
+            yield name, "mlperf_rate" if name == scenario.server_stream else "p99"
     yield from expected

@@ -8,9 +8,11 @@ from sim.sweeps.measures import Measure
 from sim.sweeps.result import Alternative, Mean, Standing, SweepResult, paired_difference
 
 _HIGHER_IS_BETTER = (
-    *("completed", "availability", "throughput", "mlperf_rate", "uptime", "tokens_per_s"),
+    *("completed", "availability", "throughput", "mlperf_rate", "uptime"),
+    *("tokens", "tokens_per_s"),
 )
 _NEITHER_IS_BETTER = ("arrived", "steps", "utilization", "device_share")
+_OF_CUT_ANSWERS_TOO = ("first_token", "longest_gap")
 _MOST_NAMED = 3
 
 
@@ -19,6 +21,8 @@ def left_out(alternative: Alternative, measure: Measure) -> str:
     lost = Mean.of(list(_lost(alternative, measure).values())).mean
     if not lost:
         return ""
+    if measure.metric.startswith(_OF_CUT_ANSWERS_TOO):
+        return f"{round(lost, 1) or lost:,.10g} requests were cut short or never answered"
     arrived = Mean.of(list(alternative.figures(measure.name, "arrived").values())).mean or 0
     return (
         f"leaves out {round(lost, 1) or lost:,.10g} of {arrived:,.0f} requests, failed or dropped"
@@ -73,7 +77,7 @@ def _losing_more(standings: list[Standing], measure: Measure) -> set[int]:
 def _lost(alternative: Alternative, measure: Measure) -> dict[int, float]:
     """By seed, the requests that failed or were dropped, if the measure leaves them out."""
     is_time = measure.unit is MILLISECONDS and measure.metric != "recovery_time"
-    if not (is_time or "token" in measure.metric):
+    if not (is_time or measure.metric == "tokens_per_s"):
         return {}
     failed, dropped = (alternative.figures(measure.name, key) for key in ("failed", "dropped"))
     return {seed: (failed[seed] or 0) + (dropped[seed] or 0) for seed in failed}

@@ -14,7 +14,7 @@ from hal.io.files import StrPath
 from hal.names import suggest
 from hal.runtime.planning import format_indices
 from sim.results import Interval, versions
-from sim.results.assumptions import assumed_values
+from sim.results.assumptions import assumed_in
 from sim.sweeps.measures import Measure
 from sim.sweeps.points import PointResult, Variant
 from sim.wording import counted, flow_text
@@ -172,9 +172,9 @@ class SweepResult:
         for each in self.alternatives:
             if each.variant is None:
                 continue
-            for name, device in each.variant.scenario.devices.items():
+            for name in each.variant.scenario.devices:
                 if any(any(each.figures(name, key).values()) for key in ("steps", "failed_steps")):
-                    own = assumed_values(device, each.variant.document.nearest(("devices", name)))
+                    own = assumed_in(each.variant.scenario, each.variant.document, name)
                     paths.setdefault(name, {}).update(dict.fromkeys(own))
         return {name: list(own) for name, own in paths.items()}
 

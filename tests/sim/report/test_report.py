@@ -15,7 +15,8 @@ from sim.report import stream_charts
 from sim.report.charts import PALE_BLUE
 from sim.report.timeline import Timeline
 from tests.support.browser import DARK, FORCED_COLOURS, survey
-from tests.support.scenarios import device, fault, run, scenario, stream
+from tests.support.decoders import write_config
+from tests.support.scenarios import device, fault, once, run, scenario, stream
 
 MARKUP = '"><script>alert(1)</script><img src=x onerror=alert(1)>'
 NAMES = [MARKUP, r"$\frac{$ costs $5", "_hidden", "相机 камера مرحبا", "{{ 7 * 7 }}", "w" * 120]
@@ -204,6 +205,39 @@ def test_a_sweep_does_not_crown_the_alternative_that_loses_requests(page):
     assert "s.availability Best is 2 (cpu), level with 3 (next)." in text
     assert "Run with duration=1 s" in text
     assert "The figures rest on assumed values of npu, cpu, dsp" in text
+
+
+def test_waiting_is_given_by_device(page):
+    """`a` and `b` arrive together, so each request of `b` waits 2 ms for the NPU."""
+    text = text_of(
+        page(run({"a": stream(), "b": stream()}, expect={"b": {"p99": {"max": "3 ms"}}}))
+    )
+
+    assert "stream for npu (ms) b 2 " in text
+    assert "it waited longest for npu; npu was busy 40% of the time, with a, b" in text
+
+
+def test_a_generation_shows_its_figures_and_its_stall(page, tmp_path):
+    """The NPU gives three tokens and crashes at 7 ms. The CPU prefills again by 15 ms."""
+    chat = once(0, model=str(write_config(tmp_path)), precision="w8a8", devices=["npu", "cpu"])
+    chat["generate"] = {"prompt": 16, "tokens": 5}
+    keys = {"faults": [fault("crash", at="7 ms")], "memory_bandwidth": "1 GB/s"}
+
+    text = text_of(page(run(chat, **keys)))
+    swept = sweep(scenario(chat, **keys), {"devices.npu.cores": [1, 2]}, seeds=1, workers=1)
+
+    assert "longest gap (ms) lost caches s 5 2 2 190 9 1" in text
+    assert "s prefilled again its cache was lost 1" in text
+    assert "s longest gap between tokens, by time of arrival" in text
+    assert "wasted (ms) bandwidth (ms)" in text
+    assert "memory_bandwidth 1 GB/s" in text
+    assert "s.longest_gap 9 ms in every alternative" in text_of(page(swept))
+
+
+def test_devices_in_a_thermal_zone_have_its_chart(page):
+    result = run(npu=device(2, power=HOT["power"]), thermal=HOT["thermal"])
+
+    assert "npu temperature throttled 50% speed above 40 C" in text_of(page(result))
 
 
 def contrast(first, second):
