@@ -142,6 +142,8 @@ class Estimate:
     """Reasons to doubt the figures."""
     memory_bytes: float = 0
     """The bytes that it moves to and from main memory, for which devices may compete."""
+    uncertainty: float | None = None
+    """Nine times in ten, the true latency is within this factor of the estimate."""
     memory_ns: float = 0
     """Internal: how long those take with the whole of a platform's `memory_bandwidth`."""
 
@@ -153,6 +155,13 @@ class Estimate:
     @property
     def latency_ns(self) -> int:
         return round(max(self.own_ns, self.memory_ns))
+
+    @property
+    def interval_ns(self) -> tuple[int, int] | None:
+        """The least and the most that the latency is likely to be, if `uncertainty` is known."""
+        if self.uncertainty is None:
+            return None
+        return round(self.latency_ns / self.uncertainty), round(self.latency_ns * self.uncertainty)
 
     @property
     def energy_j(self) -> float | None:

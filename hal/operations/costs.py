@@ -27,6 +27,21 @@ class OperationClass(StrEnum):
     MOVEMENT = "movement"
     EPILOGUE = "epilogue"
     """Not operations, but the bias, activation and rescaling of each result of a weighted one."""
+    PRODUCT = "product"
+    NORMALIZE = "normalize"
+    TRANSPOSE = "transpose"
+
+    @property
+    def broad(self) -> OperationClass:
+        """The class of which this is a special case, or else itself."""
+        return _BROADER.get(self, self)
+
+
+_BROADER = {
+    OperationClass.PRODUCT: OperationClass.DENSE,
+    OperationClass.NORMALIZE: OperationClass.NONLINEAR,
+    OperationClass.TRANSPOSE: OperationClass.MOVEMENT,
+}
 
 
 class Sizes(NamedTuple):
@@ -86,12 +101,13 @@ def _recurrent(op: Sizes) -> Count:
 
 ELEMENTWISE = per_element(OperationClass.ELEMENTWISE)
 NONLINEAR = per_element(OperationClass.NONLINEAR)
-NORMALIZING = per_element(OperationClass.NONLINEAR, 3)
+NORMALIZING = per_element(OperationClass.NORMALIZE, 3)
 REDUCING = per_element(OperationClass.REDUCE)
 SORTING = per_element(OperationClass.REDUCE, 8)
 INTERPOLATING = per_result(OperationClass.POOL, 4)
 RECURRENT: Cost = _recurrent
 MOVING = per_result(OperationClass.MOVEMENT)
+TRANSPOSING = per_result(OperationClass.TRANSPOSE)
 VIEW = per_result(OperationClass.MOVEMENT, 0)
 """Moves no data either: it gives the same bytes another shape, or reads only the shape."""
 UNSTATED = per_element(OperationClass.ELEMENTWISE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -12,9 +13,10 @@ from typing import Any
 import numpy as np
 from ruamel.yaml.comments import CommentedMap
 from scipy.optimize import nnls
+from scipy.special import ndtri
 
 from drivers.loading import read_device
-from drivers.simulated.cost import FittedRange, Latency, Provenance, demand_of, guessed_costs
+from drivers.simulated.cost import Latency, Provenance, guessed_costs
 from drivers.simulated.spec import Source
 from hal import BadInput, HalWarning
 from hal.io.csv_files import Reading
@@ -30,6 +32,9 @@ MIN_MEASUREMENTS = 5
 
 _MAX_FOR_LEAVE_ONE_OUT = 30
 _FOLDS = 5
+_MIN_FAMILIES = 3
+_COVERAGE = 0.9
+_MAX_UNCERTAINTY = 1000
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class HeldOut:
     """For a decoder, `prefill`, or `decoding`, whose time is that of one token."""
     setting: str = ""
     """For a decoder, its precision and its prompt."""
+    group: str = ""
+    """The family or the model that was left out as a whole."""
 
     @property
     def error_percent(self) -> float:
@@ -151,8 +158,11 @@ def calibrate(
     for guess in guessed_costs({op: None for m in measurements for op in m.timed_operations}):
         warnings.warn(guess, HalWarning, stacklevel=2)
     fitter = Fitter(measurements, read_device(extends).latency if extends else Latency())
-    folds = models if models <= _MAX_FOR_LEAVE_ONE_OUT else _FOLDS
-    held_out = _cross_validate(fitter, measurements, folds)
+    groups = [m.family or m.name for m in measurements]
+    if len(set(groups)) < _MIN_FAMILIES:
+        groups = [m.name for m in measurements]
+    folds = len(set(groups)) if len(set(groups)) <= _MAX_FOR_LEAVE_ONE_OUT else _FOLDS
+    held_out = _cross_validate(fitter, measurements, groups, folds)
 
     solution = fitter.fit(np.arange(len(measurements)))
     latency = fitter.latency(solution)
@@ -166,9 +176,10 @@ def calibrate(
         fitted=tuple(fitted),
         unidentified=tuple(key for key in searched if key not in fitted),
         assumed=tuple(key for key in dotted(latency.stated()) if key not in searched),
-        range=_fitted_range(measurements, latency.channel_multiple),
+        range=fitter.designer.fitted_range(latency.channel_multiple),
     )
-    latency = latency.model_copy(update={"calibration": provenance})
+    record = {"uncertainty": _uncertainty(held_out), "calibration": provenance}
+    latency = latency.model_copy(update=record)
     readings = dict.fromkeys(m.reading for m in measurements if isinstance(m, FileMeasurement))
     return Calibration(held_out, folds, latency, extends, tuple(readings))
 
@@ -215,10 +226,10 @@ def name_of_base(device: StrPath, output: Path) -> str:
 
 
 def _cross_validate(
-    fitter: Fitter, measurements: Sequence[Measurement], folds: int
+    fitter: Fitter, measurements: Sequence[Measurement], groups: Sequence[str], folds: int
 ) -> tuple[HeldOut, ...]:
     # Going by name keeps a network's repeats together, and makes the rows' order irrelevant.
-    names, name_of = np.unique([m.name for m in measurements], return_inverse=True)
+    names, name_of = np.unique(groups, return_inverse=True)
     fold_of = np.random.default_rng(0).permutation(len(names))[name_of] % folds
     predicted_ns, flops_only_ns = np.zeros((2, len(measurements)))
     for fold in range(folds):
@@ -235,6 +246,7 @@ def _cross_validate(
             weight=1 if m.operations is None else m.latency_ns / mean_ns,
             phase=m.phase,
             setting=m.setting,
+            group=groups[row],
         )
         for row, m in enumerate(measurements)
     )
@@ -253,8 +265,14 @@ def _mean_error_percent(rows: Sequence[HeldOut], predicted_ms: Sequence[float]) 
     return 100 * float(np.average(errors, weights=[row.weight for row in rows]))
 
 
-def _fitted_range(measurements: Sequence[Measurement], multiple: int) -> FittedRange:
-    works = {id(work): work for m in measurements for work, _ in m.calls}.values()
-    return FittedRange.of(
-        [[demand_of(op, multiple, halved=w.relaxed) for op in w.operations] for w in works]
-    )
+def _uncertainty(rows: Sequence[HeldOut]) -> float:
+    """The factor within which a further prediction falls nine times in ten, by the errors' ranks.
+
+    Under nine errors cannot show that, and the greatest is then widened as a normal law would.
+    """
+    errors = np.abs(np.log([row.predicted_ms / row.measured_ms for row in rows]))
+    wanted, reach = _COVERAGE * (len(rows) + 1) / len(rows), len(rows) / (len(rows) + 1)
+    weights = [row.weight for row in rows]
+    error = np.quantile(errors, min(wanted, 1), method="inverted_cdf", weights=weights)
+    widening = max(ndtri((1 + _COVERAGE) / 2) / ndtri((1 + reach) / 2), 1)
+    return round(min(math.exp(error * widening), _MAX_UNCERTAINTY), 2)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,15 +13,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from drivers.simulated import cost
-from drivers.simulated.cost import Demand, Latency, Part, Precision
-from hal import Operation, Work
+from drivers.simulated.cost import Demand, Holding, Kernel, Latency, Part, Precision, Residence
 from hal.operations import OperationClass
 from sim.calibration.measurements import Measurement
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
-
-_CLASSES = [kind for kind in OperationClass if kind is not OperationClass.DEFAULT]
 
 
 class Structure(NamedTuple):
@@ -28,6 +26,7 @@ class Structure(NamedTuple):
 
     channel_multiple: int
     on_chip_memory: int
+    activation_memory: int
 
 
 @dataclass(frozen=True)
@@ -73,42 +72,70 @@ class Design:
 
 
 class _Call(NamedTuple):
+    """A step that a measurement ran."""
+
     row: int
     weight: float
-    work: Work
-    timed: Counter[Operation]
+    relaxed: bool
+    whole: Counter[Kernel | None]
+    timed: Counter[Kernel | None]
+
+    def demands(self, multiple: int, *, whole: bool = False) -> Counter[Demand]:
+        holding = Holding(multiple, self.relaxed, packed=True)
+        demands: Counter[Demand] = Counter()
+        for kernel, count in (self.whole if whole else self.timed).items():
+            if kernel:
+                demands[cost.demand_in(kernel, holding)] += count
+        return demands
+
+
+def _calls_of(measurements: Sequence[Measurement], *, fusion: bool) -> list[_Call]:
+    # A profile has thousands of measurements of one work.
+    known: dict[int, tuple[Work, list[Kernel | None], Counter[Kernel | None]]] = {}
+    calls = []
+    for row, m in enumerate(measurements):
+        for work, weight in m.calls:
+            if id(work) not in known:
+                kernels = cost.kernels_of(work.operations, work.outputs, fusion=fusion)
+                known[id(work)] = work, kernels, Counter(kernels)
+            _, kernels, whole = known[id(work)]
+            timed = Counter(kernels[index] for index in m.operations) if m.operations else whole
+            calls.append(_Call(row, weight, work.relaxed, whole, timed))
+    return calls
 
 
 class Designer:
     """Makes the design of some measurements for any structure."""
 
     def __init__(self, measurements: Sequence[Measurement], base: Latency) -> None:
-        self._calls = [
-            _Call(
-                row, weight, work, Counter(m.timed_operations if m.operations else work.operations)
-            )
-            for row, m in enumerate(measurements)
-            for work, weight in m.calls
-        ]
-        self.weight_bytes = np.zeros(len(measurements))
-        """The size of the weights of each measurement's model."""
-        self.arithmetic = np.zeros(len(measurements))
+        self._base = base
+        self.fusion = base.fusion or "fusion" not in base.model_fields_set
+        """A device fuses, unless it is said not to or was timed on what would be fused away."""
+        self._calls = _calls_of(measurements, fusion=self.fusion)
+        if any(measurements[c.row].operations and not any(c.timed) for c in self._calls):
+            self.fusion, self._calls = False, _calls_of(measurements, fusion=False)
+        self._demands = functools.cache(lambda m: [call.demands(m) for call in self._calls])
+
+        self.weight_bytes, self.live_bytes, self.arithmetic = np.zeros((3, len(measurements)))
+        """For each measurement, its model's weights, and the most activations held at once."""
         self._call_weight_bytes, seen = [], set()
-        for row, weight, work, timed in self._calls:
-            whole = Counter(work.operations)
-            demands = {op: cost.demand_of(op, halved=work.relaxed) for op in whole}
-            weight_bytes = sum(n * demands[op].weight_bytes for op, n in whole.items())
+        for call, timed, whole in zip(self._calls, self._demands(1), self._wholes(1), strict=True):
+            row, weight_bytes = call.row, sum(n * d.weight_bytes for d, n in whole.items())
             self._call_weight_bytes.append(weight_bytes)
             self.weight_bytes[row] = max(self.weight_bytes[row], weight_bytes)
-            self.arithmetic[row] += weight * sum(
-                n * demands[op].arithmetic for op, n in timed.items()
-            )
-            seen |= {demand.precision for demand in demands.values()}
+            self.live_bytes[row] = max([self.live_bytes[row], *(d.live_bytes for d in timed)])
+            self.arithmetic[row] += call.weight * sum(n * d.arithmetic for d, n in timed.items())
+            seen |= {demand.precision for demand in whole}
 
         # The two kinds of 8-bit tensor share a table of rates unless there is cause to part them.
         apart = {Precision.INT8, Precision.UINT8} <= seen or Precision.UINT8 in base.rates
         self._tables = {p: p if apart else p.signed for p in Precision if p in seen}
-        rates = [cost.rate_term(p, kind) for p in self._tables.values() for kind in _CLASSES]
+        rates = [
+            cost.rate_term(table, kind)
+            for table in self._tables.values()
+            for kind in dict.fromkeys([*OperationClass, *base.rates.get(table, ())])
+            if kind != OperationClass.DEFAULT
+        ]
         self.terms = [term for term in (*cost.TERMS, *rates) if term.usual_cost]
         """Those that are fitted."""
 
@@ -130,23 +157,43 @@ class Designer:
         # One operation costs more in a model that has to stream more of its weights.
         distinct: dict[tuple[Demand, float], int] = {}
         cells: dict[tuple[int, int], float] = defaultdict(float)
-        for call, weight_bytes in zip(self._calls, self._call_weight_bytes, strict=True):
+        each = self._demands(structure.channel_multiple)
+        for call, timed, weight_bytes in zip(
+            self._calls, each, self._call_weight_bytes, strict=True
+        ):
             streamed = cost.streamed_share(weight_bytes, structure.on_chip_memory)
-            for op, count in call.timed.items():
-                demand = cost.demand_of(op, structure.channel_multiple, halved=call.work.relaxed)
+            for demand, count in timed.items():
                 column = distinct.setdefault((demand, streamed), len(distinct))
                 cells[call.row, column] += call.weight * count
-        counts, (rows, columns) = list(cells.values()), zip(*cells, strict=True)
+        rows, columns = np.reshape(list(cells), (-1, 2)).astype(int).T
+        shape = (len(self._fixed_ns), len(distinct))
+        counts = sparse.csr_array((list(cells.values()), (rows, columns)), shape)
 
         column_of = {term: column for column, term in enumerate(self.terms)}
         amounts = np.zeros((len(distinct), len(self.terms)))
         for (demand, streamed), row in distinct.items():
-            for term in cost.operation_terms(self._tables[demand.precision], demand.kind):
-                amounts[row, column_of[term]] = term.amount(demand, streamed)
+            table = self._tables[demand.precision]
+            has_own_rate = demand.operation in self._base.rates.get(table, ())
+            residence = Residence(streamed, structure.activation_memory)
+            for term in cost.operation_terms(
+                table, demand.operation if has_own_rate else demand.kind
+            ):
+                amounts[row, column_of[term]] = term.amount(demand, residence)
         terms_of = {part: np.flatnonzero([t.part is part for t in self.terms]) for part in Part}
         parts = {
             p: (terms, amounts[:, terms]) for p, terms in terms_of.items() if p > Part.TRANSFER
         }
-        return Design(
-            self._steps, parts, sparse.csr_array((counts, (rows, columns))), self._fixed_ns
-        )
+        return Design(self._steps, parts, counts, self._fixed_ns)
+
+    def fitted_range(self, multiple: int) -> cost.FittedRange:
+        distinct = {id(whole): whole for whole in self._wholes(multiple)}
+        return cost.FittedRange.of([list(whole.elements()) for whole in distinct.values()])
+
+    def _wholes(self, multiple: int) -> Iterator[Counter[Demand]]:
+        """For each call, the demands of its whole step, whether they were timed or not."""
+        known: dict[int, Counter[Demand]] = {}
+        for call, timed in zip(self._calls, self._demands(multiple), strict=True):
+            if id(call.whole) not in known:
+                is_whole = call.timed is call.whole
+                known[id(call.whole)] = timed if is_whole else call.demands(multiple, whole=True)
+            yield known[id(call.whole)]

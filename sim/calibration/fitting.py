@@ -19,10 +19,11 @@ from sim.calibration.prior import Prior
 
 _CHANNEL_MULTIPLES = (1, 4, 8, 16, 32, 64)
 _MEMORY_SIZES = (0, *(mebibytes << 20 for mebibytes in (1, 2, 4, 8, 16, 32)))
+_ACTIVATION_SIZES = tuple(mebibytes << 20 for mebibytes in (1, 2, 4, 8, 16, 32, 64))
 
 # Errors in the logarithm of the time follow Student's t law, whose tails forgive outliers.
 _DEGREES_OF_FREEDOM = 2
-_USUAL_NOISE = 0.05
+_USUAL_NOISE = 0.07
 _USUAL_NOISE_WORTH = 10
 """In measurements."""
 _WIDE_NOISE = 0.2
@@ -43,6 +44,7 @@ class Solution:
     """[term, term]: how sharply the measurements alone fix the costs' logarithms."""
     surprise: float
     """The negative logarithm of the structure's posterior probability, but for a constant."""
+    noise: float
 
 
 class Fitter:
@@ -57,10 +59,17 @@ class Fitter:
         self._design = functools.cache(self.designer.design)
 
     def fit(self, rows: Rows) -> Solution:
-        """Choose the channel multiple, then the on-chip memory, by the evidence for each."""
+        """Choose the channel multiple, then each memory on the chip, by their evidence."""
         usual = self._prior.structure
         multiples = [usual._replace(channel_multiple=multiple) for multiple in _CHANNEL_MULTIPLES]
         best = self._best(rows, [*multiples, usual])
+        # Of the sizes at which nothing spills, the prior decides.
+        live_bytes = self.designer.live_bytes[rows].max()
+        sizes = [size for size in _ACTIVATION_SIZES if size < live_bytes]
+        if usual.activation_memory < live_bytes:
+            sizes += _ACTIVATION_SIZES[len(sizes) :][:1]
+        others = [best.structure._replace(activation_memory=size) for size in sizes]
+        best = self._best(rows, [s for s in others if s != best.structure], best)
         sizes = [size for size in _MEMORY_SIZES if size < self.designer.weight_bytes[rows].max()]
         others = [best.structure._replace(on_chip_memory=size) for size in sizes]
         return self._best(rows, [s for s in others if s != best.structure], best)
@@ -99,12 +108,16 @@ class Fitter:
         """The solution as a device's `latency:` section, rounded as it will be written."""
         incurred = self.incurred(solution)
         fields = self.base.model_dump(mode="json", exclude_defaults=True, exclude={"calibration"})
+        if self.base.chip:
+            fields["chip"] = ""
+        fields |= {"fusion": self.designer.fusion, "packed_weights": True}
+        fields["activation_memory"] = f"{solution.structure.activation_memory} B"
         fields["channel_multiple"] = solution.structure.channel_multiple
         fields["on_chip_memory"] = f"{solution.structure.on_chip_memory} B"
         for term, cost in zip(self.designer.terms, solution.costs, strict=True):
             if term in incurred:
                 _write(fields, term, cost)
-            elif term.rate_of:
+            elif term.rate_of or term.key == "per_matrix":
                 _write(fields, term, self.base.cost_ns(term) or cost)
         return Latency.model_validate(fields)
 
@@ -114,8 +127,8 @@ class Fitter:
         leniency = np.sqrt(1 + self._is_operator[rows] * times_ns.mean() / times_ns / 4)
         solutions = []
         for structure in dict.fromkeys(structures):
-            design = self._design(structure).rows(rows)
-            solutions.append(_Problem(design, times_ns, leniency, self._prior).solve(structure))
+            problem = _Problem(self._design(structure).rows(rows), times_ns, leniency, self._prior)
+            solutions.append(problem.solve(structure, *rivals))
         return min([*rivals, *solutions], key=lambda solution: solution.surprise)
 
 
@@ -130,11 +143,15 @@ class _Problem:
         speed = np.median(times_ns / design.times_ns(np.exp(prior.log_costs)))
         self._centre = np.exp(prior.log_costs) * speed
 
-    def solve(self, structure: Structure) -> Solution:
+    def solve(self, structure: Structure, near: Solution | None = None) -> Solution:
+        """`near` is that of a structure much like this one, from which the way is short."""
         # Under a narrow noise every point of a poor start is an outlier, so begin with a wide one.
-        departure = self._minimise(np.zeros(len(self._centre)), _WIDE_NOISE)
-        noise = _WIDE_NOISE
-        for _ in range(_NOISE_ROUNDS):
+        start, noise, rounds = np.zeros(len(self._centre)), _WIDE_NOISE, _NOISE_ROUNDS
+        if near:
+            excess = (near.costs - self._prior.least_costs).clip(_NEGLIGIBLE_SLOPE * near.costs)
+            start, noise, rounds = np.log(excess / self._centre), near.noise, 1
+        departure = self._minimise(start, noise)
+        for _ in range(rounds):
             noise = self._noise(departure, noise)
             departure = self._minimise(departure, noise)
 
@@ -148,7 +165,10 @@ class _Problem:
             + _USUAL_NOISE_WORTH * (_USUAL_NOISE / noise) ** 2 / 2
             + self._prior.penalty(structure, len(self._times_ns))
         )
-        return Solution(structure, self._costs(departure), information, float(surprise))
+        costs = self._costs(departure)
+        free = self._free(costs)
+        information /= np.outer(free, free)
+        return Solution(structure, costs, information, float(surprise), noise)
 
     def _minimise(self, start: Floats, noise: float) -> Floats:
         found = least_squares(
@@ -158,16 +178,21 @@ class _Problem:
 
     def _costs(self, departure: Floats) -> Floats:
         bounded = departure.clip(-_MAX_LOG_DEPARTURE, _MAX_LOG_DEPARTURE)
-        return np.asarray(self._centre * np.exp(bounded))
+        return np.asarray(self._prior.least_costs + self._centre * np.exp(bounded))
 
     def _errors(self, departure: Floats) -> Floats:
         predicted_ns = self._design.times_ns(self._costs(departure))
         return np.asarray(np.log(predicted_ns / self._times_ns) / self._leniency)
 
     def _error_slopes(self, departure: Floats) -> Floats:
-        parts_ns = self._design.terms_ns(self._costs(departure))
+        costs = self._costs(departure)
+        parts_ns = self._design.terms_ns(costs)
         totals_ns = parts_ns.sum(axis=1) + self._design.fixed_ns
-        return np.asarray(parts_ns / (totals_ns * self._leniency)[:, None])
+        return np.asarray(parts_ns * self._free(costs) / (totals_ns * self._leniency)[:, None])
+
+    def _free(self, costs: Floats) -> Floats:
+        """The share of each cost that lies above its physical bound, and that a fit can move."""
+        return np.asarray(1 - self._prior.least_costs / costs).clip(_NEGLIGIBLE_SLOPE)
 
     def _residuals(self, departure: Floats, noise: float) -> Floats:
         softened = _softened(self._errors(departure), noise)
@@ -206,7 +231,7 @@ def _weights(errors: Floats, noise: float) -> Floats:
 
 
 def _write(fields: dict[str, Any], term: Term, cost_ns: float) -> None:
-    *path, key = term.key.split(".")
+    *path, key = term.key.split(".", 2)
     for name in path:
         fields = fields.setdefault(name, {})
     # Every class gets a rate of its own, which leaves nothing for a default to do.

@@ -38,12 +38,18 @@ class _Entry(NamedTuple):
     body: bytes
     """The JSON of all but `inputs`, which layers that are alike have in common."""
     inputs: tuple[Any, ...]
+    may_fuse: bool
+    """Whether a compiler could fuse it with the layer that it reads."""
 
     def layer(self) -> Layer:
         return validate_record(Layer, json.loads(self.body) | {"inputs": self.inputs})
 
 
-_Operations = dict[tuple[OperandType, bytes, tuple[Shape, ...]], Operation]
+_Operations = dict[tuple[object, ...], Sequence[Operation]]
+
+_MAX_RUN = 8
+_CLAMPS = ("RELU", "RELU1", "RELU6", "MINIMUM", "MAXIMUM")
+_FOLLOWERS = frozenset({"ADD", "SUB", "MUL", "DIV", "LOGISTIC", *_CLAMPS})
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class ListedNetwork:
     dtype: OperandType
     entries: Sequence[_Entry]
     known: _Operations
-    """Layers that are alike share one operation, so that thousands of networks load quickly."""
+    """Layers that are alike share their operations, so that thousands of networks load quickly."""
 
     @cached_property
     def work(self) -> Work:
@@ -71,6 +77,8 @@ class ListedNetwork:
                 error.inside(f"{self.place}: layers[{index}]")
                 raise
             shapes[index] = operations[-1].output.nominal_shape
+        for run in self._runs():
+            operations[run.start : run.stop] = self._linked(run, operations[run.start])
         return Work(operations, operations[0].inputs[:1], operations[-1].outputs)
 
     def model(self) -> Model:
@@ -87,7 +95,39 @@ class ListedNetwork:
             message = "`inputs` should list earlier layers, or -1 for the network's input"
             raise BadInput(message, hint='count layers from 0, as in `"inputs": [0]`') from None
         if key not in self.known:
-            self.known[key] = layer_model(entry.layer(), key[2], self.dtype).operations[0]
+            self.known[key] = layer_model(entry.layer(), key[2], self.dtype).operations
+        return self.known[key][0]
+
+    def _runs(self) -> Iterator[range]:
+        """Layers that could be fused: each reads only the run, and only the last is read beyond."""
+        last_reader = {i: reader for reader, e in enumerate(self.entries) for i in e.inputs}
+        start = 0
+        while start < len(self.entries):
+            stop = end = start + 1
+            needed_until = last_reader.get(start, len(self.entries))
+            while end < len(self.entries) and end - start < _MAX_RUN:
+                entry = self.entries[end]
+                if not entry.may_fuse or min(entry.inputs) < start:
+                    break
+                stop = end + 1 if needed_until <= end else stop
+                needed_until = max(needed_until, last_reader.get(end, len(self.entries)))
+                end += 1
+            if stop > start + 1:
+                yield range(start, stop)
+            start = stop
+
+    def _linked(self, run: range, first: Operation) -> Sequence[Operation]:
+        """The run's operations with their links, which shared single ones do not have."""
+        head, *rest = self.entries[run.start : run.stop]
+        links = [(entry, tuple(index - run.start for index in entry.inputs)) for entry in rest]
+        key = (first, *((entry.body, inputs) for entry, inputs in links))
+        if key not in self.known:
+            builder = ModelBuilder()
+            fed = [add_input(builder, x.dims, self.dtype) for x in first.inputs if x.is_variable]
+            results = [add_layer(builder, head.layer(), fed)]
+            for entry, inputs in links:
+                results.append(add_layer(builder, entry.layer(), [results[i] for i in inputs]))
+            self.known[key] = builder.build(results[-1]).operations
         return self.known[key]
 
 
@@ -119,7 +159,8 @@ def read_layer_list(path: StrPath) -> dict[str, ListedNetwork]:
 
 def _entry(fields: dict[str, Any]) -> _Entry:
     inputs = fields.pop("inputs", None)
-    return _Entry(to_json(fields), tuple(inputs) if isinstance(inputs, list) else (None,))
+    sources = tuple(inputs) if isinstance(inputs, list) else (None,)
+    return _Entry(to_json(fields), sources, str(fields.get("type")).upper() in _FOLLOWERS)
 
 
 def _parse(line: str, place: str) -> _Network:

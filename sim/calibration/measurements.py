@@ -23,6 +23,8 @@ class Measurement:
     _: KW_ONLY
     operations: tuple[int, ...] | None = None
     """If only some of the work's operations were timed, their indices."""
+    family: str = ""
+    """The measurements of one family of networks are left out together too."""
     phase: str = ""
     """Internal: for a decoder, `prefill` or `decoding`."""
     setting: str = ""

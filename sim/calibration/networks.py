@@ -100,6 +100,10 @@ def _decoders_in(path: Path) -> dict[str, Path]:
     return decoders
 
 
+def work_of(network: Network, *, relaxed: bool) -> Work:
+    return network.work._replace(relaxed=True) if relaxed else network.work
+
+
 def listed(sources: Sources) -> list[StrPath]:
     return [sources] if isinstance(sources, str | os.PathLike) else list(sources)
 

@@ -21,13 +21,14 @@ _IMAGES = ((4, 8), (12, 24), (8, 256), (28, 72), (64, 16), (56, 128))
 _REPEATS = 32
 _MAX_REPEATED = 4096
 _MATRICES = ((1, 32, 32), (1, 640, 128), (1, 1280, 1000), (64, 256, 256))
+_PRODUCTS = ((16, 16, 16), (48, 48, 48), (4, 192, 192))
 
 
 def probe_loaders() -> dict[str, Callable[[], Model]]:
     """Functions that build the models, by names that say what each is."""
     loaders: dict[str, Callable[[], Model]] = {}
     for type_name, dtype in _TYPES.items():
-        for layer in _layers():
+        for layer in _layers(dtype):
             sizes = (layer.input_shape, layer.kernel, layer.output_shape)
             shapes = " ".join("x".join(map(str, shape)) for shape in sizes)
             name = f"{layer.type} {type_name} {shapes}"
@@ -48,7 +49,7 @@ def _repeated(layer: Layer, dtype: OperandType) -> Model:
     return builder.build(x)
 
 
-def _layers() -> Iterator[Layer]:
+def _layers(dtype: OperandType) -> Iterator[Layer]:
     for side, channels in _IMAGES:
         yield from _image_layers(side, channels)
     for side in (32, 128):
@@ -56,6 +57,9 @@ def _layers() -> Iterator[Layer]:
     for rows, inputs, units in _MATRICES:
         yield _layer("FULLY_CONNECTED", (rows, inputs), (rows, units))
         yield _layer("SOFTMAX", (rows, units), (rows, units))
+    if dtype is not OperandType.TENSOR_QUANT8_ASYMM:
+        for shape in _PRODUCTS:
+            yield _layer("BATCH_MATMUL", shape, shape, inputs=(-1, -1))
 
 
 def _image_layers(side: int, channels: int) -> list[Layer]:
@@ -78,6 +82,7 @@ def _image_layers(side: int, channels: int) -> list[Layer]:
         _layer("HARD_SWISH", image, image),
         _layer("MEAN", image, (1, 1, 1, channels)),
         _layer("CONCATENATION", image, doubled, inputs=(-1, -1)),
+        _layer("TRANSPOSE", image, (1, channels, side, side)),
         _layer("PAD", image, (1, side + 2, side + 2, channels)),
     ]
 

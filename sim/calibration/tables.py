@@ -24,20 +24,25 @@ from hal.names import suggest
 from sim.calibration.columns import header_fitness, name_column, setting_columns, time_column
 from sim.calibration.decoder_tables import is_of_decoders, read_decoder_rows
 from sim.calibration.measurements import FileMeasurement, Measurement
-from sim.calibration.networks import Sources, find_decoders, find_networks, listed
+from sim.calibration.networks import Sources, find_decoders, find_networks, listed, work_of
 
 _MAX_SPREAD = 3
 """Repeats of one measurement differ by less than this factor."""
 
 
 def read_measurements(
-    path: StrPath, models: Sources, *, column: str | None = None, **choice: Unpack[ModelChoice]
+    path: StrPath,
+    models: Sources,
+    *,
+    column: str | None = None,
+    relaxed: bool = False,
+    **choice: Unpack[ModelChoice],
 ) -> list[Measurement]:
     """Whole-model latencies from a CSV file of names and times, such as `network,latency_ms`.
 
     `models` is a folder of models, a layer list, one model file or `zoo:NAME`, or a list of those.
     A model that has several rows gets their median. `column` names the column of times, where
-    several could be meant.
+    several could be meant. `relaxed` says that float32 models were computed in float16.
 
     `choice` is `signature`, `dims` and `shapes`, for those of the models that have the names.
 
@@ -53,13 +58,16 @@ def read_measurements(
     times, unit_ns, reading = table.times(time_column(table, column))
     names = table.texts(name_column(table))
     networks = find_networks(models, **choice)
+    kinds = [table.texts(heading) for heading in table.headings if heading.words == ("family",)]
+    families = [text.casefold() for text in kinds[0]] if kinds else [""] * len(names)
 
     by_name: dict[str, dict[int, Measurement]] = defaultdict(dict)
     for index, (row, text) in enumerate(zip(table.rows, names, strict=True)):
         name = _named(text, networks, models, table.where(row))
-        work = networks[name].work
+        work = work_of(networks[name], relaxed=relaxed)
         with errors_inside(table.where(row)):
-            by_name[name][index] = FileMeasurement(name, work, times[index] * unit_ns, reading)
+            time_ns, family = times[index] * unit_ns, families[index]
+            by_name[name][index] = FileMeasurement(name, work, time_ns, reading, family=family)
     _warn_of_disagreement(table, by_name)
     return [
         replace(rows[min(rows)], latency_ns=statistics.median(m.latency_ns for m in rows.values()))

@@ -64,4 +64,5 @@ def terms_of(op: Operation) -> int:
 
 
 def _work(op: Operation) -> tuple[OperationClass, int]:
-    return op.declaration.cost(Sizes(op.inputs, op.outputs, op.args, channel_multiple=1))
+    kind, count = op.declaration.cost(Sizes(op.inputs, op.outputs, op.args, channel_multiple=1))
+    return kind.broad, count

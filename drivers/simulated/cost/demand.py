@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
@@ -18,6 +19,7 @@ WEIGHTED_CLASSES = (
     OperationClass.GROUPED,
     OperationClass.DEPTHWISE,
     OperationClass.DENSE,
+    OperationClass.PRODUCT,
 )
 
 
@@ -47,35 +49,90 @@ class Demand(NamedTuple):
     """The elements that go through the epilogue."""
     activation_bytes: int
     weight_bytes: int
+    live_bytes: int = 0
+    """The activations that it has to hold at once, without padding."""
+    matrices: int = 0
+    """How many separate products it is."""
+    launches: int = 1
+    operation: str = ""
+    """The name under which a device may give it a rate of its own."""
+
+
+FUSED_AWAY = Demand(OperationClass.MOVEMENT, Precision.FLOAT32, 0, 0, 0, 0, launches=0)
+
+
+class Holding(NamedTuple):
+    """How a device holds tensors."""
+
+    channel_multiple: int = 1
+    halved: bool = False
+    """Whether float32 tensors are held and computed in float16."""
+    packed: bool = False
+    """Whether weights of 2 or 4 bits take only those."""
 
 
 # Planning, sweeps and layer lists ask about the same operations many times over.
-_DEMANDS: WeakKeyDictionary[Operation, dict[tuple[int, bool], Demand]] = WeakKeyDictionary()
+_DEMANDS: WeakKeyDictionary[Operation, dict[Holding, Demand]] = WeakKeyDictionary()
+_PLAINLY = Holding()
 
 
-def demand_of(op: Operation, channel_multiple: int = 1, *, halved: bool = False) -> Demand:
-    """With `halved`, float32 tensors are held and computed in float16."""
+def demand_of(op: Operation, holding: Holding = _PLAINLY) -> Demand:
     known = _DEMANDS.get(op) or _DEMANDS.setdefault(op, {})
-    if (channel_multiple, halved) not in known:
-        known[channel_multiple, halved] = _count(op, channel_multiple, halved)
-    return known[channel_multiple, halved]
+    if holding not in known:
+        is_padded = holding.channel_multiple > 1
+        unpadded = demand_of(op, holding._replace(channel_multiple=1)) if is_padded else None
+        known[holding] = _padded(op, holding, unpadded) if unpadded else _count(op, holding)
+    return known[holding]
 
 
-def _count(op: Operation, channel_multiple: int, halved: bool) -> Demand:
-    sizes = Sizes(op.inputs, op.outputs, op.args, channel_multiple)
-    kind, arithmetic = op.declaration.cost(sizes)
-    tensors = sizes.variables
-    moved = () if op.declaration.cost is VIEW else tensors
-    traffic = sum(sizes.stored(tensor) * _item_bytes(tensor, halved) for tensor in moved)
-    weights = bytes_of(filter(_is_weight, op.inputs), halved=halved)
-    if kind is OperationClass.MOVEMENT:
-        # A look-up reads only the rows that it returns.
-        weights = min(weights, traffic)
-    precision = _BY_WIDTH.get(_item_bytes(tensors[0], halved), Precision.FLOAT32)
-    if tensors[0].dtype == np.uint8:
+def _count(op: Operation, holding: Holding) -> Demand:
+    sizes = Sizes(op.inputs, op.outputs, op.args, 1)
+    kind, arithmetic, results, traffic = _sized(op, sizes, holding)
+    first = sizes.variables[0]
+    precision = _BY_WIDTH.get(_item_bytes(first, holding.halved), Precision.FLOAT32)
+    if first.dtype == np.uint8:
         precision = Precision.UINT8
-    results = sizes.stored(op.output) if kind in WEIGHTED_CLASSES else 0
-    return Demand(kind, precision, arithmetic, results, traffic, weights)
+    weights, name = _read_weights(op, kind, traffic, holding), op.base_type.name
+    matrices = _matrices(op) if kind is OperationClass.PRODUCT else 0
+    return Demand(
+        kind, precision, arithmetic, results, traffic, weights, traffic, matrices, operation=name
+    )
+
+
+def _padded(op: Operation, holding: Holding, plain: Demand) -> Demand:
+    sizes = Sizes(op.inputs, op.outputs, op.args, holding.channel_multiple)
+    kind, arithmetic, results, traffic = _sized(op, sizes, holding)
+    is_look_up = kind.broad is OperationClass.MOVEMENT
+    weights = _read_weights(op, kind, traffic, holding) if is_look_up else plain.weight_bytes
+    return plain._replace(
+        arithmetic=arithmetic, results=results, activation_bytes=traffic, weight_bytes=weights
+    )
+
+
+def _sized(op: Operation, sizes: Sizes, holding: Holding) -> tuple[OperationClass, int, int, int]:
+    """The class, and what padding changes: the arithmetic, the results and the activations."""
+    kind, arithmetic = op.declaration.cost(sizes)
+    moved = () if op.declaration.cost is VIEW else sizes.variables
+    traffic = sum(sizes.stored(tensor) * _item_bytes(tensor, holding.halved) for tensor in moved)
+    results = sizes.stored(op.output) * _partial_sums(op) if kind in WEIGHTED_CLASSES else 0
+    return kind, arithmetic, results, traffic
+
+
+def _read_weights(op: Operation, kind: OperationClass, traffic: int, holding: Holding) -> int:
+    weights = bytes_of(filter(_is_weight, op.inputs), holding)
+    # A look-up reads only the rows that it returns.
+    return min(weights, traffic) if kind.broad is OperationClass.MOVEMENT else weights
+
+
+def _partial_sums(op: Operation) -> int:
+    """A result has one to rescale for each block along a row of the weights."""
+    return max((o.blocks.scales.shape[-1] for o in op.inputs if o.blocks), default=1)
+
+
+def _matrices(op: Operation) -> int:
+    """Each right-hand matrix has to be set up in the multiplier array."""
+    tensors = [operand for operand in op.inputs if operand.is_tensor]
+    return math.prod(tensors[:2][-1].nominal_shape[:-2])
 
 
 def streamed_share(weight_bytes: float, on_chip_bytes: int) -> float:
@@ -102,8 +159,13 @@ def weights_of(operations: Iterable[Operation]) -> set[Operand]:
     return set(filter(_is_weight, operands))
 
 
-def bytes_of(operands: Iterable[Operand], *, halved: bool = False) -> int:
-    return sum(operand.size * _item_bytes(operand, halved) for operand in operands)
+def bytes_of(operands: Iterable[Operand], holding: Holding = _PLAINLY) -> int:
+    return sum(
+        operand.packed_nbytes
+        if operand.blocks or (holding.packed and operand.bits)
+        else operand.size * _item_bytes(operand, holding.halved)
+        for operand in operands
+    )
 
 
 def _item_bytes(operand: Operand, halved: bool) -> int:

@@ -3,60 +3,52 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from drivers.simulated.cost.demand import (
     Demand,
+    Holding,
     Precision,
     bytes_of,
-    demand_of,
     guessed_costs,
     streamed_share,
     weights_of,
 )
-from drivers.simulated.cost.provenance import ClassName, PrecisionName, Provenance
-from drivers.simulated.cost.terms import STEP_TERMS, Part, Term, exposure, operation_terms
-from hal import Estimate, Graph, Operation, OperationType, Work
+from drivers.simulated.cost.fusion import demand_in, kernels_of
+from drivers.simulated.cost.provenance import Provenance
+from drivers.simulated.cost.rates import Rates, rate_key, stated_rate
+from drivers.simulated.cost.terms import (
+    STEP_TERMS,
+    Part,
+    Residence,
+    Term,
+    exposure,
+    operation_terms,
+)
+from hal import Estimate, Graph, Operand, Operation, OperationType, Work
+from hal.io.fields import Text
 from hal.io.records import Record
-from hal.io.units import BANDWIDTH, Bandwidth, Bytes, ComputeRate, Duration
-from hal.operations import OperationClass
+from hal.io.units import BANDWIDTH, Bandwidth, Bytes, Duration
 
-# A precision without rates of its own borrows those of the nearest that has some.
-_NEAREST = {
-    Precision.FLOAT32: (Precision.FLOAT32, Precision.FLOAT16, Precision.INT8, Precision.UINT8),
-    Precision.FLOAT16: (Precision.FLOAT16, Precision.FLOAT32, Precision.INT8, Precision.UINT8),
-    Precision.INT8: (Precision.INT8, Precision.UINT8, Precision.FLOAT16, Precision.FLOAT32),
-    Precision.UINT8: (Precision.UINT8, Precision.INT8, Precision.FLOAT16, Precision.FLOAT32),
-}
-
-# A class without a rate of its own borrows its parent's, and failing that the default.
-_PARENTS = {
-    OperationClass.POINTWISE: OperationClass.CONV,
-    OperationClass.GROUPED: OperationClass.CONV,
-    OperationClass.DENSE: OperationClass.CONV,
-    OperationClass.NONLINEAR: OperationClass.ELEMENTWISE,
-    OperationClass.REDUCE: OperationClass.ELEMENTWISE,
-    OperationClass.MOVEMENT: OperationClass.ELEMENTWISE,
-}
 _CONTROL_FLOW = (OperationType.IF, OperationType.WHILE)
 
-
-def _alone_means(key: str, mapping: Any) -> BeforeValidator:
-    """Lets a single rate stand for a mapping."""
-
-    def wrap(value: Any) -> Any:
-        return value if isinstance(value, Mapping) else {key: value}
-
-    return BeforeValidator(wrap, json_schema_input_type=mapping | ComputeRate)
+# Under a normal law, nine errors in ten are within about twice their mean size.
+_INTERVAL_PER_MEAN_ERROR = 2
+_WIDENING_OUTSIDE_RANGE = 2
+"""The power to which the uncertainty is raised for work unlike any that was measured."""
 
 
-_ByClass = dict[ClassName, ComputeRate]
-ClassRates = Annotated[_ByClass, _alone_means(OperationClass.DEFAULT, _ByClass)]
-_ByPrecision = dict[PrecisionName, ClassRates]
-Rates = Annotated[_ByPrecision, _alone_means(Precision.FLOAT32, _ByPrecision)]
+class OperationCost(NamedTuple):
+    """One operation's part in a step. That of an operation that is fused into another is nil."""
+
+    demand: Demand
+    time_ns: float
+    memory_bytes: float
+    bound: str
+    """The key of the term that takes the most of its time, if any takes some."""
 
 
 class CompileTime(Record):
@@ -70,24 +62,38 @@ class CompileTime(Record):
 class Latency(Record):
     """What a step costs. `terms.py` has the formula. A term that is left out costs nothing."""
 
+    chip: Text = ""
+    """The real chip that these costs stand for."""
     per_invoke: Duration = 0
     per_operation: Duration = 0
     operation_floor: Duration = 0
     """The least that an operation takes, on a device that launches one while it runs another."""
+    per_matrix: Duration = 0
+    """The time to set up each matrix of a batched product, however small."""
     rates: Rates = Field(default_factory=dict)
-    """Arithmetic speed, by precision and then by operation class."""
+    """Arithmetic speed, by precision and then by operation class or single operation."""
+    fusion: bool = False
+    """Whether operations that a compiler fuses cost as one."""
+    packed_weights: bool = False
+    """Whether weights of 2 or 4 bits move only those bits."""
     channel_multiple: Annotated[int, Field(ge=1, le=4096, strict=True)] = 1
     """The width of the multiplier array. Channel counts are rounded up to a multiple of it."""
     activation_bandwidth: Bandwidth | None = None
     weight_bandwidth: Bandwidth | None = None
     on_chip_memory: Bytes = 0
     """This much of a step's weights stays on the chip. The rest is read at every execution."""
+    activation_memory: Bytes | None = None
+    """This much of an operation's tensors stays on the chip. The rest moves as weights do."""
+    memory_bandwidth: Bandwidth | None = None
+    """The most that main memory can give. No traffic with it is faster, whatever is stated."""
     per_transfer: Duration = 0
     """The fixed cost of each tensor that enters or leaves the device."""
     transfer_bandwidth: Bandwidth | None = None
     loop_iterations: Annotated[int, Field(ge=0, le=10**9, strict=True)] = 10
     """How many times a WHILE loop is taken to run."""
     compile: CompileTime = Field(default_factory=CompileTime)
+    uncertainty: Annotated[float, Field(ge=1, le=1000)] | None = None
+    """Nine times in ten, the true latency is within this factor of the estimate."""
     calibration: Provenance | None = None
 
     def estimate(self, work: Work) -> Estimate:
@@ -95,44 +101,51 @@ class Latency(Record):
         step_ns: dict[Part, float] = defaultdict(int)
         for term in STEP_TERMS:
             step_ns[term.part] += term.time_ns(term.amount(carried), self.value_of(term))
-        pricing = _Pricing(self, self._halves(work.relaxed))
-        demands, times_ns, memory_bytes = pricing.price(work.operations)
-        memory_bytes += bytes_of(carried) if self.transfer_bandwidth else 0
+        pricing = _Pricing(self, work.relaxed)
+        costs = pricing.price(work.operations, work.outputs)
+        demands, times_ns = [c.demand for c in costs], tuple(c.time_ns for c in costs)
         doubts = self.calibration.warnings(demands, times_ns) if self.calibration else ()
+        moves_carried = self.transfer_bandwidth or self.memory_bandwidth
         return Estimate(
             dispatch_ns=step_ns[Part.DISPATCH],
             operations_ns=times_ns,
             transfer_ns=step_ns[Part.TRANSFER],
             compile_ns=self._compile_ns(work),
             warnings=(*doubts, *dict.fromkeys(pricing.guesses)),
-            memory_bytes=memory_bytes,
+            memory_bytes=_memory_bytes(costs) + (bytes_of(carried) if moves_carried else 0),
+            uncertainty=self._uncertainty(is_outside_range=bool(doubts)),
         )
+
+    def operation_costs(self, work: Work) -> list[OperationCost]:
+        """What each of the work's operations costs, and what bounds it."""
+        return _Pricing(self, work.relaxed).price(work.operations, work.outputs)
+
+    def holding(self, relaxed: bool) -> Holding:
+        halved = relaxed and Precision.FLOAT16 in self.rates
+        return Holding(self.channel_multiple, halved, self.packed_weights)
 
     def weight_bytes(self, work: Work) -> int:
         """The size of the work's weights as the device holds them."""
-        return bytes_of(weights_of(work.operations), halved=self._halves(work.relaxed))
+        return bytes_of(weights_of(work.operations), self.holding(work.relaxed))
 
     def switch_ns(self, work: Work) -> float:
         """The time to bring the work's weights back on chip after another model has run."""
         if not self.on_chip_memory:
             return 0
-        return _time_ns(min(self.weight_bytes(work), self.on_chip_memory), self.weight_bandwidth)
+        resident = min(self.weight_bytes(work), self.on_chip_memory)
+        return _time_ns(resident, self._bounded(self.weight_bandwidth))
 
     def value_of(self, term: Term) -> float | None:
         """What the device states for a term, or for a rate the nearest that it states."""
-        if term.rate_of is None:
-            stated: float | None = getattr(self, term.key)
-            return stated
-        precision, kind = term.rate_of
-        stand_ins = [kind, _PARENTS.get(kind, kind)]
-        if kind is not OperationClass.EPILOGUE:
-            stand_ins.append(OperationClass.DEFAULT)
-        for nearest in _NEAREST[precision]:
-            rates = self.rates.get(nearest, {})
-            for stand_in in stand_ins:
-                if stand_in in rates:
-                    return rates[stand_in]
-        return None
+        if term.rate_of:
+            return stated_rate(self.rates, *term.rate_of)
+        stated: float | None = getattr(self, term.key)
+        return self._bounded(stated) if self.is_main_memory(term) else stated
+
+    def is_main_memory(self, term: Term) -> bool:
+        """Whether the term counts bytes that go to main memory or come from it."""
+        is_on_chip = term.key == "activation_bandwidth" and self.activation_memory is not None
+        return term.quantity is BANDWIDTH and not is_on_chip
 
     def cost_ns(self, term: Term) -> float:
         """The time for one of what the term counts."""
@@ -140,10 +153,17 @@ class Latency(Record):
 
     def stated(self) -> dict[str, Any]:
         """The keys that were given, as a file has them, without the record of a fit."""
-        return self.model_dump(mode="json", exclude_unset=True, exclude={"calibration"})
+        notes = {"calibration", "chip", "uncertainty"}
+        return self.model_dump(mode="json", exclude_unset=True, exclude=notes)
 
-    def _halves(self, relaxed: bool) -> bool:
-        return relaxed and Precision.FLOAT16 in self.rates
+    def _bounded(self, bandwidth: float | None) -> float | None:
+        return min(filter(None, (bandwidth, self.memory_bandwidth)), default=None)
+
+    def _uncertainty(self, *, is_outside_range: bool) -> float | None:
+        factor = self.uncertainty
+        if factor is None and self.calibration and self.calibration.error_percent is not None:
+            factor = 1 + _INTERVAL_PER_MEAN_ERROR * self.calibration.error_percent / 100
+        return factor**_WIDENING_OUTSIDE_RANGE if factor and is_outside_range else factor
 
     def _compile_ns(self, work: Work) -> float:
         terms = self.compile
@@ -152,63 +172,76 @@ class Latency(Record):
         return fixed_ns + _time_ns(weights, terms.weight_bandwidth)
 
 
-class _Cost(NamedTuple):
+class _Total(NamedTuple):
     time_ns: float
     memory_bytes: float
 
-    def plus(self, other: _Cost, times: int = 1) -> _Cost:
-        return _Cost(*(mine + times * more for mine, more in zip(self, other, strict=True)))
+    def plus(self, other: _Total, times: int = 1) -> _Total:
+        return _Total(*(mine + times * more for mine, more in zip(self, other, strict=True)))
 
 
 class _Pricing:
-    """The times of operations on one device, for the length of one estimate."""
+    """The costs of operations on one device, for the length of one estimate."""
 
-    def __init__(self, latency: Latency, halved: bool) -> None:
+    def __init__(self, latency: Latency, relaxed: bool) -> None:
         self._latency = latency
-        self._halved = halved
+        self._holding = latency.holding(relaxed)
         self.guesses: list[str] = []
         self._values: dict[Term, float | None] = {}
         # Nested graphs that are shared would otherwise be costed exponentially often.
-        self._graphs: dict[Graph, _Cost] = {}
+        self._graphs: dict[Graph, _Total] = {}
 
     def price(
-        self, operations: Sequence[Operation]
-    ) -> tuple[list[Demand], tuple[float, ...], float]:
-        """Each operation's demand and time, and the bytes of main memory that they all move."""
-        multiple, on_chip = self._latency.channel_multiple, self._latency.on_chip_memory
-        demands = [demand_of(op, multiple, halved=self._halved) for op in operations]
-        streamed = streamed_share(sum(demand.weight_bytes for demand in demands), on_chip)
+        self, operations: Sequence[Operation], outputs: Sequence[Operand]
+    ) -> list[OperationCost]:
+        latency = self._latency
+        kernels = kernels_of(operations, outputs, fusion=latency.fusion)
+        demands = [demand_in(kernel, self._holding) for kernel in kernels]
+        streamed = streamed_share(sum(d.weight_bytes for d in demands), latency.on_chip_memory)
+        residence = Residence(streamed, latency.activation_memory)
         self.guesses += guessed_costs(operations)
-        own = {demand: self._own(demand, streamed) for demand in set(demands)}
-        costs = [
-            own[demand].plus(self._subgraphs(op)) if op.base_type in _CONTROL_FLOW else own[demand]
+        own = {demand: self._own(demand, residence) for demand in set(demands)}
+        return [
+            self._with_subgraphs(own[demand], op) if op.base_type in _CONTROL_FLOW else own[demand]
             for op, demand in zip(operations, demands, strict=True)
         ]
-        return demands, tuple(c.time_ns for c in costs), sum(c.memory_bytes for c in costs)
 
-    def _own(self, demand: Demand, streamed: float) -> _Cost:
+    def _own(self, demand: Demand, residence: Residence) -> OperationCost:
+        latency = self._latency
         parts_ns: dict[Part, float] = defaultdict(float)
-        memory_bytes = 0.0
-        for term in operation_terms(demand.precision, demand.kind):
+        terms_ns, memory_bytes = {}, 0.0
+        for term in operation_terms(demand.precision, rate_key(latency.rates, demand)):
             if term not in self._values:
-                self._values[term] = self._latency.value_of(term)
-            amount, value = term.amount(demand, streamed), self._values[term]
-            parts_ns[term.part] += term.time_ns(amount, value)
-            memory_bytes += amount if value and term.quantity is BANDWIDTH else 0
-        time_ns = sum(share * parts_ns[part] for part, share in exposure(parts_ns).items())
-        return _Cost(float(time_ns), memory_bytes)
+                self._values[term] = latency.value_of(term)
+            if value := self._values[term]:
+                amount = term.amount(demand, residence)
+                terms_ns[term] = term.time_ns(amount, value)
+                parts_ns[term.part] += terms_ns[term]
+                memory_bytes += amount if latency.is_main_memory(term) else 0
+        shares = exposure(parts_ns)
+        time_ns = float(sum(share * parts_ns[part] for part, share in shares.items()))
+        bound = max(terms_ns, key=lambda t: terms_ns[t] * shares[t.part]).key if time_ns else ""
+        return OperationCost(demand, time_ns, memory_bytes, bound)
 
-    def _subgraphs(self, op: Operation) -> _Cost:
+    def _with_subgraphs(self, own: OperationCost, op: Operation) -> OperationCost:
         """An IF costs its dearer branch; a WHILE, its condition and body for each iteration."""
         graphs = [operand.subgraph for operand in op.inputs if operand.subgraph is not None]
         for graph in graphs:
             if graph not in self._graphs:
-                _, times_ns, memory_bytes = self.price(graph.operations)
-                self._graphs[graph] = _Cost(sum(times_ns), memory_bytes)
+                costs = self.price(graph.operations, graph.outputs)
+                self._graphs[graph] = _Total(sum(c.time_ns for c in costs), _memory_bytes(costs))
         first, second = (self._graphs[graph] for graph in graphs)
         if op.base_type is OperationType.IF:
-            return max(first, second)
-        return first.plus(first.plus(second), self._latency.loop_iterations)
+            inner = max(first, second)
+        else:
+            inner = first.plus(first.plus(second), self._latency.loop_iterations)
+        return own._replace(
+            time_ns=own.time_ns + inner.time_ns, memory_bytes=own.memory_bytes + inner.memory_bytes
+        )
+
+
+def _memory_bytes(costs: Iterable[OperationCost]) -> float:
+    return sum(cost.memory_bytes for cost in costs)
 
 
 def _time_ns(amount: float, per_second: float | None) -> float:

@@ -41,7 +41,7 @@ class FittedRange(Record):
         working = {demand for demands in models for demand in demands if demand.arithmetic}
         return cls.model_construct(
             precisions=tuple(p for p in Precision if any(d.precision.signed is p for d in working)),
-            classes=tuple(kind for kind in OperationClass if any(d.kind is kind for d in working)),
+            classes=tuple(k for k in OperationClass if any(d.kind.broad is k for d in working)),
             **bounds,  # type: ignore[arg-type]
         )
 
@@ -52,8 +52,8 @@ class FittedRange(Record):
         for demand, time_ns in zip(demands, times_ns, strict=True):
             if demand.arithmetic and demand.precision.signed not in self.precisions:
                 unmeasured[demand.precision.signed] += time_ns
-            elif demand.arithmetic and demand.kind not in self.classes:
-                unmeasured[demand.kind] += time_ns
+            elif demand.arithmetic and demand.kind.broad not in self.classes:
+                unmeasured[demand.kind.broad] += time_ns
         names = [name for name, time_ns in unmeasured.items() if time_ns > notable_ns]
         found = [f"no {' or '.join(names)} operation was measured"] if names else []
         return found + self._size_departure(_totals_of(demands))
@@ -99,5 +99,5 @@ def _totals_of(demands: Sequence[Demand]) -> dict[str, int]:
         "arithmetic": sum(demand.arithmetic for demand in demands),
         "activations": sum(demand.activation_bytes for demand in demands),
         "weights": sum(demand.weight_bytes for demand in demands),
-        "operations": len(demands),
+        "operations": sum(demand.launches for demand in demands),
     }

@@ -8,29 +8,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hal import BadInput, Operand, OperandType, Operation, OperationKind, Work, declaration_of
+from drivers.simulated.names import OperationName
+from hal import Operand, OperandType, Operation, OperationKind, Work
 from hal.fusions import Fusion, find_fusions, fusable_types
 from hal.io.fields import Count, OneOrMore
 from hal.io.records import Record, named, parsed_by
 from hal.io.units import BYTES, Bytes
 from hal.model import with_inner_operations
-from hal.operations import TWIN_VENDOR, Role
-
-
-def _operation_name(value: object) -> str:
-    if not isinstance(value, str | int):
-        raise BadInput("should be the name of an operation")
-    try:
-        return declaration_of(value).name
-    except BadInput:
-        # A vendor's operation is declared by its driver, which may not be loaded yet.
-        vendor, dot, name = str(value).partition(".")
-        if dot and vendor.lower() != TWIN_VENDOR:
-            return f"{vendor.lower()}.{name.upper()}"
-        raise
-
-
-OperationName = Annotated[str, parsed_by(_operation_name, str, {"type": ["string", "integer"]})]
+from hal.operations import Role
 
 
 def _fused_name(value: object) -> str:

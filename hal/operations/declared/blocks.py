@@ -4,7 +4,7 @@ import math
 
 from hal.enums import Layout, OperationType
 from hal.model.operand import Operand, Shape
-from hal.operations.costs import MOVING
+from hal.operations.costs import TRANSPOSING
 from hal.operations.declared.padding import padded_shape
 from hal.operations.movement import MOVABLE
 from hal.operations.parameters import IntRows, Ints
@@ -14,7 +14,9 @@ from hal.operations.table import declare
 from hal.operations.type_sets import V1_0, V1_1, V1_2, float_and_quant8_since
 
 
-@declare(OperationType.DEPTH_TO_SPACE, MOVING, since=float_and_quant8_since(V1_0), wider=MOVABLE)
+@declare(
+    OperationType.DEPTH_TO_SPACE, TRANSPOSING, since=float_and_quant8_since(V1_0), wider=MOVABLE
+)
 def depth_to_space(
     rules: Rules, x: Operand, block_size: int, *, layout: Layout = Layout.NHWC
 ) -> Shape:
@@ -27,7 +29,9 @@ def depth_to_space(
     return _image(batch, (height * block_size, width * block_size), channels, layout)
 
 
-@declare(OperationType.SPACE_TO_DEPTH, MOVING, since=float_and_quant8_since(V1_0), wider=MOVABLE)
+@declare(
+    OperationType.SPACE_TO_DEPTH, TRANSPOSING, since=float_and_quant8_since(V1_0), wider=MOVABLE
+)
 def space_to_depth(
     rules: Rules, x: Operand, block_size: int, *, layout: Layout = Layout.NHWC
 ) -> Shape:
@@ -41,7 +45,9 @@ def space_to_depth(
     return _image(batch, (height, width), channels * block_size * block_size, layout)
 
 
-@declare(OperationType.SPACE_TO_BATCH_ND, MOVING, since=float_and_quant8_since(V1_1), wider=MOVABLE)
+@declare(
+    OperationType.SPACE_TO_BATCH_ND, TRANSPOSING, since=float_and_quant8_since(V1_1), wider=MOVABLE
+)
 def space_to_batch_nd(
     rules: Rules,
     x: Operand,
@@ -65,7 +71,7 @@ def space_to_batch_nd(
     return _image(batch * math.prod(block_shape), space, channels, layout)
 
 
-@declare(OperationType.BATCH_TO_SPACE_ND, MOVING, since=float_and_quant8_since(V1_1))
+@declare(OperationType.BATCH_TO_SPACE_ND, TRANSPOSING, since=float_and_quant8_since(V1_1))
 def batch_to_space_nd(
     rules: Rules, x: Operand, block_shape: Ints, *, layout: Layout = Layout.NHWC
 ) -> Shape:
@@ -75,7 +81,7 @@ def batch_to_space_nd(
     return _interleaved(rules, x, block_shape, ((0, 0), (0, 0)), layout)
 
 
-@declare("litert.BATCH_TO_SPACE_ND", MOVING, since=MOVABLE)
+@declare("litert.BATCH_TO_SPACE_ND", TRANSPOSING, since=MOVABLE)
 def litert_batch_to_space_nd(rules: Rules, x: Operand, block_shape: Ints, crops: IntRows) -> Shape:
     """As BATCH_TO_SPACE_ND for one or two spatial axes, whose ends are then cut off by `crops`."""
     rules.output_like(x)

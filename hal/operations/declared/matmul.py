@@ -42,7 +42,10 @@ def _dense_cost(op: Sizes) -> Count:
 def _product_cost(op: Sizes) -> Count:
     rows, _ = last_sizes(op.outputs[0], 2)
     depth = math.prod(last_sizes(op.inputs[0], 2)) // max(rows, 1)
-    return OperationClass.DENSE, 2 * op.outputs[0].size * op.padded(depth)
+    y = op.inputs[1]
+    is_layer = y.is_constant and y.size == math.prod(last_sizes(y, 2))
+    kind = OperationClass.DENSE if is_layer else OperationClass.PRODUCT
+    return kind, 2 * op.outputs[0].size * op.padded(depth)
 
 
 @declare(

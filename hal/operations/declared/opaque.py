@@ -4,7 +4,7 @@ from typing import Annotated
 
 from hal.enums import Layout, OperandType, OperationType
 from hal.model.operand import Operand, Shape
-from hal.operations.costs import MOVING, UNSTATED
+from hal.operations.costs import TRANSPOSING, UNSTATED
 from hal.operations.parameters import OperandListCodec
 from hal.operations.rules import Rules
 from hal.operations.table import ExtensionType, declare
@@ -30,7 +30,7 @@ def unknown(rules: Rules, operands: AnyOperands) -> list[Shape | None]:
     return _as_declared(rules)
 
 
-@declare(PERMUTE.name, MOVING, since={ANY_TENSOR: V1_0}, internal=True)
+@declare(PERMUTE.name, TRANSPOSING, since={ANY_TENSOR: V1_0}, internal=True)
 def permute(rules: Rules, x: Operand, layout: Layout) -> Shape:
     """Store an image in `layout`. Its values and its shape in the model stay as they are."""
     rules.output_like(x)

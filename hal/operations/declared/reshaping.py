@@ -5,7 +5,7 @@ import math
 from hal.enums import OperationType
 from hal.model.operand import Operand, Shape, format_shape
 from hal.model.unknown import UNKNOWN
-from hal.operations.costs import ELEMENTWISE, MOVING, VIEW
+from hal.operations.costs import ELEMENTWISE, MOVING, TRANSPOSING, VIEW
 from hal.operations.movement import MOVABLE, Axis, inserted, nnapi_scalar_axis
 from hal.operations.parameters import INT_TENSOR, Ints
 from hal.operations.requirements import divided, nnapi_rank, require_at_least
@@ -74,7 +74,7 @@ def expand_dims(rules: Rules, x: Operand, axis: Axis) -> Shape:
     return inserted(x.dims, rules.axis(axis, len(x.dims) + 1), 1)
 
 
-@declare(OperationType.TRANSPOSE, MOVING, since=float_and_quant8_since(V1_1), wider=MOVABLE)
+@declare(OperationType.TRANSPOSE, TRANSPOSING, since=float_and_quant8_since(V1_1), wider=MOVABLE)
 def transpose(rules: Rules, x: Operand, permutation: Ints | None = None) -> Shape:
     """Make the input's axis `permutation[i]` the output's axis i. The default reverses the axes."""
     rules.output_like(x)
@@ -91,7 +91,7 @@ def transpose(rules: Rules, x: Operand, permutation: Ints | None = None) -> Shap
     return tuple(dims[axis] for axis in axes)
 
 
-@declare(OperationType.CHANNEL_SHUFFLE, MOVING, since=float_and_quant8_since(V1_2))
+@declare(OperationType.CHANNEL_SHUFFLE, TRANSPOSING, since=float_and_quant8_since(V1_2))
 def channel_shuffle(rules: Rules, x: Operand, groups: int, axis: int = -1) -> Shape:
     """Cut an axis into equal groups, and interleave them."""
     rules.output_like(x)

@@ -40,11 +40,15 @@ def _print_errors(result: Calibration) -> None:
     method = f"{result.folds} folds"
     if result.folds == len({row.name for row in result.held_out}):
         method = "leaving one out" if result.folds == count else "leaving one model out"
+    elif result.folds == len({row.group for row in result.held_out}):
+        method = "leaving one family out"
     print_line(f"Cross-validated mean absolute error ({count:,} measurements, {method}):")
     print_line(f"  cost model  {result.error_percent:5.1f}%")
     for phase, error_percent in result.phase_errors_percent.items():
         print_line(f"    {phase:10}{error_percent:5.1f}%")
     print_line(f"  FLOPs only  {result.flops_only_error_percent:5.1f}%")
+    factor = result.latency.uncertainty
+    print_line(f"Nine predictions in ten should be within a factor of {factor} of the truth.")
     if result.error_percent > result.flops_only_error_percent:
         print_line(
             "The fit is no better than FLOPs only: measure more models like the worst below."

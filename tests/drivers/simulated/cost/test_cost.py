@@ -97,7 +97,7 @@ def test_each_term_costs_what_the_shapes_say(costs, expected_ns):
         ),
         ("DEPTHWISE_CONV_2D", (1, 4, 4, 6), (zeros(1, 3, 3, 6), zeros(6)), {}, "depthwise", 1728),
         ("FULLY_CONNECTED", (3, 6), (zeros(5, 6), zeros(5)), {}, "dense", 2 * 3 * 30),
-        ("BATCH_MATMUL", (2, 6, 3), (zeros(2, 6, 5),), {"adj_x": True}, "dense", 2 * 2 * 3 * 30),
+        ("BATCH_MATMUL", (2, 6, 3), (zeros(2, 6, 5),), {"adj_x": True}, "product", 2 * 2 * 90),
         ("MAX_POOL_2D", (1, 4, 4, 6), (PaddingCode.VALID, 2, 2), {}, "pool", 4 * 6 * 4),
         ("ADD", (4, 1), (zeros(4, 6),), {}, "elementwise", 24),
         ("TANH", (4, 6), (), {}, "nonlinear", 24),
