@@ -12,7 +12,7 @@ _FIGURES = (
     *("latency", "capabilities", "availability", "cached_compile", "memory_limit"),
     *("noise", "wake_up", "power", "thermal", "cores"),
 )
-_CALIBRATION = "latency.calibration"
+_NOTES = ("latency.calibration", "latency.chip", "latency.uncertainty")
 
 
 def assumed_in(scenario: Scenario, document: Document, name: str) -> list[str]:
@@ -46,7 +46,7 @@ def assumed_values(device: Device, document: Document) -> list[str]:
         for key, section in document.entries.items()
         if key in _FIGURES
         for path, value in _leaves(key, section)
-        if not _is_under(path, _CALIBRATION) and not is_measured(path, value)
+        if not any(_is_under(path, note) for note in _NOTES) and not is_measured(path, value)
     ]
 
 

@@ -62,12 +62,14 @@ def test_the_design_gives_the_times_of_the_cost_model(measurements):
             "activation_bandwidth": "9 GB/s",
             "weight_bandwidth": "2 GB/s",
             "on_chip_memory": "20 kB",
+            "activation_memory": "30 kB",
+            "fusion": True,
             "transfer_bandwidth": "4 GB/s",
         }
     )
     designer = Designer(rows, latency)
     costs = np.array([latency.cost_ns(term) for term in designer.terms])
-    design = designer.design(Structure(16, 20_000))
+    design = designer.design(Structure(16, 20_000, 30_000))
 
     estimates = [latency.estimate(row.work) for row in rows]
     expected_ns = [estimate.latency_ns for estimate in estimates[:-1]]
