@@ -14,6 +14,7 @@ from scipy import sparse
 
 from drivers.simulated import cost
 from drivers.simulated.cost import Demand, Holding, Kernel, Latency, Part, Precision, Residence
+from hal import Work
 from hal.operations import OperationClass
 from sim.calibration.measurements import Measurement
 

@@ -17,8 +17,8 @@ from drivers.simulated.cost import Latency, Term
 from hal.operations import OperationClass
 from sim.calibration.design import Floats, Structure
 
-_USUAL_CHANNEL_MULTIPLE = 16
-_USUAL_ACTIVATION_MEMORY = 8 << 20
+_USUAL_CHANNEL_MULTIPLE = 32
+_USUAL_ACTIVATION_MEMORY = 16 << 20
 _PENALTY_PER_SQUARED_DOUBLING = 0.5
 # Some memory size will always bend the fit a little closer, so one needs strong evidence.
 _OTHER_MEMORY_PENALTY = 6
@@ -26,16 +26,16 @@ _OTHER_MEMORY_PENALTY_EACH = 0.1
 
 # Spreads are standard deviations of a cost's natural logarithm.
 _ANY_SPEED = 10
-_HARDWARE_SPREAD = 1.5
+_HARDWARE_SPREAD = 2
 _PRECISION_SPREAD = 0.7
 _OWN_SPREAD = 0.5
 _MATRIX_PRODUCTS = (OperationClass.POINTWISE, OperationClass.DENSE, OperationClass.PRODUCT)
 """These are one kernel on most devices, whereas a window needs another."""
 _MATRIX_PRODUCT_SPREAD = 0.5
 # Of a class at all precisions together, and of each of its rates apart.
-_CLASS_SPREADS = (1.0, _OWN_SPREAD)
+_CLASS_SPREADS = (0.8, 0.4)
 _OTHER_CLASS_SPREADS: dict[str, tuple[float, float]] = {
-    OperationClass.CONV: (1.2, 0.3),
+    OperationClass.CONV: (1.5, 0.3),
     **dict.fromkeys((OperationClass.GROUPED, *_MATRIX_PRODUCTS), (0.4, 0.3)),
 }
 _SPECIAL_CASE_SPREAD = 0.3

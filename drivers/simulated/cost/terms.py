@@ -101,7 +101,7 @@ TERMS = (
     Term("transfer_bandwidth", Part.TRANSFER, BANDWIDTH, bytes_of, 64),
     Term("per_operation", Part.OVERHEAD, DURATION, _launches, 2e6, "dispatcher"),
     Term("operation_floor", Part.FLOOR, DURATION, _launches, 5e6, "dispatcher"),
-    Term("per_matrix", Part.BUSY, DURATION, _matrices, 2e6, "dispatcher"),
+    Term("per_matrix", Part.BUSY, DURATION, _matrices, 4e6, "dispatcher"),
     Term("activation_bandwidth", Part.BUSY, BANDWIDTH, _activations, 8, "vector unit"),
     Term("weight_bandwidth", Part.BUSY, BANDWIDTH, _off_chip, 32),
 )

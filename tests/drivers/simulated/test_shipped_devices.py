@@ -18,7 +18,9 @@ def test_a_device_says_where_each_term_came_from(name):
     accounted_for = {*record.fitted, *record.unidentified, *record.assumed}
     # An 8-bit chip inherits float rates from `npu` that it never uses.
     unused = "rates.float32" if "float32" not in record.range.precisions else "none"
-    assert {term for term in dotted(latency.stated()) if not term.startswith(unused)} == accounted_for
+    assert {
+        term for term in dotted(latency.stated()) if not term.startswith(unused)
+    } == accounted_for
     assert "Pixel 3" in record.source or "AI Hub" in record.source
 
 
