@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import cycle, islice
 
 from drivers.kit.arguments import Names, Progress, as_list, require_driver, type_labels
@@ -19,6 +19,7 @@ from drivers.kit.generation import (
     LAYERS,
     USUAL_CASES,
     Block,
+    Chains,
     Flavour,
     Forms,
     Kind,
@@ -40,6 +41,7 @@ from drivers.kit.judging import (
     shrink,
 )
 from hal import BadInput, Declaration, DeviceError, Driver, Model, declaration_of
+from hal.operations.type_sets import FLOAT, QUANT8, QUANT8_SIGNED
 
 USUAL_TYPES = (
     *("float32", "relaxed", "float16", "quant8_asymm", "quant8_asymm_signed"),
@@ -153,10 +155,15 @@ class _Pool:
     forms: Forms = field(default_factory=Forms)
     hard: dict[Series, _HardCases] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
+    chains: Chains | None = None
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {series.declaration.name for series in self.series}
 
 
 class _Search:
-    """Each round has a random graph, a block and a few hard cases of one operation."""
+    """Each round has a random graph, a chain, a block and a few hard cases of one operation."""
 
     def __init__(self, driver: Driver, seed: int, max_operations: int) -> None:
         self.found = Fuzzing()
@@ -172,7 +179,7 @@ class _Search:
             self.found.operations_run.update(graph.operation_names)
         elif not self.found.failure:
             self.found.unsupported += 1
-        further = [self._block, *[self._hard_cases] * _HARD_CASES_IN_A_ROUND]
+        further = [self._chain, self._block, *[self._hard_cases] * _HARD_CASES_IN_A_ROUND]
         for candidates in further:
             if not self.found.failure:
                 with suppress(Unsuitable):
@@ -199,16 +206,23 @@ class _Search:
             )
         return None
 
+    def _accepts(self, pool: _Pool, model: Model) -> bool:
+        return model.operations[0].type.name in pool.names and claims(model, self._driver)
+
+    def _chain(self, pool: _Pool) -> Iterator[Case]:
+        pool.chains = pool.chains or Chains(pool.names, pool.flavour, f"fuzz/{self._seed}")
+        if pool.chains.links and pool.flavour.type in FLOAT | QUANT8 | QUANT8_SIGNED:
+            name = f"fuzz/{self._seed}/chain/{pool.flavour.label}/{pool.turn}"
+            case = pool.chains.case(name, pool.turn, partial(self._accepts, pool))
+            if len(case.model.operations) <= self._max_operations:
+                yield case
+
     def _block(self, pool: _Pool) -> Iterator[Case]:
         """The next block. One that the driver declines, or that is too long, has no more turns."""
-        names = {series.declaration.name for series in pool.series}
-
-        def accepts(model: Model) -> bool:
-            return model.operations[0].type.name in names and claims(model, self._driver)
-
+        accepts = partial(self._accepts, pool)
         if not pool.turn:
             pool.blocks = [
-                b for b in blocks() if b.suits(pool.flavour) and names >= {*b.operations}
+                b for b in blocks() if b.suits(pool.flavour) and pool.names >= {*b.operations}
             ]
             self._random.shuffle(pool.blocks)
         if pool.blocks:

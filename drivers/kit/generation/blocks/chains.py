@@ -42,7 +42,7 @@ _RARITY = 3
 class Chains:
     """The endless series of chains of some operations, in one type."""
 
-    def __init__(self, operations: Collection[str], flavour: Flavour, seed: int) -> None:
+    def __init__(self, operations: Collection[str], flavour: Flavour, seed: int | str) -> None:
         self.links = [link for link in LINKS if link.operation in operations]
         self._flavour = flavour
         self._series = f"{seed}/chain/{flavour.label}"
