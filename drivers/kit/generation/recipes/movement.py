@@ -92,7 +92,7 @@ def reverse_sequence(draw: Draw) -> Arguments:
 def concatenation(draw: Draw) -> Arguments:
     x = draw.main(draw.shape())
     axis = len(x.dims) - 1 if draw.plain else draw.pick(*range(len(x.dims)))
-    axis = draw.setting("axis", axis)
+    axis = draw.setting("axis", axis) % len(x.dims)
     same_scale = draw.quantized and (draw.plain or draw.wide or draw.flag())
     tensors = [x]
     for _ in range(draw.setting("others", draw.pick(1, 2, 1, 4))):
