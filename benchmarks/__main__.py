@@ -13,6 +13,7 @@ BENCHMARKS = (
     "simulator",
     "latency",
     "ndk_memory",
+    "hosts",
 )
 
 for name in BENCHMARKS:

@@ -158,4 +158,6 @@ def _outcome(run: Summary, kind: str) -> Outcome:
 
 
 def _last_line(run: Summary) -> str:
-    return (run.stderr.strip() or run.stdout.strip()).rpartition("\n")[2]
+    """A host may go on after the plug-in's message, which says more."""
+    lines = (run.stderr.strip() or run.stdout.strip()).split("\n")
+    return next((line for line in reversed(lines[-3:]) if "nnhal: " in line), lines[-1])
