@@ -33,4 +33,4 @@ def model_name(path: StrPath) -> str:
     """A file's stem, but for a `config.json`, which goes by its folder."""
     file = config_file(path)
     folder = file.parent if file.parent.name not in ("", "..") else file.parent.resolve()
-    return folder.name if file.name == CONFIG_NAME else file.stem
+    return folder.name if file.name.lower() == CONFIG_NAME else file.stem

@@ -93,16 +93,25 @@ class _Call(NamedTuple):
 def _calls_of(measurements: Sequence[Measurement], *, fusion: bool) -> list[_Call]:
     # A profile has thousands of measurements of one work.
     known: dict[int, tuple[Work, list[Kernel | None], Counter[Kernel | None]]] = {}
+    alike: dict[object, Kernel] = {}
     calls = []
     for row, m in enumerate(measurements):
         for work, weight in m.calls:
             if id(work) not in known:
                 kernels = cost.kernels_of(work.operations, work.outputs, fusion=fusion)
+                kernels = [k and alike.setdefault(_likeness(k, work), k) for k in kernels]
                 known[id(work)] = work, kernels, Counter(kernels)
             _, kernels, whole = known[id(work)]
             timed = Counter(kernels[index] for index in m.operations) if m.operations else whole
             calls.append(_Call(row, weight, work.relaxed, whole, timed))
     return calls
+
+
+def _likeness(kernel: Kernel, work: Work) -> object:
+    """A network repeats its layers, and those that are alike need padding only once."""
+    op, demand = kernel.operation, cost.demand_in(kernel, Holding(1, work.relaxed, packed=True))
+    shapes = tuple(operand.shape for operand in (*op.inputs, *op.outputs))
+    return demand, shapes, getattr(op.args, "layout", None)
 
 
 class Designer:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from hal import Operand, OperandType, Operation
+from hal import Operand, OperandType, Operation, OperationType
 from hal.operations import UNSTATED, VIEW, OperationClass, Sizes
 
 WEIGHTED_CLASSES = (
@@ -56,6 +56,8 @@ class Demand(NamedTuple):
     launches: int = 1
     operation: str = ""
     """The name under which a device may give it a rate of its own."""
+    cache_bytes: int = 0
+    """Those of `weight_bytes` that are a batch of matrices, as a decoder's keys and values are."""
 
 
 FUSED_AWAY = Demand(OperationClass.MOVEMENT, Precision.FLOAT32, 0, 0, 0, 0, launches=0)
@@ -93,9 +95,20 @@ def _count(op: Operation, holding: Holding) -> Demand:
     if first.dtype == np.uint8:
         precision = Precision.UINT8
     weights, name = _read_weights(op, kind, traffic, holding), op.base_type.name
-    matrices = _matrices(op) if kind is OperationClass.PRODUCT else 0
+    is_product = kind is OperationClass.PRODUCT
+    is_cached = is_product and op.base_type is OperationType.BATCH_MATMUL and op.args.y.is_constant
+    matrices = _matrices(op) if is_product and not is_cached else 0
     return Demand(
-        kind, precision, arithmetic, results, traffic, weights, traffic, matrices, operation=name
+        kind,
+        precision,
+        arithmetic,
+        results,
+        traffic,
+        weights,
+        traffic,
+        matrices,
+        operation=name,
+        cache_bytes=weights if is_cached else 0,
     )
 
 

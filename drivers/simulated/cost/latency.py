@@ -80,6 +80,8 @@ class Latency(Record):
     """The width of the multiplier array. Channel counts are rounded up to a multiple of it."""
     activation_bandwidth: Bandwidth | None = None
     weight_bandwidth: Bandwidth | None = None
+    cache_bandwidth: Bandwidth | None = None
+    """How fast a decoder's key-value cache is laid out for the multipliers, once it is read."""
     on_chip_memory: Bytes = 0
     """This much of a step's weights stays on the chip. The rest is read at every execution."""
     activation_memory: Bytes | None = None
@@ -144,8 +146,9 @@ class Latency(Record):
 
     def is_main_memory(self, term: Term) -> bool:
         """Whether the term counts bytes that go to main memory or come from it."""
-        is_on_chip = term.key == "activation_bandwidth" and self.activation_memory is not None
-        return term.quantity is BANDWIDTH and not is_on_chip
+        if term.key == "activation_bandwidth":
+            return self.activation_memory is None
+        return term.quantity is BANDWIDTH and term.key != "cache_bandwidth"
 
     def cost_ns(self, term: Term) -> float:
         """The time for one of what the term counts."""

@@ -84,6 +84,10 @@ def _matrices(demand: Demand, _: Residence) -> float:
     return demand.matrices
 
 
+def _cache(demand: Demand, _: Residence) -> float:
+    return demand.cache_bytes
+
+
 def _activations(demand: Demand, _: Residence) -> float:
     return demand.activation_bytes
 
@@ -103,6 +107,7 @@ TERMS = (
     Term("operation_floor", Part.FLOOR, DURATION, _launches, 5e6, "dispatcher"),
     Term("per_matrix", Part.BUSY, DURATION, _matrices, 4e6, "dispatcher"),
     Term("activation_bandwidth", Part.BUSY, BANDWIDTH, _activations, 8, "vector unit"),
+    Term("cache_bandwidth", Part.BUSY, BANDWIDTH, _cache, 8, "vector unit"),
     Term("weight_bandwidth", Part.BUSY, BANDWIDTH, _off_chip, 32),
 )
 """With `rate_term` for each precision and class. The usual costs are orders of magnitude."""

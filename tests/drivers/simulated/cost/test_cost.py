@@ -267,3 +267,12 @@ def test_every_term_is_a_key_of_a_device_file():
 )
 def test_main_memory_moves_the_bytes_that_a_bandwidth_is_charged_for(costs, expected_bytes):
     assert estimate(conv(), **costs).memory_bytes == pytest.approx(expected_bytes)
+
+
+def test_a_cache_is_read_as_weights_are_and_then_laid_out():
+    model = one_operation("BATCH_MATMUL", (4, 1, 10), zeros(4, 10, 25))
+
+    cost = estimate(model, weight_bandwidth="1 GB/s", cache_bandwidth="2 GB/s", per_matrix="1 s")
+
+    assert cost.latency_ns == 4000 + 2000
+    assert cost.memory_bytes == pytest.approx(4000, abs=12)
