@@ -53,7 +53,7 @@ def interpret(
     """
     model.require_weights()
     # Copying the reference driver's table would take longer than preparing a small model.
-    if any(isinstance(key, str) for key in kernels):
+    if any(issubclass(kind, str) for kind in set(map(type, kernels))):
         kernels = {
             declaration_of(key).type if isinstance(key, str) else key: kernel
             for key, kernel in kernels.items()

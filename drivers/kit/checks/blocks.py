@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
-from drivers.kit.cases import exact_case, main_type
+from drivers.kit.cases import Case, exact_case, main_type
 from drivers.kit.checks.check import Check
-from drivers.kit.checks.series import Table
-from drivers.kit.generation import Accepts, Block, Flavour, Refused, Unsuitable, block_case, blocks
+from drivers.kit.checks.series import Series, Table
+from drivers.kit.checks.workshop import Order
+from drivers.kit.generation import (
+    Accepts,
+    Block,
+    Flavour,
+    Refused,
+    Unsuitable,
+    block_case,
+    blocks,
+    by_name,
+)
 from drivers.kit.judging import Outcome, Verdict, claims, run_and_blame
-from hal import Arithmetic, Driver, Model
+from hal import Arithmetic, Driver, Model, Operation
 
 _THOROUGH_ROUNDS = 4
 _FEWEST_CASES = 4
@@ -23,9 +34,10 @@ def block_checks(
     for block in blocks():
         for flavour in filter(block.suits, (series.flavour for series in table["CONV_2D"])):
             for number in range(_count(block, flavour, thorough)):
-                run = functools.partial(_run, table, block, flavour, number, seed, exact)
+                check = _BlockCheck(table, block, flavour, number, seed, exact)
                 name = f"block/{block.name}/{flavour.label}/{number}"
-                yield Check(name, "+".join(block.operations), flavour.label, run)
+                operations = "+".join(block.operations)
+                yield Check(name, operations, flavour.label, check.run, forecast=check.forecast)
 
 
 def _count(block: Block, flavour: Flavour, thorough: bool) -> int:
@@ -36,40 +48,68 @@ def _count(block: Block, flavour: Flavour, thorough: bool) -> int:
     return block.cases if is_usual else min(block.cases, _FEWEST_CASES)
 
 
-def working_parts(table: Table, driver: Driver, *, ask: bool = True) -> Accepts:
-    """Accepts what the driver claims, of operations that it passes some case of.
-
-    Unless it is to `ask`, it takes the claim for granted.
-    """
+def working_parts(table: Table, driver: Driver) -> Accepts:
+    """Accepts what the driver claims, of operations that it passes some case of."""
 
     def accepts(model: Model) -> bool:
-        [op] = model.operations
-        row = (s for s in table[op.type.name] if s.flavour.type is main_type(op))
-        is_working = any(next(series.passed_by(driver), None) for series in row)
-        return is_working and (not ask or claims(model, driver))
+        row = _series_for(table, model.operations[0])
+        return any(_works(driver, series) for series in row) and claims(model, driver)
 
     return accepts
 
 
-def _run(
-    table: Table,
-    block: Block,
-    flavour: Flavour,
-    number: int,
-    seed: int,
-    exact: Arithmetic | None,
-    driver: Driver,
-) -> Outcome:
-    if driver.fused_operations:
-        # It may take the block, although it declines the parts.
-        with suppress(Unsuitable):
-            case = block_case(block, flavour, number, seed, lambda model: True)
-            if claims(case.model, driver):
-                return run_and_blame(exact_case(case, exact), driver)
-    try:
-        case = block_case(block, flavour, number, seed, working_parts(table, driver))
-    except Refused as refusal:
-        return Outcome(Verdict.UNSUPPORTED, str(refusal))
-    except Unsuitable as cause:
-        return Outcome(Verdict.NOT_APPLICABLE, f"there is no such case: {cause}")
-    return run_and_blame(exact_case(case, exact), driver)
+def _series_for(table: Table, op: Operation) -> Iterator[Series]:
+    return (series for series in table[op.type.name] if series.flavour.type is main_type(op))
+
+
+def _works(driver: Driver, series: Series) -> bool:
+    return next(series.passed_by(driver), None) is not None
+
+
+class _BlockCheck(NamedTuple):
+    table: Table
+    block: Block
+    flavour: Flavour
+    number: int
+    seed: int
+    exact: Arithmetic | None
+
+    def run(self, driver: Driver) -> Outcome:
+        if case := self._usual_case(driver):
+            outcome = run_and_blame(exact_case(case, self.exact), driver)
+            if outcome.verdict is not Verdict.UNSUPPORTED:
+                return outcome
+        accepts = working_parts(self.table, driver)
+        try:
+            case = block_case(self.block, self.flavour, self.number, self.seed, accepts)
+        except Refused as refusal:
+            return Outcome(Verdict.UNSUPPORTED, str(refusal))
+        except Unsuitable as cause:
+            return Outcome(Verdict.NOT_APPLICABLE, f"there is no such case: {cause}")
+        return run_and_blame(exact_case(case, self.exact), driver)
+
+    def forecast(self, driver: Driver) -> Order | None:
+        is_needed = self._has_parts(lambda series: series.is_known_to_work(driver))
+        return self._order() if is_needed else None
+
+    def _usual_case(self, driver: Driver) -> Case | None:
+        """The case for any driver, if this one passes its operations one by one, or fuses them."""
+        works = partial(_works, driver)
+        if driver.fused_operations or self._has_parts(works):
+            with suppress(Unsuitable):
+                case = self._order().case()
+                rows = (_series_for(self.table, op) for op in case.model.operations)
+                if driver.fused_operations or all(any(map(works, row)) for row in rows):
+                    return case
+        return None
+
+    def _has_parts(self, works: Callable[[Series], bool]) -> bool:
+        """A block that names no operations is made of whichever the driver takes."""
+        rows = [self.table[name] for name in self.block.operations]
+        type = self.flavour.type
+        return bool(rows) and all(
+            any(works(series) for series in row if series.flavour.type is type) for row in rows
+        )
+
+    def _order(self) -> Order:
+        return Order(by_name.whole_block, (self.block.name, self.flavour, self.number, self.seed))

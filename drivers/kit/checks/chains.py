@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 
 from drivers.kit.cases import exact_case
 from drivers.kit.checks.blocks import working_parts
 from drivers.kit.checks.check import Check
 from drivers.kit.checks.series import Table
-from drivers.kit.generation import LINKED_OPERATIONS, Accepts, Chains, Flavour, Unsuitable
+from drivers.kit.checks.workshop import Order
+from drivers.kit.generation import LINKED_OPERATIONS, Flavour, Unsuitable, by_name
 from drivers.kit.judging import Outcome, Verdict, run_and_blame
 from hal import Arithmetic, Driver
 
@@ -31,8 +33,10 @@ def chain_checks(
     for flavour in (series.flavour for series in table["CONV_2D"]):
         column = _Column(table, flavour, seed, exact)
         for number in range(_COUNTS.get(flavour.label, 0) * (_THOROUGH_ROUNDS if thorough else 1)):
-            name = f"chain/{flavour.label}/{number}"
-            yield Check(name, "", flavour.label, functools.partial(column.run, name, number))
+            run, forecast = partial(column.run, number), partial(column.order, number)
+            yield Check(
+                f"chain/{flavour.label}/{number}", "", flavour.label, run, forecast=forecast
+            )
 
 
 class _Column:
@@ -43,34 +47,36 @@ class _Column:
         self._flavour = flavour
         self._seed = seed
         self._exact = exact
-        self._latest: tuple[Driver, Chains] | None = None
+        self._driver: Driver | None = None
+        self._working: frozenset[str] = frozenset()
 
-    def run(self, name: str, number: int, driver: Driver) -> Outcome:
-        chains = self._chains(driver)
+    def run(self, number: int, driver: Driver) -> Outcome:
+        if driver is not self._driver:
+            working = frozenset(name for name in LINKED_OPERATIONS if self._works(name, driver))
+            self._driver, self._working = driver, working
+        chains = by_name.chains_of(self._working, self._flavour, self._seed)
         if not chains.links:
             return Outcome(Verdict.UNSUPPORTED, "the driver passes no operation that chains have")
-        if number >= max(len(chains.links) ** 3, _FEWEST):
+        if not (order := self.order(number, driver)):
             return Outcome(Verdict.NOT_APPLICABLE, "the earlier chains have every sequence")
-        # Most drivers take the whole chain, which saves asking about each operation.
-        judges: list[Accepts] = [
-            working_parts(self._table, driver, ask=ask) for ask in (False, True)
-        ]
-        for accepts in judges:
-            try:
-                case = chains.case(name, number, accepts)
-            except Unsuitable:
-                return Outcome(Verdict.NOT_APPLICABLE, "the driver's forms make no such chain")
-            outcome = run_and_blame(exact_case(case, self._exact), driver)
+        with suppress(Unsuitable):
+            # Most drivers take the whole chain, which saves asking about each operation.
+            outcome = run_and_blame(exact_case(order.case(), self._exact), driver)
             if outcome.verdict is not Verdict.UNSUPPORTED:
-                break
-        return outcome
+                return outcome
+            case = chains.case(number, working_parts(self._table, driver))
+            return run_and_blame(exact_case(case, self._exact), driver)
+        return Outcome(Verdict.NOT_APPLICABLE, "the driver's forms make no such chain")
 
-    def _chains(self, driver: Driver) -> Chains:
-        if not self._latest or self._latest[0] is not driver:
-            working = [name for name in LINKED_OPERATIONS if self._works(name, driver)]
-            self._latest = driver, Chains(working, self._flavour, self._seed)
-        return self._latest[1]
+    def order(self, number: int, driver: Driver) -> Order | None:
+        subject = (self._working, self._flavour, self._seed)
+        if driver is not self._driver or not (links := by_name.chains_of(*subject).links):
+            return None
+        is_new = number < max(len(links) ** 3, _FEWEST)
+        return Order(by_name.whole_chain, (*subject, number)) if is_new else None
 
     def _works(self, name: str, driver: Driver) -> bool:
-        row = (series for series in self._table[name] if series.flavour == self._flavour)
+        # What a chain quantises has just been dequantised.
+        label = "float32" if name == "QUANTIZE" else self._flavour.label
+        row = (series for series in self._table[name] if series.flavour.label == label)
         return any(next(series.passed_by(driver), None) for series in row)

@@ -19,6 +19,7 @@ from drivers.kit.cases import (
     read_cases,
     type_label,
 )
+from drivers.kit.checks.workshop import Forecast
 from drivers.kit.judging import Outcome, Verdict, run_and_blame
 from hal import Arithmetic, BadInput, Driver
 from hal.io.files import StrPath
@@ -43,6 +44,8 @@ class Check:
     """For a check that is more than one execution, what picks its cases."""
     recall: Callable[[Outcome, Driver], None] | None = field(default=None, repr=False)
     """For a check that others build on, what tells them of an outcome that was found elsewhere."""
+    forecast: Forecast | None = field(default=None, repr=False)
+    """For a check whose case can be made ahead, what tells which it is."""
 
     def run(self, driver: Driver) -> Outcome:
         """Whatever the driver does is told in the outcome, but for `BoolSupport`."""

@@ -15,6 +15,7 @@ from drivers.kit.arguments import Names, Progress, arithmetic_mode, require_driv
 from drivers.kit.checks.check import Check, CheckResult, file_checks, pattern_hint, select
 from drivers.kit.checks.grouping import FailureGroup, group_failures
 from drivers.kit.checks.suite import generated_checks
+from drivers.kit.checks.workshop import making_ahead
 from drivers.kit.judging import BoolSupport, Judgement, Outcome, Verdict
 from drivers.kit.known_failures import KnownFailures, read_known_failures
 from drivers.loading import IsolatedDriver
@@ -157,10 +158,14 @@ class ConformanceRun:
 
     def finish(self, progress: Progress | None = None, *, strict: bool = False) -> Conformance:
         results = []
-        for check in self.checks:
-            results.append(self.result(check))
-            if progress:
-                progress(len(results), len(self.checks))
+        forecasts = [None if c in self.attempts else c.forecast for c in self.checks]
+        with making_ahead(forecasts, self.driver) as reach:
+            for position, check in enumerate(self.checks):
+                if not (self._halt or self._why_stopped()):
+                    reach(position)
+                results.append(self.result(check))
+                if progress:
+                    progress(len(results), len(self.checks))
         fixed = filter(self.now_passes, self.known_failures)
         problems = [f"the known failure `{pattern}` now passes" for pattern in fixed]
         verdicts = Counter(result.outcome.verdict for result in results)

@@ -212,8 +212,7 @@ class _Search:
     def _chain(self, pool: _Pool) -> Iterator[Case]:
         pool.chains = pool.chains or Chains(pool.names, pool.flavour, f"fuzz/{self._seed}")
         if pool.chains.links and pool.flavour.type in FLOAT | QUANT8 | QUANT8_SIGNED:
-            name = f"fuzz/{self._seed}/chain/{pool.flavour.label}/{pool.turn}"
-            case = pool.chains.case(name, pool.turn, partial(self._accepts, pool))
+            case = pool.chains.case(pool.turn, partial(self._accepts, pool))
             if len(case.model.operations) <= self._max_operations:
                 yield case
 

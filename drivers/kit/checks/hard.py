@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from drivers.kit.cases import Case, exact_case
 from drivers.kit.checks.check import Check
 from drivers.kit.checks.series import Series
-from drivers.kit.generation import HardSeries, Theme, Unsuitable
+from drivers.kit.checks.workshop import Order
+from drivers.kit.generation import HardSeries, Theme, Unsuitable, by_name
 from drivers.kit.judging import Outcome, Verdict, claims, run_and_blame
 from hal import Arithmetic, Driver
 
@@ -24,6 +25,7 @@ class HardChecks:
     ) -> None:
         self.series = series
         self.cases = HardSeries(series.declaration, series.flavour, seed, thorough=thorough)
+        self._subject = (series.declaration.name, series.flavour, seed, thorough)
         self._exact = exact
         self._driver: Driver | None = None
         self._forms: dict[object, list[int]] = {}
@@ -31,7 +33,8 @@ class HardChecks:
     def checks(self) -> Iterator[Check]:
         operation, label = self.series.declaration.name, self.series.flavour.label
         for name, theme in self.cases.themes.items():
-            yield Check(name, operation, label, functools.partial(self.run, name), kind=theme.kind)
+            run, forecast = (functools.partial(f, name) for f in (self.run, self._forecast))
+            yield Check(name, operation, label, run, kind=theme.kind, forecast=forecast)
 
     def run(self, name: str, driver: Driver, turn: int = 0) -> Outcome:
         outcome = self.series.refusal_by(driver)
@@ -55,12 +58,18 @@ class HardChecks:
         is_hopeful = is_taken or "weights" in theme.settings
         if not (is_hopeful or (has_other_forms and self._forms_taken(theme, driver))):
             return
-        yield self.cases.case(name, turn)
+        yield self.cases.case(name, turn) if turn else self._order(name).case()
         yield from self.stand_ins(name, driver, turn)
 
     def stand_ins(self, name: str, driver: Driver, turn: int = 0) -> Iterator[Case]:
         forms = self._forms_taken(self.cases.themes[name], driver)
         return self.cases.fitted_cases(name, forms, turn)
+
+    def _order(self, name: str) -> Order:
+        return Order(by_name.hard_case, (*self._subject, name))
+
+    def _forecast(self, name: str, driver: Driver) -> Order | None:
+        return self._order(name) if self.series.is_known_to_work(driver) else None
 
     def _forms_taken(self, theme: Theme, driver: Driver) -> list[int]:
         if driver is not self._driver:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from drivers.kit.cases import Case, exact_case
-from drivers.kit.generation import Flavour, Unsuitable, case_count, flavours_of, single_case
+from drivers.kit.checks.workshop import Order
+from drivers.kit.generation import Flavour, Unsuitable, by_name, case_count, flavours_of
 from drivers.kit.judging import Outcome, Verdict, ask_support, blanket_refusal, run_and_blame
 from hal import Arithmetic, Declaration, Driver
 
@@ -73,6 +74,17 @@ class Series:
         if outcome.fatal:
             experience.fatal.add(name)
 
+    def order(self, number: int, driver: Driver) -> Order | None:
+        """That of a case that is still to be made, once the driver is known to need them all."""
+        experience = self._history.of(driver)
+        is_needed = experience.passes and not experience.refusal and number not in self._cases
+        return self._order(number) if is_needed else None
+
+    def is_known_to_work(self, driver: Driver) -> bool:
+        """Whether a case has passed so far. This makes no call on the driver."""
+        passes = self._history.of(driver).passes
+        return bool(passes) and any(passes.get(f"{self.name}/{n}") for n in range(self.count))
+
     def ask(self, number: int, driver: Driver) -> Outcome:
         """Only ask whether the driver takes a case, which passes if it does."""
         return self._try(number, driver, lambda case, driver: ask_support(case.model, driver))
@@ -129,6 +141,9 @@ class Series:
             experience.refusal = blanket_refusal(case.model.operations[0], driver)
         return outcome
 
+    def _order(self, number: int) -> Order:
+        return Order(by_name.small_case, (self.declaration.name, self.flavour, number, self._seed))
+
     def _case(self, number: int) -> Case:
         """Raises `Unsuitable` for an operation that the generator or the oracle cannot handle."""
         if number not in self._cases:
@@ -136,7 +151,7 @@ class Series:
             if self._failure and not self._cases:
                 raise self._failure
             try:
-                case = single_case(self.declaration, self.flavour, number, self._seed)
+                case = self._order(number).case()
             except Unsuitable as failure:
                 self._failure = failure
                 raise

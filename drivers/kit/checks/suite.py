@@ -64,8 +64,10 @@ def _operation_checks(operation: str, row: Sequence[Series]) -> Iterator[Check]:
     for series in row:
         label = series.flavour.label
         for number in range(series.count):
-            run, recall = (functools.partial(f, number) for f in (series.run, series.recall))
-            yield Check(f"{series.name}/{number}", operation, label, run, recall=recall)
+            methods = (series.run, series.recall, series.order)
+            run, recall, order = (functools.partial(method, number) for method in methods)
+            name = f"{series.name}/{number}"
+            yield Check(name, operation, label, run, recall=recall, forecast=order)
         for name, trial, pick in _further_trials(series):
             yield further_check(
                 f"{series.name}/{name}",

@@ -1,5 +1,6 @@
 """Making seeded cases from the operation table."""
 
+from drivers.kit.generation import by_name
 from drivers.kit.generation.blocks import (
     LINKED_OPERATIONS,
     Block,
@@ -32,6 +33,7 @@ __all__ = [
     "Unsuitable",
     "block_case",
     "blocks",
+    "by_name",
     "case_count",
     "chain_case",
     "flavours_of",

@@ -25,7 +25,7 @@ from drivers.kit.generation.graphs import Accepts
 from drivers.kit.generation.single import varies
 from hal import Operand
 
-LINKED_OPERATIONS = tuple(dict.fromkeys(link.operation for link in LINKS))
+LINKED_OPERATIONS = (*dict.fromkeys(link.operation for link in LINKS), "QUANTIZE")
 
 _LENGTH = 6
 _ATTEMPTS = 3
@@ -50,7 +50,7 @@ class Chains:
         self._turns: Counter[tuple[int, ...]] = Counter()
         self._plans: list[tuple[bool, list[Link]]] = []
 
-    def case(self, name: str, number: int, accepts: Accepts) -> Case:
+    def case(self, number: int, accepts: Accepts) -> Case:
         """Raises `Unsuitable` if the forms that the driver takes make no such chain."""
         while len(self._plans) <= number:
             self._plans.append(self._plan())
@@ -58,7 +58,7 @@ class Chains:
             walk = Walk(self._flavour, self._series, number, attempt, accepts)
             with suppress(Unsuitable), np.errstate(all="ignore"):
                 _follow(walk, *self._plans[number])
-                return _case(name, walk)
+                return _case(f"chain/{self._flavour.label}/{number}", walk)
         raise Unsuitable
 
     def _plan(self) -> tuple[bool, list[Link]]:

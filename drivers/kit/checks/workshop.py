@@ -1,0 +1,120 @@
+"""Making cases ahead of their checks, on the cores that the driver leaves idle.
+
+Making cases is most of a run. The driver still gets the same calls in the same order.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import pickle
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from drivers.kit.cases import Case
+from drivers.kit.generation import Unsuitable
+from drivers.loading import IsolatedDriver
+from hal import Driver, HalError
+
+_AHEAD = 96
+"""How many checks are looked ahead to."""
+_BATCH = 8
+_WORTH_A_PROCESS = 400
+"""A run with fewer orders ends about as soon as a new process has imported nnhal."""
+_HELPERS = 2
+
+Made = list[bytes | None]
+
+
+class Order(NamedTuple):
+    """A case that depends only on a function's arguments, so that any process can make it."""
+
+    make: Callable[..., Case]
+    arguments: tuple[Hashable, ...]
+
+    def case(self) -> Case:
+        """Raises `Unsuitable` if there is none."""
+        workshop = _WORKSHOP.get()
+        return (workshop and workshop.collect(self)) or self.make(*self.arguments)
+
+
+Forecast = Callable[[Driver], Order | None]
+"""The case that a check will ask for, if that is known by now. It never calls the driver."""
+
+
+class Workshop:
+    """Helper processes, which hold nothing but the reference driver."""
+
+    def __init__(self, forecasts: Sequence[Forecast | None], driver: Driver) -> None:
+        self._forecasts = list(forecasts)
+        self._driver = driver
+        self._orders = 0
+        self._placed: dict[Order, tuple[int, Future[Made], int]] = {}
+        self._threads = ThreadPoolExecutor(_HELPERS)
+        self._helpers: dict[int, IsolatedDriver] = {}
+
+    def reach(self, position: int) -> None:
+        """The check at this position is next."""
+        if position % _BATCH:
+            return
+        self._placed = {order: at for order, at in self._placed.items() if at[0] >= position}
+        orders = {}
+        for later in range(position + 1, min(position + _AHEAD, len(self._forecasts))):
+            if (forecast := self._forecasts[later]) and (order := forecast(self._driver)):
+                self._forecasts[later], orders[order] = None, later
+        self._orders += len(orders)
+        waiting = list(orders) if self._orders > _WORTH_A_PROCESS else []
+        for batch in (waiting[start : start + _BATCH] for start in range(0, len(waiting), _BATCH)):
+            made = self._threads.submit(self._fill, batch)
+            self._placed |= {order: (orders[order], made, n) for n, order in enumerate(batch)}
+
+    def collect(self, order: Order) -> Case | None:
+        if order not in self._placed:
+            return None
+        _, made, number = self._placed.pop(order)
+        data = made.result()[number]
+        return pickle.loads(data) if data else None
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        for helper in self._helpers.values():
+            helper.close()
+
+    def _fill(self, orders: Sequence[Order]) -> Made:
+        """What a helper cannot make, such as a driver's own operation, is left to its check."""
+        thread = threading.get_ident()
+        with suppress(HalError):
+            if thread not in self._helpers:
+                self._helpers[thread] = IsolatedDriver("cpu")
+            return self._helpers[thread].apply(functools.partial(_make, orders))
+        return [None] * len(orders)
+
+
+_WORKSHOP: ContextVar[Workshop | None] = ContextVar("workshop", default=None)
+
+
+@contextmanager
+def making_ahead(
+    forecasts: Sequence[Forecast | None], driver: Driver
+) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each check's position, before the check runs."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workshop = Workshop(forecasts if (cores or 1) > 1 and os.name == "posix" else (), driver)
+    with ExitStack() as held:
+        held.callback(workshop.close)
+        held.callback(_WORKSHOP.reset, _WORKSHOP.set(workshop))
+        yield workshop.reach
+
+
+def _make(orders: Sequence[Order], _: Driver) -> Made:
+    made: Made = []
+    for order in orders:
+        try:
+            made.append(pickle.dumps(order.case()))
+        except Unsuitable:
+            made.append(None)
+    return made
