@@ -1,5 +1,8 @@
 """`nnhal plan`."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +11,7 @@ import typer
 from nnhal.cli.flags import placement as flags
 from nnhal.cli.flags.groups import flag_group
 from nnhal.cli.flags.models import model_choice
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json
+from nnhal.output import AllowCodeFlag, JsonFlag, output_file, print_json
 
 
 @flag_group("options", flags.placement_options)
@@ -23,6 +26,7 @@ def plan(
     choice: dict[str, Any],
     platform: flags.PlatformFlag = "phone",
     options: dict[str, Any],
+    html: Annotated[Path | None, output_file("Write the plan as a page to this file.")] = None,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -33,14 +37,43 @@ def plan(
     from hal.formats.tensor_files import read_inputs
     from nnhal.cli.views.steps import print_explanation
 
+    if html:
+        _refuse_to_overwrite(html, model, platform, *(input_files or ()))
     # The platform comes first, because its drivers may declare operations that the model uses.
-    with load_platform(platform, allow_code=allow_code) as runtime:
+    with _overheard() as warned, load_platform(platform, allow_code=allow_code) as runtime:
         loaded = load_model(model, allow_unknown=True, **choice)
         shapes = [x.shape for x in read_inputs(input_files, loaded)] if input_files else None
         sized = settled(loaded, shapes, "--input")
         warn_of_open_sizes(sized)
         explanation = runtime.explain(sized, **options)
+        if html:
+            from sim.report.plan import write_plan
+
+            write_plan(explanation, runtime.devices, warned, html)
     if as_json:
         print_json(explanation.to_json())
     else:
         print_explanation(explanation)
+
+
+def _refuse_to_overwrite(output: Path, *sources: str | Path) -> None:
+    from hal import BadInput
+
+    if output.resolve() in {Path(source).resolve() for source in sources}:
+        hint = "`--html` writes a file: give it another name"
+        raise BadInput("the plan reads this file, which would be lost", where=output, hint=hint)
+
+
+@contextmanager
+def _overheard() -> Iterator[list[str]]:
+    """The warnings that are shown meanwhile."""
+    heard: list[str] = []
+    show = warnings.showwarning
+
+    def overhear(message: Warning | str, *details: Any, **more: Any) -> None:
+        heard.append(str(message))
+        show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = overhear
+        yield heard

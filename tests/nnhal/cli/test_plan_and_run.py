@@ -1,3 +1,4 @@
+import html
 import json
 
 import numpy as np
@@ -38,6 +39,27 @@ def test_the_phone_has_four_devices(cli):
         ("npu", "ACCELERATOR", "AVAILABLE"),
         ("cpu", "CPU", "AVAILABLE"),
     ]
+
+
+def test_a_plan_is_written_as_a_page_with_its_warnings(cli, tmp_path):
+    b = ModelBuilder()
+    write_model(b.build(b.tanh(b.input([None]))), tmp_path / "open.json")
+
+    outcome = cli("plan", "open.json", "--html", "plan.html", "--json")
+
+    assert (outcome.status, len(outcome.json["steps"])) == (0, 1)
+    warning = outcome.stderr.splitlines()[0].removeprefix("warning: ")
+    assert warning in html.unescape((tmp_path / "plan.html").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("source", ["chain.json", "two.yaml"])
+def test_a_page_is_not_written_over_what_the_plan_reads(cli, tmp_path, source):
+    before = (tmp_path / source).read_bytes()
+
+    outcome = cli("plan", "chain.json", "--platform", "two.yaml", "--html", f"./{source}")
+
+    assert (outcome.status, "would be lost" in outcome.stderr) == (2, True)
+    assert (tmp_path / source).read_bytes() == before
 
 
 def test_a_plan_shows_steps_refusals_the_baseline_and_what_would_help(cli):
