@@ -17,6 +17,7 @@ MARKER = "The rest is written by scripts/fit_devices.py."
 
 _PIXEL_3 = 'Pixel 3 figures of the TensorFlow Lite "Hosted models" page (The TensorFlow Authors)'
 _AI_HUB = "Qualcomm AI Hub Models (Qualcomm Technologies, Inc.)"
+_RKLLM = "The benchmark page of RKLLM (Rockchip)"
 
 
 def _compile(per_model: str, per_operation: str, weight_bandwidth: str) -> dict[str, Any]:
@@ -28,6 +29,7 @@ def _compile(per_model: str, per_operation: str, weight_bandwidth: str) -> dict[
 _GPU = _compile("100 ms", "5 ms", "200 MB/s")
 _DSP = _compile("30 ms", "1 ms", "100 MB/s")
 _NPU = _compile("200 ms", "5 ms", "50 MB/s")
+_RK3588 = _compile("200 ms", "100 us", "1 GB/s") | {"chip": "NPU of a Rockchip RK3588"}
 # Every AI Hub classifier pads an image of one size. Under the default prior, that PAD can pass for
 # the cost of an invocation, which fits as well and misleads on other models.
 _PHONE_NPU = _NPU | {
@@ -45,6 +47,7 @@ class Recipe(NamedTuple):
     sets: tuple[str, ...]
     table: str
     prior: dict[str, Any]
+    models: str = "networks.jsonl.gz"
 
 
 _BOTH_AI_HUB = ("aihub-float", "aihub-quant")
@@ -55,6 +58,7 @@ RECIPES = {
     "npu": Recipe(_AI_HUB, _BOTH_AI_HUB, "npu-snapdragon-8-gen-3", _PHONE_NPU),
     "snapdragon-8-elite": Recipe(_AI_HUB, _BOTH_AI_HUB, "npu-snapdragon-8-elite", _PHONE_NPU),
     "qcs6490": Recipe(_AI_HUB, ("aihub-quant",), "npu-qcs6490", _NPU),
+    "rk3588": Recipe(_RKLLM, ("llm/rockchip",), "npu-rk3588", _RK3588, "../models"),
 }
 
 
@@ -63,13 +67,14 @@ def refit(path: Path, recipe: Recipe, data: Path) -> float:
     measurements = [
         measurement
         for folder in (data / name for name in recipe.sets)
-        for measurement in read_measurements(
-            folder / f"{recipe.table}.csv", folder / "networks.jsonl.gz"
-        )
+        for measurement in read_measurements(folder / f"{recipe.table}.csv", folder / recipe.models)
     ]
     result = calibrate(measurements, extends={"latency": recipe.prior}, source=recipe.source)
     head, _, _ = path.read_text(encoding="utf-8").partition(f"# {MARKER}")
-    write_yaml(path, result.device_keys(), MARKER)
+    keys = result.device_keys()
+    if "chip" in recipe.prior:
+        keys["latency"]["chip"] = recipe.prior["chip"]
+    write_yaml(path, keys, MARKER)
     write_file(path, head + path.read_text(encoding="utf-8"))
     return result.error_percent
 

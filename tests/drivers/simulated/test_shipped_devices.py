@@ -21,7 +21,7 @@ def test_a_device_says_where_each_term_came_from(name):
     assert {
         term for term in dotted(latency.stated()) if not term.startswith(unused)
     } == accounted_for
-    assert "Pixel 3" in record.source or "AI Hub" in record.source
+    assert any(source in record.source for source in ("Pixel 3", "AI Hub", "Rockchip"))
 
 
 @pytest.mark.parametrize(
