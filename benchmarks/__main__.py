@@ -8,6 +8,8 @@ BENCHMARKS = (
     "oracle",
     "onnx_oracle",
     "conformance",
+    "jobs",
+    "exported_cases",
     "planning",
     "onnx_reading",
     "simulator",

@@ -3,7 +3,9 @@
 import ctypes
 import gc
 import os
+import signal
 import subprocess
+import time
 
 import numpy as np
 
@@ -88,3 +90,14 @@ def announce_and_hang(driver):
 def prepared_models(driver):
     gc.collect()
     return sum(type(thing).__name__ == "_Interpreter" for thing in gc.get_objects())
+
+
+def ends(pid):
+    """Whether the process is gone, or only waits to be reaped, within a few seconds."""
+    for _ in range(200):
+        state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+        if state.strip()[:1] in (b"", b"Z"):
+            return True
+        time.sleep(0.05)
+    os.kill(pid, signal.SIGKILL)
+    return False

@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -30,7 +29,7 @@ from hal import (
     random_inputs,
 )
 from tests.support import crashing
-from tests.support.crashing import FINE, HANG, SEGFAULT, Fragile, process_id, relu_model
+from tests.support.crashing import FINE, HANG, SEGFAULT, Fragile, ends, process_id, relu_model
 from tests.support.devices import MS, chain, moves, placed
 
 ROOT = Path(__file__).parents[3]
@@ -40,17 +39,6 @@ ROOT = Path(__file__).parents[3]
 def driver():
     with closing(IsolatedDriver(Fragile(version="7"))) as isolated:
         yield isolated
-
-
-def ends(pid):
-    """Whether the process is gone, or only waits to be reaped, within a few seconds."""
-    for _ in range(200):
-        state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
-        if state.strip()[:1] in (b"", b"Z"):
-            return True
-        time.sleep(0.05)
-    os.kill(pid, signal.SIGKILL)
-    return False
 
 
 def test_it_answers_as_the_real_driver_from_another_process(driver):
