@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from drivers.command import CommandFile
 from drivers.simulated.spec import Device, Platform
 from hal.formats.json.records import ModelRecord
 from hal.io.document import ANCHORS_PREFIX
@@ -19,6 +20,7 @@ class FileKind(StrEnum):
     PLATFORM = "platform"
     SCENARIO = "scenario"
     MODEL = "model"
+    COMMAND = "command"
 
 
 _RECORDS: dict[FileKind, type[BaseModel]] = {
@@ -26,6 +28,7 @@ _RECORDS: dict[FileKind, type[BaseModel]] = {
     FileKind.PLATFORM: Platform,
     FileKind.SCENARIO: Scenario,
     FileKind.MODEL: ModelRecord,
+    FileKind.COMMAND: CommandFile,
 }
 
 

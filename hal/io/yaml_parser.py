@@ -205,5 +205,5 @@ def _report_empty(key: str, place: str, *, in_braces: bool) -> None:
     elif key[:1].isdigit():
         hint = "between braces a comma ends a value: write numbers without one, as in `2.5`"
     else:
-        hint = "give it one, or put the items of a list between `[` and `]`"
+        hint = "give it one, or put a list between `[` and `]`, or text with braces in quotes"
     raise BadInput(f"`{key}` is read as a key with no value", where=place, hint=hint)

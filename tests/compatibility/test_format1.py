@@ -28,6 +28,8 @@ COMMANDS = {
     "predict": "predict --models networks.jsonl --device calibrated.yaml",
     "conform": "conform cpu --cases cases.jsonl",
     "conform-failed": f"conform {WRONG} --only RELU/float32/1",
+    "cases-export": "cases export new --format json --cases cases.jsonl",
+    "cases-judge": "cases judge exported",
     "compare": f"compare model.json {WRONG}",
     "fuzz": f"fuzz {WRONG} --only RELU",
 }
@@ -54,6 +56,18 @@ def test_a_platform_and_a_model():
 
 def test_cases(cli):
     assert cli("conform", "cpu", "--cases", SAMPLES / "cases.jsonl", "--json").json["passed"] == 1
+
+
+def test_an_exported_folder(cli):
+    judged = cli("cases", "judge", SAMPLES / "exported", "--json").json
+    assert (judged["passed"], judged["failed"], judged["unsupported"]) == (1, 1, 1)
+
+
+def test_a_command_driver():
+    driver = load_driver(SAMPLES / "command.yaml", allow_code=True)
+    model = load_model(SAMPLES / "model.json")
+    assert (driver.name, driver.version) == ("copier", "3")
+    assert not any(driver.supported_operations(model))
 
 
 def test_known_failures():

@@ -8,7 +8,7 @@ from nnhal.output import print_json
 
 
 def schema(
-    kind: Annotated[str, typer.Argument(help="device, platform, scenario or model.")],
+    kind: Annotated[str, typer.Argument(help="device, platform, scenario, model or command.")],
 ) -> None:
     """Print the JSON Schema of a kind of file, for editors."""
     from hal.names import parse_enum
