@@ -49,6 +49,38 @@ def ranks_3_and_4_misaligned(op, run, x, y):
     return run(x, y)
 
 
+@bug("MAX_POOL_2D/quant8_asymm_signed/grid")
+def one_combination_of_window_options(op, run, x):
+    is_chosen = (op.args.size, op.args.stride, op.args.padding) == ((5, 5), (3, 3), (2, 2, 2, 2))
+    return run(np.roll(x, 1) if is_chosen else x)
+
+
+@bug("STRIDED_SLICE/float32/grid")
+def begin_past_the_end_is_not_clamped(op, run, x):
+    is_past = any(begin >= size for begin, size in zip(op.args.begin, x.shape, strict=True))
+    return run(x) * (not is_past)
+
+
+@bug("MUL/quant8_asymm/scales")
+def multiplier_rounds_up_to_the_sign_bit(op, run, x, y):
+    mantissa, _ = np.frexp(op.args.x.scale * op.args.y.scale / op.output.scale)
+    return ~run(x, y) if round(mantissa * 2**15) == 2**15 else run(x, y)
+
+
+@bug("CONV_2D/quant8_asymm_signed/values")
+def two_products_of_the_lowest_numbers_overflow(op, run, x):
+    shares = [(values == -128).mean() for values in (x, op.args.filter.data)]
+    return run(x) ^ np.int8(64 * (min(shares) > 0.3 and not op.args.filter.zero_point))
+
+
+@bug("RESIZE_NEAREST_NEIGHBOR/float32/ties")
+def ties_go_to_the_earlier_pixel(op, run, x):
+    for axis, length in zip((1, 2), op.output.shape[1:3], strict=True):
+        places = (np.arange(length) + op.args.half_pixel_centers / 2) * x.shape[axis] / length
+        x = x.take(np.maximum(places - 1e-6, 0).astype(int), axis)
+    return x
+
+
 @bug("MEAN/relaxed/range")
 def float16_accumulator(op, run, x):
     with np.errstate(over="ignore"):
