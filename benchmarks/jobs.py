@@ -6,6 +6,7 @@ import time
 
 from benchmarks.tables import print_table
 
+JOBS = ([], ["--jobs=1"], ["--jobs=2"])
 RUNS = {
     "litert, float32": ["litert", "--type", "float32"],
     "a driver that takes 50 ms to prepare": [
@@ -14,8 +15,8 @@ RUNS = {
 }
 
 
-def timed(arguments: list[str], jobs: int) -> tuple[float, bytes]:
-    command = [sys.executable, "-m", "nnhal", "conform", *arguments, "--json", f"--jobs={jobs}"]
+def timed(*arguments: str) -> tuple[float, bytes]:
+    command = [sys.executable, "-m", "nnhal", "conform", *arguments, "--json"]
     started_s = time.perf_counter()
     done = subprocess.run(command, capture_output=True)
     if not done.stdout:
@@ -24,13 +25,13 @@ def timed(arguments: list[str], jobs: int) -> tuple[float, bytes]:
 
 
 def row(name: str, arguments: list[str]) -> list[str]:
-    (one_s, alone), (two_s, shared) = timed(arguments, 1), timed(arguments, 2)
-    same = "yes" if alone == shared else "NO"
-    return [name, f"{one_s:.1f}", f"{two_s:.1f}", f"{two_s / one_s:.2f}", same]
+    times_s, reports = zip(*(timed(*arguments, *flags) for flags in JOBS), strict=True)
+    same = "yes" if len(set(reports)) == 1 else "NO"
+    return [name, *(f"{each:.1f}" for each in times_s), f"{times_s[2] / times_s[1]:.2f}", same]
 
 
 if __name__ == "__main__":
     print_table(
-        ["Run", "One job (s)", "Two jobs (s)", "Ratio", "Same JSON"],
+        ["Run", "No flag (s)", "`--jobs 1` (s)", "`--jobs 2` (s)", "2 to 1", "Same JSON"],
         (row(name, arguments) for name, arguments in RUNS.items()),
     )

@@ -56,8 +56,8 @@ class Toolbox:
         for command in getattr(self._tools, key):
             try:
                 words = filled(command, {"board": self.board, **values})
-            except KeyError as error:
-                raise ModelDeclined(f"the model has no {{{error.args[0]}}}") from None
+            except KeyError as place:
+                raise ModelDeclined(f"the model has no {{{place.args[0]}}}") from None
             words[0] = self._program(key, words[0]) or words[0]
             ending = run_tool(words, self.folder_of(key), limit_ns / 1e9)
             if ending.status != 0:

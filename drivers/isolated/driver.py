@@ -206,9 +206,9 @@ class _ChildModel(PreparedModel):
 
 
 def _without_listeners(options: CallOptions) -> CallOptions:
-    if isinstance(options, ExecuteOptions):
-        options = replace(options, leave_open=None, planned=None)
-    return replace(options, observer=None, report_time=None)
+    local = ("observer", "report_time", "leave_open", "planned")
+    cleared: dict[str, Any] = {name: None for name in local if hasattr(options, name)}
+    return replace(options, **cleared)
 
 
 def _replayed(reply: Reply, model: Model, options: PrepareOptions | ExecuteOptions) -> Any:

@@ -61,9 +61,11 @@ class Session(PreparedModel):
         return self.execute_with(inputs, ExecuteOptions())
 
     def execute_with(self, inputs: Sequence[Array | None], options: ExecuteOptions) -> list[Array]:
-        if len(inputs) != len(self._inputs) or any(value is None for value in inputs):
+        arrays = [
+            np.require(value, requirements=("C", "A")) for value in inputs if value is not None
+        ]
+        if len(arrays) != len(self._inputs):
             raise ModelDeclined(f"ONNX Runtime needs all of the {len(self._inputs)} inputs")
-        arrays = (np.require(value, requirements="CA") for value in inputs)
         run = onnxruntime().RunOptions()
         run.log_severity_level = _FATAL_ONLY
         timer = threading.Timer(options.loop_timeout_ns / 1e9, setattr, (run, "terminate", True))

@@ -26,7 +26,7 @@ def pack_case(case: Case) -> bytes:
     tensors = [
         *(operand.value for operand in case.model.operands),
         *case.inputs,
-        *(expected and expected.value for expected in case.outputs),
+        *(expected.value if expected else None for expected in case.outputs),
     ]
     for entry, tensor in zip(_entries(document), tensors, strict=False):
         if tensor is not None and tensor.size > _LONGEST_LIST:
@@ -34,7 +34,8 @@ def pack_case(case: Case) -> bytes:
             arrays[entry["value"]] = tensor
     empty = {o.index: o.shape for o in case.model.operands if o.is_variable and not o.size}
     packed = io.BytesIO()
-    np.savez(packed, **arrays, **{_DOCUMENT: _as_array(document), _EMPTY: _as_array(empty)})
+    arrays |= {_DOCUMENT: _as_array(document), _EMPTY: _as_array(empty)}
+    np.savez(packed, **arrays)
     return packed.getvalue()
 
 

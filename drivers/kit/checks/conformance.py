@@ -139,6 +139,8 @@ class ConformanceRun:
         """What has been found, also by other jobs and earlier runs, before any rule is applied."""
         self.on_attempt: Callable[[Check, Attempt], None] = lambda check, attempt: None
         self.may_shrink = True
+        self.may_make_ahead = True
+        """Whether helpers may make cases on other cores. A number of jobs leaves them none."""
         self.deadline_s = math.inf
         """On the monotonic clock. No check starts after it."""
         self._results: dict[Check, CheckResult] = {}
@@ -159,7 +161,7 @@ class ConformanceRun:
     def finish(self, progress: Progress | None = None, *, strict: bool = False) -> Conformance:
         results = []
         forecasts = [None if c in self.attempts else c.forecast for c in self.checks]
-        with making_ahead(forecasts, self.driver) as reach:
+        with making_ahead(forecasts if self.may_make_ahead else (), self.driver) as reach:
             for position, check in enumerate(self.checks):
                 if not (self._halt or self._why_stopped()):
                     reach(position)

@@ -78,7 +78,8 @@ class Exporter:
         fields = entry.model_dump()
         self._cases.append(CaseEntry(**fields, folder=folder, steps=steps, is_layer=is_layer))
         if steps:
-            self._cases.append(CaseEntry(**fields | {"name": f"{entry.name}/steps"}, folder=steps))
+            fields["name"] += "/steps"
+            self._cases.append(CaseEntry(**fields, folder=steps))
         return folder
 
     def finish(self) -> Index:

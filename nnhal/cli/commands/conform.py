@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -40,11 +41,11 @@ def conform(
         typer.Option(help="Write one small case for each cause.", callback=flags.case_file),
     ] = None,
     jobs: Annotated[
-        int,
+        int | None,
         typer.Option(
             "--jobs", "-j", min=1, max=_MAX_JOBS, help="Spread the checks over so many processes."
         ),
-    ] = 1,
+    ] = None,
     resume: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Keep results here, and go on from those that it has."),
@@ -75,7 +76,8 @@ def conform(
             if resume:
                 settings = {"--seed": seed, "--exact": mode, "--thorough": thorough}
                 held.enter_context(closing(_resumed(run, checks, resume, driver, settings)))
-            run_ahead(run, checks, assignment, jobs=jobs, budget_s=budget_s, progress=advance)
+            run.may_make_ahead = jobs is None
+            run_ahead(run, checks, assignment, jobs=jobs or 1, budget_s=budget_s, progress=advance)
             report = run.finish(advance, strict=strict)
     if report is None:
         _print_names([check.name for check in run.checks], as_json)
@@ -86,7 +88,11 @@ def conform(
 
 
 def _resumed(
-    run: ConformanceRun, checks: list[Check], folder: Path, spec: str, settings: dict[str, object]
+    run: ConformanceRun,
+    checks: list[Check],
+    folder: Path,
+    spec: str,
+    settings: Mapping[str, object],
 ) -> Journal:
     from importlib.metadata import version
 
@@ -94,7 +100,7 @@ def _resumed(
 
     versions = {"nnhal": version("nnhal"), "NumPy": version("numpy")}
     identity = {"DRIVER": spec, "the driver": fingerprint_of(run.driver, spec)}
-    journal = Journal(folder, checks, settings | identity | versions)
+    journal = Journal(folder, checks, {**settings, **identity, **versions})
     run.attempts |= journal.earlier()
     run.on_attempt = journal.add
     if done := sum(check in run.attempts for check in run.checks):
