@@ -1,5 +1,6 @@
 """Weights that a model keeps in files beside it."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -52,12 +53,21 @@ class WeightFiles:
 
 
 def _inside_folder(model_path: Path, name: str) -> Path:
-    """A download cache links a model and its weights alike into one store, which counts too."""
     path = (model_path.parent / name).resolve()
-    folders = (model_path.parent.resolve(), model_path.resolve().parent)
-    if not any(map(path.is_relative_to, folders)):
+    if not any(map(path.is_relative_to, (model_path.parent.resolve(), *_stores(model_path)))):
         raise InvalidModel(
             f"its weights are in {name}, which is outside the model's folder",
             hint="nnhal reads only the files in that folder and below it",
         )
     return path
+
+
+def _stores(model_path: Path) -> Iterator[Path]:
+    """A download cache links a model and its weights alike into a store, which counts too.
+
+    Hugging Face's has one for each repository, and one that all of them share.
+    """
+    yield model_path.resolve().parent
+    for folder in model_path.parent.resolve().parents:
+        if folder.name == "snapshots" and folder.parent.name.startswith("models--"):
+            yield from (folder.with_name("blobs"), folder.parent.with_name("blobs"))

@@ -22,7 +22,8 @@ from hal.operations import Declaration, OutputRequest, declaration_of
 MAX_FOLDED_BYTES = 1 << 27
 """A larger constant is computed at each execution."""
 _MAX_FOLDED_IN_ALL = 1 << 30
-_MAX_MADE_IN_ALL = 1 << 31
+_MAX_MADE_IN_ALL = 1 << 30
+_MADE_FROM_A_STORED_BYTE = 8
 
 
 class OverLimit(InvalidModel):
@@ -90,6 +91,8 @@ class Draft:
         """The file's node that new steps stand for."""
         self.names: dict[Operand, str] = {}
         """What the file calls each tensor."""
+        self.stored_bytes = 0
+        """The weights read so far. Those that are packed grow as they are unpacked."""
         self._fixed: set[Operand] = set()
         self._checker = Checker()
         self._folded_bytes = 0
@@ -161,7 +164,7 @@ class Draft:
     def count_bytes(self, size: int) -> None:
         """For what has to be made in memory, of which a small file could ask for any amount."""
         self._made_bytes += size
-        if self._made_bytes > _MAX_MADE_IN_ALL:
+        if self._made_bytes > _MAX_MADE_IN_ALL + _MADE_FROM_A_STORED_BYTE * self.stored_bytes:
             raise OverLimit(
                 f"the tables that its nodes need are over the limit of {_MAX_MADE_IN_ALL:,} bytes"
             )

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
+from onnx import GraphProto
 
 from hal.formats.onnx.drafting import GraphDraft, Tensor, concatenate, gather, require, split
 from hal.formats.onnx.lowerings.loops import Loop, Turn, stacked, subgraphs, tensors
 from hal.formats.onnx.lowerings.movement import flipped
 from hal.formats.onnx.lowerings.node import Node, Results, Value, lowering
-from hal.model import limits
 from hal.operations import OutputRequest
+
+_MAX_PARTS = 10_000
+_TURNS_OF_AN_INNER_LOOP = 10
 
 
 @lowering("If")
@@ -44,7 +47,27 @@ def loop(node: Node) -> Results:
         condition, *results = node.scope.run(graph, [number, goes_on, *current])
         return Turn(results[: len(states)], results[len(states) :], condition)
 
-    return Loop(node, body, len(graph.node), count, condition).run(states)
+    is_counted = count and condition.is_known and condition.item() and _keeps_condition(node, graph)
+    return Loop(node, body, _weight(graph), count, None if is_counted else condition).run(states)
+
+
+def _keeps_condition(node: Node, body: GraphProto) -> bool:
+    """Whether the body gives back the condition that it gets, as that of a `for` loop does."""
+    name = body.output[0].name
+    for inner in reversed(body.node):
+        if inner.op_type == "Identity" and inner.output[:1] == [name]:
+            name = inner.input[0]
+    return name in (body.input[1].name, *filter(None, node.proto.input[1:2]))
+
+
+def _weight(graph: GraphProto) -> int:
+    """About how many nodes one turn of a body makes, with the loops inside it."""
+    return len(graph.node) + sum(
+        _weight(attribute.g) * (1 if node.op_type == "If" else _TURNS_OF_AN_INNER_LOOP)
+        for node in graph.node
+        for attribute in node.attribute
+        if attribute.HasField("g")
+    )
 
 
 @lowering("Scan")
@@ -77,7 +100,7 @@ def _scanned(node: Node, inputs: Sequence[Tensor], backwards: list[int] | None) 
         return Turn(results[:kept], results[kept:])
 
     count = node.constant(lengths.pop(), np.int64)
-    results = tensors(Loop(node, body, len(graph.node) + scanned, count).run(inputs[:kept]))
+    results = tensors(Loop(node, body, _weight(graph) + scanned, count).run(inputs[:kept]))
     stacks, zeros = results[kept:], [0] * (len(results) - kept)
     settings = (node.get(f"scan_output_{name}") or zeros for name in ("axes", "directions"))
     return results[:kept] + [
@@ -91,7 +114,8 @@ def _unstacked(x: Tensor, axis: int) -> list[Tensor]:
 
 
 def _parts(total: int, each: int) -> list[int]:
-    require(each > 0 and total // each <= limits.MAX_OPERATIONS, f"it cannot cut {total} by {each}")
+    require(each > 0, f"it cannot cut {total} by {each}")
+    require(total // each <= _MAX_PARTS, f"its parts are over the limit of {_MAX_PARTS:,}")
     return [min(each, total - start) for start in range(0, total, each)]
 
 

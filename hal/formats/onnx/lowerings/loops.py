@@ -23,6 +23,7 @@ from hal.model.unknown import NotYetKnown
 from hal.operations import OutputRequest
 
 _TURNS_AT_ONCE = 128
+_MAX_STRETCHES = 256
 
 
 class Turn(NamedTuple):
@@ -52,8 +53,10 @@ class Loop:
         if results := self._unrolled(states, is_needed=False):
             return results
         try:
-            if self.condition is None and self.count and self.count.item() > _TURNS_AT_ONCE:
-                return self._in_stretches(self.count.item(), states)
+            is_counted = self.condition is None and self.count is not None and self.count.is_known
+            count = self.count.item() if self.count and is_counted else 0
+            if 1 < count / _TURNS_AT_ONCE <= _MAX_STRETCHES:
+                return self._in_stretches(count, states)
             return self._as_while(tensors(states))
         except NotYetKnown:
             if results := self._unrolled(states, is_needed=True):

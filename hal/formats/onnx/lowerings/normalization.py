@@ -10,6 +10,8 @@ from hal.formats.onnx.element_types import dtype_of
 from hal.formats.onnx.lowerings.node import Node, lowering
 from hal.formats.onnx.lowerings.reductions import norm, widened
 
+_MAX_CHANNELS_SUMMED = 1024
+
 
 def per_channel(values: Tensor, x: Tensor) -> Tensor:
     """A vector that broadcasts along the second axis of `x`."""
@@ -106,6 +108,7 @@ def local_response_normalization(node: Node) -> Tensor:
         return along("LOCAL_RESPONSE_NORMALIZATION", x, 1, **settings)
     real, channels = widened(x), x.length(1)
     before, after = min((size - 1) // 2, channels), min(size // 2, channels)
+    require(before + after < _MAX_CHANNELS_SUMMED, "its window is too large for this form")
     squares = pad(real * real, {1: (before, after)})
     shifted = [take_slices(squares, {1: slice(i, i + channels)}) for i in range(before + after + 1)]
     total = node.op("Sum", *shifted)

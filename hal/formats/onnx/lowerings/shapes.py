@@ -9,9 +9,9 @@ import numpy as np
 from hal.formats.onnx.drafting import Tensor, broadcast_to, require
 from hal.formats.onnx.element_types import dtype_of, operand_type_of
 from hal.formats.onnx.lowerings.node import Node, Results, lowering
-from hal.model import Operand
 from hal.model.unknown import NotYetKnown
 
+_MAX_TABLE = 1 << 25
 _PLAIN_VALUES = {
     "value_float": np.float32,
     "value_floats": np.float32,
@@ -148,14 +148,17 @@ def range_(node: Node) -> Tensor:
 
 
 def positions(count: int) -> np.ndarray:
-    """0 to `count` - 1, if a tensor may be that long."""
+    """0 to `count` - 1, if a table may be that long."""
     require_room(count)
     return np.arange(count)
 
 
 def require_room(*sizes: int) -> None:
-    """Refuse to compute a table of 8-byte numbers that would be over the limit on a tensor."""
-    Operand(_INT64, sizes)
+    """Refuse to compute a table that a small file could make as large as it likes."""
+    count = math.prod(sizes)
+    require(
+        count <= _MAX_TABLE, f"a table of {count:,} numbers is over the limit of {_MAX_TABLE:,}"
+    )
 
 
 @lowering("EyeLike")

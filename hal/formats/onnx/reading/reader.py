@@ -177,6 +177,9 @@ def _report(reading: Reading, allow_unknown: bool) -> None:
     for node, reason in reading.faults.items():
         nodes[reason].append(node)
     listed = "; ".join(f"{', '.join(names)} ({reason})" for reason, names in nodes.items())
+    if reading.is_deferred:
+        # The operation that is executing names the node.
+        raise InvalidModel("; ".join(nodes))
     if not allow_unknown:
         raise InvalidModel(
             f"nnhal cannot compute these nodes: {listed}",

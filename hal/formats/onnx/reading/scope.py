@@ -21,6 +21,7 @@ from onnx import (
 from hal.errors import InvalidModel
 from hal.formats.onnx.drafting import Draft, OverLimit, Tensor, require
 from hal.formats.onnx.lowerings import NEWEST_OPSET, Lowering, Node, Value, lowering_of
+from hal.formats.onnx.lowerings.withdrawn import OUTSIDE_THE_STANDARD
 from hal.formats.onnx.reading import definitions, stand_ins
 from hal.formats.onnx.reading.deferring import Region
 from hal.formats.onnx.reading.definitions import FunctionKey, Opsets, Schema
@@ -172,6 +173,8 @@ class GraphScope:
         except InvalidModel as error:
             raise Damaged(error.message, where=f"tensor `{name}`", hint=error.hint) from None
         self.draft.names[tensor.operand] = name
+        if tensor.is_known and not self._depth:
+            self.draft.stored_bytes += tensor.operand.nbytes
         return tensor
 
     def _read_nodes(self, nodes: Sequence[NodeProto], outputs: Sequence[str]) -> list[Value]:
@@ -229,8 +232,7 @@ class GraphScope:
         if schema:
             definitions.check_node(node, schema)
         is_current = bool(domain) or (schema is not None and schema.version <= NEWEST_OPSET)
-        # It is ONNX Runtime's own, though in the standard domain.
-        is_current |= node.op_type == "SimplifiedLayerNormalization"
+        is_current |= node.op_type in OUTSIDE_THE_STANDARD
         if not (
             function or (found and is_current) or (schema and definitions.has_function(schema))
         ):

@@ -5,8 +5,9 @@ import pytest
 from onnx import TensorProto, helper
 
 from hal import InvalidModel
+from hal.formats.onnx.drafting import draft
 from hal.formats.onnx.reading import model_from_onnx
-from tests.support.onnx_layers import assert_same_outputs
+from tests.support.onnx_layers import assert_same_outputs, run_nnhal
 from tests.support.onnx_runtime import model_of
 
 RNG = np.random.default_rng(0)
@@ -209,3 +210,16 @@ def test_an_option_that_is_not_implemented_is_refused():
 
     with pytest.raises(InvalidModel, match="`do_rotary` is not supported"):
         model_from_onnx(contents)
+
+
+def test_unpacked_weights_do_not_count_as_tables_that_a_small_file_asks_for(monkeypatch):
+    monkeypatch.setattr(draft, "_MAX_MADE_IN_ALL", 1000)
+    layer = helper.make_node(
+        "MatMulNBits", ["x", "w", "s"], ["y"], domain="com.microsoft", N=64, K=64, block_size=64
+    )
+    x = np.ones((1, 64), np.float32)
+    weights = {"w": np.full((64, 1, 32), 0x99, np.uint8), "s": np.ones(64, np.float32)}
+
+    _, (y,) = run_nnhal(model_of([layer], {"x": x}, weights), [x])
+
+    assert y.tolist() == [[64] * 64]

@@ -79,6 +79,24 @@ def test_external_data_is_read_from_its_offset(tmp_path):
     assert computed(model, np.float32([[1, 10]]))[0].tolist() == [[31, 42]]
 
 
+@pytest.mark.parametrize("model_store", ["models--a--b/blobs", "blobs/1f"])
+@pytest.mark.parametrize("data_store", ["models--a--b/blobs", "blobs/2e", "elsewhere"])
+def test_external_data_in_hugging_faces_cache(tmp_path, model_store, data_store):
+    snapshot = tmp_path / "models--a--b/snapshots/revision/onnx"
+    for folder in (snapshot, tmp_path / model_store, tmp_path / data_store):
+        folder.mkdir(parents=True, exist_ok=True)
+    (tmp_path / data_store / "hash").write_bytes(MATRIX.tobytes())
+    (snapshot / "weights.bin").symlink_to(tmp_path / data_store / "hash")
+    (snapshot / "model.onnx").symlink_to(with_external(tmp_path / model_store))
+
+    if data_store == "elsewhere":
+        with pytest.raises(InvalidModel, match="outside the model's folder"):
+            hal.read_model(snapshot / "model.onnx")
+    else:
+        model = hal.read_model(snapshot / "model.onnx")
+        assert computed(model, np.float32([[1, 10]]))[0].tolist() == [[31, 42]]
+
+
 def test_weights_of_over_2_gib_are_mapped_and_not_copied(tmp_path):
     with (tmp_path / "weights.bin").open("wb") as sparse:
         sparse.truncate(3 << 30)
@@ -170,10 +188,11 @@ def test_such_a_model_can_still_be_planned():
         ([node("Cast", "x", to=TensorProto.STRING)], 20, "no tensors of type string"),
         ([node("Expand", "x huge")], 20, "over the limit"),
         ([node("Range", "one far one")], 20, "over the limit"),
+        ([node("Range", "one long one")], 20, "a table of 67,108,863 numbers is over the limit"),
     ],
 )
 def test_a_wrong_graph_gets_its_reason(nodes, opset, message):
-    constants = {"huge": [2**30, 2], "one": 1, "far": 2**40}
+    constants = {"huge": [2**30, 2], "one": 1, "far": 2**40, "long": 2**26}
 
     with pytest.raises(InvalidModel, match=message):
         model_of(nodes, {"x": [2]}, "y", constants, opset)

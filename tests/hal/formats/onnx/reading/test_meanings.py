@@ -112,3 +112,21 @@ def test_boxes_agree_with_onnx_runtime(seed):
     constants = {"most": [9], "overlap": np.float32([0.3]), "items": np.arange(30) % 2}
 
     assert_agrees(proto_of(nodes, inputs, "kept y", constants, (10, 16)[seed > 2]), inputs)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [
+        ("ImageScaler", {"scale": 0.5, "bias": [1.0, -2.0]}),
+        ("Affine", {"alpha": 2.0, "beta": -1.0}),
+        ("Scale", {"scale": 3.0}),
+        ("ScaledTanh", {"alpha": 2.0, "beta": 0.5}),
+        ("ParametricSoftplus", {"alpha": 2.0, "beta": 0.5}),
+        ("Crop", {"border": [1, 2, 0, 1]}),
+        ("Crop", {"border": [1, 2, 0, 0], "scale": [2, 3]}),
+    ],
+)
+def test_the_experimental_operations_of_early_files(op_type, attributes):
+    inputs = {"x": floats(1, 2, 5, 6)}
+
+    assert_agrees(proto_of([node(op_type, "x", **attributes)], inputs, opset=8), inputs)
