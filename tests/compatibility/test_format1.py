@@ -26,6 +26,8 @@ COMMANDS = {
     "explore": "explore scenario.yaml --kinds hang --pairs 0",
     "calibrate": "calibrate --models networks.jsonl --measured times.csv --output fitted.yaml",
     "predict": "predict --models networks.jsonl --device calibrated.yaml",
+    "predict-decoder": "predict --models decoder --device calibrated.yaml "
+    "--precision w8a8 --prompt 8 --tokens 4",
     "conform": "conform cpu --cases cases.jsonl",
     "conform-failed": f"conform {WRONG} --only RELU/float32/1",
     "cases-export": "cases export new --format json --cases cases.jsonl",
@@ -99,6 +101,12 @@ def test_a_calibrated_device():
     # Its times were 1 ms, and 1 ns for each of this layer's 2 * 32 * 32 * 16 * 72 operations.
     predicted_ms = predict(SAMPLES / "networks.jsonl", SAMPLES / "calibrated.yaml")
     assert predicted_ms["conv-32-16"] == pytest.approx(3.359, rel=0.01)
+
+
+def test_a_decoder_and_its_times():
+    prefill, decoding = read_measurements(SAMPLES / "decoder-times.csv", SAMPLES / "decoder")
+    assert (prefill.name, prefill.latency_ns, decoding.latency_ns) == ("decoder", 250e6, 80e6)
+    assert decoding.work.outputs[0].shape == (1, 1000)
 
 
 def test_a_profile():

@@ -8,7 +8,11 @@ from typing import Annotated, Any
 import typer
 
 ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A .tflite, .onnx or .json file, or zoo:NAME.")
+    str,
+    typer.Argument(
+        metavar="MODEL",
+        help="A .tflite, .onnx or .json file, a decoder's config.json, or zoo:NAME.",
+    ),
 ]
 PlatformFlag = Annotated[str, typer.Option(help="A shipped platform's name, or a platform file.")]
 
