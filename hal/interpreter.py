@@ -223,9 +223,14 @@ class _Workload:
             run = self._kernel
         getters = [_argument_getter(op, parameter) for parameter in parameters]
 
+        usual = (op.output.dtype, op.output.shape) if len(op.outputs) == 1 else None
+
         def compute(values: Values) -> list[Array]:
             try:
-                return _as_outputs(op, run(*[get(values) for get in getters]))
+                result = run(*[get(values) for get in getters])
+                if type(result) is np.ndarray and (result.dtype, result.shape) == usual:
+                    return [result]
+                return _as_outputs(op, result)
             except HalError:
                 raise
             except Exception as error:
