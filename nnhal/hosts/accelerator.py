@@ -171,7 +171,7 @@ class Partition:
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         if self.accelerator.driver.restarts() != self._restarts:
             raise DeadObject("the prepared model was lost when the driver crashed")
-        return self.accelerator.session.execute(self._compilation, *inputs).outputs
+        return self.accelerator.session.execute_at_work(self._compilation, *inputs).outputs
 
 
 class _Committed(GuardedDriver):

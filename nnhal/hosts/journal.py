@@ -22,19 +22,25 @@ class Journal:
     """Without a `folder` nobody is listening, and only warnings are told."""
 
     def __init__(self, folder: Path | None, runtime: SimulatedRuntime) -> None:
-        self._path = folder and folder / _FILE
+        self._path = folder and bytes(folder / _FILE)
         self._runtime = runtime
         self._drivers = [d for d in runtime.devices.values() if d.hardware.timeline.scripts]
         self._fired: dict[tuple[str, int], int] = {}
         self.write("contact")
 
     def write(self, event: str, **fields: object) -> None:
+        """The file is not kept open, as an application may close descriptors that are not its."""
         if self._path is None:
             return
-        line = json.dumps({"event": event, **fields}).encode() + b"\n"
-        # A process may outlive `nnhal exec`, which removes the folder.
-        with suppress(FileNotFoundError), self._path.open("ab", buffering=0) as file:
-            file.write(line)
+        try:
+            file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        except FileNotFoundError:
+            # The process has outlived `nnhal exec`, which removed the folder.
+            return
+        try:
+            os.write(file, json.dumps({"event": event, **fields}).encode() + b"\n")
+        finally:
+            os.close(file)
 
     def warning(self, message: str) -> None:
         self.write("warning", message=message)

@@ -91,18 +91,25 @@ class Session:
     def execute(self, compilation: Compilation, *inputs: Array | None, **options: Any) -> Result:
         """`Compilation.execute` on the program's own memory, traced and paced."""
         with self.working():
-            start_ns, wall_start_ns = self.clock.now_ns, time.perf_counter_ns()
-            # An output's buffer may be an input's too, and outputs can be views of inputs.
-            copies = [None if x is None else snapshot(x) for x in inputs]
-            try:
-                result = compilation.execute(*copies, **options)
-            except HalError as error:
-                self._record(error)
-                self._pace(self.clock.now_ns - start_ns, wall_start_ns)
-                raise
-            self._record(result)
+            return self.execute_at_work(compilation, *inputs, **options)
+
+    def execute_at_work(
+        self, compilation: Compilation, *inputs: Array | None, **options: Any
+    ) -> Result:
+        """The same, for a caller that is already `working`."""
+        start_ns, wall_start_ns = self.clock.now_ns, time.perf_counter_ns()
+        # An output's buffer may be an input's too, and outputs can be views of inputs.
+        copies = [None if x is None else snapshot(x) for x in inputs]
+        try:
+            result = compilation.execute(*copies, **options)
+        except HalError as error:
+            self._record(error)
+            self._pace(self.clock.now_ns - start_ns, wall_start_ns)
+            raise
+        self._record(result)
+        if result.fallbacks:
             self._report(compilation, result.fallbacks)
-            self._pace(result.latency_ns or 0, wall_start_ns)
+        self._pace(result.latency_ns or 0, wall_start_ns)
         return result
 
     def keep_time(self) -> None:

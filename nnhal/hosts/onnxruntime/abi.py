@@ -23,12 +23,10 @@ POSITIONS = {
     "GetDimensionsCount": 61,
     "GetDimensions": 62,
     "GetSymbolicDimensions": 63,
-    "GetTensorTypeAndShape": 65,
     "KernelContext_GetInput": 90,
     "KernelContext_GetOutput": 91,
     "ReleaseStatus": 93,
     "ReleaseValue": 96,
-    "ReleaseTensorTypeAndShapeInfo": 99,
     "ReadOpAttr": 272,
     "GetValueInfoName": 289,
     "GetValueInfoTypeInfo": 290,
@@ -63,6 +61,7 @@ POSITIONS = {
     "GetTensorData": 378,
     "GetSessionOptionsConfigEntries": 379,
     "TensorTypeAndShape_HasShape": 390,
+    "GetTensorElementTypeAndShapeDataReference": 414,
 }
 EP_POSITIONS = {
     "CreateEpDevice": 0,
@@ -80,27 +79,44 @@ class FusionOptions(ctypes.Structure):
     _fields_ = (("ort_version_supported", ctypes.c_uint32), ("drop_constant_initializers", c_bool))
 
 
+class _Functions(dict[tuple[str, int], Any]):
+    """By name and number of arguments. They are quick, so the GIL is kept."""
+
+    def __init__(self) -> None:
+        self._addresses: dict[str, int] = {}
+
+    def add(self, table: int, positions: dict[str, int]) -> None:
+        entries = words_at(table, max(positions.values()) + 1)
+        self._addresses |= {name: entries[position] for name, position in positions.items()}
+
+    def __missing__(self, key: tuple[str, int]) -> Any:
+        name, count = key
+        self[key] = ctypes.PYFUNCTYPE(c_size_t, *[c_void_p] * count)(self._addresses[name])
+        return self[key]
+
+
 class Api:
     """Every argument is a word: an address, a count or a ctypes array."""
 
     def __init__(self, address: int) -> None:
-        self._functions = _functions_at(address, POSITIONS)
-        self._functions |= _functions_at(self.raw("GetEpApi"), EP_POSITIONS)
+        self._functions = _Functions()
+        self._functions.add(address, POSITIONS)
+        self._functions.add(self.raw("GetEpApi"), EP_POSITIONS)
 
     def raw(self, name: str, *arguments: Any) -> int:
-        words = (c_size_t(each) if isinstance(each, int) else each for each in arguments)
-        return int(self._functions[name](*words))
+        result: int = self._functions[name, len(arguments)](*arguments)
+        return result
 
     def call(self, name: str, *arguments: Any) -> None:
         """Call a function that returns a status."""
-        if status := self.raw(name, *arguments):
-            message = text_at(self.raw("GetErrorMessage", status))
-            self.raw("ReleaseStatus", status)
-            raise HalError(f"ONNX Runtime's {name} failed: {message}")
+        if status := self._functions[name, len(arguments)](*arguments):
+            raise self._error(name, status)
 
     def get(self, name: str, *arguments: Any, kind: Any = c_size_t) -> int:
         """The result of a function whose last parameter takes it."""
-        self.call(name, *arguments, byref(result := kind()))
+        result = kind()
+        if status := self._functions[name, len(arguments) + 1](*arguments, byref(result)):
+            raise self._error(name, status)
         return int(result.value)
 
     def text(self, name: str, owner: int) -> str:
@@ -138,8 +154,10 @@ class Api:
 
     def form(self, value: int) -> tuple[int, Shape]:
         """A tensor's element type and shape."""
-        with self.owned("TensorTypeAndShapeInfo", "GetTensorTypeAndShape", value) as info:
-            return self.get("GetTensorElementType", info, kind=c_int), self.sizes(info)
+        kind, sizes, rank = c_int(), ctypes.POINTER(c_int64)(), c_size_t()
+        places = byref(kind), byref(sizes), byref(rank)
+        self.call("GetTensorElementTypeAndShapeDataReference", value, *places)
+        return kind.value, tuple(sizes[: rank.value])
 
     def input(self, context: int, position: int, dtype: Any) -> Array:
         """A view of a kernel's input."""
@@ -159,8 +177,7 @@ class Api:
             texts = (map(text_at, words_at(a.value or 0, count.value)) for a in (keys, values))
             return dict(zip(*texts, strict=True))
 
-
-def _functions_at(address: int, positions: dict[str, int]) -> dict[str, Any]:
-    """They are quick, so the GIL is kept."""
-    table = words_at(address, max(positions.values()) + 1)
-    return {name: ctypes.PYFUNCTYPE(c_size_t)(table[place]) for name, place in positions.items()}
+    def _error(self, name: str, status: int) -> HalError:
+        message = text_at(self.raw("GetErrorMessage", status))
+        self.raw("ReleaseStatus", status)
+        return HalError(f"ONNX Runtime's {name} failed: {message}")
