@@ -5,34 +5,22 @@ from __future__ import annotations
 import re
 import threading
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from drivers.simulated.driver import SimulatedDriver
 from drivers.simulated.hardware import outage_error
 from hal import (
     BadInput,
-    Compilation,
-    DeadObject,
-    FallbackMode,
     HalError,
     HalWarning,
     Model,
-    Options,
-    PreparedModel,
-    PrepareOptions,
-    Recovery,
     Support,
-    Supported,
     Unsupported,
-    UnsupportedOperation,
 )
-from hal.enums import CPU
-from hal.model import Array
 from hal.operations import UNKNOWN_OPERATION
 from hal.plugins import describe_exception
-from hal.runtime.device import GuardedDriver, too_new
+from hal.runtime.device import too_new
 from hal.runtime.planning import find_device
 from nnhal.hosts.session import Exiting, Session
 
@@ -93,15 +81,10 @@ class Accelerator:
         except Exiting:
             raise
         except HalError as error:
-            hang, cause = self.driver.hardware.endless_hang, error.__cause__
-            cause = cause if isinstance(cause, HalError) else error
-            journal.failure(self.name, name, error.code.name, str(cause))
-            if cause is hang:
+            journal.failure(self.name, name, error.code.name, str(error))
+            if error is self.driver.hardware.endless_hang:
                 raise EndlessHang(error.message) from None
-            if cause is error:
-                error.inside(self.name)
-            # The runtime's hints speak of its own interface.
-            error.hint = None
+            error.inside(self.name)
             raise
         except Exception as error:
             journal.failure(self.name, name, "NNHAL_ERROR", describe_exception(error))
@@ -127,23 +110,11 @@ class Accelerator:
 
     def refusals(self, model: Model) -> dict[int, str]:
         """The reason for each operation that the device declines, by index."""
-        return _refusals(self._answers(model))
+        answers = enumerate(self.answers(model))
+        return {index: each.reason for index, each in answers if isinstance(each, Unsupported)}
 
-    def prepare(self, model: Model, chores: Collection[int] = ()) -> Partition:
-        """`chores` are operations that a plug-in does on the CPU if the device will not."""
-        answers = self._answers(model)
-        devices = {self.name: _Committed(self.driver, answers)}
-        for index, reason in _refusals(answers).items():
-            if index not in chores:
-                raise UnsupportedOperation(reason, where=model.operations[index])
-            devices[CPU] = _Committed(self.session.drivers[CPU], [Supported()] * len(answers))
-        options = Options(
-            devices=list(devices), fallback=FallbackMode.NONE, recovery=Recovery.NEVER
-        )
-        return Partition(self, self.session.compile(self._as_given(model), options, devices))
-
-    def _answers(self, model: Model) -> list[Support]:
-        answers = self.driver.support_for(self._as_given(model))
+    def answers(self, model: Model) -> list[Support]:
+        answers = self.driver.support_for(self.as_given(model))
         for op in model.operations:
             if op.type is UNKNOWN_OPERATION:
                 answers[op.index] = Unsupported("nnhal cannot compute it")
@@ -151,46 +122,5 @@ class Accelerator:
                 answers[op.index] = Unsupported(reason)
         return answers
 
-    def _as_given(self, model: Model) -> Model:
+    def as_given(self, model: Model) -> Model:
         return replace(model, relaxed=True) if self.session.settings.bench.relaxed else model
-
-
-def _refusals(answers: Sequence[Support]) -> dict[int, str]:
-    return {i: answer.reason for i, answer in enumerate(answers) if isinstance(answer, Unsupported)}
-
-
-class Partition:
-    """The nodes that a host has given to the device as one, prepared."""
-
-    def __init__(self, accelerator: Accelerator, compilation: Compilation) -> None:
-        self.accelerator = accelerator
-        self.model = compilation.model
-        self._compilation = compilation
-        self._restarts = accelerator.driver.restarts()
-
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
-        if self.accelerator.driver.restarts() != self._restarts:
-            raise DeadObject("the prepared model was lost when the driver crashed")
-        return self.accelerator.session.execute_at_work(self._compilation, *inputs).outputs
-
-
-class _Committed(GuardedDriver):
-    """A device that has already answered the host, and is not asked again."""
-
-    def __init__(self, driver: SimulatedDriver, answers: Sequence[Support]) -> None:
-        super().__init__(driver)
-        self._given = answers
-        self._death: str | None = None
-
-    def support(self, model: Model) -> list[Support]:
-        return list(self._given)
-
-    def prepare(self, model: Model, options: PrepareOptions) -> PreparedModel:
-        """Android's second try after a crash would hide it from the application."""
-        if self._death:
-            raise DeadObject(self._death)
-        try:
-            return super().prepare(model, options)
-        except DeadObject as error:
-            self._death = error.message
-            raise

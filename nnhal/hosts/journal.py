@@ -66,11 +66,18 @@ class Journal:
                 declined = ((operations[i].type.name, reason) for i, reason in refusals.items())
                 self.graph("NNAPI", device, len(operations), taken, declined)
 
-    def execution(self, result: Result) -> None:
-        for attempt in result.attempts:
+    def step(self, device: str, took_ns: int, *, failed: bool) -> None:
+        self.write("step", device=device, took_ns=took_ns, failed=failed)
+
+    def execution(self, execution: Result | HalError) -> None:
+        """One that nnhal's runtime has made."""
+        result = execution if isinstance(execution, Result) else execution.result
+        for attempt in result.attempts if result else ():
             took_ns = attempt.prepare_ns + (attempt.execute_ns or 0)
-            failed = attempt.error is not None
-            self.write("step", device=attempt.step.device, took_ns=took_ns, failed=failed)
+            self.step(attempt.step.device, took_ns, failed=attempt.error is not None)
+        if isinstance(execution, HalError) and result and result.attempts:
+            device = result.attempts[-1].step.device
+            self.failure(device, "execution", execution.code.name, str(execution))
 
     def failure(self, device: str, phase: str, code: str, message: str) -> None:
         place = {"process": os.getpid(), "at_ns": self._runtime.clock.now_ns}

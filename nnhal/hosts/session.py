@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -50,6 +50,7 @@ class Session:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.is_traced = bool(settings.trace) or settings.bench.traced
         self._trace = Trace()
         self._write_trace()
         with errors_inside("NNHAL_PLATFORM"):
@@ -72,17 +73,13 @@ class Session:
         self._workers = 0
         self._exiting = threading.Event()
 
-    def compile(
-        self, model: Model, options: Options, devices: Mapping[str, GuardedDriver] | None = None
-    ) -> Compilation:
-        """A host that has placed the model itself gives the `devices` that hold to that."""
+    def compile(self, model: Model, options: Options) -> Compilation:
         model.require_weights()
         if unknown := unknown_operations(model):
             raise InvalidModel(f"nnhal cannot compute {', '.join(unknown)}")
         with self.working():
-            planner = Planner(model, devices or self.devices, options, predicts=False)
-            if devices is None:
-                self.journal.plan(planner.plan)
+            planner = Planner(model, self.devices, options, predicts=False)
+            self.journal.plan(planner.plan)
             compilation = Compilation(planner, self.clock)
         self.journal.write("compilation", took_ns=compilation.compile_ns)
         self._report(compilation, compilation.fallbacks)
@@ -91,25 +88,20 @@ class Session:
     def execute(self, compilation: Compilation, *inputs: Array | None, **options: Any) -> Result:
         """`Compilation.execute` on the program's own memory, traced and paced."""
         with self.working():
-            return self.execute_at_work(compilation, *inputs, **options)
-
-    def execute_at_work(
-        self, compilation: Compilation, *inputs: Array | None, **options: Any
-    ) -> Result:
-        """The same, for a caller that is already `working`."""
-        start_ns, wall_start_ns = self.clock.now_ns, time.perf_counter_ns()
-        # An output's buffer may be an input's too, and outputs can be views of inputs.
-        copies = [None if x is None else snapshot(x) for x in inputs]
-        try:
-            result = compilation.execute(*copies, **options)
-        except HalError as error:
-            self._record(error)
-            self._pace(self.clock.now_ns - start_ns, wall_start_ns)
-            raise
-        self._record(result)
-        if result.fallbacks:
+            start_ns, wall_start_ns = self.clock.now_ns, time.perf_counter_ns()
+            # An output's buffer may be an input's too, and outputs can be views of inputs.
+            copies = [None if x is None else snapshot(x) for x in inputs]
+            try:
+                result = compilation.execute(*copies, **options)
+            except HalError as error:
+                self.journal.execution(error)
+                self.trace(error)
+                self.pace(self.clock.now_ns - start_ns, wall_start_ns)
+                raise
+            self.journal.execution(result)
+            self.trace(result)
             self._report(compilation, result.fallbacks)
-        self._pace(result.latency_ns or 0, wall_start_ns)
+            self.pace(result.latency_ns or 0, wall_start_ns)
         return result
 
     def keep_time(self) -> None:
@@ -179,17 +171,15 @@ class Session:
                 self.journal.fallback(event)
                 report(f"fell back from {event.source} to {event.target}: {cause}")
 
-    def _pace(self, simulated_ns: int, wall_start_ns: int) -> None:
+    def pace(self, simulated_ns: int, wall_start_ns: int) -> None:
         """If asked to, wait until work has taken as long as it did in virtual time."""
         if self.settings.pace or self.settings.bench.wall_clock:
             self._exiting.wait((wall_start_ns + simulated_ns - time.perf_counter_ns()) / 1e9)
 
-    def _record(self, execution: Result | HalError) -> None:
-        result = execution if isinstance(execution, Result) else execution.result
-        if result:
-            self.journal.execution(result)
-        if not (self.settings.trace or self.settings.bench.traced):
+    def trace(self, execution: Result | HalError) -> None:
+        if not self.is_traced:
             return
+        result = execution if isinstance(execution, Result) else execution.result
         operations = sum(len(a.step.operations) for a in result.attempts) if result else 0
         with self._changed:
             if self._traced_operations > MAX_TRACED_OPERATIONS:

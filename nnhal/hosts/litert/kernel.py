@@ -7,10 +7,11 @@ import numpy as np
 
 from hal import HalError
 from hal.model import Array, PartialShape, Shape, format_shape
-from nnhal.hosts.accelerator import Accelerator, Partition
+from nnhal.hosts.accelerator import Accelerator
 from nnhal.hosts.buffers import tensor_at
 from nnhal.hosts.litert import abi
 from nnhal.hosts.litert.graph import Graph, Node
+from nnhal.hosts.partition import Partition
 
 
 class Kernel:
@@ -34,7 +35,7 @@ class Kernel:
         for position, reason in reasons.items():
             raise HalError(reason, where=self._nodes[position].name)
         copies = {op.index for op in model.operations if op.source is None}
-        self._partition = self.accelerator.prepare(model, chores=copies)
+        self._partition = Partition(self.accelerator, model, chores=copies)
 
     def prepare(self) -> None:
         """LiteRT asks several times. The device prepares again only for other shapes."""

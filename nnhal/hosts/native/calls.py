@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import Any
 
-from hal import HalError
+from hal import DeviceError, HalError
 from hal.plugins import describe_exception
 from nnhal.hosts.accelerator import EndlessHang, RetryOnCpu
 from nnhal.hosts.handles import free, object_of
@@ -79,6 +79,8 @@ def release(handle: int) -> None:
 def _described(error: BaseException) -> str:
     if not isinstance(error, HalError):
         return describe_exception(error)
+    if isinstance(error, DeviceError):
+        return f"{error} ({error.code.name})"
     return f"{error} (hint: {error.hint})" if error.hint else str(error)
 
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 from drivers.simulated.spec import FaultKind
 from hal import DeviceError, DeviceType
-from nnhal.hosts.accelerator import Accelerator, Partition, RetryOnCpu, device_for, require_version
+from nnhal.hosts.accelerator import Accelerator, RetryOnCpu, device_for, require_version
 from nnhal.hosts.handles import handle_of, object_of
 from nnhal.hosts.native import Bridge, text_at, words_at
 from nnhal.hosts.onnxruntime import abi
 from nnhal.hosts.onnxruntime.graph import Graph
 from nnhal.hosts.onnxruntime.grouping import Group, Grouping
+from nnhal.hosts.partition import Partition
 from nnhal.hosts.session import current_session
 
 HOST = "ONNX Runtime"
@@ -121,7 +122,7 @@ def _compiled(provider: Provider, node: int) -> Kernel:
         del provider.groups[name]
     return Kernel(
         api,
-        provider.accelerator.prepare(group.model, group.chores),
+        Partition(provider.accelerator, group.model, group.chores),
         [inputs.index(name) for name in group.inputs],
         [group.outputs.index(name) for name in outputs],
     )
@@ -138,7 +139,7 @@ def compute(handle: int, context: int) -> None:
                 api.set_output(context, position, results[place])
     except DeviceError as error:
         if accelerator.session.settings.bench.ep_fail:
-            raise RetryOnCpu(str(error)) from None
+            raise RetryOnCpu(f"{error} ({error.code.name})") from None
         raise
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from ai_edge_litert.interpreter import load_delegate
 
-from nnhal.hosts.accelerator import Partition
+from nnhal.hosts.partition import Partition
 from tests.support.hosts import ABS_SQRT_NEG, DELEGATE, X, interpreter_of, small_tflite
 from tests.support.litert import invoke
 

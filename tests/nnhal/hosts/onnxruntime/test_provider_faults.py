@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
-from nnhal.hosts.accelerator import Partition
+from nnhal.hosts.partition import Partition
 from tests.support.hosts import ABS_SQRT_NEG, PROVIDER, X, run, session_of, small_onnx
 
 ON_CPU = ["CPUExecutionProvider"]

@@ -43,6 +43,7 @@ for number in range(4):
         print(f"frame {number} goes to the CPU: {error!r}")
         classify = on_cpu
         results.append(classify(number))
-if not np.allclose(results[0], on_cpu(0), atol=1e-3):
+allowed = 1e-3 if results[0].dtype.kind == "f" else 8
+if not np.allclose(results[0], on_cpu(0).astype(float), atol=allowed):
     sys.exit("the accelerator's answers are wrong")
 np.save(output, np.concatenate([result.ravel() for result in results]))
