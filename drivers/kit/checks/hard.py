@@ -33,7 +33,8 @@ class HardChecks:
     def checks(self) -> Iterator[Check]:
         operation, label = self.series.declaration.name, self.series.flavour.label
         for name, theme in self.cases.themes.items():
-            run, forecast = (functools.partial(f, name) for f in (self.run, self._forecast))
+            run = functools.partial(self.run, name)
+            forecast = functools.partial(self._forecast, name)
             yield Check(name, operation, label, run, kind=theme.kind, forecast=forecast)
 
     def run(self, name: str, driver: Driver, turn: int = 0) -> Outcome:

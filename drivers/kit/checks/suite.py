@@ -64,8 +64,9 @@ def _operation_checks(operation: str, row: Sequence[Series]) -> Iterator[Check]:
     for series in row:
         label = series.flavour.label
         for number in range(series.count):
-            methods = (series.run, series.recall, series.order)
-            run, recall, order = (functools.partial(method, number) for method in methods)
+            run = functools.partial(series.run, number)
+            recall = functools.partial(series.recall, number)
+            order = functools.partial(series.order, number)
             name = f"{series.name}/{number}"
             yield Check(name, operation, label, run, recall=recall, forecast=order)
         for name, trial, pick in _further_trials(series):

@@ -16,8 +16,11 @@ import numpy as np
 
 from drivers.kit.generation.blocks.walk import Walk
 from drivers.kit.generation.draw import real, root_mean_square
+from drivers.kit.generation.recipes import Arguments
 from hal import Operand, OperandType
 from hal.operations import OutputRequest
+
+_WITH_ACTIVATION = ("ADD", "SUB", "MUL", "DIV")
 
 Step = Callable[[Walk, Operand], Operand]
 
@@ -53,7 +56,7 @@ def link(common: str, rare: str = "", rank: Rank = Rank.KEPT) -> Callable[..., N
     return register
 
 
-def _window(walk: Walk, x: Operand, side: int) -> dict[str, Any]:
+def _window(walk: Walk, x: Operand, side: int) -> Arguments:
     """A stride and a padding that leave something of the image."""
     smallest = min(x.dims[1:3])
     paddings: list[Any] = ["SAME", "SAME", side // 2, *["VALID"] * (smallest > side + 1)]
@@ -97,7 +100,7 @@ def pool(name: str, walk: Walk, x: Operand) -> Operand:
 
 @link("RESIZE_NEAREST_NEIGHBOR RESIZE_BILINEAR", rank=Rank.IMAGE)
 def resize(name: str, walk: Walk, x: Operand) -> Operand:
-    option = walk.any({}, {"half_pixel_centers": True})
+    option: Arguments = walk.any({}, {"half_pixel_centers": True})
     factor = walk.any(2, 2, 2, 2, 1)
     return walk.apply(name, x=x, size=[factor * side for side in x.dims[1:3]], **option)
 
@@ -135,8 +138,8 @@ def product(name: str, walk: Walk, x: Operand) -> Operand:
 def _combined(name: str, walk: Walk, x: Operand, y: Operand) -> Operand:
     if name != "DIV" and walk.chance(0.35):
         x, y = y, x
-    has_activation = name in ("ADD", "SUB", "MUL", "DIV")
-    return walk.apply(name, x=x, y=y, **{"activation": walk.clamp(0.25)} if has_activation else {})
+    clamp: Arguments = {"activation": walk.clamp(0.25)} if name in _WITH_ACTIVATION else {}
+    return walk.apply(name, x=x, y=y, **clamp)
 
 
 @link("ADD MUL SUB DIV", "MAXIMUM MINIMUM")
@@ -199,7 +202,7 @@ def leaky(name: str, walk: Walk, x: Operand) -> Operand:
 
 @link("SOFTMAX", "LOG_SOFTMAX")
 def softmax(name: str, walk: Walk, x: Operand) -> Operand:
-    axis = walk.any({}, {}, {"axis": walk.some_axis(x)})
+    axis: Arguments = walk.any({}, {}, {"axis": walk.some_axis(x)})
     return walk.apply(name, x=x, beta=walk.any(1.0, 1.0, 0.5), **axis)
 
 
@@ -285,7 +288,10 @@ def pad(name: str, walk: Walk, x: Operand) -> Operand:
     amounts = [
         walk.any((1, 1), (0, 1), (2, 1)) if axis in axes else (0, 0) for axis in range(len(x.dims))
     ]
-    further = {"PAD_V2": {"value": x.data.max().item()}, "MIRROR_PAD": {"mode": walk.any(0, 1)}}
+    further: dict[str, Arguments] = {
+        "PAD_V2": {"value": x.data.max().item()},
+        "MIRROR_PAD": {"mode": walk.any(0, 1)},
+    }
     return walk.apply(name, x=x, paddings=amounts, **further.get(name, {}))
 
 
@@ -294,7 +300,7 @@ def along_an_axis(name: str, walk: Walk, x: Operand) -> Operand:
     axis = walk.some_axis(x)
     size = x.dims[axis]
     picked = walk.any(np.arange(size), walk.arrays.permutation(size), np.arange(size)[::2])
-    arguments: dict[str, dict[str, Any]] = {
+    arguments: dict[str, Arguments] = {
         "GATHER": {"axis": axis, "indices": picked},
         "TILE": {"multiples": [1 + (other == axis) for other in range(len(x.dims))]},
         "REVERSE": {"axes": [axis]},

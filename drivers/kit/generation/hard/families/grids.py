@@ -63,7 +63,7 @@ def _product(**options: Iterable[Any]) -> Iterator[Settings]:
         yield dict(zip(options, values, strict=True))
 
 
-def _squares(*sides: int) -> list[tuple[int, int]]:
+def _squares(*sides: float) -> list[tuple[float, float]]:
     return [(side, side) for side in sides]
 
 
@@ -138,7 +138,7 @@ def _subsets(*ranks: int) -> Iterator[Settings]:
             yield from _product(varied=[rank], axes=itertools.combinations(range(rank), count))
 
 
-_AXES = [{"varied": rank, "axis": axis} for rank in _RANKS for axis in range(rank)]
+_AXES: list[Settings] = [{"varied": rank, "axis": axis} for rank in _RANKS for axis in range(rank)]
 _REDUCED = [each | {"keep_dims": keeps} for each in _subsets(*_RANKS) for keeps in (False, True)]
 
 register("MEAN REDUCE_SUM", *_grid(_REDUCED), recipe=reductions.summing)
