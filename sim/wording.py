@@ -14,9 +14,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def assumption_notes(assumed: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    """A line for each device that has values which were not measured."""
+def assumption_notes(
+    assumed: Mapping[str, Sequence[str]], chips: Mapping[str, str]
+) -> Iterator[str]:
+    """A line for each device that has values which were not measured, or names its chip."""
     for device, paths in assumed.items():
+        if device in chips:
+            yield f"{device}: stands for the {chips[device]}"
         if paths:
             sections = ", ".join(dict.fromkeys(path.partition(".")[0] for path in paths))
             yield f"{device}: rests on {counted(len(paths), 'assumed value')}, in {sections}"

@@ -6,8 +6,9 @@ type: CPU
 runtime: CPU
 power: {active: 2.5 W, idle: 50 mW}
 
-# The rest is written by scripts/fit_devices.py.
+# These costs were fitted for the first release, and stay as they are.
 latency:
+  chip: CPU of a Pixel 3 (Snapdragon 845, 2018)
   per_invoke: 39.86 us
   per_operation: 638 ns
   operation_floor: 2.201 us

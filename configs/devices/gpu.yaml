@@ -1,5 +1,5 @@
 # Latency: the Adreno 630 of a Pixel 3. The source does not say whether it computed in float16, so
-# relaxed models cost the same as others. All that is above the marker line is assumed.
+# relaxed models cost the same as others. All but `latency` is assumed.
 format: 1
 description: A phone GPU, for float models
 type: GPU
@@ -26,8 +26,9 @@ compute: {float16: true}
 availability: {restart: 300 ms, watchdog: 2 s}
 power: {active: 1.8 W, idle: 20 mW}
 
-# The rest is written by scripts/fit_devices.py.
+# These costs were fitted for the first release, and stay as they are.
 latency:
+  chip: GPU of a Pixel 3 (Adreno 630, 2018)
   per_invoke: 191.3 us
   per_operation: 2.829 us
   operation_floor: 39.38 us

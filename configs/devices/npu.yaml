@@ -1,5 +1,5 @@
 # Latency: the Hexagon NPU of a Snapdragon 8 Gen 3 (Galaxy S24), from the vendor's own figures,
-# which are a best case. All that is above the marker line is assumed.
+# which are a best case. All but `latency` is assumed.
 format: 1
 description: A phone NPU, for 8-bit, float16 and relaxed float32 models
 type: ACCELERATOR
@@ -27,8 +27,9 @@ compute: {float16: true}
 availability: {restart: 200 ms, watchdog: 1 s}
 power: {active: 1.5 W, idle: 10 mW}
 
-# The rest is written by scripts/fit_devices.py.
+# These costs were fitted for the first release, and stay as they are.
 latency:
+  chip: NPU of a Galaxy S24 (Snapdragon 8 Gen 3, 2024)
   per_invoke: 80.6 us
   per_operation: 65 ns
   operation_floor: 124 ns

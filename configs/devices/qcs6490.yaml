@@ -5,8 +5,9 @@ description: The NPU of an RB3 Gen 2 board, for 8-bit models
 supports:
   types: [TENSOR_QUANT8_ASYMM, TENSOR_QUANT8_ASYMM_SIGNED]
 
-# The rest is written by scripts/fit_devices.py.
+# These costs were fitted for the first release, and stay as they are.
 latency:
+  chip: NPU of an RB3 Gen 2 (QCS6490)
   per_invoke: 166.7 us
   per_operation: 499 ns
   operation_floor: 1.814 us

@@ -3,8 +3,9 @@ format: 1
 extends: npu
 description: The NPU of a Galaxy S25
 
-# The rest is written by scripts/fit_devices.py.
+# These costs were fitted for the first release, and stay as they are.
 latency:
+  chip: NPU of a Galaxy S25 (Snapdragon 8 Elite, 2025)
   per_invoke: 89.06 us
   per_operation: 103 ns
   operation_floor: 156 ns

@@ -1,5 +1,5 @@
 format: 1
-description: A phone with a GPU, a DSP, an NPU and a CPU.
+description: No real phone, but a Pixel 3's GPU, DSP and CPU with a Galaxy S24's NPU.
 devices:
   gpu: {extends: gpu}
   dsp: {extends: dsp}

@@ -81,7 +81,9 @@ class SimulatedDriver(Driver):
         self._guarded_compute = GuardedDriver(self.compute)
         self._has_own_compute = compute is not None
         self._cpu = cpu or Device()
-        self._costs_are_own = compute is None or "latency" in device.model_fields_set
+        self._costs_are_own = compute is None or bool(
+            {"latency", "datasheet"} & device.model_fields_set
+        )
         self._lock = threading.RLock()
         self._keys = itertools.count()
         self._take_identity(compute)

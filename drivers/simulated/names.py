@@ -29,4 +29,5 @@ def base_name(value: object) -> str:
     return (declaration.twin_of or declaration).name
 
 
+BaseName = Annotated[str, parsed_by(base_name, str, {"type": ["string", "integer"]})]
 OperationName = Annotated[str, parsed_by(operation_name, str, {"type": ["string", "integer"]})]

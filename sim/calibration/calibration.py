@@ -178,7 +178,7 @@ def calibrate(
         assumed=tuple(key for key in dotted(latency.stated()) if key not in searched),
         range=fitter.designer.fitted_range(latency.channel_multiple),
     )
-    record = {"uncertainty": _uncertainty(held_out), "calibration": provenance}
+    record = {"uncertainty": uncertainty_of(held_out), "calibration": provenance}
     latency = latency.model_copy(update=record)
     readings = dict.fromkeys(m.reading for m in measurements if isinstance(m, FileMeasurement))
     return Calibration(held_out, folds, latency, extends, tuple(readings))
@@ -235,7 +235,7 @@ def _cross_validate(
     for fold in range(folds):
         tested, kept = np.flatnonzero(fold_of == fold), np.flatnonzero(fold_of != fold)
         predicted_ns[tested] = fitter.predict_ns(fitter.fit(kept), tested)
-        flops_only_ns[tested] = _flops_only_ns(fitter, kept)[tested]
+        flops_only_ns[tested] = flops_only_fit_ns(fitter, kept)[tested]
     mean_ns = float(fitter.times_ns.mean())
     return tuple(
         HeldOut(
@@ -252,7 +252,7 @@ def _cross_validate(
     )
 
 
-def _flops_only_ns(fitter: Fitter, rows: Rows) -> Floats:
+def flops_only_fit_ns(fitter: Fitter, rows: Rows) -> Floats:
     """What the best line through `rows`, by relative error, gives for every measurement."""
     arithmetic = fitter.designer.arithmetic
     amounts = np.column_stack([np.ones(len(arithmetic)), arithmetic / max(arithmetic.max(), 1)])
@@ -265,7 +265,7 @@ def _mean_error_percent(rows: Sequence[HeldOut], predicted_ms: Sequence[float]) 
     return 100 * float(np.average(errors, weights=[row.weight for row in rows]))
 
 
-def _uncertainty(rows: Sequence[HeldOut]) -> float:
+def uncertainty_of(rows: Sequence[HeldOut]) -> float:
     """The factor within which a further prediction falls nine times in ten, by the errors' ranks.
 
     Under nine errors cannot show that, and the greatest is then widened as a normal law would.

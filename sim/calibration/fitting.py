@@ -141,6 +141,7 @@ class _Problem:
         self._leniency = leniency
         self._prior = prior
         speed = np.median(times_ns / design.times_ns(np.exp(prior.log_costs)))
+        self._latest = b"", times_ns
         self._centre = np.exp(prior.log_costs) * speed
 
     def solve(self, structure: Structure, near: Solution | None = None) -> Solution:
@@ -181,13 +182,18 @@ class _Problem:
         return np.asarray(self._prior.least_costs + self._centre * np.exp(bounded))
 
     def _errors(self, departure: Floats) -> Floats:
-        predicted_ns = self._design.times_ns(self._costs(departure))
-        return np.asarray(np.log(predicted_ns / self._times_ns) / self._leniency)
+        return np.asarray(np.log(self._predicted_ns(departure) / self._times_ns) / self._leniency)
+
+    def _predicted_ns(self, departure: Floats) -> Floats:
+        """The optimiser asks for the errors and their slopes at the same point."""
+        if self._latest[0] != (point := departure.tobytes()):
+            self._latest = point, self._design.times_ns(self._costs(departure))
+        return self._latest[1]
 
     def _error_slopes(self, departure: Floats) -> Floats:
         costs = self._costs(departure)
         parts_ns = self._design.terms_ns(costs)
-        totals_ns = parts_ns.sum(axis=1) + self._design.fixed_ns
+        totals_ns = self._predicted_ns(departure)
         return np.asarray(parts_ns * self._free(costs) / (totals_ns * self._leniency)[:, None])
 
     def _free(self, costs: Floats) -> Floats:

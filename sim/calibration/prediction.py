@@ -9,10 +9,10 @@ from weakref import WeakSet
 
 from drivers import SimulatedDriver
 from drivers.sizing import ModelChoice
-from hal import BadInput, Driver, HalWarning, Operation, Unsupported, Work
+from hal import BadInput, Driver, Estimate, HalWarning, Operation, Unsupported, Work
 from hal.driver import taken_fusions
 from hal.io.files import StrPath
-from sim.calibration.networks import Sources, find_networks
+from sim.calibration.networks import Sources, find_networks, work_of
 from sim.calibration.opening import open_driver
 
 _MAX_WARNINGS = 5
@@ -22,21 +22,33 @@ def predict(
     models: Sources,
     device: StrPath | Driver,
     *,
+    relaxed: bool = False,
     allow_code: bool = False,
     **choice: Unpack[ModelChoice],
 ) -> dict[str, float]:
     """Each model's latency in milliseconds, by name, if all of it ran as one step on `device`.
 
     `models` is a folder of models, a layer list, one model file or `zoo:NAME`, or a list of those.
-    `device` and `allow_code` are as for `drivers.load_driver`.
+    `device` and `allow_code` are as for `drivers.load_driver`. With `relaxed`, the device may
+    compute float32 models in float16.
 
     `choice` is `signature`, `dims` and `shapes`, for those of the models that have the names.
     """
     with open_driver(device, allow_code=allow_code) as driver:
-        estimator, networks = Estimator(driver), find_networks(models, **choice)
-        latencies_ms = {name: estimator.latency_ms(name, n.work) for name, n in networks.items()}
+        estimates = estimates_of(models, driver, relaxed=relaxed, **choice)
+    return {name: estimate.latency_ns / 1e6 for name, estimate in estimates.items()}
+
+
+def estimates_of(
+    models: Sources, driver: Driver, *, relaxed: bool, **choice: Unpack[ModelChoice]
+) -> dict[str, Estimate]:
+    estimator = Estimator(driver)
+    estimates = {
+        name: estimator.estimate(name, work_of(network, relaxed=relaxed))
+        for name, network in find_networks(models, **choice).items()
+    }
     estimator.warn()
-    return latencies_ms
+    return estimates
 
 
 class Estimator:
@@ -49,6 +61,9 @@ class Estimator:
         self._doubted: dict[str, str] = {}
 
     def latency_ms(self, name: str, work: Work) -> float:
+        return self.estimate(name, work).latency_ns / 1e6
+
+    def estimate(self, name: str, work: Work) -> Estimate:
         driver = self._driver
         estimate = driver.estimate(work)
         if estimate is None:
@@ -61,7 +76,7 @@ class Estimator:
             self._declined[name] = message
         if estimate.warnings:
             self._doubted.setdefault(name, "; ".join(estimate.warnings))
-        return estimate.latency_ns / 1e6
+        return estimate
 
     def warn(self) -> None:
         _warn(self._declined)

@@ -17,7 +17,7 @@ from drivers.simulated.cost import Latency, Term
 from hal.operations import OperationClass
 from sim.calibration.design import Floats, Structure
 
-_USUAL_CHANNEL_MULTIPLE = 32
+_USUAL_CHANNEL_MULTIPLE = 16
 _USUAL_ACTIVATION_MEMORY = 16 << 20
 _PENALTY_PER_SQUARED_DOUBLING = 0.5
 # Some memory size will always bend the fit a little closer, so one needs strong evidence.

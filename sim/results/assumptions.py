@@ -10,7 +10,7 @@ from sim.scenario import Scenario
 
 _FIGURES = (
     *("latency", "capabilities", "availability", "cached_compile", "memory_limit"),
-    *("noise", "wake_up", "power", "thermal", "cores"),
+    *("noise", "wake_up", "power", "thermal", "cores", "datasheet"),
 )
 _NOTES = ("latency.calibration", "latency.chip", "latency.uncertainty")
 
@@ -28,12 +28,13 @@ def assumed_in(scenario: Scenario, document: Document, name: str) -> list[str]:
 def assumed_values(device: Device, document: Document) -> list[str]:
     """The key paths of the device's figures that nothing vouches for.
 
-    `measured` and a calibration vouch only for their own file: a value laid over that is assumed.
+    `measured`, `derived` and a calibration vouch only for their own file, not what is laid over it.
     """
     fit = device.latency.calibration
     fitted = [f"latency.{term}" for term in (*fit.fitted, *fit.unidentified)] if fit else []
     vouchers = [
         (document.nearest(("measured",)).file, device.measured),
+        (document.nearest(("derived",)).file, device.derived),
         (document.nearest(("latency", "calibration")).file, fitted),
     ]
 

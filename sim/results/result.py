@@ -11,6 +11,7 @@ from functools import cached_property
 from importlib import metadata
 from typing import Any, NamedTuple
 
+from drivers.simulated.chips import chips_of
 from drivers.simulated.hardware import Window
 from hal import BadInput
 from hal.io.files import StrPath
@@ -140,6 +141,11 @@ class SimulationResult:
             if self.devices[name]["steps"] or self.devices[name]["failed_steps"]
         }
 
+    @property
+    def chips(self) -> dict[str, str]:
+        """For each device that did work, the real chip that it stands for, if it names one."""
+        return chips_of(self.study.scenario.devices, self.assumed)
+
     def values(self, name: str, metric: str) -> list[float | None]:
         """A metric of a stream or device in each replication, in the unit of the JSON result.
 
@@ -188,6 +194,7 @@ class SimulationResult:
             "replications": len(self.replications),
             "intervals": self._intervals() if len(self.replications) > 1 else None,
             "assumed": self.assumed,
+            "chips": self.chips,
             "warnings": list(self.warnings),
             "versions": versions(),
             "model_sha256": {name: loaded.sha256 for name, loaded in study.models.items()},

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from drivers.simulated.chips import chips_of
 from hal import BadInput
 from hal.io.csv_files import write_csv
 from hal.io.files import StrPath
@@ -179,6 +180,17 @@ class SweepResult:
         return {name: list(own) for name, own in paths.items()}
 
     @property
+    def chips(self) -> dict[str, str]:
+        """For each device that did work, the real chips that it stands for in the alternatives."""
+        found: dict[str, dict[str, None]] = {}
+        for devices in (
+            each.variant.scenario.devices for each in self.alternatives if each.variant
+        ):
+            for name, chip in chips_of(devices, filter(devices.__contains__, self.assumed)).items():
+                found.setdefault(name, {})[chip] = None
+        return {name: " or the ".join(chips) for name, chips in found.items()}
+
+    @property
     def failures(self) -> list[str]:
         """Internal: the failed points, in words."""
         return [
@@ -226,6 +238,7 @@ class SweepResult:
             "alternatives": [self._describe(alternative) for alternative in self.alternatives],
             "rows": self.rows(),
             "assumed": self.assumed,
+            "chips": self.chips,
             "warnings": self.warnings,
             "versions": versions(),
         }

@@ -1,5 +1,6 @@
 """The cost model: how long a step's work takes on a device at rest."""
 
+from drivers.simulated.cost.datasheet import Datasheet, typical_chip
 from drivers.simulated.cost.demand import (
     Demand,
     Holding,
@@ -24,6 +25,7 @@ from drivers.simulated.cost.terms import (
 
 __all__ = [
     "TERMS",
+    "Datasheet",
     "Demand",
     "FittedRange",
     "Holding",
@@ -44,4 +46,5 @@ __all__ = [
     "rate_key",
     "rate_term",
     "streamed_share",
+    "typical_chip",
 ]

@@ -120,7 +120,7 @@ _USUAL_CLASS_COSTS: dict[str, float] = {
     OperationClass.DENSE: 1,
     OperationClass.PRODUCT: 1,
     OperationClass.DEPTHWISE: 8,
-    OperationClass.POOL: 16,
+    OperationClass.POOL: 4,
     OperationClass.ELEMENTWISE: 16,
     OperationClass.MOVEMENT: 16,
     OperationClass.EPILOGUE: 4,

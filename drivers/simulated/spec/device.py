@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from drivers.simulated.cost import Latency
+from drivers.simulated.cost import Datasheet, Latency, Precision, typical_chip
 from drivers.simulated.spec.support import Supports
 from hal import Arithmetic, BadInput, DeviceStatus, DeviceType, FeatureLevel, Layout, OperandType
 from hal.enums import CPU
@@ -189,6 +189,8 @@ class Device(Identity):
     """A simulated device. Identity that is left out is that of its computing driver."""
 
     compute: Compute = Field(default_factory=Compute)
+    datasheet: Datasheet | None = None
+    """Peak figures, from which the costs that `latency` does not state are derived."""
     latency: Latency = Field(default_factory=Latency)
     capabilities: DeclaredCapabilities | None = None
     availability: Availability = Field(default_factory=Availability)
@@ -208,7 +210,24 @@ class Device(Identity):
     queue_limit: Annotated[int, Field(ge=0)] | None = None
 
     measured: OneOrMore[str] = ()
-    """The keys whose values in this file were measured. Results list all others as assumed."""
+    """The keys whose values in this file were measured. Results list others as assumed."""
+    derived: OneOrMore[str] = ()
+    """The keys whose values in this file follow from what the vendor has published."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spread_single_rate(cls, data: Any) -> Any:
+        """One rate for everything also replaces what a data sheet gives for every precision."""
+        latency = data.get("latency") if isinstance(data, dict) and "datasheet" in data else None
+        if isinstance(latency, dict) and isinstance(rate := latency.get("rates"), str):
+            return data | {"latency": latency | {"rates": dict.fromkeys(Precision, rate)}}
+        return data
+
+    @model_validator(mode="after")
+    def _derive_costs(self) -> Self:
+        if self.datasheet:
+            vars(self)["latency"] = self.datasheet.costs(typical_chip(self.type), self.latency)
+        return self
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -217,8 +236,9 @@ class Device(Identity):
         if self.preemption and self.scheduling is Scheduling.FIFO:
             hint = "choose `scheduling: priority` or `deadline`"
             raise FieldError("under `fifo` no step outranks another", hint, ("preemption",))
-        for position, path in enumerate(self.measured):
-            _check_key_path(self, path, ("measured", position))
+        for mark in ("measured", "derived"):
+            for position, path in enumerate(getattr(self, mark)):
+                _check_key_path(self, path, (mark, position))
         return self
 
 

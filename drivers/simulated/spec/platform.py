@@ -18,7 +18,7 @@ from hal.io.fields import Format, OneOrMore, Seed, Text
 from hal.io.files import StrPath
 from hal.io.records import FieldError, Record
 from hal.io.units import Bandwidth
-from hal.io.yaml_files import Kind, find_file, read_named, read_yaml, with_bases
+from hal.io.yaml_files import Kind, chain_of, find_file, read_named, read_yaml, with_bases
 from hal.runtime.planning import find_device
 
 DEFAULT_PLATFORM = "phone"
@@ -108,8 +108,23 @@ class Platform(Record):
 def open_document(source: Source, kind: Kind) -> Document:
     """What `source` holds, laid over the files that it extends."""
     if isinstance(source, Mapping):
-        return with_bases(Document.of(source), kind)
-    return with_bases(read_yaml(find_file(source, kind)), kind)
+        document = Document.of(source)
+    else:
+        document = read_yaml(find_file(source, kind))
+    return _device_with_bases(document) if kind == "device" else with_bases(document, kind)
+
+
+def _device_with_bases(document: Document) -> Document:
+    """The costs that a file with a data sheet would inherit are another chip's, so they go."""
+    *above, merged = chain_of(document, "device")
+    for link in reversed(above):
+        is_first_sheet = "datasheet" in link.entries and "datasheet" not in merged.entries
+        if is_first_sheet and (costs := merged.entries.get("latency")) and costs.entries:
+            merged = merged.with_value(
+                ["latency"], costs.without(*costs.value.keys() - {"compile"})
+            )
+        merged = link.without("extends").laid_over(merged)
+    return merged
 
 
 def only_platform(document: Document) -> Document:
@@ -155,5 +170,5 @@ def _warn_of_misspelt_devices(document: Document, base: Document) -> None:
 def with_devices(document: Document) -> Document:
     """A platform or scenario with each device laid over the files that it extends."""
     for name, device in document.nearest(("devices",)).entries.items():
-        document = document.with_value(["devices", name], with_bases(device, "device"))
+        document = document.with_value(["devices", name], _device_with_bases(device))
     return document

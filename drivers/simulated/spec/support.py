@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import StrEnum
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import Field
 
-from drivers.simulated.names import OperationName
+from drivers.simulated.names import BaseName, OperationName
+from drivers.simulated.spec.ranks import merged_rank
 from hal import Operand, OperandType, Operation, OperationKind, Work
 from hal.fusions import Fusion, find_fusions, fusable_types
 from hal.io.fields import Count, OneOrMore
 from hal.io.records import Record, named, parsed_by
 from hal.io.units import BYTES, Bytes
 from hal.model import with_inner_operations
-from hal.operations import Role
+from hal.operations import Role, Sizes
+
+_IMAGE_RANK = 4
 
 
 def _fused_name(value: object) -> str:
@@ -32,7 +36,24 @@ class Float32(StrEnum):
     RELAXED = "relaxed"
 
 
-class Supports(Record):
+class Limits(Record):
+    """The largest that a device takes. Constants are not held to the limits on tensors."""
+
+    max_rank: Count | None = None
+    max_kernel: Count | None = None
+    """The longest side of a convolution's filter or a pool's window."""
+    max_stride: Count | None = None
+    max_dilation: Count | None = None
+    max_tensor: Bytes | None = None
+    max_batch: Count | None = None
+    """The first axis of a tensor of rank 4 or more."""
+    max_channels: Count | None = None
+    """The last axis of a tensor, or the second of an image that an operation has channels-first."""
+    max_dimension: Count | None = None
+    """Any one axis."""
+
+
+class Supports(Limits):
     """Each key narrows what the device accepts. Naming an operation also names its twin."""
 
     operations: OneOrMore[OperationName] | None = None
@@ -42,12 +63,10 @@ class Supports(Record):
     types: OneOrMore[Annotated[OperandType, named(OperandType)]] | None = None
     """The types allowed for tensors that are not constants."""
     float32: Annotated[Float32, named(Float32)] = Float32.ALWAYS
-    max_rank: Count | None = None
-    max_kernel: Count | None = None
-    """The longest side of a convolution's filter or a pool's window."""
-    max_stride: Count | None = None
-    max_dilation: Count | None = None
-    max_tensor: Bytes | None = None
+    merge_axes: bool = False
+    """Whether neighbouring axes are merged, where that brings an operation within `max_rank`."""
+    limits: dict[BaseName, Limits] = Field(default_factory=dict)
+    """For one kind of operation, the limits that take the place of the general ones."""
     dynamic_shapes: bool = True
     variable_weights: bool = True
     fuses: OneOrMore[FusedName] = ()
@@ -89,33 +108,61 @@ class Supports(Record):
             yield f"{op.type.name} is outside NNAPI"
         yield from self._limit_refusals(op, relaxed)
 
+    @cached_property
+    def _limits_by_operation(self) -> dict[str, Limits]:
+        general = Limits.model_construct(**{key: getattr(self, key) for key in Limits.model_fields})
+        return {
+            name: general.model_copy(update={k: getattr(own, k) for k in own.model_fields_set})
+            for name, own in self.limits.items()
+        }
+
     def _limit_refusals(self, op: Operation, relaxed: bool) -> Iterator[str]:
+        limits = self._limits_by_operation.get(op.base_type.name, self) if self.limits else self
         for operand in (*op.inputs, *op.outputs):
             if operand.is_tensor and operand.is_variable:
-                yield from self._tensor_refusals(operand, relaxed)
+                yield from self._tensor_refusals(operand, op, limits, relaxed)
         for what, limit in (
-            ("kernel", self.max_kernel),
-            ("stride", self.max_stride),
-            ("dilation", self.max_dilation),
+            ("kernel", limits.max_kernel),
+            ("stride", limits.max_stride),
+            ("dilation", limits.max_dilation),
         ):
             if limit and (largest := _largest(_window_sizes(op, what))) > limit:
                 yield f"a {what} of {largest} is over the limit of {limit}"
         if not self.variable_weights and _has_variable_weights(op):
             yield "weights must be constants"
 
-    def _tensor_refusals(self, tensor: Operand, relaxed: bool) -> Iterator[str]:
+    def _tensor_refusals(
+        self, tensor: Operand, op: Operation, limits: Limits, relaxed: bool
+    ) -> Iterator[str]:
         if self.types is not None and tensor.type not in self.types:
             yield f"{tensor.type.name} is not supported"
         needs_relaxing = self.float32 is Float32.RELAXED and not relaxed
         if needs_relaxing and tensor.type is OperandType.TENSOR_FLOAT32:
             yield "float32 is supported only in relaxed models"
-        if self.max_rank and (tensor.rank or 0) > self.max_rank:
-            yield f"rank {tensor.rank} is over the limit of {self.max_rank}"
+        if limits.max_rank and (tensor.rank or 0) > limits.max_rank:
+            merged = merged_rank(op) if self.merge_axes else None
+            if merged is None or merged > limits.max_rank:
+                yield f"rank {tensor.rank} is over the limit of {limits.max_rank}"
         if not self.dynamic_shapes and not tensor.is_sized:
             yield "shapes must be known before execution"
-        if self.max_tensor is not None and tensor.nbytes > self.max_tensor:
-            size, limit = BYTES.format(tensor.nbytes, 3), BYTES.format(self.max_tensor, 3)
+        if limits.max_tensor is not None and tensor.nbytes > limits.max_tensor:
+            size, limit = BYTES.format(tensor.nbytes, 3), BYTES.format(limits.max_tensor, 3)
             yield f"a tensor of {size} is over the limit of {limit}"
+        if limits.max_batch or limits.max_channels or limits.max_dimension:
+            yield from _axis_refusals(tensor, op, limits)
+
+
+def _axis_refusals(tensor: Operand, op: Operation, limits: Limits) -> Iterator[str]:
+    shape = tensor.nominal_shape or (1,)
+    is_image = len(shape) == _IMAGE_RANK
+    channels = Sizes(op.inputs, op.outputs, op.args, 1).channels(tensor) if is_image else shape[-1]
+    for what, size, limit in (
+        ("batch", shape[0] if len(shape) >= _IMAGE_RANK else 1, limits.max_batch),
+        ("channel count", channels, limits.max_channels),
+        ("dimension", max(shape), limits.max_dimension),
+    ):
+        if limit and size > limit:
+            yield f"a {what} of {size} is over the limit of {limit}"
 
 
 def _window_sizes(op: Operation, what: str) -> object:

@@ -79,6 +79,17 @@ class Plan:
         return milliseconds(self.latency_ns)
 
     @property
+    def interval_ms(self) -> tuple[float, float] | None:
+        """The least and the most that the latency is likely to be, if every device can say."""
+        ends = [step.estimate.interval_ns if step.estimate else None for step in self.steps]
+        steps_ns = sum(step.latency_ns or 0 for step in self.steps)
+        if None in ends or not (self.latency_ms and steps_ns):
+            return None
+        # A device's errors tend one way, so they add up, and overlap shortens all alike.
+        least_ns, most_ns = map(sum, zip(*filter(None, ends), strict=True))
+        return self.latency_ms * least_ns / steps_ns, self.latency_ms * most_ns / steps_ns
+
+    @property
     def energy_j(self) -> float | None:
         """The predicted energy, if every device gives its power."""
         energies = [step.estimate.energy_j if step.estimate else None for step in self.steps]
@@ -103,6 +114,7 @@ class Plan:
             **({"executor": self.executor.value} if is_parallel else {}),
             "steps": steps,
             "latency_ms": self.latency_ms,
+            "interval_ms": self.interval_ms and list(self.interval_ms),
             "energy_mj": None if self.energy_j is None else self.energy_j * 1e3,
             "pins": [{"operation": i, "setting": setting} for i, setting in self.pins.items()],
             "refusals": [

@@ -33,8 +33,15 @@ ProfileOption = Annotated[
     typer.Option(
         "--profile",
         metavar="FILE",
-        help="What TFLite's benchmark_model printed with op profiling. Repeatable.",
+        help="Times by layer, from TFLite, ONNX Runtime, Vela or Qualcomm AI Hub. Repeatable.",
     ),
+]
+ClockOption = Annotated[
+    str | None,
+    typer.Option(metavar="RATE", help="For Vela's cycles, the NPU's clock, such as 500MHz."),
+]
+RelaxedFlag = Annotated[
+    bool, typer.Option("--relaxed", help="The device computed the float32 models in float16.")
 ]
 TimeOption = Annotated[
     str | None,
@@ -70,6 +77,8 @@ def calibrate(
     measured: MeasuredOption = None,
     column: ColumnOption = None,
     profiles: ProfileOption = None,
+    clock: ClockOption = None,
+    relaxed: RelaxedFlag = False,
     driver: TimeOption = None,
     cpu_time: CpuTimeFlag = False,
     extends: ExtendsOption = None,
@@ -88,11 +97,17 @@ def calibrate(
         raise BadInput("--cpu-time applies only to --time")
     if column and not measured:
         raise BadInput("--column applies only to --measured")
+    if clock and not profiles:
+        raise BadInput("--clock applies only to --profile")
+    if relaxed and driver:
+        raise BadInput("--relaxed applies only to --measured and --profile")
     _check_outputs(output, plot, extends, driver)
     if driver:
         measurements, source = _time(driver, models, choice, cpu_time, allow_code)
     elif models:
-        measurements, source = _read(models, choice, measured or [], column, profiles or [])
+        measurements, source = _read(
+            models, choice | {"relaxed": relaxed}, measured or [], column, profiles or [], clock
+        )
     else:
         raise BadInput("--models is missing", hint="name the models that were measured")
 
@@ -134,6 +149,7 @@ def _read(
     tables: list[Path],
     column: str | None,
     profiles: list[Path],
+    clock: str | None,
 ) -> tuple[list[Measurement], str]:
     """The measurements in some files, and a note of their source."""
     from sim.calibration import read_measurements, read_profile
@@ -145,7 +161,7 @@ def _read(
         if path in tables:
             measurements += read_measurements(path, sources, column=column, **choice)
         else:
-            measurements += read_profile(path, sources, **choice)
+            measurements += read_profile(path, sources, clock=clock, **choice)
     return measurements, ", ".join(path.name for path in files)
 
 

@@ -24,6 +24,7 @@ def devices(
                 "runtime": device.driver.runtime,
                 "layout": device.driver.layout.name,
                 "version": device.driver.version,
+                "chip": runtime.devices[name].device.latency.chip or None,
             }
             for name, device in devices_of(runtime).items()
         ]

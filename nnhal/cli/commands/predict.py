@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +10,7 @@ import typer
 
 from nnhal.cli.flags.groups import flag_group
 from nnhal.cli.flags.models import MODELS_OPTION, model_choice
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_table
+from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, print_table
 
 if TYPE_CHECKING:
     from hal import Driver
@@ -47,23 +48,60 @@ def predict(
     ],
     choice: dict[str, Any],
     generation: dict[str, Any],
+    relaxed: Annotated[
+        bool, typer.Option("--relaxed", help="Let the device compute float32 in float16.")
+    ] = False,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Estimate each model's latency, or a decoder's pace, wholly on one device."""
     from drivers.loading import load_driver
-    from sim import calibration
 
     with closing(load_driver(device, allow_code=allow_code)) as driver:
         if generation:
             _predict_generation(models, driver, choice, generation, as_json)
-            return
-        latencies_ms = calibration.predict(models, driver, **choice)
+        else:
+            _predict_latency(models, driver, choice, relaxed, as_json)
+
+
+def _predict_latency(
+    models: list[str], driver: Driver, choice: dict[str, Any], relaxed: bool, as_json: bool
+) -> None:
+    from sim.calibration.prediction import estimates_of
+
+    estimates = estimates_of(models, driver, relaxed=relaxed, **choice)
+    latencies_ms = {name: estimate.latency_ns / 1e6 for name, estimate in estimates.items()}
+    intervals_ms = {
+        name: estimate.interval_ns and [end_ns / 1e6 for end_ns in estimate.interval_ns]
+        for name, estimate in estimates.items()
+    }
     if as_json:
-        print_json({"format": 1, "device": driver.name, "latency_ms": latencies_ms})
-    else:
-        rows = [(name, f"{latency_ms:.3f}") for name, latency_ms in latencies_ms.items()]
-        print_table(["model", "latency (ms)"], rows, numeric=["latency (ms)"])
+        _print_figures(driver, {"latency_ms": latencies_ms, "interval_ms": intervals_ms})
+        return
+    headers = ["latency (ms)", *["likely from", "to"] * any(intervals_ms.values())]
+    rows = [
+        (name, *(f"{time_ms:.3f}" for time_ms in (latency_ms, *(intervals_ms[name] or ()))))
+        for name, latency_ms in latencies_ms.items()
+    ]
+    _print_rows(driver, headers, rows)
+
+
+def _chip(driver: Driver) -> str | None:
+    from drivers import SimulatedDriver
+
+    return driver.device.latency.chip or None if isinstance(driver, SimulatedDriver) else None
+
+
+def _print_figures(driver: Driver, figures: dict[str, Any]) -> None:
+    print_json({"format": 1, "device": driver.name, "chip": _chip(driver), **figures})
+
+
+def _print_rows(driver: Driver, headers: list[str], rows: Sequence[Sequence[str]]) -> None:
+    from drivers.simulated.chips import chip_lines
+
+    print_table(["model", *headers], rows, numeric=headers)
+    if chip := _chip(driver):
+        print_line("\n".join(["", *chip_lines({driver.name: chip})]))
 
 
 def _predict_generation(
@@ -78,11 +116,11 @@ def _predict_generation(
     if as_json:
         fields = ("first_token_ms", "tokens_per_s", "latency_ms")
         figures = {key: {name: getattr(t, key) for name, t in times.items()} for key in fields}
-        print_json({"format": 1, "device": driver.name, **figures})
+        _print_figures(driver, figures)
         return
     headers = ["first token (ms)", "tokens/s", "whole answer (ms)"]
     rows = [
         (name, f"{t.first_token_ms:,.1f}", f"{t.tokens_per_s:,.2f}", f"{t.latency_ms:,.0f}")
         for name, t in times.items()
     ]
-    print_table(["model", *headers], rows, numeric=headers)
+    _print_rows(driver, headers, rows)

@@ -132,7 +132,7 @@ def _intervals(result: SimulationResult) -> None:
 
 def _notes(result: SimulationResult) -> None:
     notes = [f"{name}: {note}" for name, s in result.streams.items() for note in _stream_notes(s)]
-    notes += assumption_notes(result.assumed)
+    notes += assumption_notes(result.assumed, result.chips)
     if notes:
         print_line("\n" + "\n".join(notes))
 

@@ -27,6 +27,9 @@ def print_explanation(explanation: Explanation) -> None:
     else:
         _print_steps(plan.steps, [step.latency_ns for step in plan.steps])
     print_line(f"\nPredicted latency: {_with_unit(plan.latency_ns)}")
+    if plan.interval_ms:
+        least_ms, most_ms = plan.interval_ms
+        print_line(f"Likely between:    {least_ms:.3f} and {most_ms:.3f} ms")
     print_line(f"On the CPU alone:  {_with_unit(explanation.cpu_only_ns)}")
     if plan.energy_j:
         print_line(f"Predicted energy:  {plan.energy_j * 1e3:.3g} mJ")

@@ -28,7 +28,7 @@ def print_sweep(result: SweepResult) -> None:
         print_line("\n* the interval excludes zero")
     unlevel = [measure for measure in result.measures if not result.is_level(measure)]
     notes = [f"{m}: {verdict}" for m in unlevel if (verdict := best_two(result, m))]
-    if notes := [*notes, *assumption_notes(result.assumed)]:
+    if notes := [*notes, *assumption_notes(result.assumed, result.chips)]:
         print_line("\n" + "\n".join(notes))
 
 

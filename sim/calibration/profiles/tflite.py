@@ -6,13 +6,10 @@ import math
 import re
 import warnings
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from hal import BadInput, HalWarning
-from hal.io.files import StrPath, read_text
-
-MAX_PROFILE_BYTES = 1 << 24
-MAX_PROFILE_ROWS = 5000
+from hal.io.files import StrPath
+from sim.calibration.profiles.rows import MAX_PROFILE_ROWS, Profile, Row
 
 _INITIALISATION = "Profiling Info for Benchmark Initialization"
 _REGULAR_RUNS = "Profiling Info for Regular Benchmark Runs"
@@ -20,12 +17,6 @@ _MAIN, _DELEGATE = "Primary graph", "Delegate internal"
 # Where a model has several graphs, or a delegate times its own work, each has tables of its own.
 _OWNER = re.compile(rf"({_MAIN}|Subgraph \(index: \d+).{{0,500}} profile:|({_DELEGATE}):")
 _MODEL_FILE = re.compile(r"Graph: \[(.{1,500})\]")
-
-
-class Row(NamedTuple):
-    line: int
-    type: str
-    time_ns: float
 
 
 @dataclass
@@ -37,12 +28,12 @@ class _RunOrder:
     lines: list[tuple[int, str]] = field(default_factory=list)
 
 
-def read_operators(path: StrPath) -> tuple[list[Row], str | None]:
+def read_log(path: StrPath, text: str) -> Profile:
     """The timed operators of the graph that was run, and the model's file if the log names it."""
     runs: list[list[_RunOrder]] = [[]]
     owner, is_regular, table = _MAIN, True, None
     named = model_file = None
-    for number, line in enumerate(read_text(path, MAX_PROFILE_BYTES).splitlines(), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         if _INITIALISATION in line or _REGULAR_RUNS in line:
             owner, is_regular, table = _MAIN, _REGULAR_RUNS in line, None
             runs.append([])
@@ -57,12 +48,17 @@ def read_operators(path: StrPath) -> tuple[list[Row], str | None]:
             table.lines.append((number, line))
         elif found := _MODEL_FILE.search(line):
             named = found[1]
-    return _rows(path, _main_table(path, [run for run in runs if run])), model_file or named
+    rows = _rows(path, _main_table(path, [run for run in runs if run]))
+    advice = "profile this same model with no delegate, as in `--use_xnnpack=false`"
+    return Profile(rows, "avg ms", "ms", advice, model_file or named)
 
 
 def _main_table(path: StrPath, runs: list[list[_RunOrder]]) -> _RunOrder:
     if not runs:
-        hint = "run benchmark_model with --enable_op_profiling=true, and save all that it prints"
+        hint = (
+            "run benchmark_model with --enable_op_profiling=true, and save all that it prints; "
+            "or give the JSON of ONNX Runtime or AI Hub, or Vela's per-layer CSV"
+        )
         raise BadInput("there is no `Run Order` table of regular runs", where=path, hint=hint)
     tables = [table for table in runs[-1] if table.owner != _DELEGATE and len(table.lines) > 1]
     # Running a signature other than the first leaves the primary graph's table empty.

@@ -1,0 +1,55 @@
+"""What results say of the real chips that their devices stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from drivers.simulated.runtime import SimulatedRuntime
+from drivers.simulated.spec import Device, open_document
+from hal import Plan, Work
+
+_RELEASED_NPU, _NEWER_NPU, _NEWER_PLATFORM = "npu", "galaxy-s24-npu", "galaxy-s24"
+
+
+def chips_of(devices: Mapping[str, Device], names: Iterable[str]) -> dict[str, str]:
+    """The chip of each of the named devices that stands for one."""
+    return {name: chip for name in names if (chip := devices[name].latency.chip)}
+
+
+def chips_in(runtime: SimulatedRuntime, names: Iterable[str]) -> dict[str, str]:
+    return chips_of({name: driver.device for name, driver in runtime.devices.items()}, names)
+
+
+def chip_lines(chips: Mapping[str, str]) -> list[str]:
+    return [f"{name} stands for the {chip}." for name, chip in chips.items()]
+
+
+def chip_notes(runtime: SimulatedRuntime, plan: Plan) -> list[str]:
+    """Which chips a plan's times are those of, and where a better account of one is."""
+    chips = chips_in(runtime, (step.device for step in plan.steps))
+    return [*chip_lines(chips), *platform_hints(runtime, plan)]
+
+
+def platform_hints(runtime: SimulatedRuntime, plan: Plan) -> list[str]:
+    """`npu` keeps the short list of operations that it was released with; its chip takes more."""
+    for name, reasons in plan.refusals.items():
+        device = runtime.devices[name].device
+        lacks = any(why.endswith(("not implemented", "outside NNAPI")) for why in reasons.values())
+        if not (lacks and device.latency.chip):
+            continue
+        released = _shipped(_RELEASED_NPU)
+        if (device.latency.chip, device.supports) != (released.latency.chip, released.supports):
+            continue
+        work = Work.of(plan.model)._replace(relaxed=True)
+        declined = {op for op, _ in device.supports.refusals(work)}
+        if taken := declined - {op for op, _ in _shipped(_NEWER_NPU).supports.refusals(work)}:
+            flags = _NEWER_PLATFORM + ("" if plan.model.relaxed else " --relaxed")
+            return [
+                f"The real chip takes {len(taken)} of the operations that {name} declines here: "
+                f"try `--platform {flags}`."
+            ]
+    return []
+
+
+def _shipped(name: str) -> Device:
+    return open_document(name, "device").validate(Device)
