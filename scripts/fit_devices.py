@@ -1,8 +1,8 @@
-"""Fit the devices of `pixel-3` and `galaxy-s24` again: `python -m scripts.fit_devices FOLDER`.
+"""Fit the shipped devices again: `python -m scripts.fit_devices FOLDER`.
 
-FOLDER holds the Pixel 3, AI Hub and transformer sets. In a device file, everything below the marker
-line is replaced, and so are the typical chips behind `datasheet:`. The devices of the first release
-are never fitted again.
+FOLDER holds the Pixel 3, AI Hub, transformer and decoder sets. In a device file, everything below
+the marker line is replaced, and so are the typical chips behind `datasheet:`. The devices of the
+first release are never fitted again.
 """
 
 import sys
@@ -42,12 +42,15 @@ class Recipe(NamedTuple):
     """The peaks, as published or, for the Pixel 3's CPU, at 8 float operations a cycle."""
     memory_bandwidth: str
     prior: dict[str, Any]
+    models: str = "."
+    """Where a set without a layer list has its models."""
 
     def measurements(self, data: Path) -> list[Measurement]:
         found = []
         for folder in (data / name for name in self.sets):
             listed = folder / "networks.jsonl.gz"
-            models, relaxed = listed if listed.exists() else folder, "float16" in self.compute
+            models = listed if listed.exists() else folder / self.models
+            relaxed = "float16" in self.compute
             found += read_measurements(folder / f"{self.table}.csv", models, relaxed=relaxed)
         return found
 
@@ -101,6 +104,16 @@ RECIPES = {
         {"int8": "45 TOPS", "float16": "22.5 TFLOPS"},
         "76.8 GB/s",
         _compile("200 ms", "5 ms", "50 MB/s"),
+    ),
+    "rk3588": Recipe(
+        "NPU of a Rockchip RK3588",
+        "The benchmark page of RKLLM (Rockchip)",
+        ("llm/rockchip",),
+        "npu-rk3588",
+        {"int8": "6 TOPS"},
+        "34.1 GB/s",
+        _compile("200 ms", "100 us", "1 GB/s"),
+        "../models",
     ),
 }
 QCS6490 = Recipe("", _AI_HUB, ("aihub-quant",), "npu-qcs6490", {"int8": "12 TOPS"}, "25.6 GB/s", {})

@@ -24,12 +24,6 @@ def chip_lines(chips: Mapping[str, str]) -> list[str]:
     return [f"{name} stands for the {chip}." for name, chip in chips.items()]
 
 
-def chip_notes(runtime: SimulatedRuntime, plan: Plan) -> list[str]:
-    """Which chips a plan's times are those of, and where a better account of one is."""
-    chips = chips_in(runtime, (step.device for step in plan.steps))
-    return [*chip_lines(chips), *platform_hints(runtime, plan)]
-
-
 def platform_hints(runtime: SimulatedRuntime, plan: Plan) -> list[str]:
     """`npu` keeps the short list of operations that it was released with; its chip takes more."""
     for name, reasons in plan.refusals.items():

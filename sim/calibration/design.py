@@ -128,7 +128,7 @@ class Designer:
 
         self.weight_bytes, self.live_bytes, self.arithmetic = np.zeros((3, len(measurements)))
         """For each measurement, its model's weights, and the most activations held at once."""
-        self._call_weight_bytes, seen = [], set()
+        self._call_weight_bytes, seen, multiplied = [], set(), set()
         for call, timed, whole in zip(self._calls, self._demands(1), self._wholes(1), strict=True):
             row, weight_bytes = call.row, sum(n * d.weight_bytes for d, n in whole.items())
             self._call_weight_bytes.append(weight_bytes)
@@ -136,13 +136,14 @@ class Designer:
             self.live_bytes[row] = max([self.live_bytes[row], *(d.live_bytes for d in timed)])
             self.arithmetic[row] += call.weight * sum(n * d.arithmetic for d, n in timed.items())
             seen |= {demand.precision for demand in whole}
+            multiplied |= {demand.precision for demand in whole if demand.results}
 
         # The two kinds of 8-bit tensor share a table of rates unless there is cause to part them.
-        apart = {Precision.INT8, Precision.UINT8} <= seen or Precision.UINT8 in base.rates
+        apart = {Precision.INT8, Precision.UINT8} <= multiplied or Precision.UINT8 in base.rates
         self._tables = {p: p if apart else p.signed for p in Precision if p in seen}
         rates = [
             cost.rate_term(table, kind)
-            for table in self._tables.values()
+            for table in dict.fromkeys(self._tables.values())
             for kind in dict.fromkeys([*OperationClass, *base.rates.get(table, ())])
             if kind != OperationClass.DEFAULT
         ]

@@ -61,6 +61,7 @@ def page_contents(result: SimulationResult) -> dict[str, Any]:
         "heat": {name: charts for name in devices if (charts := _heat(result, name, timeline))},
         "tables": simulation_tables,
         "settings": settings.settings_table(study.document),
+        "chips": result.chips,
         "assumed": settings.assumed_tables(result.assumed, [study.document]),
     }
 

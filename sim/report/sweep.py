@@ -54,6 +54,7 @@ def page_contents(result: SweepResult) -> dict[str, Any]:
             _panel(result, measure, shown, has_curves=number < _MOST_CURVE_CHARTS)
             for number, measure in enumerate(result.measures)
         ],
+        "chips": result.chips,
         "assumed": settings.assumed_tables(result.assumed, documents),
         "first_valid": valid[0].number,
         "settings": settings.settings_table(documents[0]),

@@ -79,9 +79,9 @@ class Datasheet(Record):
         wider = [p for p in Precision if _WIDTHS[p] >= narrowest and p is p.signed]
         tables = {}
         for precision in dict.fromkeys([*wider, *self.compute]):
-            like = typical.datasheet.nearest(precision)
-            speed = self.peak(precision) / typical.datasheet.compute[like]
-            tables[precision] = {k: rate * speed for k, rate in typical.latency.rates[like].items()}
+            like, peak = typical.datasheet.nearest(precision), self.peak(precision)
+            speed, rates = peak / typical.datasheet.compute[like], typical.latency.rates[like]
+            tables[precision] = {kind: min(rate * speed, peak) for kind, rate in rates.items()}
         return tables
 
 

@@ -19,6 +19,7 @@ PrecisionName = Annotated[Precision, named(Precision)]
 # Terms that add up stay good a little way past the models that they were fitted on.
 _MARGIN = 1.5
 _NOTABLE_SHARE = 0.1
+_NEGLIGIBLE_SHARE = 1e-5
 
 
 class FittedRange(Record):
@@ -39,8 +40,15 @@ class FittedRange(Record):
             key: (min(t[key] for t in totals), max(t[key] for t in totals)) for key in totals[0]
         }
         working = {demand for demands in models for demand in demands if demand.arithmetic}
+        # The indices and masks of a float model say nothing of the speed of integers.
+        measured = {
+            demand.precision.signed
+            for demands, total in zip(models, totals, strict=True)
+            for demand in set(demands)
+            if demand.arithmetic > _NEGLIGIBLE_SHARE * total["arithmetic"]
+        }
         return cls.model_construct(
-            precisions=tuple(p for p in Precision if any(d.precision.signed is p for d in working)),
+            precisions=tuple(p for p in Precision if p in measured),
             classes=tuple(k for k in OperationClass if any(d.kind.broad is k for d in working)),
             **bounds,  # type: ignore[arg-type]
         )

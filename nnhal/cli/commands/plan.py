@@ -33,9 +33,10 @@ def plan(
     """Show where each operation of a model would run, and why."""
     from drivers.loading import load_platform
     from drivers.models import load_model
+    from drivers.simulated.chips import chip_lines, chips_in, platform_hints
     from drivers.sizing import settled, warn_of_open_sizes
     from hal.formats.tensor_files import read_inputs
-    from nnhal.cli.views.steps import print_explanation
+    from nnhal.cli.views.steps import print_explanation, print_notes
 
     if html:
         _refuse_to_overwrite(html, model, platform, *(input_files or ()))
@@ -46,14 +47,17 @@ def plan(
         sized = settled(loaded, shapes, "--input")
         warn_of_open_sizes(sized)
         explanation = runtime.explain(sized, **options)
+        chips = chips_in(runtime, (step.device for step in explanation.plan.steps))
+        hints = platform_hints(runtime, explanation.plan)
         if html:
             from sim.report.plan import write_plan
 
-            write_plan(explanation, runtime.devices, warned, html)
+            write_plan(explanation, runtime.devices, [*warned, *hints], html)
     if as_json:
-        print_json(explanation.to_json())
+        print_json(explanation.to_json() | {"chips": chips, "hints": hints})
     else:
         print_explanation(explanation)
+        print_notes([*chip_lines(chips), *hints])
 
 
 def _refuse_to_overwrite(output: Path, *sources: str | Path) -> None:

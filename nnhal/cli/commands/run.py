@@ -84,6 +84,7 @@ def run(
     """Execute a model with real tensors, and show what ran where."""
     from drivers.loading import load_platform, warn_of_unfired_faults
     from drivers.models import load_model
+    from drivers.simulated.chips import chips_in
     from hal.formats.tensor_files import write_tensors
 
     interval_ns = _duration_ns("--interval", interval)
@@ -99,7 +100,8 @@ def run(
         warn_of_unfired_faults(runtime)
     if output:
         write_tensors(output, executions.last.outputs)
-    _report(executions, sized, profile=profile, as_json=as_json)
+    chips = chips_in(runtime, (step.device for step in executions.last.steps))
+    _report(executions, sized, chips, profile=profile, as_json=as_json)
 
 
 def _duration_ns(flag: str, text: str) -> int:
@@ -179,15 +181,18 @@ def _gathered(
     return _Executions(result, fallbacks, latencies_ms, fell_back)
 
 
-def _report(executions: _Executions, model: Model, *, profile: bool, as_json: bool) -> None:
-    from nnhal.cli.views.steps import print_profile, print_result
+def _report(
+    executions: _Executions, model: Model, chips: dict[str, str], *, profile: bool, as_json: bool
+) -> None:
+    from drivers.simulated.chips import chip_lines
+    from nnhal.cli.views.steps import print_notes, print_profile, print_result
 
     result, fallbacks, latencies_ms, fell_back = executions
     known_ms = [latency_ms for latency_ms in latencies_ms if latency_ms is not None]
     are_all_known = len(known_ms) == len(latencies_ms)
     mean_ms, max_ms = (statistics.fmean(known_ms), max(known_ms)) if are_all_known else (None, None)
     if as_json:
-        document = result.to_json()
+        document = result.to_json() | {"chips": chips}
         document["fallbacks"] = [event.to_json() for event in fallbacks]
         document |= {"fell_back": fell_back, "mean_latency_ms": mean_ms, "max_latency_ms": max_ms}
         if model.signature:
@@ -206,3 +211,4 @@ def _report(executions: _Executions, model: Model, *, profile: bool, as_json: bo
     if profile:
         print_line()
         print_profile(result)
+    print_notes(chip_lines(chips))

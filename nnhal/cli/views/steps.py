@@ -45,6 +45,11 @@ def print_explanation(explanation: Explanation) -> None:
         )
 
 
+def print_notes(notes: Sequence[str]) -> None:
+    if notes:
+        print_line("\n".join(["", *notes]))
+
+
 def print_result(result: Result, fallbacks: Sequence[Fallback], model: Model) -> None:
     starts_ns = {attempt.step: attempt.start_ns - result.start_ns for attempt in result.attempts}
     overlapping = [starts_ns[step] for step in result.steps] if result.overlap_ns else ()

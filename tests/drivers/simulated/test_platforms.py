@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from drivers import load_model, load_platform
-from drivers.simulated.chips import chip_notes
+from drivers.simulated.chips import chips_in, platform_hints
 from hal import ModelBuilder, Operand, OperandType, Work
 from sim import simulate
 from sim.calibration import predict
@@ -14,13 +14,24 @@ BANDWIDTHS = {"pixel-3": 29.9e9, "galaxy-s24": 76.8e9}
 @pytest.mark.parametrize("platform", BANDWIDTHS)
 def test_no_device_beats_its_memory(platform):
     b, side = ModelBuilder(), 8192
-    weights = Operand(OperandType.TENSOR_FLOAT32, (side, side), value=np.broadcast_to(np.float32(0), (side, side)))
-    work = Work.of(b.build(b.fully_connected(b.input((1, side)), weights, np.zeros(side, "f")), relaxed=True))
+    weights = Operand(
+        OperandType.TENSOR_FLOAT32, (side, side), value=np.broadcast_to(np.float32(0), (side, side))
+    )
+    work = Work.of(
+        b.build(b.fully_connected(b.input((1, side)), weights, np.zeros(side, "f")), relaxed=True)
+    )
     with load_platform(platform) as runtime:
         for driver in runtime.devices.values():
             estimate = driver.estimate(work)
-            assert 2 * side**2 <= estimate.memory_bytes <= BANDWIDTHS[platform] * estimate.latency_ns / 1e9
-        assert len({d.device.latency.chip.split(" of a ")[1][:7] for d in runtime.devices.values()}) == 1
+            assert (
+                2 * side**2
+                <= estimate.memory_bytes
+                <= BANDWIDTHS[platform] * estimate.latency_ns / 1e9
+            )
+        assert (
+            len({d.device.latency.chip.split(" of a ")[1][:7] for d in runtime.devices.values()})
+            == 1
+        )
 
 
 def agree_on_the_npu(path):
@@ -33,7 +44,9 @@ def agree_on_the_npu(path):
     assert simulate(scenario).to_json()["streams"]["s"]["latency_ms"]["max"] == plan.latency_ms
 
 
-@pytest.mark.parametrize("name", ["whisper_tiny", pytest.param("swin_tiny", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", ["whisper_tiny", pytest.param("swin_tiny", marks=pytest.mark.slow)]
+)
 def test_plan_predict_and_simulate_agree_on_a_transformer(name):
     agree_on_the_npu(shared(f"latency/transformers/aihub/{name}.onnx"))
 
@@ -42,7 +55,8 @@ def test_a_plan_on_phone_names_its_chips_and_points_to_the_real_npu():
     b = ModelBuilder()
     cut = b.build(b.rsqrt(b.relu(b.input((1, 8)))), relaxed=True)
     with load_platform("phone") as runtime:
-        notes = chip_notes(runtime, runtime.plan(cut, devices=["npu"]))
-        whole = chip_notes(runtime, runtime.plan(load_model("zoo:kws_int8"), devices=["npu"]))
-    assert "Galaxy S24" in notes[0] and "Pixel 3" in notes[1] and "galaxy-s24" in notes[2]
-    assert len(whole) == 1
+        (hint,) = platform_hints(runtime, runtime.plan(cut, devices=["npu"]))
+        assert not platform_hints(runtime, runtime.plan(load_model("zoo:kws_int8")))
+        chips = chips_in(runtime, ["npu", "cpu"])
+    assert "takes 1 of" in hint and "--platform galaxy-s24`" in hint
+    assert "Galaxy S24" in chips["npu"] and "Pixel 3" in chips["cpu"]

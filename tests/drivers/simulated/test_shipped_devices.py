@@ -13,11 +13,16 @@ from tests.support.shared import shared
 
 @pytest.mark.parametrize("name", shipped("device"))
 def test_a_device_says_where_each_term_came_from(name):
-    latency = read_device(name).latency
-    record = latency.calibration
-    accounted_for = {*record.fitted, *record.unidentified, *record.assumed}
+    device = read_device(name)
+    latency, record = device.latency, device.latency.calibration
+    assert latency.chip
+    if device.datasheet:
+        assert record is None and latency.uncertainty > 2
+        return
+    derived = (key.removeprefix("latency.") for key in device.derived if "latency" in key)
+    accounted_for = {*record.fitted, *record.unidentified, *record.assumed, *derived}
     # An 8-bit chip inherits float rates from `npu` that it never uses.
-    unused = "rates.float32" if "float32" not in record.range.precisions else "none"
+    unused = "rates.float32" if name == "qcs6490" else "none"
     assert {
         term for term in dotted(latency.stated()) if not term.startswith(unused)
     } == accounted_for

@@ -49,7 +49,9 @@ def test_a_data_sheet_replaces_the_costs_of_the_device_that_it_extends():
         assert npu.estimate(work).compile_ns > 0 and not npu.device.latency.chip
 
 
-@pytest.mark.parametrize("sheet", [{}, {"compute": {}}, {"compute": "4 TOPS"}, {"compute": {"int8": 4}}])
+@pytest.mark.parametrize(
+    "sheet", [{}, {"compute": {}}, {"compute": "4 TOPS"}, {"compute": {"int8": 4}}]
+)
 def test_a_sheet_without_a_clear_peak_is_refused(sheet):
     with pytest.raises(BadInput, match="compute"):
         costs(sheet)

@@ -58,7 +58,9 @@ def test_a_spelt_out_silu_is_one_pass():
     model = b.build(b.mul(x, b.logistic(x)))
     assert estimate(model, activation_bandwidth="1 GB/s").latency_ns == 800 + 1200
     assert estimate(model, activation_bandwidth="1 GB/s", fusion=True).latency_ns == 800
-    assert estimate(model, rates={"float32": {"nnhal.SILU": "1 GOPS"}}, fusion=True).latency_ns == 100
+    assert (
+        estimate(model, rates={"float32": {"nnhal.SILU": "1 GOPS"}}, fusion=True).latency_ns == 100
+    )
 
 
 def test_attention_keeps_its_products_and_softmax_and_its_scores_never_spill():

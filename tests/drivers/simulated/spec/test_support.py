@@ -22,12 +22,18 @@ def convolution(shape, **options):
 
 @pytest.mark.parametrize(
     ("key", "most", "what"),
-    [("max_batch", 2, "batch"), ("max_channels", 8, "channel count"), ("max_dimension", 30, "dimension")],
+    [
+        ("max_batch", 2, "batch"),
+        ("max_channels", 8, "channel count"),
+        ("max_dimension", 30, "dimension"),
+    ],
 )
 def test_each_limit_holds_in_either_layout(key, most, what):
     for op in (convolution((2, 30, 20, 5)), convolution((2, 5, 30, 20), layout=Layout.NCHW)):
         assert refusal(op, **{key: most}) is None
-        assert refusal(op, **{key: most - 1}) == f"a {what} of {most} is over the limit of {most - 1}"
+        assert (
+            refusal(op, **{key: most - 1}) == f"a {what} of {most} is over the limit of {most - 1}"
+        )
 
 
 def test_an_operations_own_limit_replaces_that_one_general_limit():

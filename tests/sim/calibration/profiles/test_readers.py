@@ -1,6 +1,7 @@
 """Profiles of one small network, as ONNX Runtime really writes and as Vela and AI Hub lay out."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -28,9 +29,14 @@ def write_network(path, side=16, named=True):
         for at, (kind, inputs) in enumerate(wiring)
     ]
     weights = [numpy_helper.from_array(np.ones((16, 16, 1, 1), "f"), f"w{n}") for n in range(3)]
-    x, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, 16, side, side]) for n in ("x", "t7"))
+    x, y = (
+        helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, 16, side, side])
+        for n in ("x", "t7")
+    )
     graph = helper.make_graph(nodes, "net", [x], [y], weights)
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path
+    )
     return path
 
 
@@ -42,7 +48,10 @@ def network(tmp_path):
 def timed(measurements):
     """Each measurement's operations, other than changes of layout, with its microseconds."""
     return [
-        ([op.base_type.name for op in m.timed_operations if "TRANSPOSE" not in op.type.name], round(m.latency_ns / 1e3, 3))
+        (
+            [op.base_type.name for op in m.timed_operations if "TRANSPOSE" not in op.type.name],
+            round(m.latency_ns / 1e3, 3),
+        )
         for m in measurements
     ]
 
@@ -56,7 +65,7 @@ def trace_of(network, level="ORT_DISABLE_ALL"):
     session = ort.InferenceSession(network, options)
     for _ in range(2):
         session.run(None, {"x": np.ones(session.get_inputs()[0].shape, "f")})
-    return session.end_profiling()
+    return Path(session.end_profiling())
 
 
 @pytest.mark.parametrize("named", [True, False])
@@ -64,8 +73,8 @@ def trace_of(network, level="ORT_DISABLE_ALL"):
 def test_onnx_runtimes_second_run_is_shared_out_among_all_the_operations(tmp_path, named, level):
     network = write_network(tmp_path / "net.onnx", named=named)
     trace = trace_of(network, level)
-    with open(trace) as file:
-        durations = [e["dur"] for e in json.load(file) if e["name"].endswith("_kernel_time")]
+    events = json.loads(trace.read_text())
+    durations = [e["dur"] for e in events if e["name"].endswith("_kernel_time")]
     found = timed(read_profile(trace, network))
     assert sum(us for _, us in found) == sum(durations[len(durations) // 2 :])
     assert [name for names, _ in found for name in names] == [*["CONV_2D"] * 3, "ADD", "SOFTMAX"]
@@ -117,7 +126,9 @@ def test_another_models_layers_are_refused(network, tmp_path):
         read_profile(write_job(tmp_path / "p.json", layers, 100), network)
 
 
-@pytest.mark.parametrize("text", ["[]", "{}", '[{"cat": "Node", "dur": "x"}]', '{"execution', "[{}]"])
+@pytest.mark.parametrize(
+    "text", ["[]", "{}", '[{"cat": "Node", "dur": "x"}]', '{"execution', "[{}]"]
+)
 def test_other_json_is_refused(network, tmp_path, text):
     (tmp_path / "p.json").write_text(text)
     with pytest.raises(BadInput, match=r"p\.json"):
