@@ -24,6 +24,7 @@ benchmarks: $(VENV)/.installed-dev
 generated: $(VENV)/.installed
 	$(BIN)/python -m hal.operations.reference > docs/operations.md
 	$(BIN)/python -m scripts.interface > docs/api.md
+	$(BIN)/python -m scripts.commands > docs/commands.md
 	for kind in device platform scenario model command; do \
 		$(BIN)/nnhal schema $$kind > docs/schemas/$$kind.json || exit; \
 	done

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from hal.operations import reference
-from scripts import interface
+from scripts import commands, interface
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
@@ -83,7 +83,9 @@ def test_the_readme_lists_every_page():
 
 
 @pytest.mark.parametrize(
-    ("name", "generator"), [("operations.md", reference), ("api.md", interface)], ids=["ops", "api"]
+    ("name", "generator"),
+    [("operations.md", reference), ("api.md", interface), ("commands.md", commands)],
+    ids=["ops", "api", "commands"],
 )
 def test_a_generated_page_is_current(name, generator):
     assert (ROOT / "docs" / name).read_text() == generator.reference_page(), "run `make generated`"

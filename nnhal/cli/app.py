@@ -1,8 +1,9 @@
 """The `nnhal` command. Nothing heavy is imported until a command needs it."""
 
 import functools
+import importlib
 import io
-import pkgutil
+import itertools
 import sys
 import warnings
 from typing import Annotated
@@ -10,19 +11,11 @@ from typing import Annotated
 import typer
 
 from nnhal.clash import hidden_package_message
-from nnhal.cli.commands import cases, exec, ndk
+from nnhal.cli.jobs import JOBS, ByJob
 from nnhal.output import print_error, print_json, print_warning
 
 _WORK_FAILED = 1
 _BAD_INPUT = 2
-
-# Each is the function of that name in its module. In the order of the help: running a model,
-# testing a driver, and studies.
-_COMMANDS = (
-    *("devices", "plan", "run"),
-    *("conform", "compare", "fuzz"),
-    *("simulate", "sweep", "explore", "calibrate", "predict", "schema"),
-)
 
 
 def _print_version(asked: bool) -> None:
@@ -43,6 +36,7 @@ def _global_flags(
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=ByJob,
         callback=_global_flags,
         epilog="Try `nnhal simulate camera`, or `nnhal plan zoo:mobilenet_v2_uint8`.",
         no_args_is_help=True,
@@ -51,12 +45,15 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    for name in _COMMANDS:
-        app.command()(pkgutil.resolve_name(f"nnhal.cli.commands.{name}:{name}"))
-    # Flags after the command's first word are the command's own.
-    app.command(context_settings={"allow_interspersed_args": False})(exec.exec)
-    app.add_typer(cases.app)
-    app.add_typer(ndk.app)
+    for name in itertools.chain(*JOBS.values()):
+        # Its module has a function of that name, or else an `app` with commands of its own.
+        module = importlib.import_module(f"nnhal.cli.commands.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app)
+        else:
+            # Flags after the first word of the command that `exec` runs are that command's own.
+            settings = {"allow_interspersed_args": name != "exec"}
+            app.command(context_settings=settings)(getattr(module, name))
     return app
 
 

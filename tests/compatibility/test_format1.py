@@ -22,6 +22,8 @@ COMMANDS = {
     "run": f"run {ON_THE_NPU} --repeat 120 --profile",
     "run-failed": f"run {ON_THE_NPU} --fallback none",
     "simulate": "simulate scenario.yaml",
+    "simulate-generation": "simulate generation.yaml",
+    "plan-parallel": f"plan {ON_THE_NPU} --executor parallel",
     "sweep": "sweep scenario.yaml --vary streams.camera.fallback=cpu,next --seeds 2 --workers 1",
     "explore": "explore scenario.yaml --kinds hang --pairs 0",
     "calibrate": "calibrate --models networks.jsonl --measured times.csv --output fitted.yaml",
@@ -83,6 +85,13 @@ def test_a_scenario(cli):
     assert (camera["arrived"], camera["completed"], camera["fell_back"]) == (100, 100, 20)
     # 80 requests take 1.5 + 3 ms, and 20 take two steps of 3 ms on the CPU.
     assert camera["latency_ms"]["mean"] == pytest.approx(4.8)
+
+
+def test_a_scenario_that_generates_beside_known_times():
+    streams = simulate(SAMPLES / "generation.yaml").streams
+    # Each pass takes 2 ms, and a prompt of 8 tokens is two chunks.
+    assert (streams["chat"]["first_token_ms"]["max"], streams["chat"]["tokens_per_s"]) == (4, 500)
+    assert (streams["chat"]["tokens"], streams["camera"]["latency_ms"]["max"]) == (3 + 5, 12)
 
 
 def test_a_replay():
