@@ -29,7 +29,10 @@ def export(
         str, typer.Option("--format", metavar="FORMAT", help="tflite, onnx or json.")
     ],
     device: Annotated[
-        str | None, typer.Option(help="Only what this shipped device or device file supports.")
+        str | None,
+        typer.Option(
+            metavar="DEVICE", help="Only what this shipped device or device file supports."
+        ),
     ] = None,
     cases: flags.CasesFlag = None,
     only: flags.OnlyFlag = None,
@@ -39,7 +42,10 @@ def export(
     seed: flags.SeedFlag = 0,
     thorough: flags.ThoroughFlag = False,
     model: Annotated[
-        str | None, typer.Option(help="Export this model's layers, in place of the kit's cases.")
+        str | None,
+        typer.Option(
+            metavar="MODEL", help="Export this model's layers, in place of the kit's cases."
+        ),
     ] = None,
     choice: dict[str, Any],
     inputs: flags.InputsFlag = None,

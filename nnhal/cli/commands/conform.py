@@ -38,12 +38,19 @@ def conform(
     shown: flags.ReportFlags,
     save_shrunk: Annotated[
         Path | None,
-        typer.Option(help="Write one small case for each cause.", callback=flags.case_file),
+        typer.Option(
+            metavar="FILE", help="Write one small case for each cause.", callback=flags.case_file
+        ),
     ] = None,
     jobs: Annotated[
         int | None,
         typer.Option(
-            "--jobs", "-j", min=1, max=_MAX_JOBS, help="Spread the checks over so many processes."
+            "--jobs",
+            "-j",
+            metavar="N",
+            min=1,
+            max=_MAX_JOBS,
+            help="Spread the checks over so many processes.",
         ),
     ] = None,
     resume: Annotated[

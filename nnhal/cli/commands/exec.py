@@ -17,7 +17,11 @@ CommandArgument = Annotated[
 ]
 PlatformOption = Annotated[
     str | None,
-    typer.Option(help="A shipped platform's name, or a platform file.", show_default="phone"),
+    typer.Option(
+        metavar="PLATFORM",
+        help="A shipped platform's name, or a platform file.",
+        show_default="phone",
+    ),
 ]
 DelegateOption = Annotated[
     list[str] | None,

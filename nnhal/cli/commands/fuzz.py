@@ -13,9 +13,9 @@ from nnhal.output import AllowCodeFlag, JsonFlag, print_json
 
 def fuzz(
     driver: flags.DriverArgument,
-    graphs: Annotated[int, typer.Option(min=1, help="How many graphs to try.")] = 300,
+    graphs: Annotated[int, typer.Option(metavar="N", min=1, help="How many graphs to try.")] = 300,
     max_operations: Annotated[
-        int, typer.Option(min=2, max=64, help="The most operations in a graph.")
+        int, typer.Option(metavar="N", min=2, max=64, help="The most operations in a graph.")
     ] = 8,
     seed: flags.SeedFlag = 0,
     only: Annotated[

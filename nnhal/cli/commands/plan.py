@@ -21,7 +21,9 @@ def plan(
     *,
     input_files: Annotated[
         list[Path] | None,
-        typer.Option("--input", help="Take unknown sizes from these .npy files, or one .npz."),
+        typer.Option(
+            "--input", metavar="FILE", help="Take unknown sizes from these .npy files, or one .npz."
+        ),
     ] = None,
     choice: dict[str, Any],
     platform: flags.PlatformFlag = "phone",

@@ -32,10 +32,18 @@ class _Executions(NamedTuple):
 
 
 def _failure_options(
-    retries: Annotated[int, typer.Option(help="Tries again after a transient error.")] = 0,
-    backoff: Annotated[str, typer.Option(help="The wait before the first retry.")] = "0 ms",
-    watchdog: Annotated[str | None, typer.Option(help="Fail a step that takes this long.")] = None,
-    recovery: Annotated[str, typer.Option(help="auto, or never as on Android.")] = "auto",
+    retries: Annotated[
+        int, typer.Option(metavar="N", help="Tries again after a transient error.")
+    ] = 0,
+    backoff: Annotated[
+        str, typer.Option(metavar="TIME", help="The wait before the first retry.")
+    ] = "0 ms",
+    watchdog: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Fail a step that takes this long.")
+    ] = None,
+    recovery: Annotated[
+        str, typer.Option(metavar="MODE", help="auto, or never as on Android.")
+    ] = "auto",
 ) -> dict[str, Any]:
     return {
         "retries": retries,
@@ -55,6 +63,7 @@ def run(
         list[Path] | None,
         typer.Option(
             "--input",
+            metavar="FILE",
             help="A .npy file for each input, in order, or one .npz.",
             show_default="random",
         ),
@@ -62,19 +71,26 @@ def run(
     choice: dict[str, Any],
     output: Annotated[Path | None, output_file("Save the outputs in this .npz file.")] = None,
     repeat: Annotated[
-        int, typer.Option(min=1, max=_MAX_REPEAT, help="Execute one compilation this many times.")
+        int,
+        typer.Option(
+            metavar="N", min=1, max=_MAX_REPEAT, help="Execute one compilation this many times."
+        ),
     ] = 1,
     interval: Annotated[
-        str, typer.Option(help="Start an execution at most this often, in virtual time.")
+        str,
+        typer.Option(
+            metavar="TIME", help="Start an execution at most this often, in virtual time."
+        ),
     ] = "0 ms",
     seed: Annotated[
-        int | None, typer.Option(min=0, help="The seed of random inputs, noise and faults.")
+        int | None,
+        typer.Option(metavar="N", min=0, help="The seed of random inputs, noise and faults."),
     ] = None,
     platform: flags.PlatformFlag = "phone",
     options: dict[str, Any],
     failure_options: dict[str, Any],
     loop_timeout: Annotated[
-        str, typer.Option(help="Fail a WHILE after this; at most 15 s.")
+        str, typer.Option(metavar="TIME", help="Fail a WHILE after this; at most 15 s.")
     ] = "2 s",
     profile: Annotated[bool, typer.Option("--profile", help="Time each operation.")] = False,
     trace: Annotated[Path | None, output_file("Write a Perfetto trace, even of a failure.")] = None,

@@ -41,7 +41,7 @@ DriverArgument = Annotated[
         help="A device or its file, litert[:LIBRARY], onnxruntime[:PROVIDER] or file.py:Class.",
     ),
 ]
-SeedFlag = Annotated[int, typer.Option(min=0, help="The seed of the generated data.")]
+SeedFlag = Annotated[int, typer.Option(metavar="N", min=0, help="The seed of the generated data.")]
 TypeFlag = Annotated[
     list[str] | None,
     typer.Option(
@@ -56,7 +56,8 @@ ExactFlag = Annotated[
     ),
 ]
 SaveFlag = Annotated[
-    Path, typer.Option(help="Where to write the case that fails.", callback=case_file)
+    Path,
+    typer.Option(metavar="FILE", help="Where to write the case that fails.", callback=case_file),
 ]
 StrictFlag = Annotated[
     bool, typer.Option("--strict", help="Fail also if anything is inconclusive.")
@@ -88,12 +89,14 @@ InputsFlag = Annotated[
     typer.Option(
         "--inputs",
         "--input",
+        metavar="PATH",
         help="A .npy, .npz, image or WAV file, or a folder of them.",
         show_default="random",
     ),
 ]
 SamplesFlag = Annotated[
-    int | None, typer.Option(min=1, help="How many random inputs to use.", show_default="1")
+    int | None,
+    typer.Option(metavar="N", min=1, help="How many random inputs to use.", show_default="1"),
 ]
 ScalingFlag = Annotated[
     str | None,
@@ -101,7 +104,8 @@ ScalingFlag = Annotated[
 ]
 RelaxedFlag = Annotated[bool, typer.Option("--relaxed", help="Allow float16 for float32.")]
 KnownFailuresFlag = Annotated[
-    Path | None, typer.Option(help="A YAML file of the checks that are known to fail.")
+    Path | None,
+    typer.Option(metavar="FILE", help="A YAML file of the checks that are known to fail."),
 ]
 
 
@@ -121,10 +125,14 @@ def report_flags(
         bool, typer.Option("--verbose", "-v", help="Show every failure and every refusal.")
     ] = False,
     junit: Annotated[
-        Path | None, typer.Option(help="Write JUnit XML to this file.", callback=writable)
+        Path | None,
+        typer.Option(metavar="FILE", help="Write JUnit XML to this file.", callback=writable),
     ] = None,
     save: Annotated[
-        Path | None, typer.Option(help="Write the failed cases to this file.", callback=case_file)
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write the failed cases to this file.", callback=case_file
+        ),
     ] = None,
 ) -> ReportFlags:
     return ReportFlags(matrix, verbose, junit, save)

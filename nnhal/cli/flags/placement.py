@@ -14,30 +14,36 @@ ModelArgument = Annotated[
         help="A .tflite, .onnx or .json file, a decoder's config.json, or zoo:NAME.",
     ),
 ]
-PlatformFlag = Annotated[str, typer.Option(help="A shipped platform's name, or a platform file.")]
+PlatformFlag = Annotated[
+    str, typer.Option(metavar="PLATFORM", help="A shipped platform's name, or a platform file.")
+]
 
 
 def placement_options(
     devices: Annotated[
-        str | None, typer.Option(help="Devices in order of preference: dsp,cpu.")
+        str | None, typer.Option(metavar="A,B,...", help="Devices in order of preference: dsp,cpu.")
     ] = None,
     placement: Annotated[
         str | None,
         typer.Option(
+            metavar="POLICY",
             help="nnapi, order, fastest, energy or file.py:Class.",
             show_default="order with --devices, else nnapi",
         ),
     ] = None,
     fallback: Annotated[
-        str | None, typer.Option(help="cpu, next or none.", show_default="cpu")
+        str | None, typer.Option(metavar="MODE", help="cpu, next or none.", show_default="cpu")
     ] = None,
-    custom: Annotated[str | None, typer.Option(help="SNPE-style selection: Runtime:DSP.")] = None,
+    custom: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="SNPE-style selection: Runtime:DSP.")
+    ] = None,
     relaxed: Annotated[bool, typer.Option("--relaxed", help="Allow float16 for float32.")] = False,
     preference: Annotated[
-        str, typer.Option(help="fast-single-answer, sustained-speed or low-power.")
+        str, typer.Option(metavar="NAME", help="fast-single-answer, sustained-speed or low-power.")
     ] = "fast-single-answer",
     executor: Annotated[
-        str, typer.Option(help="sequential, or parallel for independent steps at once.")
+        str,
+        typer.Option(metavar="NAME", help="sequential, or parallel for independent steps at once."),
     ] = "sequential",
 ) -> dict[str, Any]:
     """The runtime's options for these flags and the `OP_BACKEND_*` variables."""
