@@ -170,5 +170,9 @@ def _warn_of_misspelt_devices(document: Document, base: Document) -> None:
 def with_devices(document: Document) -> Document:
     """A platform or scenario with each device laid over the files that it extends."""
     for name, device in document.nearest(("devices",)).entries.items():
-        document = document.with_value(["devices", name], _device_with_bases(device))
+        merged = _device_with_bases(device)
+        if "command" in merged.entries:
+            hint = "give it a file of its own, and write `compute: {driver: FILE}` here"
+            raise BadInput("a command driver is no simulated device", where=device.place, hint=hint)
+        document = document.with_value(["devices", name], merged)
     return document

@@ -219,6 +219,8 @@ def test_a_platform_can_compute_with_it(tools, folder):
     runtime = load_platform(folder / "board.yaml", allow_code=True)
     assert placed(runtime.run(reshape(), *X, devices=["npu"])) == [("npu", [0])]
     assert compilations(folder) == 1
+    with pytest.raises(BadInput, match="no simulated device"):
+        load_platform({"devices": {"npu": {"extends": folder / "npu.yaml"}}}, allow_code=True)
 
 
 def test_nothing_runs_without_allow_code(tools, folder, cli):
