@@ -303,7 +303,13 @@ def assert_reads_back(original):
     proto = onnx.load_from_string(model_to_onnx(original))
     runtime = load_platform("phone")
 
-    before, after = runtime.plan(original), runtime.plan(model_from_onnx(proto))
+    network, written = original, proto
+    if "DETECTION_POSTPROCESS" in original.operations[-1].type.name:
+        # ONNX has no such operator, and devices may take some of the arithmetic that spells it.
+        network = original.extract(range(len(original.operations) - 1)).model
+        written = model_to_onnx(network)
+
+    before, after = runtime.plan(network), runtime.plan(model_from_onnx(written))
 
     assert [step.device for step in after.steps] == [step.device for step in before.steps]
     assert after.latency_ns == pytest.approx(before.latency_ns, rel=0.05)

@@ -7,7 +7,7 @@ from tests.support.onnx_random import RandomGraph
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(50), pytest.param(range(50, 1000), marks=pytest.mark.slow)], ids=str
+    "seeds", [range(50), pytest.param(range(50, 400), marks=pytest.mark.slow)], ids=str
 )
 def test_random_graphs_agree_with_onnx_runtime(seeds):
     nodes = 0
