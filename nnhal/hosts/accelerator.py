@@ -12,16 +12,19 @@ from dataclasses import replace
 from drivers.simulated.hardware import outage_error
 from hal import (
     BadInput,
+    DeviceError,
     HalError,
     HalWarning,
     Model,
     Support,
     Unsupported,
+    UnsupportedOperation,
 )
 from hal.operations import UNKNOWN_OPERATION
 from hal.plugins import describe_exception
 from hal.runtime.device import too_new
 from hal.runtime.planning import find_device
+from nnhal.hosts.journal import NO_FAULT
 from nnhal.hosts.session import Exiting, Session
 
 DEFAULT_DEVICE = "npu"
@@ -81,13 +84,15 @@ class Accelerator:
         except Exiting:
             raise
         except HalError as error:
-            journal.failure(self.name, name, error.code.name, str(error))
+            is_the_devices = isinstance(error, DeviceError | UnsupportedOperation)
+            code = error.code.name if is_the_devices else NO_FAULT
+            journal.failure(self.name, name, code, str(error))
             if error is self.driver.hardware.endless_hang:
                 raise EndlessHang(error.message) from None
             error.inside(self.name)
             raise
         except Exception as error:
-            journal.failure(self.name, name, "NNHAL_ERROR", describe_exception(error))
+            journal.failure(self.name, name, NO_FAULT, describe_exception(error))
             raise
 
     @contextmanager

@@ -15,6 +15,9 @@ from hal.io.traces import Trace
 from hal.runtime.results import add_to_trace
 from nnhal.hosts.messages import report
 
+NO_FAULT = "NNHAL_ERROR"
+"""The code of a failure that is not the simulated device's doing."""
+
 _FILE = "journal.jsonl"
 
 

@@ -159,6 +159,8 @@ class Session:
 
     def _refuse_if_exiting(self) -> None:
         if self._exiting.is_set():
+            if self is not _session:
+                raise BadState("the test that made this interpreter or session has ended")
             raise Exiting("the process is exiting")
 
     def _report(self, compilation: Compilation, fallbacks: Sequence[Fallback]) -> None:

@@ -104,10 +104,10 @@ def _hints(summary: Summary, bench: Bench) -> Iterator[str]:
             "fix the model's free sizes with `add_free_dimension_override_by_name`, or give the "
             "device `supports: {dynamic_shapes: true}`"
         )
-    waited = any(each["message"] == "the driver crashed" for each in summary.failures) and any(
-        each["phase"] == "creation" for each in summary.failures
-    )
-    if waited and not bench.wall_clock:
+    crashes = sum(f["times"] for f in summary.failures if f["message"] == "the driver crashed")
+    scripted = sum(fault["times"] for fault in summary.faults if fault["kind"] == "crash")
+    # The others were tries at a device that was still restarting.
+    if crashes > scripted and not bench.wall_clock:
         yield _WALL_CLOCK_HINT
     if summary.warnings and not (summary.plug_ins or summary.graphs or summary.failures):
         yield "give `--delegate` or `--provider` the very name that the application asks for"

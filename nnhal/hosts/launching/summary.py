@@ -7,7 +7,7 @@ from typing import Any
 
 from hal.io.traces import Trace
 from nnhal.hosts.bench import Bench
-from nnhal.hosts.journal import read_journal
+from nnhal.hosts.journal import NO_FAULT, read_journal
 
 _COUNTED = ("plug-in", "graph", "failure")
 
@@ -55,8 +55,10 @@ class Summary:
     @property
     def warnings(self) -> list[str]:
         messages = list(self._warnings)
-        for failure in (each for each in self.failures if each["code"] == "NNHAL_ERROR"):
-            messages.append(f"the application met an error in nnhal itself: {failure['message']}")
+        for failure in (each for each in self.failures if each["code"] == NO_FAULT):
+            messages.append(
+                f"the application met an error in nnhal, not a fault: {failure['message']}"
+            )
         if not (any(self.steps.values()) or self.failures):
             cause = "it gave none any work" if self._was_contacted else "it asked for none"
             if self.graphs and not any(graph["taken"] for graph in self.graphs):
@@ -68,8 +70,8 @@ class Summary:
         return messages
 
     def latency_ms(self, device: str) -> dict[str, float]:
-        """Of the device's steps, failed ones included."""
-        count = self.steps.get(device, 0) + self.failed_steps[device]
+        """Of the device's steps that succeeded."""
+        count = self.steps.get(device, 0)
         total_ms = self._total_ns[device] / 1e6
         mean_ms = total_ms / count if count else 0.0
         return {"total": total_ms, "mean": mean_ms, "max": self._longest_ns[device] / 1e6}
@@ -93,7 +95,7 @@ class Summary:
     def _take(self, event: str, entry: dict[str, Any]) -> None:
         self._was_contacted = True
         if event == "step":
-            device, took_ns = entry["device"], entry["took_ns"]
+            device, took_ns = entry["device"], 0 if entry["failed"] else entry["took_ns"]
             self.steps[device] = self.steps.get(device, 0) + (not entry["failed"])
             self.failed_steps[device] += entry["failed"]
             self._total_ns[device] += took_ns

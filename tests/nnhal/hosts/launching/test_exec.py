@@ -12,6 +12,7 @@ from textwrap import dedent
 import pytest
 
 from tests.support.hosts import APPLICATIONS, DELEGATE, NAMES, PROVIDER, application, platform
+from tests.support.shared import shared
 
 FLAGS = ["--delegate", f"{DELEGATE}=npu", "--provider", f"{PROVIDER}=NPU"]
 OPENING = f"""
@@ -204,3 +205,21 @@ def test_the_exception_of_a_signal_handler_reaches_the_application(nnhal_exec):
     run = nnhal_exec(python(program), platform=platform(), timeout_s=120, **NAMES)
 
     assert (run.status, run.failures) == (0, [])
+
+
+@pytest.mark.slow
+def test_a_hang_without_a_watchdog_never_ends(nnhal_exec):
+    program = """
+        import threading
+        classify = open_model()
+        threading.Thread(target=classify, args=[0], daemon=True).start()
+        threading.Event().wait(1.5)
+        print(threading.active_count() > 1, threading.main_thread() is threading.current_thread())
+    """
+    unwatched = {"platform": "phone", "devices": {"npu": {"availability": {"watchdog": None}}}}
+    Path("litert_app.model").write_bytes(shared("models/kws_dscnn_int8.tflite").read_bytes())
+    hang = [{"device": "npu", "kind": "hang"}]
+
+    run = nnhal_exec(python(program), platform=unwatched, faults=hang, timeout_s=120, **NAMES)
+
+    assert (run.status, run.stdout, run.steps) == (0, "True True\n", {"npu": 0})

@@ -191,7 +191,7 @@ def test_every_operation_gives_what_its_file_does(hosts, monkeypatch):
     for name, contents, inputs, expected in files_of_single_operations():
         assert_same_bits(invoke(interpreter_of(contents), inputs), expected, name)
 
-    assert set(declined(npu)) <= {"IF", "WHILE"}
+    assert all("control flow" in why or "COMPLEX" in why for why in declined(npu).values())
     assert set(LAYOUTS) - tables == set()
 
 

@@ -7,8 +7,17 @@ from types import SimpleNamespace
 import pytest
 from ai_edge_litert.interpreter import load_delegate
 
+from nnhal.hosts.launching import InProcess, bench_for
 from nnhal.hosts.partition import Partition
-from tests.support.hosts import ABS_SQRT_NEG, DELEGATE, X, interpreter_of, small_tflite
+from tests.support.hosts import (
+    ABS_SQRT_NEG,
+    DELEGATE,
+    NAMES,
+    X,
+    interpreter_of,
+    platform,
+    small_tflite,
+)
 from tests.support.litert import invoke
 
 WATCHED = {"watchdog": "1 s"}
@@ -52,6 +61,14 @@ def test_a_fault_in_the_third_inference(hosts, kind):
     assert npu.summary().steps == {"npu": 3}
 
 
+def test_an_interpreter_that_outlives_its_test_says_so():
+    with InProcess(bench_for(platform(), **NAMES)):
+        interpreter = interpreter_of(small_tflite())
+
+    with pytest.raises(RuntimeError, match="the test that made this interpreter"):
+        invoke(interpreter, [X])
+
+
 def test_a_wrong_output_comes_without_an_error(hosts):
     hosts({"kind": "wrong_output"})
 
@@ -82,9 +99,10 @@ def test_an_exception_inside_nnhal_is_the_hosts_error(hosts, monkeypatch):
 
     with pytest.raises(RuntimeError, match="nnhal: KeyError: 'é"):
         invoke(interpreter, [X])
-    assert "error in nnhal itself" in npu.summary().warnings[0]
+    assert "error in nnhal, not a fault" in npu.summary().warnings[0]
 
 
+@pytest.mark.filterwarnings("ignore:the application met an error in nnhal")
 def test_an_old_host_is_refused(hosts, monkeypatch):
     hosts()
     monkeypatch.delitem(sys.modules, "ai_edge_litert")

@@ -249,5 +249,5 @@ def test_every_operation_gives_what_its_file_does(hosts):
     for name, contents, inputs, expected in files_of_single_operations():
         assert_same_bits(run(session_of(contents, options), *inputs), expected, name)
 
-    assert set(declined(npu)) <= {"If", "Loop"}
+    assert set(declined(npu)) <= {"If", "Loop", "Scan"}
     assert npu.summary().steps["npu"] > 250

@@ -91,6 +91,7 @@ def test_an_exception_inside_nnhal_is_never_retried_quietly(hosts, monkeypatch):
         run(session, X)
 
 
+@pytest.mark.filterwarnings("ignore:the application met an error in nnhal")
 def test_an_old_host_is_refused(hosts, monkeypatch):
     monkeypatch.setattr(onnxruntime, "__version__", "1.22.1")
     hosts()
