@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.decoders import decoders
 from benchmarks.tables import print_table
 from drivers.litert.session import Session
 from drivers.loading import load_driver, read_device
@@ -331,7 +332,7 @@ def command_time() -> None:
 
 
 def main(names: Sequence[str] = ()) -> None:
-    sections = [published_sets, families, unfitted, profiles, xnnpack, command_time]
+    sections = [published_sets, families, unfitted, decoders, profiles, xnnpack, command_time]
     by_name = {section.__name__: section for section in sections}
     for name in names or by_name:
         by_name[name]()

@@ -15,6 +15,7 @@ from sim.wording import counted
 
 _MOST_OF_A_KIND = 3
 _NOTABLE_SHARE = 0.1
+_LATE = "finished late"
 _PARTS = {"bandwidth": "lost to shared memory bandwidth"}
 _MOST_CAUSES = 20
 """Of one stream."""
@@ -59,7 +60,7 @@ def troubles_of(result: SimulationResult, name: str) -> list[Trouble]:
     if requests.lost_caches is not None:
         groups["prefilled again", "its cache was lost"] = requests.lost_caches > 0
     missed = requests.missed(scenario.streams[name].deadline)
-    groups["finished late", ""] = missed & requests.ended(Ending.COMPLETED)
+    groups[_LATE, ""] = missed & requests.ended(Ending.COMPLETED)
     return [
         Trouble(name, *way, len(arrivals_ns), int(arrivals_ns[0]), int(arrivals_ns[-1]))
         for way, chosen in groups.items()
@@ -77,7 +78,14 @@ def causes_of(result: SimulationResult, name: str, events: Sequence[Event]) -> l
     wrong = [
         f"{t.requests:,} {t.outcome}: {t.cause}" for t in losses_first if t.outcome and t.cause
     ]
-    return [*felt[:_MOST_OF_A_KIND], *wrong[:_MOST_OF_A_KIND], *_slowness(result, name)]
+    upsets, slowness = (
+        [*felt[:_MOST_OF_A_KIND], *wrong[:_MOST_OF_A_KIND]],
+        [*_slowness(result, name)],
+    )
+    late = sum(trouble.requests for trouble in troubles if trouble.outcome == _LATE)
+    # A fault that touched fewer than half of the late requests is not the main cause.
+    is_mostly_slow = late > 2 * (sum(trouble.requests for trouble in troubles) - late)
+    return slowness + upsets if is_mostly_slow else upsets + slowness
 
 
 def devices_of(result: SimulationResult, name: str) -> set[str]:

@@ -95,8 +95,8 @@ class Chart:
 
     @property
     def scale_note(self) -> str:
-        notes = (("across", self.x.note), ("up", self.y.note))
-        return "; ".join(f"{note} {way}" for way, note in notes if note)
+        notes = (("x", self.x.note), ("y", self.y.note))
+        return "; ".join(f"{axis}: {note}" for axis, note in notes if note)
 
     def line(self, x: ArrayLike, y: ArrayLike, key: Key, width: float = 1.75) -> None:
         """NaN breaks the line."""

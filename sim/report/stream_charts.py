@@ -29,6 +29,8 @@ _GRIDS = ((600, 120), (600, 60), (300, 60), (200, 50), (150, 40))
 _MOST_MARKS = 3200
 _CROWD = 6000
 """More dots than this hide each other, so they are drawn paler, below their median."""
+_FEW = 25
+"""So few dots are drawn larger."""
 _BINS = 48
 _LOG_ABOVE = 25
 """The largest value over the median at which a linear axis would flatten most of the data."""
@@ -154,7 +156,14 @@ def _dots(chart: Chart, x: NDArray[np.float64], y: NDArray[np.float64], key: Key
         at, lows, highs = runs_of(marked)
         if len(at) <= _MOST_MARKS:
             break
-    chart.segments(at / columns, lows / rows, at / columns, highs / rows, key, width=3.5)
+    chart.segments(
+        at / columns,
+        lows / rows,
+        at / columns,
+        highs / rows,
+        key,
+        width=3.5 if len(x) > _FEW else 6,
+    )
 
 
 def _medians(x: NDArray[np.float64], y: NDArray[np.float64]) -> tuple[list[float], list[float]]:

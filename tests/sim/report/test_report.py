@@ -155,6 +155,14 @@ def test_the_cause_of_a_failure_and_the_overrides_stand_by_the_verdict(page):
     assert "streams.last.deadline 3 ms" in text
 
 
+def test_a_fault_that_explains_few_of_the_late_requests_is_not_named_first(page):
+    keys = {"faults": [fault("error", nth=1)], "expect": {"s": {"miss_rate": {"max": 0}}}}
+
+    text = text_of(page(run(stream(deadline="1 ms"), **keys)))
+
+    assert "expected at most 0% the 100 late requests took" in text
+
+
 def test_the_page_says_what_its_figures_count(page):
     text = text_of(page(outage()))
 
@@ -189,7 +197,7 @@ def test_a_logarithmic_axis_and_a_threshold_are_marked(page):
     slow = fault("slowdown", factor=1000, nth=100)
     text = text_of(page(run(faults=[slow], expect={"s": {"p50": {"max": "5 ms"}}})))
 
-    assert re.search(r"arrival \(logarithmic scale up\) [^(]* p50 expected at most 5 ms", text)
+    assert re.search(r"arrival \(y: logarithmic scale\) [^(]* p50 expected at most 5 ms", text)
     assert "10 ms 100 ms 1,000 ms" in text
     assert "logarithmic scale" not in text_of(page(run()))
 
