@@ -62,20 +62,6 @@ def bit_shift(op: Operation, arithmetic: Arithmetic) -> Run:
     return np.left_shift if op.args.left else np.right_shift
 
 
-@kernel("onnx.CUMPROD")
-def cumprod(op: Operation, arithmetic: Arithmetic) -> Run:
-    args = op.args
-    order = slice(None, None, -1 if args.reverse else 1)
-
-    def run(x: Array) -> Array:
-        factors = np.moveaxis(x, args.axis, 0)[order]
-        if args.exclusive:
-            factors = np.concatenate([np.ones_like(factors[:1]), factors[:-1]])
-        return np.moveaxis(factors.cumprod(0, x.dtype)[order], 0, args.axis)
-
-    return in_float32(run)
-
-
 @kernel("onnx.DETERMINANT")
 def determinant(op: Operation, arithmetic: Arithmetic) -> Run:
     return lambda x: np.linalg.det(x.astype(np.float64))

@@ -132,15 +132,16 @@ def position(op: Operation, arithmetic: Arithmetic) -> Run:
     return _shaped(op, lambda x: find(x, axis))
 
 
-@kernel("litert.CUMSUM")
-def cumsum(op: Operation, arithmetic: Arithmetic) -> Run:
+@kernel("litert.CUMSUM", "onnx.CUMPROD")
+def cumulative(op: Operation, arithmetic: Arithmetic) -> Run:
     args = op.args
+    combine: np.ufunc = np.add if op.type.name == "litert.CUMSUM" else np.multiply
     order = slice(None, None, -1 if args.reverse else 1)
 
     def run(x: Array) -> Array:
         terms = np.moveaxis(x, args.axis, 0)[order]
         if args.exclusive:
-            terms = np.concatenate([np.zeros_like(terms[:1]), terms[:-1]])
-        return np.moveaxis(terms.cumsum(0, x.dtype)[order], 0, args.axis)
+            terms = np.concatenate([np.full_like(terms[:1], combine.identity), terms[:-1]])
+        return np.moveaxis(combine.accumulate(terms, 0, x.dtype)[order], 0, args.axis)
 
     return in_float32(run)
