@@ -81,6 +81,17 @@ def ties_go_to_the_earlier_pixel(op, run, x):
     return x
 
 
+@bug("SOFTMAX/float32/values")
+def row_of_the_lowest_float_gives_nan(op, run, x):
+    is_masked = x.max(op.args.axis, keepdims=True) == np.finfo(x.dtype).min
+    return np.where(is_masked, np.nan, run(x))
+
+
+@bug("REDUCE_MIN/float32/values")
+def search_starts_from_the_largest_float(op, run, x):
+    return np.minimum(run(x), np.finfo(x.dtype).max)
+
+
 @bug("MEAN/relaxed/range")
 def float16_accumulator(op, run, x):
     with np.errstate(over="ignore"):

@@ -15,6 +15,7 @@ from drivers.kit.generation import (
     Accepts,
     Block,
     Flavour,
+    Kind,
     Refused,
     Unsuitable,
     block_case,
@@ -37,7 +38,10 @@ def block_checks(
                 check = _BlockCheck(table, block, flavour, number, seed, exact)
                 name = f"block/{block.name}/{flavour.label}/{number}"
                 operations = "+".join(block.operations)
-                yield Check(name, operations, flavour.label, check.run, forecast=check.forecast)
+                kind = Kind.RANGE if block.is_range else ""
+                yield Check(
+                    name, operations, flavour.label, check.run, kind=kind, forecast=check.forecast
+                )
 
 
 def _count(block: Block, flavour: Flavour, thorough: bool) -> int:

@@ -221,7 +221,9 @@ class _Search:
         accepts = partial(self._accepts, pool)
         if not pool.turn:
             pool.blocks = [
-                b for b in blocks() if b.suits(pool.flavour) and pool.names >= {*b.operations}
+                b
+                for b in blocks()
+                if b.suits(pool.flavour) and not b.is_range and pool.names >= {*b.operations}
             ]
             self._random.shuffle(pool.blocks)
         if pool.blocks:

@@ -38,6 +38,8 @@ from drivers.kit.judging import Outcome, Trial, Verdict, claims, run_and_blame, 
 from hal import Driver
 
 _LIFE = "life"
+_SEARCHED = 12
+_LONG_WEIGHTS = 2_000
 _LAYER_TWINS = ("litert.CONV_2D", "litert.FULLY_CONNECTED", "litert.BATCH_MATMUL")
 
 
@@ -124,10 +126,19 @@ class _Families:
         # The more options an operation has, the more cases it takes for each to matter.
         count = min(self._row[0].count // (2 * USUAL_CASES) + 1, 3)
         cases = [case for kind in one_of_each_kind(self._row, driver, count) for case in kind]
+        # A fingerprint of long weights may not read to their end.
+        every = (c for kind in one_of_each_kind(self._row, driver, _SEARCHED) for c in kind)
+        heaviest = max(every, key=_weight, default=None)
+        if heaviest and heaviest not in cases and _weight(heaviest) > _LONG_WEIGHTS:
+            cases.append(heaviest)
         for case in cases:
             if case not in self._lookalikes:
                 self._lookalikes[case] = lookalikes(case)
         return [(case, self._lookalikes[case]) for case in cases]
+
+
+def _weight(case: Case) -> int:
+    return max((o.size for o in case.model.operands if o.is_constant), default=0)
 
 
 def _firsts(row: Sequence[Series], driver: Driver) -> list[Case]:

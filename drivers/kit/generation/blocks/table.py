@@ -35,10 +35,14 @@ class Block(NamedTuple):
     """Those that each of its cases has."""
     cases: int
     only_floats: bool
+    is_range: bool = False
+    """Whether it overflows a float16 accumulator, and so is of the kind `range`."""
 
     def suits(self, flavour: Flavour) -> bool:
         is_eight_bits = flavour.label in ("quant8_asymm", "quant8_asymm_signed")
         is_float = flavour.label in ("float32", "relaxed", "float16")
+        if self.is_range:
+            return flavour.is_half
         return is_float or (is_eight_bits and not self.only_floats)
 
 
@@ -46,13 +50,13 @@ _BLOCKS: dict[str, Block] = {}
 
 
 def block(
-    operations: str, *, cases: int = 4, only_floats: bool = False
+    operations: str, *, cases: int = 4, only_floats: bool = False, is_range: bool = False
 ) -> Callable[[Build], Build]:
     """Register a block under its function's name."""
 
     def register(build: Build) -> Build:
         name = build.__name__.replace("_", "-")
-        _BLOCKS[name] = Block(name, build, tuple(operations.split()), cases, only_floats)
+        _BLOCKS[name] = Block(name, build, tuple(operations.split()), cases, only_floats, is_range)
         return build
 
     return register

@@ -16,6 +16,7 @@ from hal.model import Shape
 T = TypeVar("T")
 
 _WIDTHS = (3, 3, 4, 4, 8, 8, 8, 16, 16, 1, 2, 5, 6, 12, 20, 32)
+_BATCHES = (1, 1, 1, 1, 1, 1, 2, 2, 3, 5)
 _ALIGNED = 32
 _LEAST_POSITIVE = 0.25
 
@@ -30,11 +31,11 @@ class Walk(Net):
 
     def start(self, *, is_image: bool) -> Operand:
         side = self.any(4, 5, 6, 7, 8)
-        image = (self.any(1, 1, 1, 2), side, self.any(side, 4, 6, 9), self._width())
+        image = (self.any(*_BATCHES), side, self.any(side, 4, 6, 9), self._width())
         if is_image:
             return self.input(*image, reach=3)
         rows = self.any(side, image[3], 1)
-        return self.input(*self.any((), (), (), (1,), (3,)), rows, max(image[3], 4), reach=3)
+        return self.input(*self.any((), (), (), (1,), (3,), (12,)), rows, max(image[3], 4), reach=3)
 
     def units(self, x: Operand) -> int:
         """Often as many as `x` has, so that the result can be added to it."""

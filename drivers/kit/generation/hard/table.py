@@ -54,8 +54,9 @@ EMPTY = Theme(Kind.EMPTY, usual={"rank": 4}, long=(0, 0), batches=0)
 """For an operation of which NNAPI says that it takes a batch of nothing."""
 
 _ONE_IN = 6
-_LARGE_IN_EXTENSIONS = ("float32", "quant8_asymm_signed", "int32")
-"""The types in which a default run gives large tensors to operations that are not NNAPI's."""
+_ABOUT_SIZE = (Kind.LARGE, Kind.REAL, Kind.SIZES, Kind.MIXED)
+_SIZED_IN_EXTENSIONS = ("float32", "quant8_asymm_signed", "int32")
+"""The types in which a default run gives those kinds to operations that are not NNAPI's."""
 _THOROUGH_ROUNDS = 3
 _THEMES: dict[Declaration, list[Theme]] = {}
 
@@ -82,8 +83,8 @@ def themes_of(declaration: Declaration, flavour: Flavour, *, thorough: bool) -> 
     # LiteRT's many forms and types mostly share their kernels with NNAPI's.
     is_rare = declaration.twin_of or flavour.type not in COMMON_TYPES | BOOL8
     default = list(_sample(usual)) if is_rare else usual
-    if "." in declaration.name and flavour.label not in _LARGE_IN_EXTENSIONS:
-        default = [theme for theme in default if theme.kind is not Kind.LARGE]
+    if "." in declaration.name and flavour.label not in _SIZED_IN_EXTENSIONS:
+        default = [theme for theme in default if theme.kind not in _ABOUT_SIZE]
     if not thorough:
         return default
     return default + [t for t in themes if t not in default] + usual * (_THOROUGH_ROUNDS - 1)

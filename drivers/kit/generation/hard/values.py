@@ -52,6 +52,11 @@ def _masked(draw: Draw, tensor: Operand) -> Array:
     return sprinkled(draw, tensor.data, -np.inf, -_LARGEST_HALF if draw.half else _MASK, share=0.1)
 
 
+def _void(sign: int) -> Pattern:
+    """So many infinities that some rows hold nothing else, as when all of a row is masked."""
+    return lambda draw, tensor: sprinkled(draw, tensor.data, sign * np.inf, share=0.8)
+
+
 def _far(sign: int) -> Pattern:
     """All at one end of the range, beyond any stand-in for infinity that a search starts from."""
 
@@ -113,6 +118,8 @@ PATTERNS: dict[str, Pattern] = {
     "wide": _wide,
     "infinite": _infinite,
     "masked": _masked,
+    "minus infinity": _void(-1),
+    "infinity": _void(1),
     "lowest": _far(-1),
     "highest": _far(1),
     "ends": _ends,

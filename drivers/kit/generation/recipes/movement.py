@@ -19,6 +19,11 @@ def _with_size(shape: Shape, axis: int, size: int) -> Shape:
     return tuple(sizes)
 
 
+def _from_end_if_wide(draw: Draw, axis: int, rank: int) -> int:
+    """For an axis that LiteRT lets count from the end, and NNAPI does not."""
+    return axis - rank if draw.wide and not (draw.plain or draw.attempt) else axis
+
+
 def _divisible(draw: Draw) -> tuple[Operand, int, int]:
     """The main tensor, one of its axes, and a number of equal parts that this axis has."""
     shape = draw.shape()
@@ -77,7 +82,7 @@ def channel_shuffle(draw: Draw) -> Arguments:
 @recipe("REVERSE")
 def reverse(draw: Draw) -> Arguments:
     x = draw.main(draw.shape())
-    return {"x": x, "axes": [draw.pick(*range(len(x.dims)))]}
+    return {"x": x, "axes": [_from_end_if_wide(draw, draw.pick(*range(len(x.dims))), len(x.dims))]}
 
 
 @recipe("litert.REVERSE_SEQUENCE")
@@ -105,7 +110,7 @@ def concatenation(draw: Draw) -> Arguments:
     if same_scale:
         draw.outputs = OutputRequest(scale=x.scale, zero_point=x.zero_point)
     draw.random.shuffle(tensors)
-    return {"tensors": tensors, "axis": axis}
+    return {"tensors": tensors, "axis": _from_end_if_wide(draw, axis, len(x.dims))}
 
 
 @recipe("PACK")
@@ -113,7 +118,8 @@ def pack(draw: Draw) -> Arguments:
     x = draw.main(draw.shape(1, 3))
     count = draw.setting("others", draw.pick(1, 2, 3, 0))
     others = [draw.maybe_feed(draw.tensor(x.dims, like=x)) for _ in range(count)]
-    return {"axis": draw.pick(*range(len(x.dims) + 1)), "tensors": [x, *others]}
+    axis = _from_end_if_wide(draw, draw.pick(*range(len(x.dims) + 1)), len(x.dims) + 1)
+    return {"axis": axis, "tensors": [x, *others]}
 
 
 @recipe("SPLIT")

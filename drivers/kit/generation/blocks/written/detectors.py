@@ -72,3 +72,13 @@ def box_decoding(net: Net) -> Operand:
     centres = net.add(net.mul(centres, net.number_of(2)), net.constant((20, 2), 0, 3))
     sizes = net.mul(net.mul(sizes, sizes), net.constant((3, 1, 2), 1, 4))
     return net.join([centres, sizes, classes])
+
+
+@block("CONV_2D CONCATENATION", cases=6)
+def aligned_branches(net: Net) -> Operand:
+    """Parts in whole tiles, which only the join reads, are written straight into its result."""
+    x, units = net.input(net.pick(2, 1, 3), 4, 4, 16), net.pick(16, 64, 32)
+    parts = [net.conv(x, units, kernel, net.pick("relu", "none")) for kernel in (1, 3)]
+    if net.pick(False, False, True):
+        parts.append(net.pool("MAX", x, 3, 1))
+    return net.join(parts, net.pick(3, 3, 1))

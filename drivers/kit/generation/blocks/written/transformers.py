@@ -64,6 +64,13 @@ def _attend(net: Net, q: Operand, k: Operand, v: Operand) -> Operand:
 def attention(net: Net) -> Operand:
     queries, keys = net.pick((8, 8), (1, 12), (5, 9), (16, 16), (3, 70), (33, 130))
     leading, depth = (net.pick(1, 2), net.pick(2, 3)), net.pick(8, 16, 24)
+    if net.number % 6 == 4:
+        # Windows or heads by the dozen, folded into the batch.
+        leading, queries, keys = (
+            net.random.choice(((17, 1), (12, 2))),
+            min(queries, 8),
+            min(keys, 12),
+        )
     if net.is_wide:
         leading, depth, keys = (1, 9), net.random.choice((64, 80, 128)), net.between(260, 600)
     q, k = (net.input(*leading, length, depth, reach=2.5) for length in (queries, keys))
@@ -144,6 +151,13 @@ def layer_norm(net: Net) -> Operand:
 def rms_norm(net: Net) -> Operand:
     x = net.input_holding(net.arrays.uniform(-1, 2, tokens(net).dims))
     return _over_deviation(net, x, _normalized_axes(net, x))
+
+
+@block("MEAN MUL ADD", cases=3, only_floats=True, is_range=True)
+def loud_norm(net: Net) -> Operand:
+    """Every tensor fits float16, but the sum of a row's squares does not."""
+    x = net.input(1, 3, 768, reach=40)
+    return _over_deviation(net, net.sub(x, net.mean(x, -1)) if net.number == 2 else x, (-1,))
 
 
 @block("FULLY_CONNECTED LOGISTIC MUL", cases=6)

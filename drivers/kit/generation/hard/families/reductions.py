@@ -158,6 +158,12 @@ for names, tail, end in (("REDUCE_MAX", "peaks", "lowest"), ("REDUCE_MIN", "pits
         recipe=extreme,
     )
 register("REDUCE_MAX", Theme(Kind.VALUES, when=floats, values="masked"), recipe=extreme)
+for name, void in (("REDUCE_MAX", "minus infinity"), ("REDUCE_MIN", "infinity")):
+    register(
+        name,
+        Theme(Kind.VALUES, when=floats, values=void, infinite=True, shape=(40, 4), axes=(1,)),
+        recipe=extreme,
+    )
 register("REDUCE_PROD REDUCE_ANY REDUCE_ALL", *SIZES)
 for names, tail, end in (
     ("ARGMAX TENSORFLOW_MAX_EX", "peaks", "lowest"),

@@ -22,6 +22,8 @@ from drivers.kit.generation.recipes import Arguments
 from hal.model import Array, Shape
 
 _LONGEST_FLAT_ROW = 64
+_LOWEST = float(np.finfo(np.float32).min)
+"""As a mask, the lowest number of the case's type, which is what PyTorch's exports hold."""
 _PEAKS = 4
 _DROP = 16
 """How far under the peaks the rest of a long row lies, so that its share cannot matter."""
@@ -61,7 +63,9 @@ def _logits(draw: HardDraw, shape: Shape) -> Array:
         # Each row keeps a run at its start or its end, so whole tiles are masked.
         kept = np.arange(length) < draw.arrays.integers(1, length + 1, (*rows, 1))
         kept = np.where(draw.arrays.random((*rows, 1)) < 0.5, kept, kept[..., ::-1])
-        logits = np.where(kept, logits, max(mask, -draw.largest / 2) if mask > -np.inf else mask)
+        lowest = float(np.finfo(np.float16 if draw.half else np.float32).min)
+        least = lowest if mask == _LOWEST else -draw.largest / 2
+        logits = np.where(kept, logits, max(mask, least) if mask > -np.inf else mask)
     if draw.setting("flat", False):
         logits[0] = logits.min()
     return logits
@@ -96,6 +100,10 @@ register(
         for length in (9, 300, 4100)
     ),
     Theme(Kind.VALUES, when=strict_floats, mask=-1e9, flat=True, shape=(4, 16), beta=1.0),
+    *(
+        Theme(Kind.VALUES, when=floats, vital=True, mask=_LOWEST, flat=True, shape=shape, beta=1.0)
+        for shape in ((4, 16), (2, 3, 5, 40))
+    ),
     EMPTY,
     recipe=softmax,
 )
