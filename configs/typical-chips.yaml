@@ -4,23 +4,23 @@ accelerator:
     compute: {int8: 45 TOPS, float16: 22.5 TOPS}
     memory_bandwidth: 76.8 GB/s
   latency:
-    per_invoke: 75.6 us
-    per_operation: 156 ns
+    per_invoke: 76.2 us
+    per_operation: 155 ns
     operation_floor: 1.88 us
     per_matrix: 1.86 us
     rates:
-      int8: {conv: 48.5 TOPS, pointwise: 63.2 TOPS, grouped: 26.7 TOPS, depthwise: 2.96 TOPS, dense: 
-          52.8 TOPS, pool: 1.12 TOPS, elementwise: 233 GOPS, nonlinear: 119 GOPS, reduce: 146 GOPS, 
-          movement: 158 GOPS, epilogue: 1.13 TOPS, product: 51.7 TOPS, normalize: 111 GOPS, 
-          transpose: 66.6 GOPS}
-      float16: {conv: 22.6 TOPS, pointwise: 33.7 TOPS, grouped: 11.2 TOPS, depthwise: 1.5 TOPS, 
-          dense: 31.5 TOPS, pool: 300 GOPS, elementwise: 22.8 GOPS, nonlinear: 36.8 GOPS, reduce: 
-          45.1 GOPS, movement: 43.2 GOPS, epilogue: 303 GOPS, product: 26.3 TOPS, normalize: 19.2 
-          GOPS, transpose: 44.9 GOPS}
+      int8: {conv: 39.1 TOPS, pointwise: 45 TOPS, grouped: 26.6 TOPS, depthwise: 3.15 TOPS, dense: 
+          39.8 TOPS, pool: 1.21 TOPS, elementwise: 279 GOPS, nonlinear: 127 GOPS, reduce: 156 GOPS, 
+          movement: 176 GOPS, epilogue: 1.2 TOPS, product: 39.8 TOPS, normalize: 118 GOPS, transpose: 
+          60.3 GOPS}
+      float16: {conv: 22.5 TOPS, pointwise: 22.5 TOPS, grouped: 11.2 TOPS, depthwise: 1.5 TOPS, 
+          dense: 22.5 TOPS, pool: 299 GOPS, elementwise: 22.7 GOPS, nonlinear: 36.8 GOPS, reduce: 
+          45.1 GOPS, movement: 43.4 GOPS, epilogue: 302 GOPS, product: 22.5 TOPS, normalize: 19.2 
+          GOPS, transpose: 45 GOPS}
     fusion: true
     packed_weights: true
     channel_multiple: 32
-    activation_bandwidth: 2.62 TB/s
+    activation_bandwidth: 2.63 TB/s
     weight_bandwidth: 65.3 GB/s
     activation_memory: 8.388608 MB
     transfer_bandwidth: 19.7 GB/s

@@ -40,80 +40,65 @@ derived: [supports.operations, supports.fuses, supports.max_rank, latency.memory
 # The rest is written by scripts/fit_devices.py.
 latency:
   chip: NPU of a Galaxy S24 (Snapdragon 8 Gen 3, 2024)
-  per_invoke: 22.7 us
-  per_operation: 63 ns
-  operation_floor: 1.794 us
-  per_matrix: 1.955 us
+  per_invoke: 23.02 us
+  per_operation: 62 ns
+  operation_floor: 1.789 us
+  per_matrix: 1.957 us
   rates:
     float32:
-      conv: 17.34 TOPS
-      pointwise: 21.88 TOPS
-      grouped: 8.194 TOPS
-      depthwise: 960.2 GOPS
-      dense: 19.83 TOPS
-      pool: 208.7 GOPS
-      elementwise: 23.53 GOPS
-      nonlinear: 20.28 GOPS
-      reduce: 29.57 GOPS
-      movement: 38.01 GOPS
-      epilogue: 206.6 GOPS
-      product: 19.02 TOPS
-      normalize: 17.46 GOPS
-      transpose: 20.1 GOPS
+      conv: 17.33 TOPS
+      pointwise: 21.97 TOPS
+      grouped: 8.171 TOPS
+      depthwise: 956.3 GOPS
+      dense: 19.91 TOPS
+      pool: 208.3 GOPS
+      elementwise: 23.5 GOPS
+      nonlinear: 20.27 GOPS
+      reduce: 29.54 GOPS
+      movement: 38.2 GOPS
+      epilogue: 205.9 GOPS
+      product: 19.1 TOPS
+      normalize: 17.44 GOPS
+      transpose: 20.2 GOPS
     float16:
-      conv: 22.57 TOPS
-      pointwise: 33.7 TOPS
-      grouped: 11.23 TOPS
-      depthwise: 1.5 TOPS
-      dense: 31.48 TOPS
-      pool: 299.9 GOPS
-      elementwise: 22.83 GOPS
-      nonlinear: 36.8 GOPS
-      reduce: 45.11 GOPS
-      movement: 43.16 GOPS
-      epilogue: 303.3 GOPS
-      product: 26.26 TOPS
-      normalize: 19.2 GOPS
-      transpose: 44.89 GOPS
+      conv: 22.58 TOPS
+      pointwise: 33.81 TOPS
+      grouped: 11.21 TOPS
+      depthwise: 1.495 TOPS
+      dense: 31.58 TOPS
+      pool: 299.2 GOPS
+      elementwise: 22.74 GOPS
+      nonlinear: 36.79 GOPS
+      reduce: 45.07 GOPS
+      movement: 43.43 GOPS
+      epilogue: 302.2 GOPS
+      product: 26.36 TOPS
+      normalize: 19.19 GOPS
+      transpose: 45.02 GOPS
     int8:
-      conv: 69.24 TOPS
-      pointwise: 87.38 TOPS
-      grouped: 32.72 TOPS
-      depthwise: 3.835 TOPS
-      dense: 79.21 TOPS
-      pool: 833.5 GOPS
-      elementwise: 93.96 GOPS
-      nonlinear: 81 GOPS
-      reduce: 118.1 GOPS
-      movement: 151.7 GOPS
-      epilogue: 824.9 GOPS
-      product: 75.96 TOPS
-      normalize: 69.72 GOPS
-      transpose: 80.28 GOPS
-    uint8:
-      conv: 88.92 TOPS
-      pointwise: 104.8 TOPS
-      grouped: 32.62 TOPS
-      depthwise: 4.387 TOPS
-      dense: 90.65 TOPS
-      pool: 981.7 GOPS
-      elementwise: 133.7 GOPS
-      nonlinear: 92.67 GOPS
-      reduce: 135.1 GOPS
-      movement: 189.1 GOPS
-      epilogue: 950 GOPS
-      product: 86.9 TOPS
-      normalize: 79.76 GOPS
-      transpose: 65.41 GOPS
+      conv: 88.74 TOPS
+      pointwise: 104.9 TOPS
+      grouped: 32.46 TOPS
+      depthwise: 4.361 TOPS
+      dense: 90.83 TOPS
+      pool: 977.7 GOPS
+      elementwise: 134 GOPS
+      nonlinear: 92.42 GOPS
+      reduce: 134.7 GOPS
+      movement: 189.4 GOPS
+      epilogue: 944.9 GOPS
+      product: 87.09 TOPS
+      normalize: 79.53 GOPS
+      transpose: 65.64 GOPS
   fusion: true
   packed_weights: true
   channel_multiple: 32
-  activation_bandwidth: 2.035 TB/s
-  weight_bandwidth: 75.16 GB/s
+  activation_bandwidth: 2.045 TB/s
+  weight_bandwidth: 75.19 GB/s
   on_chip_memory: 0 B
   activation_memory: 8.388608 MB
   memory_bandwidth: 76.8 GB/s
-  transfer_bandwidth: 8.825 GB/s
+  transfer_bandwidth: 8.819 GB/s
   compile: {per_model: 200 ms, per_operation: 5 ms, weight_bandwidth: 50 MB/s}
   uncertainty: 1.31
   calibration:
@@ -121,27 +106,23 @@ latency:
     measurements: 48
     error_percent: 12.0
     fitted: [transfer_bandwidth, per_matrix, weight_bandwidth, rates.float16.conv, 
-        rates.float16.elementwise, rates.float16.normalize, rates.uint8.transpose]
+        rates.float16.elementwise, rates.float16.normalize, rates.int8.transpose]
     unidentified: [per_invoke, per_operation, operation_floor, activation_bandwidth, 
         rates.float32.elementwise, rates.float32.movement, rates.float16.pointwise, 
         rates.float16.grouped, rates.float16.depthwise, rates.float16.dense, rates.float16.pool, 
         rates.float16.nonlinear, rates.float16.reduce, rates.float16.movement, 
-        rates.float16.epilogue, rates.float16.product, rates.float16.transpose, 
-        rates.int8.elementwise, rates.uint8.conv, rates.uint8.pointwise, rates.uint8.grouped, 
-        rates.uint8.dense, rates.uint8.pool, rates.uint8.elementwise, rates.uint8.reduce, 
-        rates.uint8.movement, rates.uint8.epilogue, channel_multiple, on_chip_memory, 
-        activation_memory]
+        rates.float16.epilogue, rates.float16.product, rates.float16.transpose, rates.int8.conv, 
+        rates.int8.pointwise, rates.int8.grouped, rates.int8.dense, rates.int8.pool, 
+        rates.int8.elementwise, rates.int8.reduce, rates.int8.movement, rates.int8.epilogue, 
+        channel_multiple, on_chip_memory, activation_memory]
     assumed: [rates.float32.conv, rates.float32.pointwise, rates.float32.grouped, 
         rates.float32.depthwise, rates.float32.dense, rates.float32.pool, rates.float32.nonlinear, 
         rates.float32.reduce, rates.float32.epilogue, rates.float32.product, rates.float32.normalize,
-      rates.float32.transpose, rates.int8.conv, rates.int8.pointwise, rates.int8.grouped, 
-        rates.int8.depthwise, rates.int8.dense, rates.int8.pool, rates.int8.nonlinear, 
-        rates.int8.reduce, rates.int8.movement, rates.int8.epilogue, rates.int8.product, 
-        rates.int8.normalize, rates.int8.transpose, rates.uint8.depthwise, rates.uint8.nonlinear, 
-        rates.uint8.product, rates.uint8.normalize, fusion, packed_weights, compile.per_model, 
-        compile.per_operation, compile.weight_bandwidth]
+      rates.float32.transpose, rates.int8.depthwise, rates.int8.nonlinear, rates.int8.product, 
+        rates.int8.normalize, fusion, packed_weights, compile.per_model, compile.per_operation, 
+        compile.weight_bandwidth]
     range:
-      precisions: [float32, float16, int8]
+      precisions: [float16, int8]
       classes: [conv, pointwise, grouped, depthwise, dense, pool, elementwise, nonlinear, reduce, 
           movement]
       operations: [5, 781]

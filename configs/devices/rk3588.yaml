@@ -19,39 +19,41 @@ supports:
 compute: {float16: true}
 availability: {restart: 500 ms, watchdog: 60 s}
 power: {active: 3 W, idle: 50 mW}
+derived: [latency.memory_bandwidth]
 
 # The rest is written by scripts/fit_devices.py.
 latency:
   chip: NPU of a Rockchip RK3588
-  per_invoke: 371.2 us
-  per_operation: 5.292 us
-  operation_floor: 6.665 us
-  per_matrix: 7.279 us
+  per_invoke: 273.4 us
+  per_operation: 4.799 us
+  operation_floor: 6.882 us
+  per_matrix: 5.353 us
   rates:
     int8:
-      conv: 1.455 TOPS
-      pointwise: 1.529 TOPS
-      grouped: 1.455 TOPS
-      depthwise: 87.49 GOPS
-      dense: 1.601 TOPS
-      pool: 11.76 GOPS
-      elementwise: 11.58 GOPS
-      nonlinear: 5.648 GOPS
-      reduce: 5.881 GOPS
-      movement: 12.41 GOPS
-      epilogue: 46.37 GOPS
-      product: 1.592 TOPS
-      normalize: 5.929 GOPS
-      transpose: 6.245 GOPS
+      conv: 1.593 TOPS
+      pointwise: 1.608 TOPS
+      grouped: 1.593 TOPS
+      depthwise: 80.47 GOPS
+      dense: 1.617 TOPS
+      pool: 58.32 GOPS
+      elementwise: 14.33 GOPS
+      nonlinear: 7.006 GOPS
+      reduce: 7.289 GOPS
+      movement: 15.18 GOPS
+      epilogue: 57.64 GOPS
+      product: 1.629 TOPS
+      normalize: 7.259 GOPS
+      transpose: 7.63 GOPS
   fusion: true
   packed_weights: true
-  channel_multiple: 32
-  activation_bandwidth: 5.447 GB/s
-  weight_bandwidth: 32.23 GB/s
-  cache_bandwidth: 21.09 GB/s
+  channel_multiple: 16
+  activation_bandwidth: 5.064 GB/s
+  weight_bandwidth: 31.72 GB/s
+  cache_bandwidth: 26.39 GB/s
   on_chip_memory: 0 B
   activation_memory: 16.777216 MB
-  transfer_bandwidth: 9.234 GB/s
+  memory_bandwidth: 34.1 GB/s
+  transfer_bandwidth: 13.04 GB/s
   compile: {per_model: 200 ms, per_operation: 100 us, weight_bandwidth: 1 GB/s}
   uncertainty: 1.21
   calibration:

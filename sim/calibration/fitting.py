@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares, nnls
 
-from drivers.simulated.cost import Latency, Term
+from drivers.simulated.cost import Latency, Part, Term
 from sim.calibration.design import Design, Designer, Floats, Rows, Structure
 from sim.calibration.measurements import Measurement
 from sim.calibration.prior import Prior
@@ -28,6 +28,9 @@ _USUAL_NOISE_WORTH = 10
 """In measurements."""
 _WIDE_NOISE = 0.2
 _NOISE_ROUNDS = 3
+_SUSPECT_FLOOR_SHARE = 0.25
+_LOWERING_OF_FLOOR = 3
+"""In its logarithm."""
 
 _NOTICEABLE_MISFIT = 1
 """In standard errors."""
@@ -146,11 +149,22 @@ class _Problem:
 
     def solve(self, structure: Structure, near: Solution | None = None) -> Solution:
         """`near` is that of a structure much like this one, from which the way is short."""
-        # Under a narrow noise every point of a poor start is an outlier, so begin with a wide one.
-        start, noise, rounds = np.zeros(len(self._centre)), _WIDE_NOISE, _NOISE_ROUNDS
         if near:
             excess = (near.costs - self._prior.least_costs).clip(_NEGLIGIBLE_SLOPE * near.costs)
-            start, noise, rounds = np.log(excess / self._centre), near.noise, 1
+            return self._from(structure, np.log(excess / self._centre), near.noise, rounds=1)
+        # Under a narrow noise every point of a poor start is an outlier, so begin with a wide one.
+        start = np.zeros(len(self._centre))
+        solution = self._from(structure, start, _WIDE_NOISE, _NOISE_ROUNDS)
+        floor, _ = self._design.operations[Part.FLOOR]
+        terms_ns = self._design.terms_ns(solution.costs)
+        if terms_ns[:, floor].sum() < _SUSPECT_FLOOR_SHARE * terms_ns.sum():
+            return solution
+        # The costs that a floor hides have no slope, so a fit that starts below it may stay there.
+        start[floor] = -_LOWERING_OF_FLOOR
+        other = self._from(structure, start, _WIDE_NOISE, _NOISE_ROUNDS)
+        return min(solution, other, key=lambda each: each.surprise)
+
+    def _from(self, structure: Structure, start: Floats, noise: float, rounds: int) -> Solution:
         departure = self._minimise(start, noise)
         for _ in range(rounds):
             noise = self._noise(departure, noise)

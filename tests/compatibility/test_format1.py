@@ -44,6 +44,11 @@ def test_a_device():
     assert (driver.runtime, driver.version, driver.feature_level) == ("NPU", "2.1", 30)
 
 
+def test_a_device_from_a_data_sheet():
+    latency = load_driver(SAMPLES / "datasheet.yaml").device.latency
+    assert (latency.memory_bandwidth, latency.rates["int8"]["SOFTMAX"]) == (25.6e9, 10e9)
+
+
 def test_a_model_with_a_signature_and_weights_in_blocks():
     model = load_model(SAMPLES / "model-with-blocks.json")
     result = load_platform(SAMPLES / "platform.yaml").run(model, [[0.25, 0, 0, 255]])

@@ -53,7 +53,8 @@ class Datasheet(Record):
             own = stated.rates.get(precision, {})
             derived = {kind: rate for kind, rate in table.items() if rate_in(own, kind) is None}
             rates[precision] = derived | own
-        return Latency.model_construct(**keys | {"rates": rates})
+        keys["rates"] = rates
+        return Latency.model_construct(**keys)
 
     def _scaled(self, typical: TypicalChip) -> dict[str, Any]:
         """Overheads stay. What is on the chip goes with arithmetic, and the rest with memory."""

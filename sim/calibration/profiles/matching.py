@@ -181,15 +181,16 @@ def _attributed(rows: Sequence[Row], anchors: dict[int, int]) -> Iterator[tuple[
 def _heads(operators: Sequence[Operator], work: Work, timed: set[int]) -> dict[int, int]:
     """For each operator that can be placed, the timed one that it ran as a part of."""
     at_of = {op: at for at, operator in enumerate(operators) for op in operator}
-    heads = {at: at for at in timed}
+    heads, in_fusions = {at: at for at in timed}, set()
     for fusion in find_fusions(work.operations, work.outputs):
         parts = {at_of[op] for op in fusion.parts}
+        in_fusions |= {at for at in parts if not _multiplies(operators[at])}
         if len(known := parts & timed) == 1:
             heads |= dict.fromkeys(parts, known.pop())
     writer = {tensor: at for op, at in at_of.items() for tensor in op.outputs}
     for at, operator in enumerate(operators):
         is_view = all(op.declaration.cost is VIEW for op in operator)
-        is_light = all(demand_of(op).kind.broad in _FUSIBLE for op in operator)
+        is_light = at in in_fusions or all(demand_of(op).kind.broad in _FUSIBLE for op in operator)
         if (is_view and heads.get(at, at) == at) or (is_light and at not in heads):
             sources = [writer.get(tensor, at) for op in operator for tensor in op.inputs]
             if earlier := [source for source in sources if source != at and source in heads]:

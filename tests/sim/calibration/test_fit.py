@@ -179,8 +179,9 @@ def test_too_few_measurements_name_the_need(measurements):
     ("table", "limit_percent"),
     [
         ("pixel3-float/gpu-adreno-630", 8),
-        pytest.param("aihub-float/npu-snapdragon-8-gen-3", 13, marks=pytest.mark.slow),
+        pytest.param("aihub-float/npu-snapdragon-8-gen-3", 9, marks=pytest.mark.slow),
         pytest.param("aihub-quant/npu-snapdragon-8-gen-3", 15, marks=pytest.mark.slow),
+        pytest.param("latbench/npu-edge-tpu", 5.6, marks=pytest.mark.slow),
         pytest.param("latbench/dsp-hexagon-685", 8.5, marks=pytest.mark.slow),
     ],
 )
@@ -188,3 +189,24 @@ def test_real_devices_are_predicted_within_their_targets(table, limit_percent):
     path = shared(f"latency/{table}.csv")
     result = calibrate(read_measurements(path, path.with_name("networks.jsonl.gz")))
     assert result.error_percent < min(limit_percent, result.flops_only_error_percent)
+
+
+def test_a_family_is_left_out_whole_and_its_errors_give_the_interval(measurements):
+    grouped = [replace(m, family="abc"[at % 3]) for at, m in enumerate(measurements[:18])]
+    result = calibrate(grouped, extends={"latency": {"memory_bandwidth": "1 GB/s"}})
+    assert result.folds == 3 and [row.group for row in result.held_out[:3]] == ["a", "b", "c"]
+    ratios = [row.predicted_ms / row.measured_ms for row in result.held_out]
+    worst = max(max(ratios), 1 / min(ratios))
+    assert result.latency.uncertainty == pytest.approx(worst, abs=0.006)
+    assert result.latency.weight_bandwidth <= 1e9
+
+
+@pytest.mark.slow
+def test_transformers_are_predicted_by_other_families():
+    folder = shared("latency/transformers/aihub")
+    table, listed = "npu-snapdragon-8-gen-3.csv", shared("latency/aihub-float")
+    others = read_measurements(listed / table, listed / "networks.jsonl.gz")
+    result = calibrate(
+        [*read_measurements(folder / table, folder), *(replace(m, family="cnn") for m in others)]
+    )
+    assert np.mean([abs(row.error_percent) for row in result.held_out if row.group != "cnn"]) < 20
