@@ -11,8 +11,11 @@ from pathlib import Path
 
 from benchmarks.tables import print_table
 from drivers.handover import ModelFormat
+from drivers.kit.cases import unpack_case
 from drivers.kit.checks import ConformanceRun, all_checks
 from drivers.kit.folders import Exporter, judge_folder
+from drivers.kit.folders.index import CASE_FILE
+from drivers.kit.judging import run_case
 from drivers.kit.subjects import driver_under_test
 
 DRIVERS = {"tflite": "litert", "onnx": "onnxruntime"}
@@ -27,7 +30,13 @@ def verdicts(model_format: str, stride: int, folder: Path) -> dict[str, tuple[st
     judged = {r.name: r.outcome.verdict for r in judge_folder(folder, index).results}
     with driver_under_test(DRIVERS[model_format], timeout_s=60) as driver:
         run = ConformanceRun(driver, [c for c in all_checks(None, 0, None) if c.name in judged])
-        return {c.name: (judged[c.name], run.result(c).outcome.verdict) for c in run.checks}
+        pairs = {c.name: (judged[c.name], run.result(c).outcome.verdict) for c in run.checks}
+        for entry in index.cases:
+            # `conform` replaces a case that is declined, so the driver is given the exported one.
+            if pairs.get(entry.name) == ("unsupported", "passed"):
+                case = unpack_case((folder / entry.folder / CASE_FILE).read_bytes(), entry.name)
+                pairs[entry.name] = judged[entry.name], run_case(case, driver).verdict
+    return pairs
 
 
 def row(model_format: str, stride: int) -> list[object]:

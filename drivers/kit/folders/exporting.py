@@ -16,9 +16,17 @@ from drivers.kit.cases import Case, Recording, pack_case
 from drivers.kit.checks import Check
 from drivers.kit.folders.index import CASE_FILE, BiasEntry, CaseEntry, Entry, Index, LeftOut
 from drivers.kit.folders.target import Target
+from drivers.kit.generation import Kind
 from drivers.kit.judging import Outcome, Verdict, showing_every_step
+from drivers.kit.runs import most_telling_first
 from hal import BadInput, HalError
 
+BOARD_CASES = 3000
+
+_BOARD_BYTES = 100 << 20
+"""Once the cases' tensors come to this, no more of the bulky kinds are taken."""
+_BULKY = (Kind.LARGE, Kind.REAL, Kind.DEEP)
+_FEWEST_FOR_A_BIAS = 4
 _RUNNERS = {ModelFormat.TFLITE: "run_litert.py", ModelFormat.ONNX: "run_onnxruntime.py"}
 _BIAS = re.compile(r"/bias(-per-channel)?$")
 _LONGEST_NAME = 80
@@ -38,6 +46,7 @@ class Exporter:
         self._biases: list[BiasEntry] = []
         self._left_out: Counter[str] = Counter()
         self._taken_names: set[str] = set()
+        self._bytes = 0
         with self._writing():
             if folder.exists() and any(folder.iterdir()):
                 hint = "name a new one, so that no output of an earlier run can be judged again"
@@ -47,21 +56,29 @@ class Exporter:
     def runner(self) -> str | None:
         return _RUNNERS.get(self.target.format)
 
-    def add_checks(self, checks: Sequence[Check], progress: Progress | None = None) -> None:
+    def add_checks(
+        self, checks: Sequence[Check], progress: Progress | None = None, *, whole: bool = True
+    ) -> None:
+        """Unless `whole`, a long list is cut to what suits a board, by keeping the most telling."""
+        single = [check for check in checks if check.builds_on is None]
+        is_cut = not whole and len(single) > BOARD_CASES
         folders: dict[str, str] = {}
-        for done, check in enumerate(checks, 1):
-            entry = Entry(
-                name=check.name, operation=check.operation, type=check.type, kind=check.kind
-            )
-            if check.builds_on is None:
-                if folder := self.add(entry, check.run(self.target)):
-                    folders[check.name] = folder
-            elif pooled := self._pooled(check, folders):
-                self._biases.append(BiasEntry(**entry.model_dump(), folders=pooled))
+        for done, check in enumerate(most_telling_first(single) if is_cut else single, 1):
+            is_bulky = check.kind in _BULKY and self._bytes > _BOARD_BYTES
+            if is_cut and (len(self._cases) >= BOARD_CASES or is_bulky):
+                self._left_out["beyond_default"] += 1
+            elif folder := self.add(_entry_of(check), check.run(self.target)):
+                folders[check.name] = folder
+            if progress:
+                progress(*((len(self._cases), BOARD_CASES) if is_cut else (done, len(single))))
+        if is_cut:
+            places = {check.name: place for place, check in enumerate(single)}
+            self._cases.sort(key=lambda entry: places[entry.name.removesuffix("/steps")])
+        for check in (check for check in checks if check.builds_on):
+            if pooled := self._pooled(check, folders):
+                self._biases.append(BiasEntry(**_entry_of(check).model_dump(), folders=pooled))
             else:
                 self._left_out["not_one_execution"] += 1
-            if progress:
-                progress(done, len(checks))
 
     def add(
         self, entry: Entry, outcome: Outcome, *, is_layer: bool = False, with_steps: bool = False
@@ -98,7 +115,10 @@ class Exporter:
         return index
 
     def _pooled(self, check: Check, folders: dict[str, str]) -> list[str]:
+        # A lean shows only across several cases, and picking them makes all of their series.
         if not (check.builds_on and _BIAS.search(check.name)):
+            return []
+        if _BIAS.sub(f"/{_FEWEST_FOR_A_BIAS - 1}", check.name) not in folders:
             return []
         names = [case.name for case in check.builds_on(self.target) if isinstance(case, Case)]
         return [folders[name] for name in names if name in folders]
@@ -125,7 +145,7 @@ class Exporter:
             folder.mkdir(parents=True)
             (folder / self.target.format.file_name).write_bytes(self.target.file_of(case.model))
             write_inputs(folder, [value for value in case.inputs if value is not None])
-            (folder / CASE_FILE).write_bytes(pack_case(case))
+            self._bytes += (folder / CASE_FILE).write_bytes(pack_case(case))
         return folder.name
 
     def _folder_name(self, name: str) -> str:
@@ -145,3 +165,7 @@ class Exporter:
         except OSError as error:
             cause = error.strerror or error
             raise BadInput(f"cannot write the cases: {cause}", where=self._folder) from error
+
+
+def _entry_of(check: Check) -> Entry:
+    return Entry(name=check.name, operation=check.operation, type=check.type, kind=check.kind)

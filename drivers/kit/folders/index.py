@@ -55,6 +55,8 @@ class LeftOut(Record):
     not_one_execution: int = 0
     """It needs a driver to call, as do the checks of threads and of the cache."""
     no_case: int = 0
+    beyond_default: int = 0
+    """The export was cut to the most telling cases."""
 
 
 class Index(Record):

@@ -41,6 +41,9 @@ def export(
     exact: flags.ExactFlag = None,
     seed: flags.SeedFlag = 0,
     thorough: flags.ThoroughFlag = False,
+    whole: Annotated[
+        bool, typer.Option("--all", help="Every chosen case, and not the 3,000 most telling.")
+    ] = False,
     model: Annotated[
         str | None,
         typer.Option(
@@ -85,7 +88,7 @@ def export(
         else:
             checks = all_checks(cases, seed, mode, thorough=thorough)
             chosen = select(checks, only=only or (), skip=skip or (), types=types or ())
-            exporter.add_checks(chosen, advance)
+            exporter.add_checks(chosen, advance, whole=whole or thorough or bool(cases))
     index = exporter.finish()
     if as_json:
         print_json(export_to_json(folder, index, exporter) | {"notes": notes})

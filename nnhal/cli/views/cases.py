@@ -35,6 +35,7 @@ def print_export(folder: Path, index: Index, exporter: Exporter, notes: Sequence
         "that the device does not support": index.left_out.not_on_device,
         "that need a driver to call": index.left_out.not_one_execution,
         "that have no case to run": index.left_out.no_case,
+        "less telling ones, which --all adds": index.left_out.beyond_default,
     }
     if counts := [f"{count:,} {words}" for words, count in left_out.items() if count]:
         print_line(f"Left out: {', '.join(counts)}.")

@@ -18,6 +18,7 @@ from hal import (
     Unsupported,
     random_inputs,
 )
+from tests.support.onnx_reference import OnnxReference
 
 
 def relu():
@@ -91,6 +92,15 @@ def test_a_file_that_names_a_provider_or_a_library_is_code(tmp_path):
     (tmp_path / "libacme.so").write_text("not a library")
     with pytest.raises(BadInput, match=r"libacme\.so: cannot load the plug-in"):
         load_driver(file, allow_code=True)
+
+
+def test_the_dropped_clip_in_the_manual_is_the_optimisers_doing():
+    b = ModelBuilder()
+    x = b.input([2], OperandType.TENSOR_QUANT8_ASYMM, scale=1e-10, zero_point=27)
+    model, stored = b.build(b.relu6(x)), [np.uint8([4, 200])]
+    for right in (OnnxReference(), OnnxRuntimeDriver(optimization="none")):
+        assert right.prepare(model).execute(stored)[0].tolist() == [27, 200]
+    assert OnnxRuntimeDriver().prepare(model).execute(stored)[0].tolist() == [4, 200]
 
 
 def test_options_reach_the_session():

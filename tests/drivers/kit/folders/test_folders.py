@@ -149,6 +149,18 @@ def test_what_is_left_out_is_counted(checks, tmp_path):
     assert (index.left_out.inexpressible, index.left_out.not_on_device) == (1, 2)
 
 
+def test_a_long_export_keeps_the_most_telling_cases_and_counts_the_rest(
+    checks, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("drivers.kit.folders.exporting.BOARD_CASES", 3)
+    exporter = Exporter(tmp_path, ModelFormat.JSON, None)
+    exporter.add_checks(select(checks, only=["ADD/float32/?", "RELU/float32/[01]"]), whole=False)
+    index = exporter.finish()
+    names = [case.name for case in index.cases]
+    assert names == ["ADD/float32/0", "ADD/float32/1", "RELU/float32/0"]
+    assert index.left_out.beyond_default == 9
+
+
 def test_a_case_comes_back_from_its_archive_with_its_empty_tensors(checks, tmp_path):
     target = Exporter(tmp_path, ModelFormat.JSON, None).target
     for check in select(checks, only=["ADD/float32/empty-0", "CONV_2D/quant8_asymm_signed/1"]):
