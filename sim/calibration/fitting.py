@@ -26,6 +26,8 @@ _DEGREES_OF_FREEDOM = 2
 _USUAL_NOISE = 0.07
 _USUAL_NOISE_WORTH = 10
 """In measurements."""
+_ENOUGH_TO_SHOW_NOISE = 30
+_MOST_USUAL_PER_SEEN = 5
 _WIDE_NOISE = 0.2
 _NOISE_ROUNDS = 3
 _SUSPECT_FLOOR_SHARE = 0.25
@@ -167,7 +169,7 @@ class _Problem:
     def _from(self, structure: Structure, start: Floats, noise: float, rounds: int) -> Solution:
         departure = self._minimise(start, noise)
         for _ in range(rounds):
-            noise = self._noise(departure, noise)
+            noise, usual = self._noise(departure, noise)
             departure = self._minimise(departure, noise)
 
         information = self._information(departure, noise)
@@ -177,7 +179,7 @@ class _Problem:
             np.square(self._residuals(departure, noise)).sum() / 2
             + np.linalg.slogdet(information + whitening.T @ whitening)[1] / 2
             + (len(self._times_ns) + _USUAL_NOISE_WORTH) * math.log(noise)
-            + _USUAL_NOISE_WORTH * (_USUAL_NOISE / noise) ** 2 / 2
+            + _USUAL_NOISE_WORTH * ((usual / noise) ** 2 / 2 - math.log(usual))
             + self._prior.penalty(structure, len(self._times_ns))
         )
         costs = self._costs(departure)
@@ -229,14 +231,18 @@ class _Problem:
         slopes = self._error_slopes(departure)
         return np.asarray(slopes.T * _weights(self._errors(departure), noise) @ slopes)
 
-    def _noise(self, departure: Floats, noise: float) -> float:
-        """A better estimate of the noise, allowing for the freedom that the fit has used."""
+    def _noise(self, departure: Floats, noise: float) -> tuple[float, float]:
+        """A better estimate of the noise, allowing for the freedom used, and its prior's centre."""
         errors, whitening = self._errors(departure), self._prior.whitening
         information = self._information(departure, noise)
         used = np.trace(np.linalg.solve(information + whitening.T @ whitening, information))
         squares = noise**2 * (_weights(errors, noise) * errors**2).sum()
-        usual = _USUAL_NOISE_WORTH * _USUAL_NOISE**2
-        return math.sqrt((squares + usual) / (len(errors) - used + _USUAL_NOISE_WORTH))
+        spare, usual = len(errors) - used, _USUAL_NOISE
+        if spare >= _ENOUGH_TO_SHOW_NOISE:
+            # Times from a simulator agree far better than any real ones, and are believed.
+            usual = np.clip(_MOST_USUAL_PER_SEEN * math.sqrt(squares / spare), usual / 2, usual)
+        variance = (squares + _USUAL_NOISE_WORTH * usual**2) / (spare + _USUAL_NOISE_WORTH)
+        return math.sqrt(variance), usual
 
 
 def _softened(errors: Floats, noise: float) -> Floats:

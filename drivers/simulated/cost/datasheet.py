@@ -10,14 +10,14 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from drivers.simulated.cost.demand import Precision
 from drivers.simulated.cost.latency import Latency
 from drivers.simulated.cost.provenance import PrecisionName
 from drivers.simulated.cost.rates import NEAREST, rate_in
 from hal import DeviceType
-from hal.io.records import Record
+from hal.io.records import FieldError, Record
 from hal.io.units import Bandwidth, Bytes, ComputeRate
 from hal.io.yaml_files import read_yaml
 
@@ -27,10 +27,19 @@ _WIDTHS = {Precision.INT8: 1, Precision.UINT8: 1, Precision.FLOAT16: 2, Precisio
 _WEIGHTS_SHARE_OF_CHIP = 0.5
 
 
+def _require_precision(compute: object) -> object:
+    if isinstance(compute, str):
+        hint = f"say which, as in `{{int8: {compute}}}` or `{{float16: {compute}}}`"
+        raise FieldError("a peak holds for one precision", hint)
+    return compute
+
+
 class Datasheet(Record):
     """The peak figures that a vendor publishes."""
 
-    compute: Annotated[dict[PrecisionName, ComputeRate], Field(min_length=1)]
+    compute: Annotated[
+        dict[PrecisionName, ComputeRate], Field(min_length=1), BeforeValidator(_require_precision)
+    ]
     """By precision. One that is wider than any given is taken to be slower by its width."""
     memory_bandwidth: Bandwidth | None = None
     """By default, what is typical beside that arithmetic."""
