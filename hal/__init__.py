@@ -1,5 +1,8 @@
 """The HAL: its vocabulary, models, the driver contract and the runtime."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from hal.clock import VirtualClock
 from hal.driver import (
     Capabilities,
@@ -60,22 +63,39 @@ from hal.operations import (
     declaration_of,
     operation,
 )
-from hal.runtime.execution import Compilation, Execution
-from hal.runtime.machine.failures import Fallback
-from hal.runtime.planning import (
-    Executor,
-    Explanation,
-    FallbackMode,
-    Opportunity,
-    Options,
-    PlacementPolicy,
-    PlacementProblem,
-    Plan,
-    Recovery,
-    Step,
-)
-from hal.runtime.results import Attempt, ProfileEvent, Result, write_trace
-from hal.runtime.runtime import Runtime
+
+if TYPE_CHECKING:
+    from hal.runtime.execution import Compilation, Execution
+    from hal.runtime.machine.failures import Fallback
+    from hal.runtime.planning import (
+        Executor,
+        Explanation,
+        FallbackMode,
+        Opportunity,
+        Options,
+        PlacementPolicy,
+        PlacementProblem,
+        Plan,
+        Recovery,
+        Step,
+    )
+    from hal.runtime.results import Attempt, ProfileEvent, Result, write_trace
+    from hal.runtime.runtime import Runtime
+else:
+
+    def __getattr__(name: str) -> object:
+        """The runtime is imported on first use, as a model or a driver needs none of it."""
+        if name in __all__ or name == "runtime":
+            for part in ("runtime", "execution", "machine.failures", "planning", "results"):
+                module = importlib.import_module(f"hal.runtime.{part}")
+                globals().update({key: vars(module)[key] for key in vars(module).keys() & __all__})
+        if name not in globals():
+            raise AttributeError(f"module 'hal' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Arguments",

@@ -11,11 +11,13 @@ import onnx
 from onnx.backend.test.loader import load_model_tests
 
 from drivers import CpuDriver
-from hal import HalError
+from hal import ExecuteOptions, HalError
 from hal.formats.onnx.element_types import OPERAND_TYPES
 from hal.formats.onnx.reading import model_from_onnx
 
 _TRAINING_OR_RANDOM = re.compile(r"training|adagrad|adam|momentum|gradient|bernoulli")
+_PATIENT = ExecuteOptions(loop_timeout_ns=600_000_000_000)
+"""A busy machine must not change the table."""
 
 _PAGE = """\
 # ONNX coverage
@@ -78,7 +80,7 @@ def _verdict(test: Any) -> tuple[str, str]:
         for given, expected in test.data_sets:
             inputs = [_array(value) for value in given]
             sized = model.with_input_shapes([value.shape for value in inputs])
-            outputs = CpuDriver().prepare(sized).execute(inputs)
+            outputs = CpuDriver().prepare(sized).execute_with(inputs, _PATIENT)
             for ours, theirs in zip(outputs, map(_array, expected), strict=True):
                 np.testing.assert_allclose(ours, theirs, test.rtol, test.atol, strict=True)
     except HalError as error:

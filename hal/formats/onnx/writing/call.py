@@ -158,6 +158,14 @@ class Call:
         stored = self.stored(operand)
         return dequantized(stored, self.output) if self.output.is_quantized else stored
 
+    def settled(self, moved: Value) -> Value:
+        """Moved elements, quantised and dequantised again, which changes none of them.
+
+        ONNX Runtime's optimiser would otherwise add that pair, in a form that it then refuses.
+        """
+        output = self.output
+        return dequantized(quantized(moved, output), output) if output.is_quantized else moved
+
     def element(self, stored: float) -> float:
         """One of the output's stored values, as `moved` would give it."""
         output = self.output

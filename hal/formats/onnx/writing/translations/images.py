@@ -40,6 +40,8 @@ def pool(call: Call) -> Value:
     else:
         type = "MaxPool" if call.name == "MAX_POOL_2D" else "AveragePool"
         result = node(type, call.moved(args.x), **attributes)
+        if type == "MaxPool" and args.activation:
+            result = call.settled(result)
     return activated(result, args.activation)
 
 

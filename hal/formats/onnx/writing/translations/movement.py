@@ -88,7 +88,8 @@ def concatenation(call: Call) -> Value:
 @translates("PACK")
 def pack(call: Call) -> Value:
     axis = call.args.axis
-    return concat([call.moved(tensor).unsqueeze(axis) for tensor in call.args.tensors], axis)
+    parts = [call.settled(call.moved(tensor).unsqueeze(axis)) for tensor in call.args.tensors]
+    return concat(parts, axis)
 
 
 def _stored_parts(call: Call, parts: Sequence[Value]) -> list[Value]:
@@ -213,6 +214,6 @@ def reverse_sequence(call: Call) -> Value:
     order = [*leading, *(axis for axis in range(rank) if axis not in leading)]
     # ONNX Runtime clears an item whose length is 0, and 1 reverses as little.
     lengths = call.stored(args.lengths).cast(np.int64).clip(1, None)
-    x = call.moved(args.x).transpose(order)
+    x = call.settled(call.moved(args.x).transpose(order))
     result = node("ReverseSequence", x, lengths, batch_axis=0, time_axis=1)
-    return result.transpose(np.argsort(order).tolist())
+    return call.settled(result).transpose(np.argsort(order).tolist())

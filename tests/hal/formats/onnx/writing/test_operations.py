@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import replace
 
 import onnx
+import onnxruntime
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
@@ -80,6 +81,20 @@ def after_a_window(case):
 def test_an_operation_that_onnx_lacks_is_refused_by_name():
     with pytest.raises(InvalidModel, match=r"operation 0 \(LSH_PROJECTION\): ONNX has no"):
         model_to_onnx(next(cases_of("LSH_PROJECTION")).model)
+
+
+@pytest.mark.parametrize("name", ["MAX_POOL_2D", "PACK", "litert.REVERSE_SEQUENCE"])
+def test_onnx_runtimes_optimiser_takes_signed_tensors_that_only_move(name):
+    signed = OperandType.TENSOR_QUANT8_ASYMM_SIGNED
+    (flavour,) = (each for each in flavours_of(OPERATIONS[name]) if each.type is signed)
+    for number in range(6):
+        case = single_case(OPERATIONS[name], flavour, number, 0)
+        session = onnxruntime.InferenceSession(model_to_onnx(case.model))
+        names = [each.name for each in session.get_inputs()]
+
+        (output,) = session.run(None, dict(zip(names, case.inputs, strict=True)))
+
+        assert output.tolist() == case.outputs[0].value.tolist()
 
 
 def test_the_first_case_of_each_operation_in_float32_and_in_8_bits():
