@@ -25,6 +25,7 @@ generated: $(VENV)/.installed
 	$(BIN)/python -m hal.operations.reference > docs/operations.md
 	$(BIN)/python -m scripts.interface > docs/api.md
 	$(BIN)/python -m scripts.commands > docs/commands.md
+	$(BIN)/python -m scripts.keys > docs/keys.md
 	for kind in device platform scenario model command; do \
 		$(BIN)/nnhal schema $$kind > docs/schemas/$$kind.json || exit; \
 	done

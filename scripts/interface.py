@@ -85,7 +85,7 @@ def _enum_summary(members: type[enum.Enum]) -> str:
 
 def _members(owner: type) -> Iterator[Entry]:
     """What the class adds to its public bases: its fields, then its properties and methods."""
-    fields = _fields(owner)
+    fields = field_docstrings(owner)
     found = [Entry(name, _summary(doc)) for name, doc in fields.items()]
     internal_bases = [base for base in owner.__bases__ if _is_ours(base) and not _is_public(base)]
     for name, value in ChainMap(*(dict(vars(each)) for each in (owner, *internal_bases))).items():
@@ -113,7 +113,7 @@ def _is_public(owner: type) -> bool:
     return any(getattr(module, owner.__name__, None) is owner for module in modules)
 
 
-def _fields(owner: type) -> dict[str, str]:
+def field_docstrings(owner: type) -> dict[str, str]:
     """Each annotated attribute, with the string after it, which Python itself does not keep."""
     [definition] = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
     assert isinstance(definition, ast.ClassDef)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from hal.operations import reference
-from scripts import commands, interface
+from scripts import commands, interface, keys
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
@@ -84,8 +84,13 @@ def test_the_readme_lists_every_page():
 
 @pytest.mark.parametrize(
     ("name", "generator"),
-    [("operations.md", reference), ("api.md", interface), ("commands.md", commands)],
-    ids=["ops", "api", "commands"],
+    [
+        ("operations.md", reference),
+        ("api.md", interface),
+        ("commands.md", commands),
+        ("keys.md", keys),
+    ],
+    ids=["ops", "api", "commands", "keys"],
 )
 def test_a_generated_page_is_current(name, generator):
     assert (ROOT / "docs" / name).read_text() == generator.reference_page(), "run `make generated`"

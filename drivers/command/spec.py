@@ -64,21 +64,27 @@ class Tools(Record):
     """The programs behind a command driver."""
 
     format: Annotated[ModelFormat, named(ModelFormat)]
+    """The format in which the model file is written."""
     compile: _Commands = ()
+    """The command that compiles a model, or a list of commands."""
     run: _Commands
+    """The command that runs a model, or a list of commands."""
     tensors: Annotated[TensorFiles, named(TensorFiles)] = TensorFiles.NPY
-    """The files that `{inputs}` and `{outputs}` name."""
+    """The kind of file that `{inputs}` and `{outputs}` name."""
     declined: OneOrMore[Annotated[int, Field(ge=1, le=255)]] = ()
     """The exit statuses by which a tool says that it does not take the model."""
     compile_timeout: Annotated[Duration, Positive] = 300_000_000_000
+    """The time limit of each `compile` command."""
     run_timeout: Annotated[Duration, Positive] = 60_000_000_000
+    """The time limit of each `run` command."""
     time: _TimeReport | None = None
+    """What `run` prints about the device's own time, as in `inference took {ms} ms`."""
     boards: OneOrMore[Text] = ()
     """What `{board}` stands for: the first in the first job, the second in the second..."""
     ping: _Commands = ()
     """Run after a failure. If it fails too, the board is lost, and the model is not blamed."""
     cache: str | bool = True
-    """The folder that keeps compiled models between runs, or false for none."""
+    """The folder that keeps compiled models. `true` is `~/.cache/nnhal/compiled`; `false`, none."""
     depends_on: OneOrMore[str] = ()
     """Further files and folders whose change makes the compiled models stale."""
 
@@ -108,3 +114,4 @@ class CommandFile(Identity):
     """A device whose work is done by programs."""
 
     command: Tools
+    """The programs that do the work."""

@@ -63,26 +63,35 @@ class Arrival(Record):
     """Exactly one pattern, and the keys that go with it."""
 
     periodic: Rate | None = None
+    """Requests arrive evenly from time 0, at this rate or period: `30 Hz` or `33 ms`."""
     jitter: Duration = 0
-    """Each arrival is late by a uniformly random part of this."""
+    """With `periodic`, each arrival is late by a uniformly random part of this."""
     poisson: Rate | None = None
+    """Requests arrive at random, at this mean rate."""
     closed_loop: Count | None = None
-    """The number of clients, each of which waits for its answer before it asks again."""
+    """Requests come from this many clients. Each waits for its answer before it asks again."""
     think: Duration = 0
+    """With `closed_loop`, a client's pause before it asks again."""
     replay: str | None = None
+    """Requests arrive at the times in this CSV file."""
     column: Text | None = None
-    """Which of the replayed file's columns holds the times."""
+    """With `replay`, the heading of the column that holds the times."""
     after: Text | None = None
-    """The stream whose completions set this one off."""
+    """A request arrives whenever one of this other stream completes."""
     probability: Fraction = 1
+    """With `after`, the share of completions that trigger anything."""
     fan_out: Count = 1
+    """With `after`, how many requests each completion triggers."""
     mean_fan_out: Annotated[float, Field(gt=0, le=500)] | None = None
-    """The mean of a Poisson number of requests for each completion."""
+    """With `after`, the mean of a random (Poisson) number of them instead."""
     mlperf: Annotated[MlPerf, named(MlPerf)] | None = None
+    """Requests arrive in one of MLPerf's patterns."""
     burst: Count | None = None
-    """How many requests arrive together."""
+    """How many requests arrive together, under any pattern but `after`."""
     start: Duration = 0
+    """When arrivals begin, under any pattern but `after` and `mlperf`."""
     stop: Duration | None = None
+    """When they end, if that is before the end of the duration."""
 
     @property
     def requests_at_once(self) -> int:

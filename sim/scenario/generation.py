@@ -28,17 +28,19 @@ class Lengths(Record):
     """A number of tokens for each request. A number or a list stands for `each`."""
 
     each: OneOrMore[Tokens] = ()
-    """These in turn, again and again."""
+    """These lengths in turn, again and again."""
     min: Tokens | None = None
+    """The shortest length."""
     max: Tokens | None = None
-    """With `min` alone, any number between them is as likely. With `mean`, they are bounds."""
+    """The longest. With `min` and no `mean`, any length between them is as likely."""
     mean: Tokens | None = None
-    """Of a log-normal distribution, which without a `max` is cut at its 99.9th percentile."""
+    """The mean of a log-normal length, which without a `max` is cut at its 99.9th percentile."""
     spread: Annotated[Fraction, Positive] | None = None
     """Its standard deviation, as a share of the mean."""
     replay: str | None = None
     """A CSV file, whose rows are taken in turn."""
     column: Text | None = None
+    """The heading of that file's column of lengths."""
 
     @property
     def largest(self) -> int:
@@ -109,12 +111,13 @@ class Generate(Record):
     """Each request is a prefill, which gives the first token, and then the others one by one."""
 
     prompt: _Lengths
+    """The length of the prompt, in tokens."""
     tokens: _Lengths
-    """How many it gives, the first included."""
+    """The length of the answer, its first token included."""
     context: Tokens | None = None
     """The fixed size that the graphs were compiled for. Without it, the context grows."""
     chunk: Tokens | None = None
-    """The most tokens of a prompt that one pass reads."""
+    """The most tokens of a prompt that one pass reads: all, or 128 if there is a `context`."""
     prefill_on: Annotated[OneOrMore[Text], AfterValidator(split_names)] | None = None
     """The devices of the prefill, if they are not the stream's."""
 

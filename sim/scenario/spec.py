@@ -77,7 +77,7 @@ class _ChoosesModel(Record):
     """On a scenario, these are for each stream whose model has the name."""
 
     signature: Text | None = None
-    """Which of a .tflite file's signatures."""
+    """Which of a .tflite file's signatures to run."""
     dims: dict[str, Annotated[int, Field(ge=0, strict=True)]] = Field(default_factory=dict)
     """Unknown sizes by name, as in `{sequence: 128}`."""
     shapes: dict[str, _Shape] = Field(default_factory=dict)
@@ -103,28 +103,47 @@ class Stream(_ChoosesModel):
     takes: dict[Text, PositiveDuration] = Field(default_factory=dict)
     """The whole model's known time on each device, as in `{npu: 1.5 ms, cpu: 12 ms}`."""
     generate: Generate | None = None
+    """Makes each request an answer of a language model."""
     arrival: Arrival
+    """When its requests arrive."""
     deadline: PositiveDuration | None = None
+    """How soon after its own arrival a request should complete."""
     drop: Annotated[DropRule, named(DropRule)] = DropRule.NEVER
+    """`late` drops a request past its deadline; `stale`, an unstarted one if a newer arrives."""
 
     devices: Annotated[OneOrMore[Text], AfterValidator(split_names)] | None = None
+    """The devices to use, the preferred one first. By default, all."""
     placement: _PlacementName | None = None
+    """`order` (the default with `devices`), `nnapi`, `fastest`, `energy` or `file.py:Class`."""
     fallback: Annotated[FallbackMode, named(FallbackMode)] | None = None
+    """What takes over from a device that fails: `cpu` by default."""
     custom: str | None = None
+    """A string such as `Runtime:DSP`, in place of `devices` and `fallback`."""
     pins: dict[str, Text] = Field(default_factory=dict)
+    """Forces operations onto devices, by type or index, as in `{CONV_2D: dsp}`."""
     relaxed: bool = False
+    """Whether devices may compute float32 in float16."""
     preference: Annotated[ExecutionPreference, named(ExecutionPreference)] = (
         ExecutionPreference.FAST_SINGLE_ANSWER
     )
+    """Under `LOW_POWER`, the `nnapi` placement compares power instead of time."""
     priority: Annotated[Priority, named(Priority)] = Priority.MEDIUM
+    """The rank of its steps in a device's queue."""
     recovery: Annotated[Recovery, named(Recovery)] = Recovery.AUTO
+    """With `never`, a model that a crash destroyed is not prepared again, as on Android."""
     executor: Annotated[Executor, named(Executor)] = Executor.SEQUENTIAL
+    """With `parallel`, independent steps run at once on different devices."""
     retries: Annotated[int, Field(ge=0, le=MAX_RETRIES)] = 0
+    """How many more times a step is tried after a transient error, or on a busy device."""
     backoff: Duration = 0
+    """The wait before the first retry. It doubles with each further one."""
     watchdog: PositiveDuration | None = None
+    """A step that takes longer has hung. It replaces the device's own watchdog."""
 
     scheduler: _SchedulerName | None = None
+    """Replaces the scenario's, for this stream."""
     cold_start: bool | None = None
+    """Replaces the scenario's, for this stream."""
     verify: Fraction = 0
     """The share of requests whose tensors are computed and checked."""
 
@@ -162,7 +181,9 @@ class Bounds(Record):
     """The least and the most that a metric may be, with its unit."""
 
     min: Any = None
+    """The least that the metric may be, with its unit."""
     max: Any = None
+    """The most that it may be."""
 
     @model_validator(mode="wrap")
     @classmethod
@@ -187,18 +208,24 @@ class Scenario(_ChoosesModel, Platform):
     """A platform, the work that it is given, and what is expected of it."""
 
     duration: PositiveDuration
+    """How long requests keep arriving."""
     warm_up: Duration = 0
     """What arrives in this first part of the duration is simulated, but not counted."""
     replications: Annotated[int, Field(ge=1, le=MAX_REPLICATIONS)] = 1
+    """How many times it is run, with seeds that count up from `seed`."""
     streams: dict[str, Stream]
+    """The streams of requests, by name."""
     expect: dict[str, dict[str, Bounds]] = Field(default_factory=dict)
+    """Bounds by stream or device and then by metric, as in `{camera: {p99: {max: 5 ms}}}`."""
 
     scheduler: _SchedulerName | None = None
+    """Who picks each step's device: `plan` (the default), `earliest_finish` or `file.py:Class`."""
     cold_start: bool = False
+    """Whether the first requests wait for the compiler. If not, it runs before time 0."""
     compile_cache: bool = False
-    """Whether the compilation cache already has every model."""
+    """Whether a compilation cache already has every model, except on the CPU."""
     estimate_error: Fraction = 0
-    """The spread of the error in the costs that placements and schedulers are told."""
+    """How wrong the costs are that placements and schedulers are told: a log-normal spread."""
 
     @property
     def server_stream(self) -> str | None:

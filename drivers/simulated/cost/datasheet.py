@@ -44,6 +44,7 @@ class Datasheet(Record):
     memory_bandwidth: Bandwidth | None = None
     """By default, what is typical beside that arithmetic."""
     on_chip_memory: Bytes | None = None
+    """The memory on the chip. It holds activations, and half of it may also hold weights."""
 
     def peak(self, precision: Precision) -> float:
         given = self.nearest(precision)

@@ -55,8 +55,11 @@ class CompileTime(Record):
     """The time to prepare a model."""
 
     per_model: Duration = 0
+    """The fixed time to prepare a step."""
     per_operation: Duration = 0
+    """The further time for each of its operations."""
     weight_bandwidth: Bandwidth | None = None
+    """How fast its weights are prepared."""
 
 
 class Latency(Record):
@@ -65,21 +68,25 @@ class Latency(Record):
     chip: Text = ""
     """The real chip that these costs stand for."""
     per_invoke: Duration = 0
+    """The fixed time of each step."""
     per_operation: Duration = 0
+    """The fixed time of each operation."""
     operation_floor: Duration = 0
     """The least that an operation takes, on a device that launches one while it runs another."""
     per_matrix: Duration = 0
     """The time to set up each matrix of a batched product, however small."""
     rates: Rates = Field(default_factory=dict)
-    """Arithmetic speed, by precision and then by operation class or single operation."""
+    """Arithmetic speed: one rate, or rates by precision and then by class or single operation."""
     fusion: bool = False
     """Whether operations that a compiler fuses cost as one."""
     packed_weights: bool = False
-    """Whether weights of 2 or 4 bits move only those bits."""
+    """Whether weights of 2 or 4 bits move only those bits. Weights in blocks always do."""
     channel_multiple: Annotated[int, Field(ge=1, le=4096, strict=True)] = 1
     """The width of the multiplier array. Channel counts are rounded up to a multiple of it."""
     activation_bandwidth: Bandwidth | None = None
+    """How fast an operation reads and writes tensors other than weights."""
     weight_bandwidth: Bandwidth | None = None
+    """How fast weights that are not on the chip are read."""
     cache_bandwidth: Bandwidth | None = None
     """How fast a decoder's key-value cache is laid out for the multipliers, once it is read."""
     on_chip_memory: Bytes = 0
@@ -91,12 +98,15 @@ class Latency(Record):
     per_transfer: Duration = 0
     """The fixed cost of each tensor that enters or leaves the device."""
     transfer_bandwidth: Bandwidth | None = None
+    """How fast those tensors enter and leave."""
     loop_iterations: Annotated[int, Field(ge=0, le=10**9, strict=True)] = 10
     """How many times a WHILE loop is taken to run."""
     compile: CompileTime = Field(default_factory=CompileTime)
+    """The time to prepare a step, which is not part of its latency."""
     uncertainty: Annotated[float, Field(ge=1, le=1000)] | None = None
     """Nine times in ten, the true latency is within this factor of the estimate."""
     calibration: Provenance | None = None
+    """What `nnhal calibrate` recorded of its fit."""
 
     def estimate(self, work: Work) -> Estimate:
         carried = (*work.inputs, *work.outputs)

@@ -56,6 +56,7 @@ class Compute(Record):
     """What produces the device's tensors: the reference driver, unless `driver` names another."""
 
     driver: str | None = None
+    """The driver that computes: `litert`, an entry point, `module:Class`, `file.py:Class`..."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for `driver`."""
     isolated: bool = False
@@ -63,8 +64,9 @@ class Compute(Record):
     timeout: Annotated[Duration, Positive] = 60_000_000_000
     """The real time after which an isolated driver counts as hung."""
     arithmetic: Annotated[Arithmetic, named(Arithmetic)] | None = None
+    """The rounding rules that the reference driver follows, in place of the model's."""
     float16: bool = False
-    """Whether relaxed models are computed in float16."""
+    """Whether the reference driver computes relaxed models in float16."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -82,7 +84,9 @@ class RelativeCost(Record):
     """Cost beside the CPU's 1.0."""
 
     exec_time: Factor
+    """Its time, where the CPU's is 1.0."""
     power_usage: Factor = 1.0
+    """Its use of power, where the CPU's is 1.0."""
 
 
 class DeclaredCapabilities(RelativeCost):
@@ -91,15 +95,20 @@ class DeclaredCapabilities(RelativeCost):
     types: dict[Annotated[OperandType, named(OperandType)], RelativeCost] = Field(
         default_factory=dict
     )
+    """Other figures for single data types, such as `TENSOR_FLOAT32`."""
     relaxed: RelativeCost | None = None
+    """The figures for a float32 model that may be computed in float16."""
 
 
 class Availability(Record):
     status: Annotated[DeviceStatus, named(DeviceStatus)] = DeviceStatus.AVAILABLE
+    """Any other status than `AVAILABLE` keeps the device down throughout."""
     mean_uptime: Annotated[Duration, Positive] | None = None
-    """Makes the device crash at random, after exponentially distributed times."""
+    """Makes the device crash at random, after exponentially distributed times of this mean."""
     restart: Duration = 0
+    """How long it is down after a crash or a hang."""
     watchdog: Annotated[Duration, Positive] | None = None
+    """A step that lasts longer fails, and the device restarts."""
 
 
 class Distribution(StrEnum):
@@ -111,10 +120,13 @@ class Noise(Record):
     """Each step's time is multiplied by a random factor of mean 1, and rarely by more."""
 
     distribution: Annotated[Distribution, named(Distribution)] = Distribution.LOGNORMAL
+    """The distribution of the factor."""
     spread: Fraction = 0
     """The standard deviation of a log-normal factor."""
     tail_probability: Fraction = 0
+    """The share of steps that are unusually slow."""
     tail_factor: Factor = 3
+    """How many times longer those steps take."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -125,13 +137,16 @@ class Noise(Record):
 
 class WakeUp(Record):
     after_idle: Duration
+    """The device falls asleep when it has been idle for longer than this."""
     takes: Duration
+    """How much longer its next step then takes."""
 
 
 class PowerDraw(Record):
     active: Power
-    """With one core at work. Each further one adds `active - idle`."""
+    """With one core at work. Each further core adds `active - idle`."""
     idle: Power = 0
+    """With no core at work."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -142,7 +157,9 @@ class PowerDraw(Record):
 
 class Throttle(Record):
     above: Temperature
+    """The temperature above which this level applies."""
     speed: Annotated[Fraction, Positive]
+    """The share of its full speed that is left."""
     power: Fraction | None = None
     """The share of the power above idle that is left: by default, the square of `speed`."""
 
@@ -151,10 +168,15 @@ class Thermal(Record):
     """The temperature tends to `ambient + resistance * power`."""
 
     resistance: ThermalResistance
+    """How much warmer each watt makes it in the end."""
     time_constant: Annotated[Duration, Positive]
+    """The time in which the temperature goes 63% of the way to its final value."""
     ambient: Temperature = 25
+    """The temperature of the surroundings, at which it starts."""
     throttle: OneOrMore[Throttle] = ()
+    """The levels by which heat slows it down, from the coolest."""
     hysteresis: TemperatureDifference = 2
+    """A level ends when the temperature is this far below its `above`."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -173,44 +195,66 @@ class Identity(Record):
     """What a device is called and what it takes, be it simulated or behind commands."""
 
     format: Format = 1
+    """The version of the file format."""
     extends: str | None = None
+    """A shipped device or a file, whose keys this one changes."""
     name: Text | None = None
+    """By default the file's. In a platform, the entry's name is used instead."""
     description: Text = ""
+    """Any text."""
     type: Annotated[DeviceType, named(DeviceType)] | None = None
+    """The kind of processor. By default it follows from the name."""
     version: Text | None = None
+    """The version that it reports: 1 by default."""
     runtime: _RuntimeName | None = None
+    """What `Runtime:NAME` selects in a custom string. By default from the name or the type."""
     feature_level: _Level | None = None
+    """The revision of NNAPI that it implements, from 1 to 8: 8 by default."""
     layout: Annotated[Layout, named(Layout)] | None = None
+    """Whether it keeps images with their channels last (`NHWC`, the default) or first."""
 
     supports: Supports = Field(default_factory=Supports)
+    """What it takes. By default, everything."""
 
 
 class Device(Identity):
     """A simulated device. Identity that is left out is that of its computing driver."""
 
     compute: Compute = Field(default_factory=Compute)
+    """What computes its tensors. By default, the reference driver."""
     datasheet: Datasheet | None = None
     """Peak figures, from which the costs that `latency` does not state are derived."""
     latency: Latency = Field(default_factory=Latency)
+    """What its steps cost. By default, nothing."""
     capabilities: DeclaredCapabilities | None = None
+    """The costs that it declares to the `nnapi` placement. By default they follow from its own."""
     availability: Availability = Field(default_factory=Availability)
+    """Whether it is up, and how it crashes and restarts."""
 
     cached_compile: Fraction = 0.1
     """The share of the compile time that is left when the compilation cache has the model."""
     memory_limit: Bytes | None = None
-    """The most weights that the prepared models may hold together."""
+    """Preparing fails with RESOURCE_EXHAUSTED if its models' weights would pass this size."""
     noise: Noise | None = None
+    """How much the time of a step varies."""
     wake_up: WakeUp | None = None
+    """The cost of the first step after a pause."""
     power: PowerDraw | None = None
+    """The power that it draws."""
     thermal: Thermal | None = None
+    """How that power heats it, and how heat slows it."""
 
     cores: Annotated[int, Field(ge=1, le=MAX_CORES)] = 1
+    """How many steps it runs at once in a simulation. They share one queue."""
     scheduling: Annotated[Scheduling, named(Scheduling)] = Scheduling.PRIORITY
+    """Which waiting step is next: highest priority, first come, or earliest deadline."""
     preemption: bool = False
+    """Whether a step pauses between operations for one that outranks it. Resuming is free."""
     queue_limit: Annotated[int, Field(ge=0)] | None = None
+    """A request that finds this many steps waiting is dropped."""
 
     measured: OneOrMore[str] = ()
-    """The keys whose values in this file were measured. Results list others as assumed."""
+    """The keys whose values in this file were measured, such as `latency.per_invoke`."""
     derived: OneOrMore[str] = ()
     """The keys whose values in this file follow from what the vendor has published."""
 

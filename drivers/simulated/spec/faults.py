@@ -50,20 +50,21 @@ class Fault(Record):
     """
 
     kind: Annotated[FaultKind, named(FaultKind)]
+    """What goes wrong."""
     device: Text | None = None
-    """Its name, which only a platform's faults need."""
+    """The device that it strikes. Only a platform's faults need to name it."""
     at: Duration = 0
-    """Given with its unit, as `"2 s"`, and held in nanoseconds, as the other times are."""
+    """When it starts. Times are given with a unit, as `"2 s"`, and held in nanoseconds."""
     duration: Duration | None = None
-    """By default for ever, but a crash lasts for the device's restart."""
+    """How long it lasts: by default for ever, but a crash lasts for the device's `restart`."""
     every: Annotated[Duration, Positive] | None = None
-    """Repeats the window with this period."""
+    """Repeats it with this period."""
     call: Annotated[Call, named(Call)] | None = None
-    """`execute`, which is the default, `prepare` or `supports`."""
+    """The kind of call on the driver that it strikes: `execute` by default."""
     nth: OneOrMore[Count] = ()
-    """Which of the calls that it could strike it does strike, counted from 1."""
+    """Strikes only this call, or these calls, counted from 1 among those that it could strike."""
     probability: Fraction | None = None
-    """The share of those calls that it strikes."""
+    """Strikes only this share of those calls."""
     times: Count | None = None
     """The most times that it fires."""
     factor: Factor | None = None

@@ -31,7 +31,7 @@ class ThermalZone(Thermal):
     """Devices with one temperature, which follows the sum of their powers."""
 
     devices: OneOrMore[Text] = ()
-    """By default, all that have a `power`."""
+    """The devices in the zone. By default, all that have a `power`."""
 
     def as_felt_by(self, device: Device) -> Thermal:
         """Where the zone has no `throttle`, a device keeps its own."""
@@ -44,15 +44,23 @@ class Platform(Record):
     """Devices by name, and what goes wrong with them."""
 
     format: Format = 1
+    """The version of the file format."""
     extends: str | None = None
+    """A shipped file or a path, of the same kind as this file, whose keys this one changes."""
     platform: str | None = None
+    """The platform that `devices` changes. With neither key, it is `phone`."""
     description: Text = ""
+    """Any text."""
     devices: dict[str, Device] = Field(default_factory=dict)
+    """The devices, by name. One named `cpu` is added if it is missing."""
     faults: tuple[Fault, ...] = ()
+    """What goes wrong, and when."""
     seed: Seed = 0
+    """Seeds everything random, such as noise and faults."""
     memory_bandwidth: Bandwidth | None = None
-    """What the steps that run at one time share. Without it, devices do not slow each other."""
+    """The bandwidth that all running steps share. Without it, they do not slow each other."""
     thermal: OneOrMore[ThermalZone] = ()
+    """Zones of devices that heat each other."""
 
     def devices_in(self, zone: ThermalZone) -> list[str]:
         listed = dict.fromkeys(find_device(self.devices, name) for name in zone.devices)

@@ -40,35 +40,44 @@ class Limits(Record):
     """The largest that a device takes. Constants are not held to the limits on tensors."""
 
     max_rank: Count | None = None
+    """The most axes of a tensor."""
     max_kernel: Count | None = None
     """The longest side of a convolution's filter or a pool's window."""
     max_stride: Count | None = None
+    """The longest stride of a convolution or a pool, on either axis."""
     max_dilation: Count | None = None
+    """The largest dilation of a convolution, on either axis."""
     max_tensor: Bytes | None = None
+    """The size of the largest tensor."""
     max_batch: Count | None = None
-    """The first axis of a tensor of rank 4 or more."""
+    """The longest first axis of a tensor of rank 4 or more."""
     max_channels: Count | None = None
-    """The last axis of a tensor, or the second of an image that an operation has channels-first."""
+    """The longest channel axis: a tensor's last, or the second of a channels-first image."""
     max_dimension: Count | None = None
-    """Any one axis."""
+    """The longest axis of any kind."""
 
 
 class Supports(Limits):
     """Each key narrows what the device accepts. Naming an operation also names its twin."""
 
     operations: OneOrMore[OperationName] | None = None
+    """The only operations that it takes. `CONV_2D` also covers `litert.CONV_2D`."""
     excluded: OneOrMore[OperationName] = Field(default=(), alias="except")
+    """Operations that it declines, named in the same way."""
     extensions: bool = True
-    """Whether it takes operations and forms that NNAPI lacks, other than those listed by name."""
+    """Whether it takes what NNAPI lacks. If not, `operations` can still list such a full name."""
     types: OneOrMore[Annotated[OperandType, named(OperandType)]] | None = None
     """The types allowed for tensors that are not constants."""
     float32: Annotated[Float32, named(Float32)] = Float32.ALWAYS
+    """With `relaxed`, it takes float32 tensors only if it may compute them in float16."""
     merge_axes: bool = False
     """Whether neighbouring axes are merged, where that brings an operation within `max_rank`."""
     limits: dict[BaseName, Limits] = Field(default_factory=dict)
     """For one kind of operation, the limits that take the place of the general ones."""
     dynamic_shapes: bool = True
+    """Whether it takes tensors whose size is not known before execution."""
     variable_weights: bool = True
+    """Whether it takes weights that are not constants."""
     fuses: OneOrMore[FusedName] = ()
     """The fused operations that it takes whole, whether or not it takes their parts."""
 
