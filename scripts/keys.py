@@ -114,7 +114,7 @@ def _record_in(annotation: Any) -> type[Record] | None:
 
 def _in_full(schema: dict[str, Any]) -> dict[str, Any]:
     """Of several ways to write a value, the first. The others are shorthands and null."""
-    return _in_full(schema["anyOf"][0]) if "anyOf" in schema else schema
+    return schema | _in_full(schema["anyOf"][0]) if "anyOf" in schema else schema
 
 
 def _levels_of_names(schema: dict[str, Any]) -> int:
