@@ -42,6 +42,8 @@ class Task:
     """Sets its random numbers apart from those of other steps and streams."""
     noise: Mapping[int, float] | None
     """The factor on its time at the first try, by the job's `key`."""
+    transfer_ns: float = 0
+    """The part of `nominal_ns` that moves tensors, where that is not the same for every request."""
 
 
 class Owner(Protocol):

@@ -64,7 +64,10 @@ class Requests:
     service_ns: Column
     """The time of its `Route.steps`."""
     overhead_ns: Column
-    """The part of that which went on waking devices and loading weights."""
+    """The part of that which went on waking devices and loading weights.
+
+    A generation's passes differ in size, so it counts all its transfers here as it goes.
+    """
     compiling_ns: Column
     """The time spent preparing models for it."""
     wasted_ns: Column
@@ -106,6 +109,8 @@ class Requests:
     @property
     def transfer_ns(self) -> Column:
         """The part of `service_ns` that went on moving tensors, with `overhead_ns`."""
+        if self.tokens is not None:
+            return self.overhead_ns
         shares = self.by_route([_transfer_share(route) for route in self.routes], np.float64)
         shares *= self.service_ns - self.overhead_ns
         transfer_ns: Column = np.rint(shares, out=shares).astype(np.int64)

@@ -31,13 +31,16 @@ class Place(NamedTuple):
     device: str
     call: Call
     operations: tuple[int, ...]
+    phase: str = ""
+    """In a generation, `prefill` or `decode`."""
 
     def __str__(self) -> str:
         if self.stream is None:
             return f"{self.device} preparing again after its restart"
         verb = "preparing" if self.call is Call.PREPARE else "executing"
         noun = "operations" if len(self.operations) > 1 else "operation"
-        return f"{self.device} {verb} {noun} {format_indices(self.operations)} of {self.stream}"
+        owner = f"{self.stream}'s {self.phase}" if self.phase else self.stream
+        return f"{self.device} {verb} {noun} {format_indices(self.operations)} of {owner}"
 
 
 class Site(NamedTuple):
@@ -113,12 +116,13 @@ def _while_running(result: SimulationResult, compiled: list[Site]) -> Iterator[S
     )
     begun = set()
     for span in spans:
-        call, device = Call(span.activity), span.step.device
-        work = (span.stream, span.request, span.step, call)
+        phase = "" if span.activity in (Call.PREPARE, Call.EXECUTE) else span.activity
+        call, device = Call.EXECUTE if phase else Call(span.activity), span.step.device
+        work = (span.stream, span.request, span.step, span.activity)
         # A step that was pre-empted has several spans, but is one call.
         if work not in begun:
             counts[device, call, span.start_ns] += 1
-            place = Place(span.stream, device, call, span.step.operations)
+            place = Place(span.stream, device, call, span.step.operations, phase)
             yield Site(place, span.start_ns, counts[device, call, span.start_ns])
         if span.error:
             begun.discard(work)

@@ -99,7 +99,12 @@ class Lengths(Record):
 
 
 def _as_mapping(given: Any) -> Any:
-    return given if isinstance(given, Mapping | Lengths) else {"each": given}
+    if isinstance(given, Mapping | Lengths):
+        return given
+    for each in given if isinstance(given, list | tuple) else [given]:
+        if type(each) is not int or not 1 <= each <= MAX_TOKENS:
+            raise FieldError(f"should be a whole number from 1 to {MAX_TOKENS:,}, not `{each}`")
+    return {"each": given}
 
 
 _Lengths = Annotated[

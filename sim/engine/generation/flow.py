@@ -40,6 +40,8 @@ class _Answer:
     lost_caches: int = 0
     kept_ns: tuple[int, int, int] = (0, 0, 0)
     """The job's service, overhead and bandwidth at the last token, which no loss makes vain."""
+    overhead_before_ns: int = 0
+    """The job's, when the step in hand was sent."""
     steps: dict[Step, None] = field(default_factory=dict)
     fallbacks: tuple[Fallback, ...] = ()
     """Those of the prefill, once it is over."""
@@ -66,7 +68,10 @@ class GeneratingFlow(Flow):
         if job.arrival_ns >= self.counts_from_ns:
             self.operations_run[job.step.device] += len(job.step.operations)
         job.service_ns += worked_ns
-        self._answers[job].steps[job.step] = None
+        answer, task = self._answers[job], job.task
+        answer.steps[job.step] = None
+        stepping_ns = worked_ns - (job.overhead_ns - answer.overhead_before_ns)
+        job.overhead_ns += round(stepping_ns * min(task.transfer_ns / (task.nominal_ns or 1), 1))
         self._carry_out(job.request.succeeded(job), now_ns)
 
     def alternatives(self, job: Job, now_ns: int) -> list[Trial]:
@@ -112,7 +117,9 @@ class GeneratingFlow(Flow):
         job.activity = "prefill" if is_prefill else "decode"
         job.task = task = self.host.task_in(step, answer.passes[-1])
         if copying_ns:
-            job.task = replace(task, nominal_ns=task.nominal_ns + round(copying_ns))
+            nominal_ns, transfer_ns = task.nominal_ns + copying_ns, task.transfer_ns + copying_ns
+            job.task = replace(task, nominal_ns=round(nominal_ns), transfer_ns=transfer_ns)
+        answer.overhead_before_ns = job.overhead_ns
         if self._dispatcher and not job.retries:
             self._dispatcher.offer(job, now_ns)
         else:

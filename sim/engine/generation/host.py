@@ -69,24 +69,26 @@ class DecoderHost(VirtualHost):
         return self.decoder.cache_readers.intersection(step.operations)
 
     def _task_in(self, step: Step, size: Pass) -> Task:
-        own_ns, memory_ns = self._times(step, size.blend(self.decoder))
+        own_ns, memory_ns, transfer_ns = self._times(step, size.blend(self.decoder))
         factor = self._judged(step).factor
         return replace(
             self.tasks[step],
             nominal_ns=round(own_ns),
             memory_ns=memory_ns,
+            transfer_ns=transfer_ns,
             believed_ns=round(max(own_ns, memory_ns) * factor),
             plain_up_to_ns=-1,  # The short cut would not count its energy.
             steady=False,
         )
 
-    def _times(self, step: Step, blend: Blend) -> tuple[float, float]:
-        own_ns = memory_ns = 0.0
+    def _times(self, step: Step, blend: Blend) -> tuple[float, float, float]:
+        own_ns = memory_ns = transfer_ns = 0.0
         for size, weight in blend.items():
             estimate = self._estimate(step, size)
             own_ns += weight * estimate.own_ns
             memory_ns += weight * estimate.memory_ns
-        return max(own_ns, 0), max(memory_ns, 0)
+            transfer_ns += weight * estimate.transfer_ns
+        return max(own_ns, 0), max(memory_ns, 0), max(transfer_ns, 0)
 
     def _estimate_at(self, step: Step, size: Pass) -> Estimate:
         work = _work_like(step, self.decoder.model(size.tokens, size.context, head=size.head))

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from hal import BadInput
+from sim import explore
 from sim.scenario import load_study
 from tests.support.scenarios import (
     MS,
@@ -115,12 +116,20 @@ def test_the_prefill_can_be_on_another_device_which_hands_the_cache_over():
     assert work(result) == list(
         zip(["dsp", "npu", "npu"], ["prefill", "decode", "decode"], ends_ms, strict=True)
     )
+    parts = result.streams["s"]["latency_parts_ms"]
+    assert (parts["compute"], parts["transfer"]) == (4 + 2 * 2, 1 + 2 * 48 / 256)
 
 
 def test_a_device_that_only_prefilled_may_crash_afterwards():
     result = run(chat({"prefill_on": "dsp"}), faults=[fault("crash", "dsp", at="7 ms")])
 
     assert (latencies_ms(result), result.streams["s"]["lost_caches"]) == ([4 + 4 * 2], 0)
+
+
+def test_exploring_strikes_both_the_prefill_and_decoding():
+    exploration = explore(scenario(chat(fallback="none")), kinds=["crash"], pairs=0)
+
+    assert all(f"s's {phase}" in str(exploration.to_json()) for phase in ("prefill", "decode"))
 
 
 WIDTH = 4096
@@ -205,7 +214,7 @@ def test_expectations_files_and_the_trace_have_the_figures_of_generation(tmp_pat
         (lambda: chat(model=saved()), "only a decoder's configuration can `generate`"),
         (lambda: chat(precision=None), "needs a precision"),
         (lambda: chat({"context": 7}), "a prompt of 8 tokens does not fit"),
-        (lambda: chat({"tokens": 0}), "tokens"),
+        (lambda: chat({"tokens": 0}), "tokens: should be a whole number from 1"),
         (lambda: chat({"prompt": {"mean": 9}}), "cannot make lengths of mean"),
         (lambda: chat({"prefill_on": "nup"}), "nup"),
         (lambda: chat(takes={"npu": "1 ms"}), "does not go with `generate`"),
