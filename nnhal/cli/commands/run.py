@@ -208,7 +208,8 @@ def _report(
     are_all_known = len(known_ms) == len(latencies_ms)
     mean_ms, max_ms = (statistics.fmean(known_ms), max(known_ms)) if are_all_known else (None, None)
     if as_json:
-        document = result.to_json() | {"chips": chips}
+        document = result.to_json()
+        document["chips"] = chips
         document["fallbacks"] = [event.to_json() for event in fallbacks]
         document |= {"fell_back": fell_back, "mean_latency_ms": mean_ms, "max_latency_ms": max_ms}
         if model.signature:

@@ -22,13 +22,17 @@ _ADVICE = "give the .tflite file that Vela compiled, not the one that it wrote"
 def read_layers(path: Path, clock: str | None) -> Profile:
     table = _read(path, _CYCLES)
     clock_hz = FREQUENCY.parse(clock) if clock else _summarised_clock(path)
-    # The first heading, and whether there is a `Target`, depend on Vela's version.
-    types, names = table.texts(table.headings[0]), table.texts(table.column("Name"))
+    # The heading of the original operator, and whether there is a `Target`, depend on the version.
+    typed = [h for h in table.headings if h.text.lower().endswith("operator") and h.text != MARK]
+    types, names = (
+        table.texts((typed or [table.column(MARK)])[0]),
+        table.texts(table.column("Name")),
+    )
     cycles, products = (table.numbers(table.column(name)) for name in (_CYCLES, "MAC Count"))
     targets = [table.texts(heading) for heading in table.headings if heading.text == "Target"]
     units = targets[0] if targets else [""] * len(names)
     rows = [
-        Row(row.line, type, count / clock_hz * 1e9, name, unit, products=int(macs))
+        Row(row.line, type, count / clock_hz * 1e9, name, unit.upper(), products=int(macs))
         for row, type, count, name, unit, macs in zip(
             table.rows, types, cycles, names, units, products, strict=True
         )
