@@ -13,7 +13,7 @@ from drivers import load_platform
 from hal import Runtime, read_model
 
 GRAPHS = Path(__file__).resolve().parents[2] / "shared/latency/transformers"
-NAMES = ("aihub/vit", "aihub/nasnet", "usc/swin-base-patch4-window7-224", "usc/mit-b5")
+NAMES = ("aihub/vit", "usc/swin-base-patch4-window7-224", "usc/mit-b5")
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -8,6 +8,7 @@ from drivers.cpu.elementwise import in_float32
 from drivers.cpu.indices import coordinates_of
 from drivers.cpu.registry import kernel, reference_kernels
 from hal import Arithmetic, Operation, interpret
+from hal.driver import MAX_LOOP_TIMEOUT_NS, ExecuteOptions
 from hal.interpreter import Run
 from hal.io.files import errors_inside
 from hal.model import Array
@@ -91,7 +92,9 @@ def deferred(op: Operation, arithmetic: Arithmetic) -> Run:
     def run(operands: Sequence[Array]) -> list[Array]:
         with errors_inside(op):
             model = deferred_model(definition, operands)
-            return list(interpret(model, reference_kernels()).execute([]))
+            # A kernel is not told the caller's limit on loops.
+            options = ExecuteOptions(loop_timeout_ns=MAX_LOOP_TIMEOUT_NS)
+            return interpret(model, reference_kernels()).execute_with([], options)
 
     return run
 

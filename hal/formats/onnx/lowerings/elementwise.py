@@ -75,7 +75,8 @@ def negative(node: Node) -> Tensor:
 def sign(node: Node) -> Tensor:
     x = node.x
     if x.dtype.kind == "f":
-        return elementwise("litert.SIGN", x)
+        # LiteRT's gives 0 for NaN.
+        return select(elementwise("EQUAL", x, x), elementwise("litert.SIGN", x), x)
     return (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)
 
 

@@ -66,6 +66,10 @@ def recurrent(node: Node) -> list[Tensor]:
             sequence, *states = _by_nnapi(layer)
         else:
             *states, sequence = _by_loop(layer, activations[index], is_read and in_order(is_read))
+        if is_read is not None:
+            # ONNX Runtime ends an item of no steps with zeros, and not with its first state.
+            has_steps = gather(is_read, node.constant(0), 0)
+            states = [select(has_steps, state, state.like(0)) for state in states]
         results.append([in_order(sequence), *states])
     sequences, *ends = zip(*results, strict=True)
     if batch_first:

@@ -130,3 +130,17 @@ def test_the_experimental_operations_of_early_files(op_type, attributes):
     inputs = {"x": floats(1, 2, 5, 6)}
 
     assert_agrees(proto_of([node(op_type, "x", **attributes)], inputs, opset=8), inputs)
+
+
+def test_the_sign_of_nan_is_nan(result):
+    np.testing.assert_equal(result("Sign", np.float32([np.nan, -2, 0])), [[np.nan, -1, 0]])
+
+
+@pytest.mark.parametrize(("op_type", "rows"), [("RNN", 2), ("GRU", 6), ("LSTM", 8)])
+def test_an_item_of_no_steps_ends_with_zeros(op_type, rows):
+    inputs = {"x": floats(2, 2, 3), "lengths": np.int32([1, 0]), "h": floats(1, 2, 2)}
+    reads, writes = ("h h", "y last cell") if op_type == "LSTM" else ("h", "y last")
+    layer = node(op_type, f"x w r _ lengths {reads}", writes, hidden_size=2)
+    weights = {"w": floats(1, rows, 3), "r": floats(1, rows, 2)}
+
+    assert_agrees(proto_of([layer], inputs, writes, weights), inputs)
