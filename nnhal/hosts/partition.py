@@ -3,6 +3,8 @@
 import time
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from drivers.simulated.driver import SimulatedDriver
 from hal import (
     BadInput,
@@ -53,6 +55,7 @@ class Partition:
             self._prepared.prepare(step, PrepareOptions(report_time=spent_ns.append))
         session.journal.write("compilation", took_ns=sum(spent_ns))
         self._restarts = accelerator.driver.restarts()
+        self._may_overflow = self.model.relaxed and accelerator.driver.device.compute.float16
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         if self.accelerator.driver.restarts() != self._restarts:
@@ -65,7 +68,14 @@ class Partition:
         tensors = Tensors(self.model, list(map(snapshot, inputs)))
         for step in self._steps:
             self._take(step, tensors)
-        return tensors.outputs()
+        outputs = tensors.outputs()
+        if self._may_overflow and not all(np.isfinite(output).all() for output in outputs):
+            self._may_overflow = False
+            self._session.journal.warning(
+                f"{self.accelerator.name} computed in float16, and gave NaN or infinity; "
+                "a value such as an attention mask's may be over 65,504"
+            )
+        return outputs
 
     def _take(self, step: Step, tensors: Tensors) -> None:
         session = self._session

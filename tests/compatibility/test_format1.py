@@ -8,8 +8,11 @@ import pytest
 
 from drivers import load_driver, load_model, load_platform
 from drivers.kit.known_failures import read_known_failures
+from nnhal.hosts.launching import InProcess, bench_for
 from sim import simulate
 from sim.calibration import predict, read_measurements, read_profile
+from tests.support import hosts
+from tests.support.litert import invoke
 
 SAMPLES = Path(__file__).parent / "format1"
 
@@ -154,3 +157,19 @@ def test_results_keep_their_fields(cli, monkeypatch, tmp_path, name):
     monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "copy"))
     stored = json.loads(Path("results", f"{name}.json").read_text())
     assert fields(stored) <= fields(cli(*COMMANDS[name].split(), "--json").json)
+
+
+def report_of_exec():
+    faulty = hosts.platform({"kind": "error", "nth": 3}, supports={"except": ["SQRT"]})
+    with InProcess(bench_for(faulty, **hosts.NAMES)) as npu:
+        interpreter = hosts.interpreter_of(hosts.small_tflite())
+        invoke(interpreter, [hosts.X])
+        with pytest.raises(RuntimeError):
+            interpreter.invoke()
+        return npu.summary().to_json()
+
+
+def test_the_report_of_exec_keeps_its_fields(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    stored = json.loads((SAMPLES / "results/exec.json").read_text())
+    assert fields(stored) <= fields(report_of_exec())

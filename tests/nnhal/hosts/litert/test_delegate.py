@@ -70,6 +70,16 @@ def test_a_float16_device_takes_float32_only_when_relaxed(hosts, relaxed, steps)
     assert y[0, 0] == -np.sqrt(np.float16(2) if relaxed else np.float32(2))
 
 
+@pytest.mark.filterwarnings("ignore:npu computed in float16")
+def test_an_overflow_of_float16_is_told(hosts):
+    npu = hosts(compute={"float16": True}, switches={"relaxed": True})
+
+    (y,) = invoke(interpreter_of(small_tflite()), [X * 1e6])
+
+    assert np.isinf(y).any()
+    assert "NaN or infinity" in npu.summary().warnings[0]
+
+
 def test_each_library_stands_for_its_own_device(nnhal_hosts):
     devices = {"npu": {"supports": {"operations": ["ABS"]}}, "gpu": {}}
     both = nnhal_hosts({"devices": devices}, delegates={DELEGATE: "npu", "libgpu.so": "gpu"})
