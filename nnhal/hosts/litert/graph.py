@@ -120,8 +120,12 @@ class Graph:
         inputs, outputs = abi.items(held.inputs), abi.items(held.outputs)
         node = Node(index, name, inputs, outputs, abi.items(held.intermediates))
         try:
-            options = _options(name, held, kind)
+            if kind.builtin_code == abi.DELEGATE_CODE:
+                raise Unread("another delegate has it")
+            if name in _LITERTS_OWN.split():
+                raise Unread("control flow and variables stay with LiteRT")
             self._check_tensors(node)
+            options = _options(name, held, kind)
         except Unread as unread:
             return replace(node, unread=str(unread))
         return replace(node, options=options)
@@ -159,10 +163,6 @@ class Graph:
 
 
 def _options(name: str, node: abi.Node, kind: abi.Registration) -> dict[str, Any]:
-    if kind.builtin_code == abi.DELEGATE_CODE:
-        raise Unread("another delegate has it")
-    if name in _LITERTS_OWN.split():
-        raise Unread("control flow and variables stay with LiteRT")
     if kind.builtin_code == abi.CUSTOM_CODE:
         if name not in CUSTOM_OPTIONS_READ:
             raise Unread("nnhal cannot compute it")

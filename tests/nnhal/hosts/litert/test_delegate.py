@@ -1,5 +1,6 @@
 """What the delegate takes, and what it computes."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -201,8 +202,8 @@ def test_every_operation_gives_what_its_file_does(hosts, monkeypatch):
     for name, contents, inputs, expected in files_of_single_operations():
         assert_same_bits(invoke(interpreter_of(contents), inputs), expected, name)
 
-    assert all("control flow" in why or "COMPLEX" in why for why in declined(npu).values())
-    assert set(LAYOUTS) - tables == set()
+    unexpected = {n: why for n, why in declined(npu).items() if not re.search("flow|COMPLEX", why)}
+    assert (unexpected, sorted(set(LAYOUTS) - tables)) == ({}, [])
 
 
 @pytest.mark.slow
