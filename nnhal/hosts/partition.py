@@ -29,7 +29,6 @@ from hal.runtime.execution import PreparedSteps, Tensors
 from hal.runtime.planning import Planner, Step
 from hal.runtime.results import Attempt
 from nnhal.hosts.accelerator import Accelerator
-from nnhal.hosts.buffers import snapshot
 
 
 class Partition:
@@ -64,11 +63,14 @@ class Partition:
             if operand.shape != given.shape and not operand.accepts_shape(given.shape):
                 shapes = f"{format_shape(given.shape)}, not {format_shape(operand.shape)}"
                 raise BadInput(f"has shape {shapes}", where=f"`{operand.name}`")
-        # An output's buffer may be an input's too, and outputs can be views of inputs.
-        tensors = Tensors(self.model, list(map(snapshot, inputs)))
+        tensors = Tensors(self.model, inputs)
         for step in self._steps:
             self._take(step, tensors)
-        outputs = tensors.outputs()
+        # An output can be a view of an input, whose buffer the host may use for another output.
+        outputs = [
+            output.copy() if any(np.may_share_memory(output, x) for x in inputs) else output
+            for output in tensors.outputs()
+        ]
         if self._may_overflow and not all(np.isfinite(output).all() for output in outputs):
             self._may_overflow = False
             self._session.journal.warning(

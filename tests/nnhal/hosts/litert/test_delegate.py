@@ -175,6 +175,58 @@ def test_what_the_delegate_cannot_read_stays_with_litert(hosts, name, operation,
     assert reason in declined(npu)[operation]
 
 
+def weights(*shape):
+    return np.linspace(-1, 2, np.prod(shape), dtype=np.float32).reshape(shape)
+
+
+def state(size=2):
+    return Tensor("float32", (1, size), variable=True)
+
+
+GATES = [*[weights(2, 2)] * 8, *[None] * 3, *[weights(2)] * 4, None, None]
+CLIPPED = {"fused_activation_function": "TANH", "cell_clip": 0.25}
+ROW, STEPS = fed(weights(1, 2)), fed(weights(3, 1, 2))
+# Operations with the options that the sweep below does not reach.
+UNDRAWN = {
+    "LocalResponseNormalization": Op(
+        "LOCAL_RESPONSE_NORMALIZATION",
+        [fed(weights(1, 1, 1, 6))],
+        [Tensor("float32", (1, 1, 1, 6))],
+        radius=1,
+        bias=2.0,
+        alpha=3.0,
+        beta=0.5,
+    ),
+    "SVDF": Op(
+        "SVDF",
+        [ROW, weights(4, 2), weights(4, 3), weights(2), state(12)],
+        [ROW.like()],
+        rank=2,
+        fused_activation_function="RELU",
+    ),
+    "LSTM": Op("LSTM", [ROW, *GATES, state(), state()], [ROW.like()], **CLIPPED),
+    "BidirectionalSequenceLSTM": Op(
+        "BIDIRECTIONAL_SEQUENCE_LSTM",
+        [STEPS, *GATES, *GATES, *(state() for _ in range(4)), *[None] * 9],
+        [STEPS.like((3, 1, 4))],
+        merge_outputs=True,
+        time_major=True,
+        **CLIPPED,
+    ),
+}
+
+
+@pytest.mark.parametrize("table", UNDRAWN)
+def test_options_mean_what_they_do_to_litert(hosts, table):
+    npu, graph = hosts(), Subgraph([UNDRAWN[table]])
+    contents = tflite_file(graph)
+
+    (y,) = invoke(interpreter_of(contents), graph.values)
+
+    np.testing.assert_allclose(y, run_litert(contents, graph.values)[0], atol=1e-5)
+    assert npu.summary().steps == {"npu": 1}
+
+
 def files_of_single_operations():
     """One for each operation, and several where LiteRT has options."""
     for declaration in generation.testable_operations():
@@ -202,8 +254,11 @@ def test_every_operation_gives_what_its_file_does(hosts, monkeypatch):
     for name, contents, inputs, expected in files_of_single_operations():
         assert_same_bits(invoke(interpreter_of(contents), inputs), expected, name)
 
-    unexpected = {n: why for n, why in declined(npu).items() if not re.search("flow|COMPLEX", why)}
-    assert (unexpected, sorted(set(LAYOUTS) - tables)) == ({}, [])
+    unexpected = {
+        n: why for n, why in declined(npu).items() if not re.search("flow|passes no", why)
+    }
+    assert not unexpected
+    assert set(LAYOUTS) - tables <= set(UNDRAWN)
 
 
 @pytest.mark.slow
