@@ -223,7 +223,9 @@ def test_options_mean_what_they_do_to_litert(hosts, table):
 
     (y,) = invoke(interpreter_of(contents), graph.values)
 
-    np.testing.assert_allclose(y, run_litert(contents, graph.values)[0], atol=1e-5)
+    # The reference kernel's normalisation leaves out the last element of its window.
+    (expected,) = run_litert(contents, graph.values, "optimized")
+    np.testing.assert_allclose(y, expected, atol=1e-5)
     assert npu.summary().steps == {"npu": 1}
 
 
