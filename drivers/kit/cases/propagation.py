@@ -25,7 +25,16 @@ from drivers.kit.cases.traits import (
     only_moves,
     terms_of,
 )
-from hal import Arithmetic, Configurable, HalError, Model, Operand, Operation, interpret
+from hal import (
+    Arithmetic,
+    Configurable,
+    HalError,
+    Model,
+    Operand,
+    Operation,
+    OperationType,
+    interpret,
+)
 from hal.interpreter import Run
 from hal.model import Array
 
@@ -141,6 +150,10 @@ class _Noise:
     def _after(self, op: Operation, operand: Operand, value: Array) -> Array:
         if operand.is_quantized:
             return value if operand.index in self._last else self.stepped(operand, value)
+        if op.base_type is OperationType.DEQUANTIZE:
+            # As scale * stored - scale * zero_point, it has the last digit of the second term.
+            last_digit = 2**-23 * abs(op.inputs[0].scale * op.inputs[0].zero_point)
+            return _moved(value, last_digit * (value != 0) * self._signs(value.shape))
         if value.dtype.kind != "f" or not is_approximated(op):
             return value
         atol = tolerance_for_values(self._model, operand, value).atol / (4 if self._is_half else 1)

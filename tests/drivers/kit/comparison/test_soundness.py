@@ -243,3 +243,16 @@ def test_a_driver_that_is_nearer_the_true_value_than_the_reference_passes():
 
     assert is_conclusive_pass(comparison)
     assert comparison.layers[0].max_error > 1
+
+
+@pytest.mark.parametrize(("zero_point", "passes"), [(-128, True), (-127, False)])
+def test_dequantizing_by_a_product_less_an_offset_passes(zero_point, passes):
+    scale, b = np.float32(14.9991), ModelBuilder()
+    x = b.input([256], "TENSOR_QUANT8_ASYMM_SIGNED", scale=scale, zero_point=-128)
+    driver = Altered("DEQUANTIZE", lambda op, _: lambda x: x * scale - zero_point * scale)
+
+    comparison = compare(
+        b.build(b.dequantize(x)), driver, inputs=[[np.arange(-128, 128, dtype="i1")]]
+    )
+
+    assert is_conclusive_pass(comparison) == passes
