@@ -143,6 +143,7 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
             yield f"stream {name}: {doubt}"
     scenario = run.study.scenario
     for name, replay in run.study.replays.items():
+        yield from (f"stream {name}: {doubt}" for doubt in replay.doubts)
         if replay.rebased:
             yield (
                 f"stream {name}: no replayed time is within the run, so they are counted from "

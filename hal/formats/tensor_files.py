@@ -147,7 +147,7 @@ def _warn_of_pairing(sources: Sequence[_Source], model: Model) -> None:
         + (f" (`{name}`)" if (name := operand.alias or operand.name) else "")
         for position, (source, operand) in enumerate(zip(sources, model.inputs, strict=True))
     )
-    message = f"the arrays' names are not the inputs', and they are taken so: {', '.join(pairs)}"
+    message = f"the arrays' names leave their order in doubt; they are taken so: {', '.join(pairs)}"
     warnings.warn(message, HalWarning, stacklevel=4)
 
 

@@ -32,6 +32,7 @@ _OTHER_THINGS = _words(
 )
 # With one of these it may be the time of many inferences, or more than the inference.
 _TOTALS = _words("total cumulative sum")
+_MANY_RUNS = re.compile(r"\b(?!1 )\d+ ?k? (runs|iter\w*|inferences|images|frames|loops|samples)\b")
 _SETTINGS = _words("device backend delegate accelerator runtime thread threads precision batch")
 
 
@@ -59,6 +60,15 @@ def setting_columns(table: Table) -> list[Heading]:
 
 def time_column(table: Table, chosen: str | None) -> Heading:
     """The column that the user chose, or else the only one that can be an inference's time."""
+    heading = _time_column(table, chosen)
+    for units in (h for h in table.headings if heading.unit and h.words in (("unit",), ("units",))):
+        if others := {Heading.of(text).unit for text in table.texts(units)} - {heading.unit, None}:
+            message = f"{heading} is in {heading.unit}, but {units} says {min(map(str, others))}"
+            raise BadInput(message, where=table.path, hint="correct one, or remove that column")
+    return heading
+
+
+def _time_column(table: Table, chosen: str | None) -> Heading:
     if chosen:
         heading = table.column(chosen)
         if _is_rate(heading):
@@ -105,6 +115,8 @@ def _holds_times(table: Table, heading: Heading) -> bool:
 def _may_be_latency(table: Table, heading: Heading) -> bool:
     words = set(heading.words)
     if words & _OTHER_THINGS and "end to end" not in " ".join(heading.words):
+        return False
+    if _MANY_RUNS.search(" ".join(heading.words)) and not words & (_AVERAGES | _EXTREMES):
         return False
     if words & _TOTALS and not words & {"latency", "inference"}:
         return False

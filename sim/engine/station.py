@@ -87,7 +87,7 @@ class Station:
             message = f"has had more outages than the limit of {limits.MAX_OUTAGES:,}"
             raise BadInput(message, where=self.where)
         if severest:
-            self._calendar.at(now_ns, FAULT, partial(self._evacuate, severest))
+            self._calendar.at(now_ns, FAULT, partial(self._evacuate, severest, self._submitted))
         self._calendar.cancel(self._watch)
         if (change_ns := timeline.next_change_ns(now_ns)) < FOREVER_NS:
             self._watch = self._calendar.at(change_ns, STATUS, self.follow_faults)
@@ -207,15 +207,21 @@ class Station:
         idle = set(self.idle)
         return [core for core in self._cores if core not in idle]
 
-    def _evacuate(self, kind: FaultKind, now_ns: int) -> None:
-        """Fail the steps in flight, which a busy device still finishes, then those queued."""
+    def _evacuate(self, kind: FaultKind, last: int, now_ns: int) -> None:
+        """Fail the steps in flight, which a busy device still finishes, then those queued.
+
+        Those whose `order` is past `last` came once the device was back, in the same nanosecond.
+        """
         error = outage_error(kind)
         stopped = [] if kind is FaultKind.BUSY else self._working()
-        stopped.sort(key=lambda core: core.job.order)
-        jobs = [core.job for core in stopped] + self.backlog.pop_all()
+        stopped = sorted((c for c in stopped if c.job.order <= last), key=lambda c: c.job.order)
+        jobs = [core.job for core in stopped]
+        for job in self.backlog.pop_all():
+            (jobs.append if job.order <= last else self.backlog.push)(job)
         for core in stopped:
             core.stop(now_ns, error)
-            self.idle.append(core)
+        for core in stopped:
+            self.release(core, now_ns)
         for job in jobs:
             job.owner.failed(job, error, now_ns)
         self.on_change(now_ns)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -27,6 +28,8 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average):?", re.IGNORECASE)
 _OTHERWISE = "write a date as in 2024-05-01T12:00:00.250, or name other times with `column`"
 _SAME_CLOCK_NS = 1e6
+_MANY_TURNS = 0.2
+_COUNTS = frozenset({"requests", "count", "request count", "num requests", "hits", "queries"})
 
 
 class Replay(NamedTuple):
@@ -35,11 +38,16 @@ class Replay(NamedTuple):
     reading: Reading
     rebased: bool
     """Whether they are counted from the earliest, as otherwise none would be in the run."""
+    doubts: tuple[str, ...]
+    """Signs that the file means something else."""
 
 
 def read_replay(path: StrPath, length_ns: float, column: str | None = None) -> Replay:
     """The arrivals of a stream that runs for `length_ns`. Dates are counted from the earliest."""
-    usual = "a column such as `time_ms` or `Arrival time (s)`; name any other with `column`"
+    usual = (
+        "a column of times since the start, in s, ms, us or ns, such as `time_ms` or "
+        "`Arrival time (s)`; name any other with `column`"
+    )
     expected = f"the column `{column}`" if column else usual
     table = read_csv(path, lambda headings: max(_fitness(h, column) for h in headings), expected)
     if not table.rows:
@@ -53,12 +61,23 @@ def read_replay(path: StrPath, length_ns: float, column: str | None = None) -> R
         where = table.where(table.rows[times.argmin()])
         hint = "count the times from the first arrival"
         raise BadInput("a time cannot be negative", where=where, hint=hint)
+    doubts = tuple(_doubts(table, times, reading.column))
     # These are a clock's readings, such as uptime or Unix time.
     rebased = bool(times.min() >= length_ns / unit_ns > 0)
     if rebased:
         times -= times.min()
     times_ns = np.minimum(times, DURATION.largest / unit_ns) * unit_ns
-    return Replay(np.sort(np.rint(times_ns).astype(np.int64)), reading, rebased)
+    return Replay(np.sort(np.rint(times_ns).astype(np.int64)), reading, rebased, doubts)
+
+
+def _doubts(table: Table, times: NDArray[np.float64], column: str) -> Iterator[str]:
+    changes = np.diff(times)
+    turns = min(np.count_nonzero(changes < 0), np.count_nonzero(changes > 0))
+    if turns >= max(len(times) * _MANY_TURNS, 2):
+        yield f"`{column}` goes up and down all through the file, so it may hold durations"
+    for heading in table.headings:
+        if " ".join(heading.words) in _COUNTS and set(table.texts(heading)) != {"1"}:
+            yield f"each row is replayed as one request, whatever {heading} says"
 
 
 def _fitness(heading: Heading, column: str | None) -> int:

@@ -9,7 +9,7 @@ from hal import BadInput, ModelBuilder
 from hal.formats.tensor_files import read_inputs, write_tensors
 
 # The warning itself is tested with signatures.
-pytestmark = pytest.mark.filterwarnings("ignore:the arrays' names are not the inputs'")
+pytestmark = pytest.mark.filterwarnings("ignore:the arrays' names leave their order in doubt")
 
 LEFT = np.arange(6, dtype=np.float32).reshape(1, 2, 3)
 RIGHT = LEFT + 10

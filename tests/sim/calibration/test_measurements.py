@@ -200,3 +200,19 @@ def test_a_device_fitted_to_a_real_profile_gives_its_total(name, models, total_m
     estimate = calibrate(measurements).latency.estimate(measurements[0].work)
     assert sum(m.latency_ns for m in measurements) / 1e6 == pytest.approx(total_ms, rel=0.001)
     assert estimate.latency_ns / 1e6 == pytest.approx(total_ms, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model,Time for 100 runs (ms)\na,100\n", "no column is clearly the time of one inference"),
+        ("model,latency_ms,unit\na,1000,us\n", "`latency_ms` is in ms, but `unit` says us"),
+    ],
+)
+def test_times_that_the_table_itself_casts_doubt_on_are_refused(read, text, message):
+    with pytest.raises(BadInput, match=message):
+        read(text)
+
+
+def test_the_mean_of_many_runs_is_one_inference(read):
+    assert read("model,mean of 100 runs (ms),unit\na,2,ms\n")[0].latency_ns == 2e6

@@ -42,7 +42,8 @@ def random_device(rng, **extra):
         "per_operation": f"{rng.randrange(500)} us",
         "compile": {"per_model": f"{rng.choice([0, 1, 4])} ms"},
     }
-    return {"latency": latency, "availability": {"watchdog": "9 ms", "restart": "3 ms"}} | extra
+    availability = {"watchdog": "9 ms", "restart": f"{rng.choice([0, 3, 3])} ms"}
+    return {"latency": latency, "availability": availability} | extra
 
 
 def random_fault(rng, targets):
@@ -145,6 +146,19 @@ def test_they_agree_when_branches_overlap_and_share_the_bandwidth_and_the_heat(s
     platform["memory_bandwidth"] = f"{rng.randrange(50, 400)} kB/s"
 
     assert_both_agree(model, platform, options | {"executor": "parallel"})
+
+
+@pytest.mark.parametrize("kind", ["crash", "hang"])
+def test_a_cpu_that_restarts_at_once_can_take_the_whole_model_in_both(kind):
+    b = ModelBuilder()
+    model = b.build(b.tanh(b.relu(b.input((1, 4)))))
+    cpu = {"latency": {"per_invoke": "3 ms"}, "availability": {"watchdog": "9 ms"}}
+    devices = {"a": {"supports": {"operations": ["RELU"]}}, "cpu": cpu}
+    platform = {"devices": devices, "faults": [{"device": "cpu", "kind": kind, "nth": 1}]}
+    options = {"devices": ["a", "cpu"], "relaxed": False}
+
+    assert all(really_execute(model, platform, options))
+    assert_both_agree(model, platform, options)
 
 
 def assert_both_agree(model, platform, options):

@@ -94,3 +94,18 @@ def test_real_logs_give_their_arrivals(name, expected_ms):
 def test_a_bad_replay_names_its_cause(log, text, message):
     with pytest.raises(BadInput, match=message):
         arrivals_ms(log(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        ("frame_time_ms\n16\n17\n16\n18\n16\n17\n", "goes up and down"),
+        ("time_ms,requests\n0,10\n1,20\n", "one request, whatever `requests` says"),
+        ("time_ms,requests\n9,1\n5,1\n3,1\n1,1\n", None),
+    ],
+    ids=["durations", "counts", "newest first"],
+)
+def test_a_log_that_seems_to_mean_something_else_gets_a_warning(log, text, doubt):
+    warnings = run(stream({"replay": log(text)})).warnings
+
+    assert [doubt in warning for warning in warnings] == [True] * bool(doubt)
