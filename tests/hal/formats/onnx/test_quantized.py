@@ -328,7 +328,6 @@ def test_the_zoo_reads_back_and_plans_as_before(name):
     "name",
     [
         "anomaly_autoencoder_int8",
-        "blazeface_short_fp16w",
         "deeplabv3_mnv2_dm05_uint8",
         "mobilenet_v2_1.0_224_int8",
         "resnet8_cifar10_int8",
@@ -337,3 +336,17 @@ def test_the_zoo_reads_back_and_plans_as_before(name):
 )
 def test_shared_models_read_back_and_plan_as_before(name):
     assert_reads_back(read_model(shared(f"models/{name}.tflite")))
+
+
+@pytest.mark.slow
+def test_activations_that_a_tflite_file_left_apart_come_back_fused():
+    original = read_model(shared("models/blazeface_short_fp16w.tflite"))
+    contents, phone = model_to_onnx(original), load_platform("phone")
+
+    model = assert_same_outputs(contents, random_inputs(original, 0))
+
+    kept = [op.type.name for op in original.operations if op.type.name != "RELU"]
+    assert sorted(op.type.name for op in model.operations) == sorted(kept)
+    assert [[step.device for step in phone.plan(m).steps] for m in (original, model)] == [
+        ["gpu"]
+    ] * 2
