@@ -9,7 +9,7 @@ from typing import ClassVar
 from drivers.cpu.driver import CpuDriver
 from drivers.kit.cases.listing import listing
 from drivers.kit.cases.tolerances import EXACT, Tolerance, strict_tolerance, tolerance_for_values
-from drivers.kit.cases.traits import is_approximated, is_hybrid
+from drivers.kit.cases.traits import is_approximated, is_dead, is_hybrid
 from hal import Arithmetic, FeatureLevel, Model, OperandType, Operation, OperationType
 from hal.model import Array, Shape
 
@@ -96,9 +96,12 @@ def for_real_data(case: Case) -> Case:
     producers, operations = case.model.main.producers, case.model.operations
     outputs = list(case.outputs)
     for position, (operand, expected) in enumerate(zip(case.model.outputs, outputs, strict=True)):
+        op = operations[producers[operand.index]]
+        if expected and is_dead(op, operand):
+            outputs[position] = replace(expected, value=None)
+            continue
         if expected is None or expected.value is None or operand.dtype.kind != "f":
             continue
-        op = operations[producers[operand.index]]
         # The largest result of a softmax is never small for want of precision.
         if not is_approximated(op) or op.base_type is OperationType.SOFTMAX:
             tolerance = tolerance_for_values(case.model, operand, expected.value)

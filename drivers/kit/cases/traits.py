@@ -5,6 +5,7 @@ from __future__ import annotations
 from hal import Operand, Operation
 from hal.operations.costs import RECURRENT, OperationClass, Sizes
 
+_BEYOND_FIXED_POINT = 2**48
 _WEIGHTED = {
     OperationClass.CONV,
     OperationClass.POINTWISE,
@@ -33,6 +34,15 @@ def only_moves(op: Operation) -> bool:
     """Whether its results are copies of its inputs' elements."""
     scales = {o.scale for o in (*op.inputs, *op.outputs) if o.is_quantized}
     return _work(op)[0] is OperationClass.MOVEMENT and len(scales) <= 1
+
+
+def is_dead(op: Operation, output: Operand) -> bool:
+    """Whether a converter saw only zeros there, and chose a scale at which every step means zero.
+
+    No fixed-point multiplier reaches that scale, so kernels store anything.
+    """
+    finest = min((o.scale for o in op.inputs if o.is_quantized and o.scale), default=0)
+    return output.is_quantized and 0 < output.scale * _BEYOND_FIXED_POINT < finest
 
 
 def is_recurrent(op: Operation) -> bool:

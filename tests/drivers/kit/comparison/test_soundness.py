@@ -256,3 +256,12 @@ def test_dequantizing_by_a_product_less_an_offset_passes(zero_point, passes):
     )
 
     assert is_conclusive_pass(comparison) == passes
+
+
+@pytest.mark.parametrize(("scale", "passes"), [(3e-35, True), (1e-6, False)])
+def test_any_step_of_a_tensor_that_can_only_mean_zero_is_right(scale, passes):
+    b = ModelBuilder()
+    x = b.input([64], "TENSOR_QUANT8_ASYMM", scale=0.02, zero_point=0)
+    driver = Spoiling(np.zeros_like)
+
+    assert compare(b.build(b.add(x, x, out_scale=scale)), driver).ok == passes
