@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from drivers.kit.generation.blocks.net import Net
 from drivers.kit.generation.blocks.table import block
 from hal import Operand, OperandType
@@ -241,3 +243,22 @@ def requantized(net: Net) -> Operand:
             y = net.reshape(y, 16, 8)
     scale = stored.scale * net.pick(1, 1.5, 0.7)
     return net.apply("QUANTIZE", OutputRequest(stored.type, scale, 60), x=y)
+
+
+@block("CONV_2D", cases=8)
+def linear_layers(net: Net) -> Operand:
+    """Two layers with no activation between them, whose weights may be multiplied into one."""
+    first, second = net.pick((3, 1), (1, 1), (1, 3), (3, 1))
+    x, padding = net.input(1, 7, 8, net.pick(4, 3)), net.pick("SAME", "VALID")
+    return net.conv(net.conv(x, 8, first, padding=padding, stride=net.pick(1, 1, 2)), 6, second)
+
+
+@block("TRANSPOSE", cases=8)
+def transposed_matrix(net: Net) -> Operand:
+    """A TRANSPOSE is folded into the product that reads it, even one that keeps the order."""
+    order, way = net.pick(*itertools.product(((0, 1), (1, 0)), ("dense", "product")))
+    moved, other = net.transpose(net.input(6, 6), *order), net.input(6, 6)
+    product = (
+        net.dense(moved, 6) if way == "dense" else net.either_way("BATCH_MATMUL", moved, other)
+    )
+    return net.add(product, net.constant((6,))) if net.flag() else product
