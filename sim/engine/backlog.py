@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from heapq import heappop, heappush
+from operator import attrgetter
 
 from drivers.simulated.spec import FOREVER_NS, Scheduling
 from sim.engine.jobs import Job
 
 _RANKS: dict[Scheduling, Callable[[Job], int]] = {
     Scheduling.FIFO: lambda job: 0,
-    Scheduling.PRIORITY: lambda job: job.owner.priority_rank,
+    Scheduling.PRIORITY: attrgetter("owner.priority_rank"),
     Scheduling.DEADLINE: lambda job: job.arrival_ns + (job.owner.deadline_ns or FOREVER_NS),
 }
 

@@ -141,8 +141,10 @@ class Core:
         usage.busy_ns += worked_ns
         if usage.spans is not None and len(usage.spans) <= limits.MAX_TRACE_SPANS:
             usage.spans.append(self._span(now_ns, error))
-        if self._plain_w is not None:
-            self._cool(self._plain_w, now_ns)
+        if self._heat and self._plain_w is not None:
+            self._heat.end_step(now_ns, self._plain_w)
+            usage.unsteady_ns += worked_ns
+            self._plain_w = None
         if (fate := self.fate) is not None:
             usage.unsteady_ns += worked_ns
             if self.job.command == "run":
@@ -186,19 +188,15 @@ class Core:
         worked_ns = now_ns - self.start_ns
         usage.busy_ns += worked_ns
         usage.steps += 1
-        if self._plain_w is not None:
-            self._cool(self._plain_w, now_ns)
+        if self._plain_w is not None and self._heat:
+            self._heat.end_step(now_ns, self._plain_w)
+            usage.unsteady_ns += worked_ns
+            self._plain_w = None
         if device.backlog.heap:
             device.release(self, now_ns)
         else:
             device.idle.append(self)
         job.owner.succeeded(job, worked_ns, now_ns)
-
-    def _cool(self, power_w: float, now_ns: int) -> None:
-        assert self._heat
-        self._heat.end_step(now_ns, power_w)
-        self._usage.unsteady_ns += now_ns - self.start_ns
-        self._plain_w = None
 
     def _span(self, now_ns: int, error: HalError | None) -> Span:
         job = self.job

@@ -94,9 +94,12 @@ class Flow:
             for each in jobs:
                 each.service_ns -= worked_ns
                 each.wasted_ns += worked_ns
+        # The usual cases, as `_carry_out` would take them, without the cost of a call.
         if job.command == "queue" and len(jobs) == 1 and not self._dispatcher:
             job.task = task = self._tasks[job.step]
-            task.submit(job, now_ns)  # As `_carry_out` would, without the cost of a call.
+            task.submit(job, now_ns)
+        elif job.command == "done":
+            self._end(job, now_ns)
         else:
             self._carry_out(jobs, now_ns)
 

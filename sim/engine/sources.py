@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -30,25 +31,31 @@ class Timetable:
         end_ns: int,
     ) -> None:
         arrival = flow.stream.arrival
-        self._arrive = flow.arrive
-        self._burst = range(arrival.requests_at_once)
-        self._times = _whole_times(blocks, arrival.start, end_ns)
+        burst = arrival.requests_at_once
+        self._arrive = flow.arrive if burst == 1 else partial(_arrive_together, flow, burst)
+        self._times = chain.from_iterable(_whole_times(blocks, arrival.start, end_ns))
         self._calendar = calendar
         self._order = order
         if (first_ns := next(self._times, None)) is not None:
             calendar.at(first_ns, order, self._ring)
 
     def _ring(self, now_ns: int) -> None:
-        for _ in self._burst:
-            self._arrive(now_ns)
+        self._arrive(now_ns)
         if (next_ns := next(self._times, None)) is not None:
             self._calendar.at(next_ns, self._order, self._ring)
 
 
-def _whole_times(blocks: Iterable[arrivals.TimeBlock], start_ns: int, end_ns: int) -> Iterator[int]:
+def _arrive_together(flow: Flow, count: int, now_ns: int) -> None:
+    for _ in range(count):
+        flow.arrive(now_ns)
+
+
+def _whole_times(
+    blocks: Iterable[arrivals.TimeBlock], start_ns: int, end_ns: int
+) -> Iterator[list[int]]:
     for block in blocks:
         times = np.rint(np.minimum(block, end_ns)).astype(np.int64) + start_ns
-        yield from times[times < end_ns].tolist()
+        yield times[times < end_ns].tolist()
         if times[-1] >= end_ns:
             return
 

@@ -24,7 +24,7 @@ class Heat:
         self._power_w = power.idle
         self._neighbours_w = 0.0
         self._now_ns = 0
-        # Copied out, as a record's fields are slow to read and `advance` runs twice a step.
+        # Copied out, as a record's fields are slow to read and `end_step` runs twice a step.
         self._steps = thermal.throttle if thermal else ()
         if thermal:
             self._ambient_c, self._resistance = thermal.ambient, thermal.resistance
@@ -35,22 +35,23 @@ class Heat:
     def begin_step(self, now_ns: int) -> float:
         """Draw one more step's power, and return it for `end_step`."""
         if now_ns > self._now_ns:
-            self.advance(now_ns)
+            self.end_step(now_ns, 0.0)
         self._power_w += self.step_power_w
         return self.step_power_w
 
-    def end_step(self, now_ns: int, power_w: float) -> None:
-        self.advance(now_ns)
-        self._power_w -= power_w
-
     def advance(self, now_ns: int) -> None:
-        elapsed_ns = now_ns - self._now_ns
+        self.end_step(now_ns, 0.0)
+
+    def end_step(self, now_ns: int, power_w: float) -> None:
+        """Move on to this time, and from then draw that much less."""
+        elapsed_ns, drawn_w = now_ns - self._now_ns, self._power_w
+        self._power_w = drawn_w - power_w
         if elapsed_ns <= 0:
             return
         self._now_ns = now_ns
-        self.energy_j += self._power_w * elapsed_ns * 1e-9
+        self.energy_j += drawn_w * elapsed_ns * 1e-9
         if self.is_thermal:
-            steady_c = self._ambient_c + self._resistance * (self._power_w + self._neighbours_w)
+            steady_c = self._ambient_c + self._resistance * (drawn_w + self._neighbours_w)
             decay = exp(-elapsed_ns / self._time_constant_ns)
             self.temperature_c = now_c = steady_c + (self.temperature_c - steady_c) * decay
             if now_c > self.peak_c:
@@ -90,12 +91,10 @@ class SharedHeat(Heat):
         return power_w
 
     def end_step(self, now_ns: int, power_w: float) -> None:
-        super().end_step(now_ns, power_w)
-        self._warm_neighbours()
-
-    def advance(self, now_ns: int) -> None:
         for member in self._zone:
-            Heat.advance(member, now_ns)
+            Heat.end_step(member, now_ns, power_w if member is self else 0.0)
+        if power_w:
+            self._warm_neighbours()
 
     def _warm_neighbours(self) -> None:
         total_w = sum(member._power_w for member in self._zone)
