@@ -42,18 +42,18 @@ def resnet18(folder: Path) -> Path:
     return folder / "resnet18.onnx"
 
 
-MODELS: dict[str, tuple[Callable[[Path], Path], float]] = {
-    "MiniLM, 128 tokens": (minilm, 2),
-    "ViT-B/16": (vit, 2),
-    "ResNet-18": (resnet18, 3),
+MODELS: dict[str, Callable[[Path], Path]] = {
+    "MiniLM, 128 tokens": minilm,
+    "ViT-B/16": vit,
+    "ResNet-18": resnet18,
 }
-"""What makes each file, and the most that the oracle may take as a multiple of ONNX Runtime."""
+"""What makes each file."""
 
 
 def main() -> None:
     print_table(
-        ["Model", "Oracle (ms)", "ONNX Runtime (ms)", "Ratio", "Target"],
-        ([name, *_speed(make), target] for name, (make, target) in MODELS.items()),
+        ["Model", "nnhal (ms)", "ONNX Runtime (ms)", "Ratio"],
+        ([name, *_speed(make)] for name, make in MODELS.items()),
     )
 
 

@@ -15,15 +15,8 @@ from hal import random_inputs
 from tests.support.litert import litert_interpreter
 from tests.support.shared import SHARED
 
-TARGETS = {
-    "mobilenet_v2_1.0_224_uint8": 0.3,
-    "mobilenet_v2_1.0_224_int8": 0.3,
-    "ssd_mobilenet_v1_coco_uint8": 0.3,
-    "kws_dscnn_int8": 0.5,
-    "resnet8_cifar10_int8": 0.5,
-}
-"""The most that the oracle may take, as a share of the reference kernels' time."""
-MEMORY_TARGETS_MB = {"mobilenet_v2_1.0_224_uint8": 150, "mobilenet_v2_1.0_224_int8": 150}
+MEMORY_MODELS = ("mobilenet_v2_1.0_224_uint8", "mobilenet_v2_1.0_224_int8")
+MODELS = (*MEMORY_MODELS, "ssd_mobilenet_v1_coco_uint8", "kws_dscnn_int8", "resnet8_cifar10_int8")
 PEERS = ("reference", "optimized", "xnnpack")
 ROUNDS = 7
 SAMPLE_S = 0.05
@@ -33,22 +26,19 @@ Result = TypeVar("Result")
 
 def main() -> None:
     print_table(
-        ["Model", "Oracle (ms)", "÷ reference", "Target", "÷ optimised", "÷ XNNPACK"],
-        (_speed_row(name, target) for name, target in TARGETS.items()),
+        ["Model", "nnhal (ms)", "÷ reference", "÷ optimised", "÷ XNNPACK"],
+        map(_speed_row, MODELS),
     )
     print_table(
-        ["Model", "Peak memory added by loading and running (MB)", "Target"],
-        (
-            (name, round(in_fresh_process(_added_memory_mb, _path(name))), target_mb)
-            for name, target_mb in MEMORY_TARGETS_MB.items()
-        ),
+        ["Model", "Peak memory added by loading and running (MB)"],
+        ((name, round(in_fresh_process(_added_memory_mb, _path(name)))) for name in MEMORY_MODELS),
     )
 
 
-def _speed_row(name: str, target: float) -> list[object]:
+def _speed_row(name: str) -> list[object]:
     oracle_s, *peers_s = in_fresh_process(_execution_times_s, _path(name))
     reference, optimized, xnnpack = (f"{oracle_s / peer_s:.2f}" for peer_s in peers_s)
-    return [name, f"{oracle_s * 1e3:.2f}", reference, target, optimized, xnnpack]
+    return [name, f"{oracle_s * 1e3:.2f}", reference, optimized, xnnpack]
 
 
 def _path(model_name: str) -> Path:
