@@ -68,6 +68,8 @@ class _WholeFile(GenerateJsonSchema):
         self, schema: core_schema.BeforeValidatorFunctionSchema
     ) -> JsonSchemaValue:
         """Such a validator expands a shorthand: one item for a list, or a word for a mapping."""
+        if written := schema.get("json_schema_input_schema"):
+            return self.generate_inner(written)
         full = self.generate_inner(schema["schema"])
         short = full.get("items", {}) if full.get("type") == "array" else {"type": "string"}
         return {"anyOf": [full, short]}

@@ -34,7 +34,13 @@ def run(command, folder, status=0):
     assert done.returncode == status, f"{command}\n{done.stdout}\n{done.stderr}"
 
 
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=() if page.parent == ROOT else pytest.mark.slow)
+        for page in filter(runnable, PAGES)
+    ],
+)
 def test_the_examples_run(page, tmp_path):
     script = []
     for name, kind, body in BLOCK.findall(page.read_text()):

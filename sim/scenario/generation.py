@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from statistics import NormalDist
 from typing import Annotated, Any, Self
 
@@ -108,7 +108,7 @@ def _as_mapping(given: Any) -> Any:
 
 
 _Lengths = Annotated[
-    Lengths, BeforeValidator(_as_mapping, json_schema_input_type=Lengths | int | Sequence[int])
+    Lengths, BeforeValidator(_as_mapping, json_schema_input_type=Lengths | int | list[int])
 ]
 
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from drivers.simulated.cost import Datasheet, Latency, Precision, typical_chip
 from drivers.simulated.spec.support import Supports
@@ -258,14 +258,14 @@ class Device(Identity):
     derived: OneOrMore[str] = ()
     """The keys whose values in this file follow from what the vendor has published."""
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _spread_single_rate(cls, data: Any) -> Any:
+    def _spread_single_rate(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         """One rate for everything also replaces what a data sheet gives for every precision."""
         latency = data.get("latency") if isinstance(data, dict) and "datasheet" in data else None
         if isinstance(latency, dict) and isinstance(rate := latency.get("rates"), str):
-            return data | {"latency": latency | {"rates": dict.fromkeys(Precision, rate)}}
-        return data
+            data = data | {"latency": latency | {"rates": dict.fromkeys(Precision, rate)}}
+        return validate(data)
 
     @model_validator(mode="after")
     def _derive_costs(self) -> Self:

@@ -65,7 +65,7 @@ def test_a_bad_file_is_refused_with_its_cause(write, text, message):
         ("usual: &u {spread: 5%}\nnoise: *u", "f.yaml:1: usual: unknown key", "`x-usual`"),
         ("cores: 2\nmain: {}", "f.yaml:2: main: this is a model, not a device", "`streams`"),
         ("devices: {}", "f.yaml:1: devices: this is a platform, not a device", "`platform: "),
-        ("extends: phone", "f.yaml:1: `phone` is a shipped platform, not a device", "dsp, gpu"),
+        ("extends: phone", "f.yaml:1: `phone` is a shipped platform, not a device", "cpu, dsp"),
         ("extends: f", "f.yaml:1: `f` is neither", "`f.yaml`"),
         ("extends: " + "n" * 300, "f.yaml:1: `nnn", ""),
     ],

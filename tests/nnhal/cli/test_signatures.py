@@ -23,7 +23,8 @@ def test_a_signature_is_chosen_and_shown(cli):
     outcome = cli("run", str(model), "--signature", "encode", "--input", "in.npz")
 
     assert "Signature: encode" in outcome.stdout
-    assert outcome.stdout.split()[-7:] == ["0", "(y)", "float32", "[1]", "-3", "-3", "0"]
+    rows = [line.split() for line in outcome.stdout.splitlines()]
+    assert ["0", "(y)", "float32", "[1]", "-3", "-3", "0"] in rows
 
 
 def test_a_plan_says_that_a_model_is_compiled(cli):

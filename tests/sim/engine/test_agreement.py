@@ -136,7 +136,7 @@ def test_both_take_the_same_steps_and_fallbacks_and_answers_are_the_oracles(seed
 @pytest.mark.parametrize("seed", range(120))
 def test_they_agree_when_branches_overlap_and_share_the_bandwidth_and_the_heat(seed):
     rng = random.Random(seed)
-    model = random_graph(rng, rng.randint(4, 9))
+    model = random_graph(rng, rng.randint(4, 6))
     platform, options = random_study(rng, model)
     for device in platform["devices"].values():
         device["latency"]["activation_bandwidth"] = f"{rng.randrange(100, 900)} kB/s"

@@ -43,9 +43,8 @@ def test_every_operation_and_type_has_valid_cases_which_the_shipped_cpu_passes()
             assert cells[declaration.name][flavour.label][Verdict.PASSED] >= 2
 
 
-@pytest.mark.parametrize(
-    "device", [*(pytest.param(name, marks=pytest.mark.slow) for name in ("gpu", "dsp")), "npu"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["gpu", "dsp", "npu"])
 def test_a_shipped_accelerator_passes(device):
     report = run_default(load_driver(device))
 

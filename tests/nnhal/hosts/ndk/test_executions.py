@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hal import OperandType, OperationType, ResultCode
-from nnhal.hosts.ndk import handles
+from nnhal.hosts import handles
 from tests.support.ndk import Draft, operand_type, unary_model
 
 MS = 1_000_000
