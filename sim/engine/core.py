@@ -102,7 +102,7 @@ class Core:
             if noisy_ns > task.plain_up_to_ns:
                 return self.call(job, now_ns)
             if heat := self._heat:
-                self._plain_w = heat.begin_step(now_ns)
+                self._plain_w = heat.advance(now_ns, 0.0, True)
                 noisy_ns /= heat.speed
             duration_ns = round(noisy_ns)
         self.job = job
@@ -142,7 +142,7 @@ class Core:
         if usage.spans is not None and len(usage.spans) <= limits.MAX_TRACE_SPANS:
             usage.spans.append(self._span(now_ns, error))
         if self._heat and self._plain_w is not None:
-            self._heat.end_step(now_ns, self._plain_w)
+            self._heat.advance(now_ns, self._plain_w)
             usage.unsteady_ns += worked_ns
             self._plain_w = None
         if (fate := self.fate) is not None:
@@ -189,7 +189,7 @@ class Core:
         usage.busy_ns += worked_ns
         usage.steps += 1
         if self._plain_w is not None and self._heat:
-            self._heat.end_step(now_ns, self._plain_w)
+            self._heat.advance(now_ns, self._plain_w)
             usage.unsteady_ns += worked_ns
             self._plain_w = None
         if device.backlog.heap:

@@ -82,6 +82,12 @@ class Job(Branch):
     to end goes on, so they are those of the critical path.
     """
 
+    __slots__ = (
+        *("owner", "index", "key", "arrival_ns", "on_end", "request", "task", "order", "paused"),
+        *("setbacks", "waits", "is_queued", "queued_ns", "command", "step", "leg", "error"),
+        *("retries", "service_ns", "overhead_ns", "compiling_ns", "wasted_ns", "bandwidth_ns"),
+    )
+
     request: Request
     task: Task
     """The step in hand."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
+from heapq import heappush
 from itertools import chain
 
 import numpy as np
@@ -42,7 +43,8 @@ class Timetable:
     def _ring(self, now_ns: int) -> None:
         self._arrive(now_ns)
         if (next_ns := next(self._times, None)) is not None:
-            self._calendar.at(next_ns, self._order, self._ring)
+            calendar = self._calendar  # As `Calendar.at`, without the cost of a call.
+            heappush(calendar.entries, [next_ns, self._order, next(calendar.numbers), self._ring])
 
 
 def _arrive_together(flow: Flow, count: int, now_ns: int) -> None:

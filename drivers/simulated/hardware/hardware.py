@@ -145,14 +145,14 @@ class Hardware:
         """Put a core to work, at the start of an execution or after its pre-emption."""
         self._running += 1
         if self.heat:
-            fate.power_w = self.heat.begin_step(now_ns)
+            fate.power_w = self.heat.advance(now_ns, begins_step=True)
 
     def finish(self, fate: Fate, now_ns: int) -> None:
         """Free the core, whether the execution ended or was cut short."""
         self._running -= 1
         self._idle_since_ns = now_ns
         if self.heat:
-            self.heat.end_step(now_ns, fate.power_w)
+            self.heat.advance(now_ns, fate.power_w)
 
     def conclude(
         self, fate: Fate, now_ns: int, timeout_ns: int | None, *, interruptible: bool

@@ -24,7 +24,7 @@ class Heat:
         self._power_w = power.idle
         self._neighbours_w = 0.0
         self._now_ns = 0
-        # Copied out, as a record's fields are slow to read and `end_step` runs twice a step.
+        # Copied out, as a record's fields are slow to read and `advance` runs twice a step.
         self._steps = thermal.throttle if thermal else ()
         if thermal:
             self._ambient_c, self._resistance = thermal.ambient, thermal.resistance
@@ -32,36 +32,28 @@ class Heat:
         self.least_speed = min((step.speed for step in self._steps), default=1.0)
         self._throttle_to(0)
 
-    def begin_step(self, now_ns: int) -> float:
-        """Draw one more step's power, and return it for `end_step`."""
-        if now_ns > self._now_ns:
-            self.end_step(now_ns, 0.0)
-        self._power_w += self.step_power_w
+    def advance(self, now_ns: int, ended_w: float = 0.0, begins_step: bool = False) -> float:
+        """Move on to this time, at which a step that drew `ended_w` may end, or one may begin.
+
+        It returns the power of a step that begins now.
+        """
+        if (elapsed_ns := now_ns - self._now_ns) > 0:
+            self._now_ns, drawn_w = now_ns, self._power_w
+            self.energy_j += drawn_w * elapsed_ns * 1e-9
+            if self.is_thermal:
+                steady_c = self._ambient_c + self._resistance * (drawn_w + self._neighbours_w)
+                decay = exp(-elapsed_ns / self._time_constant_ns)
+                self.temperature_c = now_c = steady_c + (self.temperature_c - steady_c) * decay
+                if now_c > self.peak_c:
+                    self.peak_c = now_c
+                if self._level:
+                    self.throttled_ns += elapsed_ns
+                while now_c > self._too_hot_c:
+                    self._throttle_to(self._level + 1)
+                while now_c <= self._cool_enough_c:
+                    self._throttle_to(self._level - 1)
+        self._power_w += self.step_power_w if begins_step else -ended_w
         return self.step_power_w
-
-    def advance(self, now_ns: int) -> None:
-        self.end_step(now_ns, 0.0)
-
-    def end_step(self, now_ns: int, power_w: float) -> None:
-        """Move on to this time, and from then draw that much less."""
-        elapsed_ns, drawn_w = now_ns - self._now_ns, self._power_w
-        self._power_w = drawn_w - power_w
-        if elapsed_ns <= 0:
-            return
-        self._now_ns = now_ns
-        self.energy_j += drawn_w * elapsed_ns * 1e-9
-        if self.is_thermal:
-            steady_c = self._ambient_c + self._resistance * (drawn_w + self._neighbours_w)
-            decay = exp(-elapsed_ns / self._time_constant_ns)
-            self.temperature_c = now_c = steady_c + (self.temperature_c - steady_c) * decay
-            if now_c > self.peak_c:
-                self.peak_c = now_c
-            if self._level:
-                self.throttled_ns += elapsed_ns
-            while now_c > self._too_hot_c:
-                self._throttle_to(self._level + 1)
-            while now_c <= self._cool_enough_c:
-                self._throttle_to(self._level - 1)
 
     def _throttle_to(self, level: int) -> None:
         self._level = level
@@ -85,16 +77,14 @@ class SharedHeat(Heat):
         zone.append(self)
         self._warm_neighbours()
 
-    def begin_step(self, now_ns: int) -> float:
-        power_w = super().begin_step(now_ns)
-        self._warm_neighbours()
-        return power_w
-
-    def end_step(self, now_ns: int, power_w: float) -> None:
+    def advance(self, now_ns: int, ended_w: float = 0.0, begins_step: bool = False) -> float:
         for member in self._zone:
-            Heat.end_step(member, now_ns, power_w if member is self else 0.0)
-        if power_w:
+            if member is not self:
+                Heat.advance(member, now_ns)
+        power_w = super().advance(now_ns, ended_w, begins_step)
+        if ended_w or begins_step:
             self._warm_neighbours()
+        return power_w
 
     def _warm_neighbours(self) -> None:
         total_w = sum(member._power_w for member in self._zone)
