@@ -1,8 +1,14 @@
 """`run` and `plan` on files with signatures, and on one that is compiled for an NPU."""
 
 import numpy as np
+import pytest
 
 from tests.support.shared import shared
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
 
 
 def test_inputs_go_by_their_names_and_outputs_keep_their_keys(cli):

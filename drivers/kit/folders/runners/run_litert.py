@@ -16,13 +16,15 @@ def load(case: Path, library: str | None) -> Interpreter:
         num_threads=1,
     )
     runner.allocate_tensors()
+    if not library:
+        return runner
     # LiteRT quietly runs what a delegate declines on its own kernels.
     nodes = runner._get_ops_details()
     taken = [node for node in nodes if node["op_name"] == "DELEGATE"]
     needed = {i for node in taken for i in node["inputs"]}
     needed |= {each["index"] for each in runner.get_output_details()}
     left = {i for n in nodes for i in n["outputs"]} - {i for n in taken for i in n["outputs"]}
-    if library and needed & left:
+    if needed & left:
         raise ValueError("the delegate did not take it")
     return runner
 
