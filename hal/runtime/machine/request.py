@@ -24,7 +24,7 @@ from hal.runtime.planning import Layouts, Planner, Recovery, Step
 B = TypeVar("B", bound=Branch)
 
 _AVAILABLE = DeviceStatus.AVAILABLE
-_NEXT, _QUEUE, _RUN = REQUEST["next"], REQUEST["queue"], REQUEST["run"]
+_NEXT, _QUEUE = REQUEST["next"], REQUEST["queue"]
 
 
 class Request:
@@ -100,7 +100,7 @@ class Request:
         if self._layouts:
             self._layouts.record(branch.step)
         self.steps.append(branch.step)
-        branch.command = _RUN["succeeded"]
+        branch.command = REQUEST[branch.command]["succeeded"]
         branch.error = None
         return self._move_on(branch)
 
