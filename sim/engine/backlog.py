@@ -43,15 +43,12 @@ class Backlog:
             self._clear_top()
         return job
 
-    def remove(self, job: Job) -> bool:
-        """Take out `job` for good, if it waits."""
-        if not job.is_queued:
-            return False
+    def remove(self, job: Job) -> None:
+        """Take out a job that waits, for good."""
         job.is_queued = False
         self.believed_ns -= job.task.believed_ns
         self._removed += 1
         self._clear_top()
-        return True
 
     def pop_all(self) -> list[Job]:
         return [self.pop() for _ in range(len(self))]

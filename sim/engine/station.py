@@ -217,7 +217,10 @@ class Station:
         stopped = sorted((c for c in stopped if c.job.order <= last), key=lambda c: c.job.order)
         jobs = [core.job for core in stopped]
         for job in self.backlog.pop_all():
-            (jobs.append if job.order <= last else self.backlog.push)(job)
+            if job.order <= last:
+                jobs.append(job)
+            else:
+                self.backlog.push(job)
         for core in stopped:
             core.stop(now_ns, error)
         for core in stopped:
