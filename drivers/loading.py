@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from drivers.command import COMMAND_KEY, CommandDriver
-from drivers.isolated import ChildDriver
+from drivers.isolated import ChildDriver, NamedCode
 from drivers.simulated.driver import SimulatedDriver
 from drivers.simulated.hardware import share_chip
 from drivers.simulated.runtime import SimulatedRuntime
@@ -109,15 +111,7 @@ class IsolatedDriver(ChildDriver):
     ) -> None:
         if isinstance(spec, Driver) or not callable(spec):
             spec = partial(load_driver, spec, allow_code=allow_code)
-        super().__init__(spec, timeout_s=timeout_s)
-        if self._undeclared_operations():
-            _import_named_code(spec)
-        if names := self._undeclared_operations():
-            message = (
-                f"only the driver's process knows {', '.join(names)}; "
-                "to use or test them, import the module that declares them with the driver's own"
-            )
-            warnings.warn(message, HalWarning, stacklevel=2)
+        super().__init__(spec, NamedCode(partial(_named_module, spec)), timeout_s=timeout_s)
 
 
 def load_platform(
@@ -233,18 +227,21 @@ def _computing_driver(device: Device, document: Document, allow_code: bool) -> D
         return IsolatedDriver(create, timeout_s=device.compute.timeout / 1e9)
 
 
-def _import_named_code(create: Callable[[], Driver]) -> None:
-    """Import the module that the user named. The child is never asked what to import."""
-    if not isinstance(create, partial) or create.func not in (load_driver, _create_driver):
-        return
+def _named_module(create: Callable[[], Driver]) -> ModuleType | None:
+    """Import the module that has the driver's class, or the function that makes it."""
+    if not isinstance(create, partial):
+        return inspect.getmodule(create)
+    if create.func not in (load_driver, _create_driver):
+        return inspect.getmodule(create.func)
     spec, folder = create.args[0], create.args[1] if create.args[1:] else Path()
     if isinstance(spec, Driver):
-        return
+        return inspect.getmodule(spec)
     if not (isinstance(spec, str) and (create.func is _create_driver or _names_code(spec))):
         mention = open_document(spec, "device").nearest(("compute", "driver"))
         spec, folder = str(mention.value), mention.folder
-    if names_class(spec := _entry_points().get(spec, spec)):
-        load_module(spec.rpartition(":")[0], folder)
+    spec = _entry_points().get(spec, spec)
+    is_class = names_class(spec) and not spec.startswith((_LITERT_DELEGATE, f"{_ONNX_RUNTIME}:"))
+    return load_module(spec.rpartition(":")[0], folder) if is_class else None
 
 
 def _entry_points() -> dict[str, str]:

@@ -3,5 +3,6 @@
 from drivers.isolated.child import Child
 from drivers.isolated.driver import ChildDriver
 from drivers.isolated.guard import GuardedGroup, fate_of
+from drivers.isolated.named import NamedCode
 
-__all__ = ["Child", "ChildDriver", "GuardedGroup", "fate_of"]
+__all__ = ["Child", "ChildDriver", "GuardedGroup", "NamedCode", "fate_of"]

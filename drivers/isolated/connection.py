@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from drivers.isolated import data, server, wire
 from drivers.isolated.child import Child
 from drivers.isolated.keeping import Sent
+from drivers.isolated.named import NamedCode
 from hal import BadInput, DeviceError, DeviceStatus
 
 _START_TIME_S = 60.0
@@ -32,7 +33,9 @@ def call_of(method: Callable[..., object], *arguments: object) -> Call:
 class Connection:
     """Only one thread at a time may `ask`."""
 
-    def __init__(self, opening: bytes, folder: Path, timeout_s: float, restarts: int) -> None:
+    def __init__(
+        self, opening: bytes, code: NamedCode, folder: Path, timeout_s: float, restarts: int
+    ) -> None:
         self.child = Child(server.answer, folder)
         self.released: deque[int] = deque()
         """The prepared models to free with the next question."""
@@ -41,8 +44,9 @@ class Connection:
         """What the driver itself last said."""
         self._earlier_restarts = restarts
         self._sent = Sent()
+        self._code = code
         try:
-            reply = self._exchange(opening, max(timeout_s, _START_TIME_S), 0, _is_of_the_contract)
+            reply = self._exchange(opening, max(timeout_s, _START_TIME_S), 0, is_applied=False)
             self.greeting: server.Greeting = reply.result()
         except BaseException:
             self.child.kill()
@@ -59,23 +63,24 @@ class Connection:
         try:
             with sendable():
                 encoded = self._sent.encode(tuple(call), only_weights=is_applied)
-            reply = self._exchange(
-                encoded, limit_s, now_ns, bool if is_applied else _is_of_the_contract
-            )
+            reply = self._exchange(encoded, limit_s, now_ns, is_applied=is_applied)
         finally:
             if reply is None or reply.error:
                 self._sent.forget_latest()
         return reply
 
     def _exchange(
-        self, call: bytes, limit_s: float, now_ns: int, is_allowed: Callable[[str], bool]
+        self, call: bytes, limit_s: float, now_ns: int, *, is_applied: bool
     ) -> wire.Reply:
         question = wire.Question(
             call, _drained(self.released), _drained(self._sent.released), now_ns
         )
         answer = self.child.exchange(wire.encode(question), limit_s)
         try:
-            reply = data.decode(answer, is_allowed)
+            if is_applied:
+                reply = data.decode(answer, bool, self._code.load)
+            else:
+                reply = data.decode(answer, _is_of_the_contract)
         except Exception as error:
             # Bytes that are no message can go wrong in any way.
             raise DeviceError(f"the driver's answer cannot be read: {error}") from error

@@ -1,7 +1,7 @@
 """What the child sends: JSON, followed by the bytes of its tensors.
 
-Reading it imports nothing and calls no code of the child's choosing. A record, an enum or an
-exception is rebuilt only from a class that the reader has already, and without its constructor.
+Reading it calls no code of the child's choosing. An object, an enum or an exception is rebuilt only
+from a class that the reader has, and without its constructor.
 """
 
 from __future__ import annotations
@@ -18,9 +18,11 @@ from typing import Any
 
 import numpy as np
 
+from drivers.isolated import objects
+
 _HEADER = struct.Struct("<Q")
 _ALIGNMENT = 64
-_ARRAY_KINDS = "biufcSU"
+_ARRAY_KINDS = "biufcSUMm"
 _PLAIN = (bool, int, float, str)
 
 
@@ -28,19 +30,29 @@ class NotData(TypeError):
     """A value that only a pickle could carry."""
 
 
-def encode(value: object) -> bytes:
-    writer = _Writer()
+def encode(value: object, *, keep_classes: bool = False) -> bytes:
+    """Without `keep_classes`, a `Counter` arrives as a dict, and most objects are refused."""
+    writer = _ObjectWriter() if keep_classes else _Writer()
     text = json.dumps(writer.tree(value), separators=(",", ":")).encode()
     text += b" " * (-(_HEADER.size + len(text)) % _ALIGNMENT)
     return b"".join([_HEADER.pack(len(text)), text, *writer.pieces])
 
 
-def decode(message: bytearray, is_allowed: Callable[[str], bool]) -> Any:
-    """`is_allowed` is asked about a module, before any class of it is used."""
+def decode(
+    message: bytearray,
+    is_allowed: Callable[[str], bool],
+    load: Callable[[str], None] | None = None,
+) -> Any:
+    """`is_allowed` is asked about a module, before any class of it is used.
+
+    What was written with `keep_classes` needs `load`, which may import the module of a class.
+    """
     (length,) = _HEADER.unpack_from(message)
     start = _HEADER.size + length
     tree = json.loads(message[_HEADER.size : start])
-    return _Reader(memoryview(message)[start:], is_allowed).value(tree)
+    contents = memoryview(message)[start:]
+    reader = _ObjectReader(contents, is_allowed, load) if load else _Reader(contents, is_allowed)
+    return reader.value(tree)
 
 
 class _Writer:
@@ -55,9 +67,10 @@ class _Writer:
             return value
         kind = type(value)
         match value:
-            case np.ndarray() | np.generic() if value.dtype.kind in _ARRAY_KINDS:
+            case np.ndarray() | np.generic() if _is_plain(value.dtype):
                 form = "array" if isinstance(value, np.ndarray) else "scalar"
-                return {form: [value.dtype.str, value.shape, self._place(value.tobytes())]}
+                dtype = self.tree(objects.describe_dtype(value.dtype))
+                return {form: [dtype, value.shape, self._place(value.tobytes())]}
             case bytes() | bytearray() | memoryview():
                 return {"bytes": [self._place(bytes(value)), len(bytes(value))]}
             case Enum():
@@ -89,6 +102,33 @@ class _Writer:
         return start
 
 
+class _ObjectWriter(_Writer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: dict[int, tuple[int, object]] = {}
+        """Each object's number. Holding it keeps its `id` from being used again."""
+
+    def tree(self, value: Any) -> Any:
+        kind = type(value)
+        if value is None or kind in (*_PLAIN, list, tuple, dict, np.ndarray):
+            return super().tree(value)
+        if id(value) in self._seen:
+            return {"again": [self._seen[id(value)][0]]}
+        if isinstance(value, type):
+            return {"class": [_lineage(value)[:1]]}
+        if recipe := objects.recipe_for(value):
+            parts = self.tree(list(recipe))
+            return {"recipe": [self._numbered(value), parts]}
+        if objects.is_plain_class(kind):
+            number = self._numbered(value)
+            lineage = _lineage(kind) if _fields(kind) else _lineage(kind)[:1]
+            return {"object": [number, lineage, self.tree(objects.contents_of(value))]}
+        return super().tree(value)
+
+    def _numbered(self, value: object) -> int:
+        return self._seen.setdefault(id(value), (len(self._seen), value))[0]
+
+
 class _Reader:
     def __init__(self, contents: memoryview, is_allowed: Callable[[str], bool]) -> None:
         self._contents = contents
@@ -100,6 +140,9 @@ class _Reader:
         if not isinstance(tree, dict):
             return tree
         [(kind, parts)] = tree.items()
+        return self._compound(kind, parts)
+
+    def _compound(self, kind: str, parts: Any) -> Any:
         match kind:
             case "array":
                 return self._array(*parts)
@@ -125,14 +168,14 @@ class _Reader:
                 return set(self.value(parts))
         raise NotData(f"there is no kind `{kind}`")
 
-    def _array(self, type_code: str, shape: list[int], start: int) -> Any:
-        dtype = np.dtype(str(type_code))
-        if dtype.kind not in _ARRAY_KINDS:
+    def _array(self, description: Any, shape: list[int], start: int) -> Any:
+        dtype = np.dtype(self.value(description))
+        if not _is_plain(dtype):
             raise NotData(f"an array of {dtype} is not plain data")
         return np.frombuffer(self._contents, dtype, math.prod(shape), start).reshape(shape)
 
     def _error(self, lineage: list[list[str]], arguments: Any, attributes: dict[str, Any]) -> Any:
-        kind = self._class(lineage, lambda each: issubclass(each, Exception))
+        kind = self._imported(lineage, lambda each: issubclass(each, Exception))
         built_in = next(base for base in kind.__mro__ if base.__module__ == "builtins")
         arguments = tuple(self.value(arguments))
         error = built_in.__new__(kind, *arguments)
@@ -155,6 +198,9 @@ class _Reader:
         return record
 
     def _class(self, lineage: list[list[str]], fits: Callable[[type], bool]) -> Any:
+        return self._imported(lineage, fits)
+
+    def _imported(self, lineage: list[list[str]], fits: Callable[[type], bool]) -> Any:
         """The first that is imported here, so that a vendor's subclass arrives as its base."""
         for module, path in lineage:
             found: Any = sys.modules.get(module) if self._is_allowed(module) else None
@@ -164,6 +210,46 @@ class _Reader:
             if is_class and fits(found) and not hasattr(found, "__del__"):
                 return found
         return None
+
+
+class _ObjectReader(_Reader):
+    def __init__(
+        self, contents: memoryview, is_allowed: Callable[[str], bool], load: Callable[[str], None]
+    ) -> None:
+        super().__init__(contents, is_allowed)
+        self._load = load
+        self._seen: dict[int, object] = {}
+
+    def _compound(self, kind: str, parts: Any) -> Any:
+        match kind:
+            case "again":
+                return self._seen[parts[0]]
+            case "class":
+                return self._required(parts[0], bool)
+            case "recipe":
+                made = objects.Recipe(*self.value(parts[1])).made()
+                return self._seen.setdefault(parts[0], made)
+            case "object":
+                blank = objects.blank(self._required(parts[1], objects.is_plain_class))
+                objects.fill(self._seen.setdefault(parts[0], blank), *self.value(parts[2]))
+                return blank
+        return super()._compound(kind, parts)
+
+    def _class(self, lineage: list[list[str]], fits: Callable[[type], bool]) -> Any:
+        self._load(lineage[0][0])
+        return self._imported(lineage, fits)
+
+    def _required(self, lineage: list[list[str]], fits: Callable[[type], bool]) -> Any:
+        if (kind := self._class(lineage, fits)) is None:
+            module, name = lineage[0]
+            raise NotData(f"`{name}` is not a class of this process; import `{module}` first")
+        return kind
+
+
+def _is_plain(dtype: np.dtype[Any]) -> bool:
+    if dtype.names:
+        return all(_is_plain(dtype[name].base) for name in dtype.names)
+    return dtype.kind in _ARRAY_KINDS
 
 
 def _fields(kind: type) -> Sequence[str] | None:

@@ -6,6 +6,7 @@ import functools
 import math
 import threading
 import time
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from typing import Any, TypeVar, cast
 
 from drivers.isolated import wire
 from drivers.isolated.connection import Call, Connection, call_of, sendable
+from drivers.isolated.named import NamedCode
 from drivers.isolated.server import IDENTITY, CallOptions, Server
 from drivers.isolated.wire import Reply
 from hal import (
@@ -27,6 +29,7 @@ from hal import (
     Estimate,
     ExecuteOptions,
     HalError,
+    HalWarning,
     Hung,
     MissedDeadline,
     Model,
@@ -50,29 +53,27 @@ _GRACE_S = 0.25
 class ChildDriver(Driver):
     """Stands for the driver that a picklable function makes in a child process."""
 
-    def __init__(self, create: Callable[[], Driver], *, timeout_s: float) -> None:
+    def __init__(self, create: Callable[[], Driver], code: NamedCode, *, timeout_s: float) -> None:
         if not timeout_s > 0:
             raise BadInput(f"`timeout_s` must be more than zero, not {timeout_s}")
         self._timeout_s = min(timeout_s, _LONGEST_TIMEOUT_S)
         with sendable():
             opening = wire.encode((Server.open, (create,)))
-        self._new_connection = functools.partial(Connection, opening, Path.cwd(), self._timeout_s)
+        self._new_connection = functools.partial(
+            Connection, opening, code, Path.cwd(), self._timeout_s
+        )
         self._lock = threading.Lock()
         self._closed = False
         self._start(restarts=0)
         self.clock = VirtualClock() if self._connection.greeting.is_simulated else None
+        self._learn_operations(code)
 
     def apply(self, function: Callable[[Driver], T]) -> T:
         """Call a picklable `function` on the real driver, in the child, and give its result.
 
-        The result must be data: numbers, text, arrays, enums, or collections and dataclasses.
+        The result must be data: numbers, text, arrays, and collections or objects of those.
         """
         return cast(T, self._call(Server.apply, function))
-
-    def _undeclared_operations(self) -> list[str]:
-        """Those that the child's table of operations has, and this process's lacks."""
-        here = {declaration.name for declaration in declarations()}
-        return [str(name) for name in self._connection.greeting.operations if name not in here]
 
     def status(self) -> DeviceStatus:
         if self._closed:
@@ -125,6 +126,15 @@ class ChildDriver(Driver):
     def _start(self, restarts: int) -> None:
         self._connection = self._new_connection(restarts)
         vars(self).update({key: self._connection.greeting.identity[key] for key in IDENTITY})
+
+    def _learn_operations(self, code: NamedCode) -> None:
+        """Declare here those that the driver's own code has declared in the child."""
+        for name, (module, file) in self._connection.greeting.operations.items():
+            if not _is_declared(name):
+                code.load(str(module), str(file))
+            if not _is_declared(name):
+                message = f"only the driver's process knows {name}; to use it, import `{module}`"
+                warnings.warn(message, HalWarning, stacklevel=4)
 
     def _live_connection(self) -> Connection:
         if not (self._closed or self._connection.child.is_alive):
@@ -203,6 +213,10 @@ class _ChildModel(PreparedModel):
         with self._driver._turn(None):
             reply = self._driver._ask(self._connection, call_of(Server.to_cache, self._handle))
         return cast(bytes | None, reply.result())
+
+
+def _is_declared(name: str) -> bool:
+    return any(declaration.name == name for declaration in declarations())
 
 
 def _without_listeners(options: CallOptions) -> CallOptions:

@@ -37,8 +37,8 @@ class Greeting(NamedTuple):
     identity: dict[str, Any]
     is_simulated: bool
     has_estimates: bool
-    operations: list[str]
-    """The names of those that the driver's code has declared."""
+    operations: dict[str, tuple[str, str]]
+    """Those that the driver's code has declared, each with its module and that one's file."""
 
 
 class Server:
@@ -112,23 +112,26 @@ class Server:
         method = None
         try:
             method, arguments = _decoded(question.call)
-            return self._result(method(self, *arguments))
+            return self._result(method(self, *arguments), is_applied=method is Server.apply)
         except (Exception, SystemExit) as error:
             # The caller of `apply` knows its function's exceptions, and may want to catch them.
             if method is Server.apply and not isinstance(error, HalError | SystemExit):
                 with suppress(Exception):
-                    return self._reply(None, _with_traceback(error, error))
+                    return self._reply(None, _with_traceback(error, error), keep_classes=True)
             return self._reply(None, _with_traceback(_portable(error), error))
 
-    def _result(self, value: object) -> bytes:
+    def _result(self, value: object, *, is_applied: bool) -> bytes:
         try:
-            return self._reply(value, None)
+            return self._reply(value, None, keep_classes=is_applied)
         except data.NotData as error:
-            hint = "give numbers, text, arrays, and lists, mappings or dataclasses of them"
+            hint = "give numbers, text, arrays, and collections or plain objects of them"
             raise DeviceError(f"the driver's answer cannot be sent: {error}", hint=hint) from None
 
-    def _reply(self, value: object, error: BaseException | None) -> bytes:
-        return data.encode(wire.Reply(value, error, self._observed, self._reported_ns))
+    def _reply(
+        self, value: object, error: BaseException | None, *, keep_classes: bool = False
+    ) -> bytes:
+        reply = wire.Reply(value, error, self._observed, self._reported_ns)
+        return data.encode(reply, keep_classes=keep_classes)
 
 
 _server = Server()

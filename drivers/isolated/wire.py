@@ -45,9 +45,10 @@ def encode(message: object) -> bytes:
     return Pickler().encode(message)
 
 
-def vendor_operations() -> list[str]:
-    """The operations that code outside nnhal has declared in this process."""
-    return [d.name for d in declarations() if isinstance(d.type, ExtensionType) and _is_vendors(d)]
+def vendor_operations() -> dict[str, tuple[str, str]]:
+    """The module and the file of each operation that code outside nnhal has declared here."""
+    extensions = (d for d in declarations() if isinstance(d.type, ExtensionType))
+    return {d.name: _origin(d.rule) for d in extensions if _is_vendors(d)}
 
 
 class Pickler(pickle.Pickler):

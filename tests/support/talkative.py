@@ -1,5 +1,6 @@
 """A driver whose every answer would run code, if it were unpickled."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from drivers.isolated import keeping
@@ -35,3 +36,20 @@ class Pickling(Driver, PreparedModel):
 
 def parts_kept(driver):
     return len(keeping.kept)
+
+
+class Tally:
+    """What a driver's author might keep, and fetch with `apply`."""
+
+    def __init__(self, calls):
+        self.calls = calls
+        self.parts = [self]
+
+
+@dataclass(slots=True)
+class Slotted:
+    size: int
+
+
+def given(value, driver):
+    return value

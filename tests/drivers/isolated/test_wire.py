@@ -2,11 +2,19 @@ import gc
 import json
 import pickle
 import struct
+import subprocess
 import sys
+from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
+from types import SimpleNamespace
+from uuid import UUID
 
 import numpy as np
 import pytest
@@ -67,6 +75,79 @@ def test_a_vendors_subclass_arrives_as_its_base_and_runs_none_of_its_code():
         code: int = 7
 
     assert read(Coded("too wide")) == Unsupported("too wide")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [Counter("aab"), OrderedDict(b=1, a=2), defaultdict(list, a=[1]), deque([1], 3)],
+        [frozenset({1}), bytearray(b"a"), range(1, 9, 2), slice(None, 3), 1 - 2j],
+        [datetime(2020, 2, 29, tzinfo=UTC), timedelta(seconds=2), Decimal("0.1"), Fraction(1, 3)],
+        [SimpleNamespace(a=(1,)), talkative.Slotted(3), UUID(int=5), Path("a"), DeviceStatus.BUSY],
+        [np.dtype(">f2"), np.datetime64("2020-02-29"), np.ones(1, [("a", "u1"), ("b", "f4")])],
+        [CpuDriver, np.float32, int, Capabilities.uniform(0.5, 2)],
+    ],
+)
+def test_apply_gives_what_a_pickle_would(driver, value):
+    assert repr(driver.apply(partial(talkative.given, value))) == repr(value)
+
+
+def test_apply_gives_objects_models_and_settings(driver):
+    tally = driver.apply(partial(talkative.given, talkative.Tally(7)))
+    assert (type(tally), tally.calls, tally.parts) == (talkative.Tally, 7, [tally])
+    assert driver.apply(attrgetter("device")) == load_driver("npu").device
+
+    b = ModelBuilder()
+    model = b.build(b.add(b.input([2]), b.constant([1.0, 2.0])))
+    returned, op = driver.apply(partial(talkative.given, (model, model.operations[0])))
+    assert CpuDriver().prepare(returned).execute([np.float32([3, 4])])[0].tolist() == [4, 6]
+    assert op.declaration is model.operations[0].declaration
+    assert op.inputs[1].value.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("value", [len, np.array([None])])
+def test_apply_refuses_what_is_not_data(driver, value):
+    with pytest.raises(DeviceError, match="is not plain data"):
+        driver.apply(partial(talkative.given, value))
+
+
+def test_the_parent_imports_from_the_drivers_own_folder_alone(tmp_path):
+    declaring = (
+        "import hal\n"
+        "class Note: pass\n"
+        "@hal.operation('{}')\n"
+        "def rule(rules: hal.Rules, x: hal.Operand):\n"
+        "    rules.output_like(x)\n"
+        "    return x.dims\n"
+    )
+    files = {
+        "own/late_ops.py": declaring.format("own.LATE"),
+        "own/notes.py": "class Note: pass",
+        "other/foreign.py": declaring.format("other.FAR"),
+        "own/vendor.py": (
+            "import drivers\n"
+            "class Vendor(drivers.CpuDriver):\n"
+            "    def __init__(self):\n"
+            "        super().__init__()\n"
+            "        import late_ops, notes, foreign\n"
+            "        self.near, self.far = notes.Note(), foreign.Note()\n"
+        ),
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    program = (
+        "import sys, hal, drivers; from operator import attrgetter; sys.path.append('other');"
+        "driver = drivers.IsolatedDriver('own/vendor.py:Vendor');"
+        "print(hal.declaration_of('own.LATE').name, type(driver.apply(attrgetter('near'))));"
+        "driver.apply(attrgetter('far'))"
+    )
+    ran = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert ran.stdout == "own.LATE <class 'notes.Note'>\n"
+    assert "knows other.FAR; to use it, import `foreign`" in ran.stderr
+    assert "`Note` is not a class of this process; import `foreign` first" in ran.stderr
 
 
 def test_a_class_is_neither_imported_nor_called():
