@@ -21,6 +21,10 @@ def _end(now_ns: int) -> None:
     """Marks where `run_until` stops."""
 
 
+def _cancelled(now_ns: int) -> None:
+    pass
+
+
 class Calendar:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
@@ -36,7 +40,7 @@ class Calendar:
     def cancel(self, entry: Entry) -> None:
         """Taking an entry out of a heap is slow, so it stays and does nothing."""
         if entry:
-            entry[-1] = lambda now_ns: None
+            entry[-1] = _cancelled
 
     def run_until(self, end_ns: int) -> None:
         """Do what comes before `end_ns`."""

@@ -91,8 +91,10 @@ class Core:
 
     def start(self, job: Job, now_ns: int) -> None:
         """Take a job from the queue."""
-        task = job.task
-        if job.paused or job.request.granted(job, self._device.state) != "run":
+        task, stage = job.task, job.stage
+        if stage is not None and stage.preparation.life == stage.device.life:
+            job.command = "run"
+        elif job.paused or job.owner.granted(job, self._device.state) != "run":
             return self.call(job, now_ns)
         duration_ns = task.nominal_ns
         if not task.steady:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from hal import HalError
-from hal.runtime.machine import Machine, Trial
+from hal.runtime.machine import DeviceState, Machine, Rehearsal, Request, Trial
 from sim.engine.calendar import ARRIVAL, Calendar
 from sim.engine.dispatcher import Dispatcher
 from sim.engine.host import VirtualHost
-from sim.engine.jobs import Job
+from sim.engine.jobs import Job, Stage
 from sim.engine.log import RequestLog
 from sim.engine.records import Ending
 from sim.engine.station import Station
@@ -53,6 +53,14 @@ class Flow:
         self._check_size = check_size
         self._newest: list[Sequence[Job]] | None = [] if stream.drop is DropRule.STALE else None
         """Under `drop: stale`, the branches of the requests that the next arrival makes stale."""
+        self._first_stage: Stage | None = None
+        # Schedulers and the search for stale requests need each request's own account.
+        if host.machine and not (dispatcher or stream.generate) and self._newest is None:
+            self._rehearsal = Rehearsal(host.machine)
+            for position, cue in reversed(list(enumerate(self._rehearsal.cues))):
+                self._first_stage = Stage(
+                    self._tasks[cue.step], cue.preparation, cue.device, position, self._first_stage
+                )
 
     @property
     def pending(self) -> int:
@@ -66,7 +74,7 @@ class Flow:
         trigger: tuple[int, int] | None = None,
     ) -> None:
         """Start a request. One that another set off has a `trigger`: its key and origin."""
-        log, index, machine = self.log, self.arrived, self.host.machine
+        log, index, stage = self.log, self.arrived, self._first_stage
         self.arrived = index + 1
         if index == log.capacity:
             log.grow()
@@ -75,42 +83,51 @@ class Flow:
         job = Job(self, index, now_ns, on_end)
         if trigger:
             job.key, log.origin_ns[index] = trigger
-        if machine is None:
+        if stage is not None and stage.preparation.life == stage.device.life:
+            job.stage = stage
+            job.task = task = stage.task
+            job.command = "queue"
+            task.station.submit(job, now_ns)
+        elif (machine := self.host.machine) is None:
             log.end(index, now_ns, [], (), Ending.FAILED, self.host.failure)
             if on_end:
                 on_end(job, now_ns)
-            return
-        if self._newest is None:
+        elif self._newest is None:
             self._carry_out(self._start(job, machine), now_ns)
         else:
             self._drop_stale(self._newest, now_ns)
             self._newest.append(jobs := self._start(job, machine))
             self._carry_out(jobs, now_ns)
 
+    def granted(self, job: Job, device: DeviceState) -> str:
+        return self._request_of(job).granted(job, device)
+
     def succeeded(self, job: Job, worked_ns: int, now_ns: int) -> None:
         job.service_ns += worked_ns
-        jobs = job.request.succeeded(job)
+        if job.stage is not None:
+            if (stage := job.stage.following) is None:
+                job.request = self._rehearsal.outcome
+                return self._end(job, now_ns)
+            if stage.preparation.life == stage.device.life:
+                job.stage = stage
+                job.task = task = stage.task
+                job.command = "queue"
+                return task.station.submit(job, now_ns)
+        jobs = self._request_of(job).succeeded(job)
         if job.error:
             for each in jobs:
                 each.service_ns -= worked_ns
                 each.wasted_ns += worked_ns
-        # The usual cases, as `_carry_out` would take them, without the cost of a call.
-        if job.command == "queue" and len(jobs) == 1 and not self._dispatcher:
-            job.task = task = self._tasks[job.step]
-            task.submit(job, now_ns)
-        elif job.command == "done":
-            self._end(job, now_ns)
-        else:
-            self._carry_out(jobs, now_ns)
+        return self._carry_out(jobs, now_ns)
 
     def failed(self, job: Job, error: HalError, now_ns: int) -> None:
         self._waste_paused(job)
         job.setbacks += 1
-        self._carry_out(job.request.failed(job, error), now_ns)
+        self._carry_out(self._request_of(job).failed(job, error), now_ns)
 
     def drop(self, job: Job, reason: str, now_ns: int) -> None:
         self._waste_paused(job)
-        self._carry_out(job.request.dropped(job, reason), now_ns)
+        self._carry_out(self._request_of(job).dropped(job, reason), now_ns)
 
     def drop_if_late(self, job: Job, now_ns: int) -> bool:
         is_late = self.deadline_ns is not None and now_ns >= job.arrival_ns + self.deadline_ns
@@ -128,11 +145,18 @@ class Flow:
         if instead:
             job.request.move(job, instead)
             job.task = self._tasks[job.step]
-        job.task.submit(job, now_ns)
+        job.task.station.submit(job, now_ns)
 
     def _start(self, job: Job, machine: Machine) -> Sequence[Job]:
         job.request = request = machine.request()
         return request.start(job)
+
+    def _request_of(self, job: Job) -> Request:
+        """A job that follows the rehearsal leaves it here."""
+        if job.stage is not None:
+            job.request = self._rehearsal.catch_up(job, job.stage.position)
+            job.stage = None
+        return job.request
 
     def _carry_out(self, jobs: Sequence[Job], now_ns: int) -> None:
         """`prepare` and `run` follow on from `queue` at the device, and so never come here."""
@@ -142,7 +166,7 @@ class Flow:
                 if self._dispatcher and not job.retries:
                     self._dispatcher.offer(job, now_ns)
                 else:
-                    task.submit(job, now_ns)
+                    task.station.submit(job, now_ns)
             elif job.command == "done":
                 self._end(job, now_ns)
             elif job.command != "wait":

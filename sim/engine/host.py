@@ -178,7 +178,7 @@ class VirtualHost:
         salt = derive_seed(0, self._name, step.operations[0])
         return Task(
             step,
-            station.submit,
+            station,
             program,
             round(estimate.own_ns),
             estimate.memory_ns,

@@ -9,20 +9,25 @@ from typing import Protocol
 
 from drivers.simulated.hardware import Fate, Program
 from hal import HalError, Priority, Step
-from hal.runtime.machine import Branch, Request, Trial
+from hal.runtime.machine import Branch, DeviceState, Preparation, Request, Trial
 from sim.engine.log import RequestLog
 
 _KEYS_A_TRY = 1 << 48
 """More than any run has requests, so that a second try has luck of its own."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+class Taker(Protocol):
+    """A device, as a job that is ready for it sees it."""
+
+    def submit(self, job: Job, now_ns: int) -> None: ...
+
+
+@dataclass(eq=False, slots=True)
 class Task:
     """A step, with its true costs on its device."""
 
     step: Step
-    submit: Callable[[Job, int], None]
-    """Hands a job to that device."""
+    station: Taker
     program: Program
     nominal_ns: int
     memory_ns: float
@@ -46,6 +51,17 @@ class Task:
     """The part of `nominal_ns` that moves tensors, where that is not the same for every request."""
 
 
+@dataclass(eq=False, slots=True)
+class Stage:
+    """A cue of the machine's `Rehearsal`, with its task."""
+
+    task: Task
+    preparation: Preparation
+    device: DeviceState
+    position: int
+    following: Stage | None
+
+
 class Owner(Protocol):
     """The stream of a job, as devices and schedulers see it."""
 
@@ -62,6 +78,8 @@ class Owner(Protocol):
     def alternatives(self, job: Job, now_ns: int) -> list[Trial]: ...
 
     def send(self, job: Job, now_ns: int, instead: Trial | None = None) -> None: ...
+
+    def granted(self, job: Job, device: DeviceState) -> str: ...
 
     def succeeded(self, job: Job, worked_ns: int, now_ns: int) -> None: ...
 
@@ -86,9 +104,12 @@ class Job(Branch):
         *("owner", "index", "key", "arrival_ns", "on_end", "request", "task", "order", "paused"),
         *("setbacks", "waits", "is_queued", "queued_ns", "command", "step", "leg", "error"),
         *("retries", "service_ns", "overhead_ns", "compiling_ns", "wasted_ns", "bandwidth_ns"),
+        "stage",
     )
 
     request: Request
+    stage: Stage | None
+    """Where it is in its stream's rehearsal. It has no request of its own until it leaves that."""
     task: Task
     """The step in hand."""
     order: int
@@ -115,6 +136,7 @@ class Job(Branch):
         self.service_ns = self.overhead_ns = self.compiling_ns = 0
         self.wasted_ns = self.bandwidth_ns = 0
         self.is_queued = False
+        self.stage = None
         self.paused: Paused | None = None
 
     @property

@@ -78,8 +78,12 @@ class Run:
         by_urgency = sorted(
             self.flows.values(), key=lambda f: (f.priority_rank, f.deadline_ns or FOREVER_NS)
         )
+        # The first stream's order is also that of ending waits, so the calendar breaks its ties.
+        first, others = Timetable(self.calendar), Timetable(self.calendar)
         for rank, flow in enumerate(by_urgency):
-            self._start_arrivals(flow, ARRIVAL + rank)
+            self._start_arrivals(flow, ARRIVAL + rank, others if rank else first)
+        first.start()
+        others.start()
         times_ns = {scenario.duration * part // _SAMPLES for part in range(_SAMPLES + 1)}
         for time_ns in sorted(times_ns | {scenario.warm_up}):
             self.calendar.run_until(time_ns)
@@ -196,7 +200,7 @@ class Run:
         tasks = {step.device: flow.host.tasks[step] for step in plan.steps}
         return tasks if all(self.stations[d].keeps_all(t) for d, t in tasks.items()) else {}
 
-    def _start_arrivals(self, flow: Flow, order: int) -> None:
+    def _start_arrivals(self, flow: Flow, order: int, timetable: Timetable) -> None:
         arrival, calendar = flow.stream.arrival, self.calendar
         end_ns = arrival.end_ns(self.study.scenario.duration)
         if arrival.after is not None:
@@ -209,7 +213,7 @@ class Run:
             for _ in range(arrival.clients):
                 Client(calendar, flow, order, end_ns, where)
         else:
-            Timetable(calendar, flow, order, self._times(flow), end_ns)
+            timetable.add(flow, order, self._times(flow), end_ns)
 
     def _check_loop_size(self, flow: Flow, length_ns: int, where: str) -> None:
         if round_ns := flow.stream.arrival.think + (flow.host.latency_ns or 0):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from heapq import heappush
+from heapq import heappop, heappush, heapreplace
 from itertools import chain
 
 import numpy as np
@@ -21,30 +21,42 @@ _PAUSE_WITHOUT_A_PLAN_NS = 1_000_000
 
 
 class Timetable:
-    """Arrivals at times that are known in advance, given in blocks from the stream's start."""
+    """Arrivals at times that are known in advance.
 
-    def __init__(
-        self,
-        calendar: Calendar,
-        flow: Flow,
-        order: int,
-        blocks: Iterable[arrivals.TimeBlock],
-        end_ns: int,
+    Only the next of them is in the calendar, which many streams would slow for every event.
+    """
+
+    def __init__(self, calendar: Calendar) -> None:
+        self._calendar = calendar
+        self._upcoming: list[tuple[int, int, Callable[[int], None], Iterator[int]]] = []
+        """A heap of each stream's next time, its order, its action and its later times."""
+
+    def add(
+        self, flow: Flow, order: int, blocks: Iterable[arrivals.TimeBlock], end_ns: int
     ) -> None:
+        """The blocks of times count from the stream's start."""
         arrival = flow.stream.arrival
         burst = arrival.requests_at_once
-        self._arrive = flow.arrive if burst == 1 else partial(_arrive_together, flow, burst)
-        self._times = chain.from_iterable(_whole_times(blocks, arrival.start, end_ns))
-        self._calendar = calendar
-        self._order = order
-        if (first_ns := next(self._times, None)) is not None:
-            calendar.at(first_ns, order, self._ring)
+        arrive = flow.arrive if burst == 1 else partial(_arrive_together, flow, burst)
+        times = chain.from_iterable(_whole_times(blocks, arrival.start, end_ns))
+        if (first_ns := next(times, None)) is not None:
+            heappush(self._upcoming, (first_ns, order, arrive, times))
+
+    def start(self) -> None:
+        if self._upcoming:
+            self._calendar.at(*self._upcoming[0][:2], self._ring)
 
     def _ring(self, now_ns: int) -> None:
-        self._arrive(now_ns)
-        if (next_ns := next(self._times, None)) is not None:
-            calendar = self._calendar  # As `Calendar.at`, without the cost of a call.
-            heappush(calendar.entries, [next_ns, self._order, next(calendar.numbers), self._ring])
+        upcoming, calendar = self._upcoming, self._calendar
+        _, order, arrive, times = upcoming[0]
+        arrive(now_ns)
+        if (next_ns := next(times, None)) is not None:
+            heapreplace(upcoming, (next_ns, order, arrive, times))
+        else:
+            heappop(upcoming)
+        if upcoming:
+            next_ns, order, _, _ = upcoming[0]  # As `start`, without the cost of two calls.
+            heappush(calendar.entries, [next_ns, order, next(calendar.numbers), self._ring])
 
 
 def _arrive_together(flow: Flow, count: int, now_ns: int) -> None:

@@ -183,7 +183,7 @@ class Hardware:
     def _timed(self, program: Program, nominal_ns: float, now_ns: int, key: int) -> Fate:
         device = self.device
         if self.jitter:
-            nominal_ns *= self.jitter.factors(range(key, key + 1))[0]
+            nominal_ns *= self.jitter.factor(key)
         if self.heat:
             self.heat.advance(now_ns)
             nominal_ns /= self.heat.speed

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from math import exp, inf, nan
+from operator import attrgetter
 
 from drivers.simulated.spec import PowerDraw, Thermal
+
+_POWER_W = attrgetter("_power_w")
 
 
 class Heat:
@@ -27,8 +30,8 @@ class Heat:
         # Copied out, as a record's fields are slow to read and `advance` runs twice a step.
         self._steps = thermal.throttle if thermal else ()
         if thermal:
-            self._ambient_c, self._resistance = thermal.ambient, thermal.resistance
-            self._time_constant_ns, self._hysteresis_c = thermal.time_constant, thermal.hysteresis
+            self._ambient_c, self._resistance = float(thermal.ambient), thermal.resistance
+            self._decay_ns, self._hysteresis_c = -float(thermal.time_constant), thermal.hysteresis
         self.least_speed = min((step.speed for step in self._steps), default=1.0)
         self._throttle_to(0)
 
@@ -37,12 +40,13 @@ class Heat:
 
         It returns the power of a step that begins now.
         """
-        if (elapsed_ns := now_ns - self._now_ns) > 0:
-            self._now_ns, drawn_w = now_ns, self._power_w
+        if now_ns > self._now_ns:
+            elapsed_ns, drawn_w = now_ns - self._now_ns, self._power_w
+            self._now_ns = now_ns
             self.energy_j += drawn_w * elapsed_ns * 1e-9
             if self.is_thermal:
                 steady_c = self._ambient_c + self._resistance * (drawn_w + self._neighbours_w)
-                decay = exp(-elapsed_ns / self._time_constant_ns)
+                decay = exp(elapsed_ns / self._decay_ns)
                 self.temperature_c = now_c = steady_c + (self.temperature_c - steady_c) * decay
                 if now_c > self.peak_c:
                     self.peak_c = now_c
@@ -78,15 +82,15 @@ class SharedHeat(Heat):
         self._warm_neighbours()
 
     def advance(self, now_ns: int, ended_w: float = 0.0, begins_step: bool = False) -> float:
-        for member in self._zone:
-            if member is not self:
+        if now_ns > self._now_ns:
+            for member in self._zone:
                 Heat.advance(member, now_ns)
-        power_w = super().advance(now_ns, ended_w, begins_step)
         if ended_w or begins_step:
+            Heat.advance(self, now_ns, ended_w, begins_step)
             self._warm_neighbours()
-        return power_w
+        return self.step_power_w
 
     def _warm_neighbours(self) -> None:
-        total_w = sum(member._power_w for member in self._zone)
+        total_w = sum(map(_POWER_W, self._zone))
         for member in self._zone:
             member._neighbours_w = total_w - member._power_w

@@ -3,8 +3,9 @@
 from hal.runtime.machine.failures import Fallback
 from hal.runtime.machine.machine import Machine
 from hal.runtime.machine.recurring import RecurringRequest
+from hal.runtime.machine.rehearsal import Rehearsal
 from hal.runtime.machine.request import B, Request
-from hal.runtime.machine.routes import Branch, DeviceState, Trial
+from hal.runtime.machine.routes import Branch, DeviceState, Preparation, Trial
 
 __all__ = [
     "B",
@@ -12,7 +13,9 @@ __all__ = [
     "DeviceState",
     "Fallback",
     "Machine",
+    "Preparation",
     "RecurringRequest",
+    "Rehearsal",
     "Request",
     "Trial",
 ]

@@ -30,13 +30,15 @@ class Bus(Generic[K]):
     def join(self, key: K, alone_ns: float, share: float, now_ns: int) -> list[K]:
         """Start a step, and return it with those whose ends have moved."""
         self._riders[key] = _Rider(share, alone_ns, now_ns)
+        if len(self._riders) == 1 and share <= 1:
+            return [key]
         moved = self._divide(now_ns)
         return moved if key in moved else [*moved, key]
 
     def leave(self, key: K, now_ns: int) -> list[K]:
         """End a step, and return those whose ends have moved."""
         del self._riders[key]
-        return self._divide(now_ns)
+        return self._divide(now_ns) if self._riders else []
 
     def left_ns(self, key: K, now_ns: int) -> float:
         """How much longer the step would take if it were alone from now on."""

@@ -123,7 +123,7 @@ class GeneratingFlow(Flow):
         if self._dispatcher and not job.retries:
             self._dispatcher.offer(job, now_ns)
         else:
-            task.submit(job, now_ns)
+            task.station.submit(job, now_ns)
 
     def _copying_ns(self, job: Job, answer: _Answer, readers: frozenset[int]) -> float | None:
         """None if the step cannot have its cache. Only a prefill hands one to another device."""

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from drivers.simulated.spec.faults import FaultKind
 from hal.io.yaml_files import write_yaml
+from hal.runtime.machine import Rehearsal
 from sim.scenario.study import load_study
 from sim.simulation import run_study
 from tests.support.scenarios import (
@@ -107,12 +109,18 @@ scenarios = st.builds(
 )
 
 
+def without_short_cuts(study):
+    """The machine is asked about every step of every request, and a trace shows each."""
+    with mock.patch.object(Rehearsal, "_rehearse", return_value=[]):
+        return run_study(study, trace=True)
+
+
 @settings(max_examples=120)
 @given(scenarios)
 def test_no_request_is_lost_or_counted_twice(settings):
     study = load_study(settings)
 
-    result = run_study(study, trace=True)
+    result = without_short_cuts(study)
 
     assert result.streams["timed"]["arrived"] == 40
     assert result.streams["each"]["arrived"] == 2 * result.streams["timed"]["completed"]
@@ -126,7 +134,6 @@ def test_no_request_is_lost_or_counted_twice(settings):
             assert accounted_ns == worked_ns[name, row]
             done = [index for step in route.steps for index in step.operations]
             assert done == ([0, 1, 2] if route.ending == "completed" else [0, 1, 2][: len(done)])
-    # Without a trace, steps take a short cut, which must lead to the same place.
     assert run_study(study).replications == result.replications
 
 
@@ -154,7 +161,7 @@ def with_everything(draw):
 def test_no_request_or_token_is_lost_with_everything_on(settings):
     study = load_study(settings)
 
-    result = run_study(study, trace=True)
+    result = without_short_cuts(study)
 
     assert (result.streams["timed"]["arrived"], result.streams["chat"]["arrived"]) == (40, 4)
     worked_ns = assert_work_never_overlaps(result, but_for="timed")
