@@ -146,6 +146,8 @@ def float_factors(
         values[0] = 0
     if draw.setting("overflows", False):
         values, factors = _cancelling(draw, x_shape, weights_shape, terms)
+        # A float32 sum that starts from the bias would lose its fraction on the way.
+        unit = 1.0
     return values, factors, unit
 
 

@@ -42,6 +42,12 @@ def test_a_float16_accumulator_fails_range_and_nothing_else():
     assert len(failed) == 5 and all("/range-" in name for name in failed)
 
 
+def test_a_float32_sum_that_starts_from_the_bias_passes_range():
+    only = ("CONV_2D/relaxed/range", "FULLY_CONNECTED/relaxed/range")
+    outcomes = [check.run(load_driver("litert-xnnpack")) for n in only for check in named(n)]
+    assert {outcome.verdict for outcome in outcomes} == {Verdict.PASSED}
+
+
 def test_a_kind_can_be_chosen_or_skipped_and_older_patterns_match_no_more_than_they_did():
     ranges = [f"MEAN/relaxed/range-{number}" for number in range(3)]
 
