@@ -1,6 +1,6 @@
 """Pooling, resizing, and moving blocks of pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,31 @@ def placement(slides: Sequence[Slide], padding: object) -> dict[str, Any]:
         "kernel_shape": [int(slide.size) for slide in slides],
         "strides": [slide.stride for slide in slides],
     }
-    if padding is PaddingCode.SAME and any(slide.length is UNKNOWN for slide in slides):
+    if _pads_itself(slides, padding):
         return attributes | {"auto_pad": "SAME_UPPER"}
+    if padding is PaddingCode.SAME and all(slide.extent == 1 for slide in slides):
+        return attributes | {"pads": [0] * 2 * len(slides)}
     return attributes | {"pads": [*(s.before for s in slides), *(s.after for s in slides)]}
+
+
+def overshot_axes(slides: Sequence[Slide], padding: object) -> dict[int, Slide]:
+    """Where a stride beyond the window could make ONNX's own padding negative."""
+    if not _pads_itself(slides, padding):
+        return {}
+    return {axis: slide for axis, slide in enumerate(slides, 2) if slide.stride > slide.extent}
+
+
+def without_unread_ends(x: Value, axes: Mapping[int, Slide]) -> Value:
+    for axis, slide in axes.items():
+        length = node("Shape", x, start=axis, end=axis + 1)
+        stop = (length - 1) / slide.stride * slide.stride + slide.extent
+        x = node("Slice", x, ints([0]), stop, ints([axis]))
+    return x
+
+
+def _pads_itself(slides: Sequence[Slide], padding: object) -> bool:
+    is_open = any(slide.length is UNKNOWN for slide in slides)
+    return padding is PaddingCode.SAME and is_open and any(slide.extent > 1 for slide in slides)
 
 
 @translates("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
@@ -33,13 +55,15 @@ def pool(call: Call) -> Value:
     args = call.args
     call.see_channels_first()
     window = Window.over(Image.of(args.x.dims, args.layout), args.size, args.padding, args.stride)
-    attributes = placement(window, args.padding)
+    attributes, overshot = placement(window, args.padding), overshot_axes(window, args.padding)
     if call.name == "L2_POOL_2D":
-        x = call.precise(args.x)
+        x = without_unread_ends(call.precise(args.x), overshot)
         result = node("Sqrt", node("AveragePool", x * x, **attributes))
     else:
         type = "MaxPool" if call.name == "MAX_POOL_2D" else "AveragePool"
-        result = node(type, call.moved(args.x), **attributes)
+        x = call.moved(args.x)
+        x = call.settled(without_unread_ends(x, overshot)) if overshot else x
+        result = node(type, x, **attributes)
         if type == "MaxPool" and args.activation:
             result = call.settled(result)
     return activated(result, args.activation)

@@ -1,7 +1,7 @@
 """Convolutions and matrix products."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,12 @@ import numpy as np
 from hal.enums import PaddingCode
 from hal.formats.onnx.writing.call import TO_NCHW, Call, activated, translates
 from hal.formats.onnx.writing.dynamic_range import dynamic_range_product, linear_product
-from hal.formats.onnx.writing.qdq import AS_IT_IS, Axes
-from hal.formats.onnx.writing.translations.images import placement
+from hal.formats.onnx.writing.qdq import AS_IT_IS, Axes, dequantized, quantized
+from hal.formats.onnx.writing.translations.images import (
+    overshot_axes,
+    placement,
+    without_unread_ends,
+)
 from hal.formats.onnx.writing.translations.movement import reshaped
 from hal.formats.onnx.writing.values import Value, constant, node
 from hal.model import Operand
@@ -43,14 +47,24 @@ def _bias(call: Call, weights: Operand) -> Value | None:
 
 
 def _convolution(
-    call: Call, type: str, order: Axes, attributes: dict[str, Any], *, asymmetric: bool = True
+    call: Call,
+    type: str,
+    order: Axes,
+    attributes: dict[str, Any],
+    overshot: Mapping[int, Slide],
+    *,
+    asymmetric: bool = True,
 ) -> Value:
     args = call.args
     call.see_channels_first()
     x, filter, bias = call.real(args.x), args.filter, _bias(call, args.filter)
     if args.x.is_quantized or not filter.is_quantized:
+        if overshot:
+            x = without_unread_ends(x, overshot)
+            x = dequantized(quantized(x, args.x), args.x) if args.x.is_quantized else x
         result = node(type, x, call.real(filter, order), bias, **attributes)
         return activated(result, args.activation)
+    call.require(not overshot, "with a stride beyond its window, it needs its sizes")
     if call.follows_onnx:
         sums = linear_product(call, x, filter, order, type, **attributes)
     else:
@@ -71,7 +85,8 @@ def conv_2d(call: Call) -> Value:
     asymmetric = groups > 1 or len(set(args.filter.channel_scales)) > 1
     if call.name == "DEPTHWISE_CONV_2D":
         groups, axes, asymmetric = int(args.filter.dims[3]) // args.multiplier, (3, 0, 1, 2), True
-    return _convolution(call, "Conv", axes, attributes | {"group": groups}, asymmetric=asymmetric)
+    attributes["group"], overshot = groups, overshot_axes(window, args.padding)
+    return _convolution(call, "Conv", axes, attributes, overshot, asymmetric=asymmetric)
 
 
 def _spreading(slides: Sequence[Slide]) -> dict[str, Any]:
@@ -91,7 +106,7 @@ def transpose_conv_2d(call: Call) -> Value:
     args = call.args
     image, size = Image.of(args.x.dims, args.layout), filter_size(args.filter)
     attributes = _spreading(transposed_window(image, size, args.padding, args.stride, args.layout))
-    return _convolution(call, "ConvTranspose", (3, 0, 1, 2), attributes)
+    return _convolution(call, "ConvTranspose", (3, 0, 1, 2), attributes, {})
 
 
 @translates("litert.CONV_3D", "litert.CONV_3D_TRANSPOSE")
@@ -100,10 +115,12 @@ def conv_3d(call: Call) -> Value:
     is_plain = call.name == "litert.CONV_3D"
     volume = args.x.dims if is_plain else args.shape
     slides = volume_slides(volume, args.filter, args.padding, args.stride, args.dilation)
-    attributes = placement(slides, PaddingCode(args.padding)) if is_plain else _spreading(slides)
+    padding = PaddingCode(args.padding)
+    attributes = placement(slides, padding) if is_plain else _spreading(slides)
+    overshot = overshot_axes(slides, padding) if is_plain else {}
     result = node(
         "Conv" if is_plain else "ConvTranspose",
-        call.real(args.x, (0, 4, 1, 2, 3)),
+        without_unread_ends(call.real(args.x, (0, 4, 1, 2, 3)), overshot),
         call.real(args.filter, (4, 3, 0, 1, 2)),
         _bias(call, args.filter),
         **attributes | {"dilations": list(args.dilation)},

@@ -122,6 +122,30 @@ def test_inputs_and_outputs_keep_their_names_and_unknown_sizes(tmp_path):
     assert_agrees_whole(model, inputs, tmp_path / "model.onnx")
 
 
+@pytest.mark.parametrize(
+    "type", [OperandType.TENSOR_FLOAT32, OperandType.TENSOR_QUANT8_ASYMM_SIGNED]
+)
+@pytest.mark.parametrize("size", [(1, 1), (2, 1), (2, 3)])
+def test_a_stride_beyond_its_window_suits_every_size_of_image(type, size):
+    b = ModelBuilder()
+    scale = {} if type is OperandType.TENSOR_FLOAT32 else {"scale": 1}
+    x = b.input((1, None, None, 1), type, **scale)
+    ones = b.constant(np.ones((1, *size, 1)), type, **scale)
+    bias, out = (b.bias([0], x, ones), {"out_scale": 5}) if scale else (np.zeros(1), {})
+    where = {"padding": "SAME", "stride": (5, 4)}
+    model = b.build(
+        b.max_pool_2d(x, size=size, **where),
+        b.average_pool_2d(x, size=size, **where),
+        b.conv_2d(x, ones, bias, **where, **out),
+    )
+    contents = model_to_onnx(model)
+    for side in range(5, 11):
+        image = np.arange(side * side).reshape(1, side, side, 1).astype(x.dtype)
+        actual = run_onnx(contents, [image], optimized=True)
+        for ours, theirs in zip(oracle(model, [image]), actual, strict=True):
+            np.testing.assert_allclose(theirs, ours, atol=1 if scale else 1e-5)
+
+
 def test_what_needs_its_sizes_says_so():
     b = ModelBuilder()
     model = b.build(b.resize_nearest_neighbor(b.input((1, None, 4, 1)), (6, 6)))
