@@ -11,11 +11,8 @@ from pathlib import Path
 
 from benchmarks.tables import print_table
 from drivers.handover import ModelFormat
-from drivers.kit.cases import unpack_case
 from drivers.kit.checks import ConformanceRun, all_checks
 from drivers.kit.folders import Exporter, judge_folder
-from drivers.kit.folders.index import CASE_FILE
-from drivers.kit.judging import run_case
 from drivers.kit.subjects import driver_under_test
 
 DRIVERS = {"tflite": "litert", "onnx": "onnxruntime"}
@@ -24,19 +21,13 @@ DRIVERS = {"tflite": "litert", "onnx": "onnxruntime"}
 def verdicts(model_format: str, stride: int, folder: Path) -> dict[str, tuple[str, str]]:
     """For each exported case, its verdicts from `cases judge` and from `conform`."""
     exporter = Exporter(folder, ModelFormat(model_format), None)
-    exporter.add_checks([c for c in all_checks(None, 0, None) if not c.builds_on][::stride])
+    exporter.add_checks(lambda: [c for c in all_checks(None, 0, None) if not c.builds_on][::stride])
     index = exporter.finish()
     subprocess.run([sys.executable, folder / exporter.runner, folder], check=True)
     judged = {r.name: r.outcome.verdict for r in judge_folder(folder, index).results}
     with driver_under_test(DRIVERS[model_format], timeout_s=60) as driver:
         run = ConformanceRun(driver, [c for c in all_checks(None, 0, None) if c.name in judged])
-        pairs = {c.name: (judged[c.name], run.result(c).outcome.verdict) for c in run.checks}
-        for entry in index.cases:
-            # `conform` replaces a case that is declined, so the driver is given the exported one.
-            if pairs.get(entry.name) == ("unsupported", "passed"):
-                case = unpack_case((folder / entry.folder / CASE_FILE).read_bytes(), entry.name)
-                pairs[entry.name] = judged[entry.name], run_case(case, driver).verdict
-    return pairs
+        return {c.name: (judged[c.name], run.result(c).outcome.verdict) for c in run.checks}
 
 
 def row(model_format: str, stride: int) -> list[object]:

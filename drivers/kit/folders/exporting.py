@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path
@@ -14,6 +14,7 @@ from drivers.handover import ModelFormat
 from drivers.kit.arguments import Progress
 from drivers.kit.cases import Case, Recording, pack_case
 from drivers.kit.checks import Check
+from drivers.kit.folders.fitting import choosing_for
 from drivers.kit.folders.index import CASE_FILE, BiasEntry, CaseEntry, Entry, Index, LeftOut
 from drivers.kit.folders.target import Target
 from drivers.kit.generation import Kind
@@ -57,20 +58,26 @@ class Exporter:
         return _RUNNERS.get(self.target.format)
 
     def add_checks(
-        self, checks: Sequence[Check], progress: Progress | None = None, *, whole: bool = True
+        self,
+        make_checks: Callable[[], Sequence[Check]],
+        progress: Progress | None = None,
+        *,
+        whole: bool = True,
     ) -> None:
         """Unless `whole`, a long list is cut to what suits a board, by keeping the most telling."""
+        checks = make_checks()
         single = [check for check in checks if check.builds_on is None]
         is_cut = not whole and len(single) > BOARD_CASES
         folders: dict[str, str] = {}
-        for done, check in enumerate(most_telling_first(single) if is_cut else single, 1):
-            is_bulky = check.kind in _BULKY and self._bytes > _BOARD_BYTES
-            if is_cut and (len(self._cases) >= BOARD_CASES or is_bulky):
-                self._left_out["beyond_default"] += 1
-            elif folder := self.add(_entry_of(check), check.run(self.target)):
-                folders[check.name] = folder
-            if progress:
-                progress(*((len(self._cases), BOARD_CASES) if is_cut else (done, len(single))))
+        with choosing_for(self.target, make_checks) as choose:
+            for done, check in enumerate(most_telling_first(single) if is_cut else single, 1):
+                is_bulky = check.kind in _BULKY and self._bytes > _BOARD_BYTES
+                if is_cut and (len(self._cases) >= BOARD_CASES or is_bulky):
+                    self._left_out["beyond_default"] += 1
+                elif folder := self.add(_entry_of(check), choose(check)):
+                    folders[check.name] = folder
+                if progress:
+                    progress(*((len(self._cases), BOARD_CASES) if is_cut else (done, len(single))))
         if is_cut:
             places = {check.name: place for place, check in enumerate(single)}
             self._cases.sort(key=lambda entry: places[entry.name.removesuffix("/steps")])

@@ -62,7 +62,7 @@ def export(
 
     from drivers import load_model
     from drivers.handover import ModelFormat
-    from drivers.kit.checks import all_checks, select
+    from drivers.kit.checks import Check, all_checks, select
     from drivers.kit.comparison.executions import Executions
     from drivers.kit.folders import Exporter, export_layers
     from hal import BadInput
@@ -76,6 +76,11 @@ def export(
     mode = flags.exact_mode(exact)
     exporter = Exporter(folder, parse_enum(ModelFormat, model_format.lstrip(".")), device)
     notes: list[str] = []
+
+    def chosen() -> list[Check]:
+        checks = all_checks(cases, seed, mode, thorough=thorough)
+        return select(checks, only=only or (), skip=skip or (), types=types or ())
+
     with progress("Exporting") as advance:
         if model:
             loaded = load_model(model, **choice)
@@ -86,8 +91,6 @@ def export(
             export_layers(loaded, executions, mode, exporter, advance)
             notes = list(executions.notes)
         else:
-            checks = all_checks(cases, seed, mode, thorough=thorough)
-            chosen = select(checks, only=only or (), skip=skip or (), types=types or ())
             exporter.add_checks(chosen, advance, whole=whole or thorough or bool(cases))
     index = exporter.finish()
     if as_json:

@@ -29,6 +29,18 @@ def load(case: Path, library: str | None) -> Interpreter:
     return runner
 
 
+def invoke(runner: Interpreter, values: list[np.ndarray]) -> str | None:
+    """Gives the error, if there is one."""
+    try:
+        for each, value in zip(runner.get_input_details(), values, strict=True):
+            if value.size:
+                runner.set_tensor(each["index"], value)
+        runner.invoke()
+    except (RuntimeError, ValueError) as error:
+        return f"LiteRT: {error}"
+    return None
+
+
 def run(case: Path, library: str | None) -> None:
     try:
         runner = load(case, library)
@@ -38,13 +50,14 @@ def run(case: Path, library: str | None) -> None:
             if tuple(runner._get_tensor_details(index, 0)["shape"]) != value.shape:
                 runner.resize_tensor_input(index, value.shape)
         runner.allocate_tensors()
-        for index, value in zip(inputs, values, strict=True):
-            if value.size:
-                runner.set_tensor(index, value)
-        runner.invoke()
     except (RuntimeError, ValueError) as error:
-        # Many kernels look at their types only when they run.
         (case / "unsupported").write_text(f"LiteRT: {error}")
+        return
+    if problem := invoke(runner, values):
+        # Many kernels look at their types only when they run, and those refuse any values.
+        tame = ([np.full_like(value, number) for value in values] for number in (0, 1))
+        is_declined = all(invoke(runner, others) for others in tame)
+        (case / ("unsupported" if is_declined else "failed")).write_text(problem)
         return
     for n, each in enumerate(runner.get_output_details()):
         is_empty = 0 in each["shape"]

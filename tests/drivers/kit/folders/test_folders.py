@@ -26,7 +26,7 @@ def checks():
 
 def export(folder, checks, only, model_format="json", device=None):
     exporter = Exporter(folder, ModelFormat(model_format), device)
-    exporter.add_checks(select(checks, only=only))
+    exporter.add_checks(lambda: select(checks, only=only))
     return exporter.finish()
 
 
@@ -154,7 +154,8 @@ def test_a_long_export_keeps_the_most_telling_cases_and_counts_the_rest(
 ):
     monkeypatch.setattr("drivers.kit.folders.exporting.BOARD_CASES", 3)
     exporter = Exporter(tmp_path, ModelFormat.JSON, None)
-    exporter.add_checks(select(checks, only=["ADD/float32/?", "RELU/float32/[01]"]), whole=False)
+    chosen = select(checks, only=["ADD/float32/?", "RELU/float32/[01]"])
+    exporter.add_checks(lambda: chosen, whole=False)
     index = exporter.finish()
     names = [case.name for case in index.cases]
     assert names == ["ADD/float32/0", "ADD/float32/1", "RELU/float32/0"]
@@ -211,3 +212,14 @@ def test_a_plain_runtime_gets_the_verdicts_of_its_driver(model_format, tmp_path)
     pairs = verdicts(model_format, 499, tmp_path)
     assert len(pairs) > 30
     assert {name: pair for name, pair in pairs.items() if pair[0] != pair[1]} == {}
+
+
+@pytest.mark.slow
+def test_a_graph_that_litert_declines_is_exported_as_conform_redraws_it(cli, tmp_path):
+    only = ["graph/float16/[0-3]", "chain/float16/[01]", "CONV_2D/float16/real-0"]
+    flags = [word for pattern in only for word in ("--only", pattern)]
+    cli("cases", "export", tmp_path, "--format", "tflite", *flags)
+    subprocess.run([sys.executable, tmp_path / "run_litert.py", tmp_path], check=True)
+    judged = counts(cli("cases", "judge", tmp_path, "--json"))
+    assert judged == counts(cli("conform", "litert", *flags, "--json"))
+    assert judged == {"passed": 6, "unsupported": 1}
