@@ -172,13 +172,10 @@ class _Workload:
         self._kernel = kernel
         self._arithmetic = arithmetic
         self._variables = [i for i, operand in enumerate(op.inputs) if operand.is_variable]
-        settings = {
-            position
-            for parameter in op.declaration.signature.parameters
-            if parameter.codec.role is not Role.DATA and parameter.name in op.spans
-            for position in range(len(op.inputs))[op.spans[parameter.name]]
-        }
-        self._late_settings = settings.intersection(self._variables)
+        self._late_settings = set(self._variables)
+        for parameter in op.declaration.signature.data:
+            if span := op.spans.get(parameter.name):
+                self._late_settings.difference_update(range(span.start, span.stop))
 
         # One tuple, replaced whole, so that threads never see a key with another key's kernel.
         self._latest: tuple[object, Callable[[Values], list[Array]]] | None = None
@@ -218,7 +215,7 @@ class _Workload:
         parameters = op.declaration.signature.parameters
         if isinstance(self._kernel, Configurable):
             run = self._kernel.configure(op, self._arithmetic)
-            parameters = tuple(p for p in parameters if p.codec.role is Role.DATA)
+            parameters = op.declaration.signature.data
         else:
             run = self._kernel
         getters = [_argument_getter(op, parameter) for parameter in parameters]

@@ -36,9 +36,10 @@ def parse_enum(enum: type[E], value: object) -> E:
     if isinstance(value, str) and canonical(value) in enum.__members__:
         return enum[canonical(value)]
     if isinstance(value, int) and not isinstance(value, bool):
-        for member in enum:
-            if member.value == value:
-                return member
+        try:
+            return enum(value)
+        except ValueError:
+            pass
     spellings = [m.value if isinstance(m.value, str) else m.name for m in enum]
     noun = re.sub(r"(?<=.)(?=[A-Z])", " ", enum.__name__).lower()
     raise BadInput(f"unknown {noun} `{value}`", hint=suggest(str(value), spellings))

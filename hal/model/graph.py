@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from hal.enums import FeatureLevel, OperandLifeTime
 from hal.errors import HalError, InvalidModel
 from hal.model import limits
 from hal.model.operand import Operand, PartialShape
+from hal.model.packing import Packed, packed, unpacked
 from hal.operations import (
     AnyOperationType,
     Arguments,
@@ -112,10 +112,8 @@ class Graph:
     ) -> None:
         _check_counts(len(operands), len(nodes), len(outputs))
         table = [operand.evolved(index=index) for index, operand in enumerate(operands)]
-        with _blaming("inputs"):
-            _mark_boundary(table, inputs, OperandLifeTime.SUBGRAPH_INPUT)
-        with _blaming("outputs"):
-            _mark_boundary(table, outputs, OperandLifeTime.SUBGRAPH_OUTPUT)
+        _blaming("inputs", _mark_boundary, table, inputs, OperandLifeTime.SUBGRAPH_INPUT)
+        _blaming("outputs", _mark_boundary, table, outputs, OperandLifeTime.SUBGRAPH_OUTPUT)
 
         written = set(inputs)
         operations = []
@@ -127,8 +125,7 @@ class Graph:
                 error.inside(describe_operation(origin, node.type, node.source))
                 error.part = ("operations", index)
                 raise
-        with _blaming("outputs"):
-            _check_written(outputs, written)
+        _blaming("outputs", _check_written, outputs, written)
 
         self._operands = tuple(table)
         self._operations = tuple(operations)
@@ -222,8 +219,8 @@ class Graph:
 
     def __reduce__(self) -> tuple[object, ...]:
         # Declarations hold functions; a child process rebuilds them from its own table.
-        fields = (self.operands, self.nodes(), indices_of(self.inputs), indices_of(self.outputs))
-        return _rebuilt, fields
+        operands, nodes = list(map(packed, self.operands)), list(map(tuple, self.nodes()))
+        return _rebuilt, (operands, nodes, indices_of(self.inputs), indices_of(self.outputs))
 
 
 def with_inner_operations(op: Operation) -> list[Operation]:
@@ -259,15 +256,15 @@ def _moved(op: Operation, copies: Mapping[Operand, Operand], index: int) -> Oper
 
 
 def _rebuilt(
-    operands: Sequence[Operand], nodes: Sequence[Node], inputs: list[int], outputs: list[int]
+    operands: Sequence[Packed], nodes: Sequence[Any], inputs: list[int], outputs: list[int]
 ) -> Graph:
-    return Graph(operands, nodes, inputs, outputs, allow_internal=True)
+    table, steps = list(map(unpacked, operands)), list(map(Node._make, nodes))
+    return Graph(table, steps, inputs, outputs, allow_internal=True)
 
 
-@contextmanager
-def _blaming(part: str) -> Iterator[None]:
+def _blaming(part: str, check: Callable[..., None], *arguments: object) -> None:
     try:
-        yield
+        check(*arguments)
     except HalError as error:
         error.part = (part,)
         raise
@@ -335,7 +332,7 @@ def _validated(
     declaration = declaration_of(node.type)
     if declaration.kind is OperationKind.INTERNAL and not allow_internal:
         raise InvalidModel("only the runtime can insert this operation; a model cannot contain it")
-    inputs = tuple(_operand_at(table, position) for position in node.inputs)
+    inputs = tuple([_operand_at(table, position) for position in node.inputs])
     outputs = [_operand_at(table, position) for position in node.outputs]
     if not outputs:
         raise InvalidModel("an operation needs at least one output")
@@ -357,6 +354,7 @@ def _validated(
     checked = check_operation(declaration, inputs, outputs)
     for operand in checked.outputs:
         table[operand.index] = operand
+    args, spans, results, level, complete = checked
     return Operation(
-        declaration, inputs, index=index, origin=origin, source=node.source, **checked._asdict()
+        declaration, inputs, results, args, spans, level, complete, index, origin, node.source
     )

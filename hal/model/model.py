@@ -71,7 +71,7 @@ class Model:
     def missing_files(self) -> tuple[str, ...]:
         """The absent files that hold weights. Without them it can be planned, but not executed."""
         graphs = (self.main, *self.main.referenced)
-        names = (operand.missing_file for graph in graphs for operand in graph.operands)
+        names = [operand.missing_file for graph in graphs for operand in graph.operands]
         return tuple(dict.fromkeys(filter(None, names)))
 
     def require_weights(self) -> None:

@@ -66,6 +66,8 @@ _OPTIONALLY_SCALED_TYPES = frozenset(
 )
 # An OEM scalar is a blob of any length, so it is shaped like a tensor.
 SHAPED_TYPES = TENSOR_TYPES | {OperandType.OEM}
+# Validation asks these of every operand, and looking up an enum's member is slow.
+_OMITTED, _LAST_VARIABLE = OperandLifeTime.NO_VALUE, OperandLifeTime.SUBGRAPH_OUTPUT
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,12 +133,12 @@ class Operand:
     @property
     def is_omitted(self) -> bool:
         """Whether it stands for an optional operand that was left out."""
-        return self.lifetime is OperandLifeTime.NO_VALUE
+        return self.lifetime is _OMITTED
 
     @property
     def is_variable(self) -> bool:
         """Whether each execution gives it a value: it is no constant, subgraph or omission."""
-        return self.lifetime <= OperandLifeTime.SUBGRAPH_OUTPUT
+        return self.lifetime <= _LAST_VARIABLE
 
     @property
     def is_constant(self) -> bool:
@@ -151,9 +153,12 @@ class Operand:
     @property
     def dims(self) -> Shape:
         """The shape for rules and kernels: sizes that are not yet known are `UNKNOWN`."""
-        if self.shape is None:
+        shape: tuple[Any, ...] | None = self.shape
+        if shape is None:
             raise NotYetKnown
-        return tuple(UNKNOWN if size is None else size for size in self.shape)
+        return (
+            tuple(UNKNOWN if size is None else size for size in shape) if None in shape else shape
+        )
 
     @property
     def nominal_shape(self) -> Shape:
@@ -197,17 +202,18 @@ class Operand:
 
     def check_size(self) -> None:
         """Internal: refuse a shape that is negative or past the limits."""
-        if len(self.shape or ()) > limits.MAX_RANK:
+        if not self.shape:
+            return
+        shape = self.nominal_shape
+        if len(shape) > limits.MAX_RANK:
             raise InvalidModel(f"rank {self.rank} is over the limit of {limits.MAX_RANK}")
-        if min(self.nominal_shape, default=0) < 0:
+        if min(shape) < 0:
             raise InvalidModel(
                 f"shape {format_shape(self.shape)} has a negative size",
-                hint="a size that varies is None, or null in JSON"
-                if -1 in self.nominal_shape
-                else None,
+                hint="a size that varies is None, or null in JSON" if -1 in shape else None,
             )
         # An empty axis must not hide a huge one, which NumPy would refuse.
-        elements = math.prod(size or 1 for size in self.shape or ())
+        elements = math.prod(filter(None, shape))
         limit = limits.MAX_CONSTANT_BYTES if self.is_constant else limits.MAX_TENSOR_BYTES
         if elements * self.dtype.itemsize > limit:
             raise InvalidModel(
@@ -217,7 +223,7 @@ class Operand:
     def evolved(self, **changes: Any) -> Operand:
         """Internal: a copy with changes that the caller has already checked."""
         copy = object.__new__(Operand)
-        vars(copy).update(vars(self), **changes)
+        object.__setattr__(copy, "__dict__", self.__dict__ | changes)
         return copy
 
     def __repr__(self) -> str:
@@ -232,12 +238,12 @@ class Operand:
 
     def _normalized(self) -> dict[str, Any]:
         """The fields in their canonical form; scales are float32, as in the HAL."""
-        with np.errstate(over="ignore"):
-            fields: dict[str, Any] = {
-                "scale": float(np.float32(self.scale)),
-                "zero_point": _whole("a zero point", self.zero_point),
-                "channel_scales": tuple(np.asarray(self.channel_scales, np.float32).tolist()),
-            }
+        fields: dict[str, Any] = {"zero_point": _whole("a zero point", self.zero_point)}
+        if self.scale is not Operand.scale or self.channel_scales is not Operand.channel_scales:
+            with np.errstate(over="ignore"):
+                scales = np.asarray(self.channel_scales, np.float32)
+                fields["scale"] = float(np.float32(self.scale))
+                fields["channel_scales"] = tuple(scales.tolist())
         if self.type not in SHAPED_TYPES:
             if self.shape:
                 raise InvalidModel(
@@ -329,18 +335,21 @@ class Operand:
                 f"there are {len(self.channel_scales)} channel scales for axis "
                 f"{self.channel_dim} of shape {format_shape(self.shape)}"
             )
-        if not all(0 < scale < math.inf for scale in self.channel_scales):
+        scales = np.array(self.channel_scales)
+        if not ((scales > 0) & (scales < math.inf)).all():
             raise InvalidModel("every channel scale must be positive")
 
 
 def _whole(what: str, number: Any) -> int:
-    if isinstance(number, float | np.floating) and not number.is_integer():
+    if isinstance(number, (float, np.floating)) and not number.is_integer():
         raise InvalidModel(f"{what} is a whole number, not {number}")
     return int(number)
 
 
 def cast_exactly(values: Any, dtype: np.dtype[Any]) -> Array:
     """`values` as `dtype`. Floats may round; integers must fit."""
+    if type(values) is np.ndarray and values.dtype == dtype:
+        return values
     try:
         with np.errstate(all="ignore"):
             source = np.asarray(values)

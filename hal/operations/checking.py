@@ -117,6 +117,8 @@ def _apply_rule(
 
 def _as_shapes(result: Any) -> list[PartialShape]:
     """Each output's shape, from what a declaration returns: one shape, or a sequence of them."""
+    if type(result) is tuple and set(map(type, result)) == {int}:
+        return [result]
     items = [] if result is None else list(result)
     if not items:
         return [_as_shape(result)]
@@ -137,8 +139,9 @@ def _decode(parameter: Parameter, span: slice | None, rules: Rules) -> Any:
     if span is None:
         return parameter.default
     operands = rules.inputs[span]
-    for operand in operands:
-        rules.require(codec.omittable or not operand.is_omitted, "cannot be omitted", operand)
+    for operand in () if codec.omittable else operands:
+        if operand.is_omitted:
+            rules.require(False, "cannot be omitted", operand)
     try:
         return codec.decode(operands)
     except NotYetKnown:
@@ -156,19 +159,21 @@ def _check_shared_rules(
     rules.since(declaration.level)
     lead = _main_tensor(declaration, spans, rules.inputs)
     if lead is not None and lead.is_tensor:
-        rules.type(lead, frozenset(declaration.levels))
+        if lead.type not in declaration.levels:
+            rules.type(lead, frozenset(declaration.levels))
         rules.since(declaration.levels[lead.type])
 
     for parameter in declaration.signature.parameters:
-        if parameter.name not in spans or _is_left_at_default(parameter, arguments):
-            continue
-        # Optional trailing operands arrived with HAL 1.2.
-        rules.since(V1_2, when=parameter.optional)
+        if parameter.optional:
+            if parameter.name not in spans or _is_left_at_default(parameter, arguments):
+                continue
+            # Optional trailing operands arrived with HAL 1.2.
+            rules.since(V1_2)
         for operand in rules.inputs[spans[parameter.name]]:
             if operand.is_omitted:
                 continue
             rules.since(level_of_type(operand.type))
-            if declaration.kind is OperationKind.NNAPI and operand.type in _OUTSIDE_NNAPI:
+            if operand.type in _OUTSIDE_NNAPI and declaration.kind is OperationKind.NNAPI:
                 rules.require(False, f"is {operand.type.name}, which NNAPI lacks", operand)
             if parameter.codec.matches_precision and operand.type in FLOAT_SCALAR and lead:
                 rules.type(operand, float_scalar_type(lead.type))
@@ -185,7 +190,7 @@ def _main_tensor(
 def _is_left_at_default(parameter: Parameter, arguments: Mapping[str, Any]) -> bool:
     """Android strips such trailing operands, so they do not raise the feature level."""
     value = arguments[parameter.name]
-    if not parameter.optional or value is UNKNOWN:
+    if value is UNKNOWN:
         return False
     if parameter.codec.role is not Role.ATTRIBUTE:
         return value is None
@@ -211,7 +216,7 @@ def _check_given_outputs(rules: Rules) -> None:
 
 
 def _with_inferred_shape(output: Operand, shape: PartialShape, position: int) -> Operand:
-    if shape is None or not output.is_tensor:
+    if shape is None or shape == output.shape or not output.is_tensor:
         return output
     if not output.accepts_shape(shape):
         raise InvalidModel(

@@ -88,7 +88,7 @@ def int_scalars(*values: int) -> list[Operand]:
 
 def repeated(value: Any, count: int) -> list[Any]:
     """`count` values from a sequence of that many, or from one that serves for all."""
-    values = [value] * count if np.ndim(value) == 0 else list(value)
+    values = list(value) if type(value) is tuple or np.ndim(value) else [value] * count
     if len(values) != count:
         raise ValueError(f"{len(values)} values, not {count}")
     return values

@@ -12,7 +12,7 @@ from hal.enums import FeatureLevel, OperandType
 from hal.errors import InvalidModel
 from hal.model.operand import QUANTIZED_TYPES, Operand, Shape, format_shape
 from hal.model.unknown import UNKNOWN
-from hal.operations.type_sets import Types, TypeSet, as_type_set, describe_types, join_or
+from hal.operations.type_sets import V1_0, Types, TypeSet, as_type_set, describe_types, join_or
 
 Quantization = tuple[float, int]
 """A scale and a zero point."""
@@ -57,7 +57,7 @@ class Rules:
         self.inputs = inputs
         self.outputs = []
         self.widened = widened
-        self.level = FeatureLevel.FEATURE_LEVEL_1
+        self.level = V1_0
         self._given = outputs
         self._spans = spans
 
@@ -165,8 +165,8 @@ class Rules:
 
     def since(self, level: FeatureLevel, *, when: bool = True) -> None:
         """Internal: this form of the operation needs `level`."""
-        if when is UNKNOWN or when:
-            self.level = max(self.level, level)
+        if level > self.level and (when is UNKNOWN or when):
+            self.level = level
 
     def _label(self, operand: Operand) -> str:
         """How messages name an operand, such as "`filter` (input 1)"."""

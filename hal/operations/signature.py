@@ -45,13 +45,15 @@ class Signature:
         self.parameters = tuple(_parameter(p, annotations.get(p.name)) for p in declared[1:])
         if sum(parameter.codec.variadic for parameter in self.parameters) > 1:
             raise TypeError("a declaration can have only one list of tensors")
+        self.data = tuple(p for p in self.parameters if p.codec.role is Role.DATA)
+        """The tensors that a configured kernel gets at each execution."""
         self.python = inspect.Signature(declared[1:])
         """The parameters as a builder's method takes them."""
         self._matched: dict[tuple[OperandType, ...], Spans] = {}
 
     def match(self, operands: Sequence[Operand]) -> Spans:
         """Find the form that these operands are in, from their types alone."""
-        types = tuple(operand.type for operand in operands)
+        types = tuple([operand.type for operand in operands])
         if types not in self._matched:
             self._matched[types] = self._search(types)
         return self._matched[types]

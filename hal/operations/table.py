@@ -85,12 +85,12 @@ class Declaration:
     twin_of: Declaration | None = None
     """For a `litert.` twin, the NNAPI operation that it widens."""
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         """Such as `CONV_2D` or `acme.SWISH`."""
         return self.type.name
 
-    @property
+    @functools.cached_property
     def level(self) -> FeatureLevel:
         """The first feature level that has the operation in any form."""
         return min(self.levels.values())
@@ -177,7 +177,7 @@ def declarations() -> list[Declaration]:
 def declaration_of(operation_type: AnyOperationType | int | str) -> Declaration:
     """Look an operation up by its type, its code, or its name in any letter case."""
     _load_built_ins()
-    if isinstance(operation_type, OperationType | ExtensionType):
+    if isinstance(operation_type, (OperationType, ExtensionType)):
         name = operation_type.name
     elif isinstance(operation_type, str):
         name = operation_type

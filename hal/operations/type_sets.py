@@ -1,5 +1,6 @@
 """Short names for the operand types and feature levels that declarations speak of."""
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 
 from hal.enums import FeatureLevel, OperandType
@@ -55,6 +56,7 @@ def float_and_quant8_since(first: FeatureLevel) -> dict[TypeSet, FeatureLevel]:
     return {FLOAT32 | QUANT8: first, FLOAT16: V1_2, QUANT8_SIGNED: V1_3}
 
 
+@functools.cache
 def level_of_type(operand_type: OperandType) -> FeatureLevel:
     """The first feature level that has this operand type."""
     if operand_type in EXTENSION_TYPES or operand_type in BLOCKS:
