@@ -57,6 +57,9 @@ class CpuDriver(Driver):
         if self._arithmetic is not None:
             model = replace(model, arithmetic=self._arithmetic)
         kernels = reference_kernels()
+        # Going through the whole table would take longer than preparing a small model.
+        if (used := {op.type for op in model.operations}) <= kernels.keys():
+            kernels = {type: kernels[type] for type in used}
         if model.arithmetic is Arithmetic.ONNX:
             kernels = {type: with_onnx_arithmetic(kernel) for type, kernel in kernels.items()}
         if self._float16 and model.relaxed:

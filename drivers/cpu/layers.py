@@ -4,6 +4,7 @@ Each such kernel only says which products to add up. Integers are summed as floa
 does the work, in a type that is wide enough to keep every sum exact.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from drivers.cpu.hybrid import dynamic_quantize_linear, quantize_dynamically
-from drivers.cpu.quantization import activation_range, dequantize, scale_of
+from drivers.cpu.quantization import activation_range, dequantize, finite_range, scale_of
 from drivers.cpu.requantize import Requantization, Rounding, Store, along_row
 from hal import Arithmetic, Operand, Operation, OperationType
 from hal.interpreter import Run
@@ -62,7 +63,7 @@ def weighted_layer(
         values = without_zero_point(weights.data, weights.zero_point, np.dtype(np.float32))
     else:
         values = dequantize(weights.data, weights)
-    values = np.moveaxis(values, channel_axis, 0)
+    values = np.moveaxis(values, channel_axis, 0) if channel_axis else values
     bias = np.zeros(len(values), np.int32) if op.args.bias is None else op.args.bias.data
     low, high = activation_range(op.args.activation, output)
 
@@ -72,8 +73,8 @@ def weighted_layer(
         requantize = Requantization(
             rounding, bias, scale, output.zero_point, low, high, output.dtype
         )
-        limits = np.iinfo(x.dtype)
-        exact = _summing_exactly(values, limits.min - x.zero_point, limits.max - x.zero_point)
+        lowest, highest = (int(end) - x.zero_point for end in finite_range(x))
+        exact = _summing_exactly(values, lowest, highest)
         return sum_products(Layer(exact, x.zero_point, requantize.store, output.dtype))
 
     float_store = partial(_float_store, bias.astype(np.float32), low, high)
@@ -136,6 +137,12 @@ def _scales(weights: Operand) -> Array:
 
 def _summing_exactly(weights: Array, lowest: int, highest: int) -> Array:
     """`weights` as float32 if no partial sum of inputs in this range can be rounded in it."""
+    largest = max(weights.max(), -weights.min()) if weights.size else 0
+    if (
+        float(largest) * math.prod(weights.shape[1:]) * max(highest, -lowest)
+        <= _FLOAT32_EXACT_UP_TO
+    ):
+        return weights
     others = tuple(range(1, weights.ndim))
     positive = np.maximum(weights, 0).sum(others, np.float64)
     negative = weights.sum(others, np.float64) - positive

@@ -1,6 +1,8 @@
 """Between real numbers, steps from an operand's zero point, and the values that it stores."""
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +17,7 @@ ACTIVATION_BOUNDS = {
     FusedActivation.RELU1: (-1.0, 1.0),
     FusedActivation.RELU6: (0.0, 6.0),
 }
+_PAST_ANY_RANGE = 2.0**20
 
 
 def quantize(real: ArrayLike, operand: Operand) -> Array:
@@ -73,10 +76,15 @@ def needs_rescaling(x: Operand, output: Operand) -> bool:
 
 def finite_range(operand: Operand) -> tuple[float, float]:
     """The lowest and the highest finite value of the operand's type."""
-    if operand.dtype.kind == "f":
-        highest = float(np.finfo(operand.dtype).max)
+    return _finite_range(operand.dtype)
+
+
+@functools.cache
+def _finite_range(dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.kind == "f":
+        highest = float(np.finfo(dtype).max)
         return -highest, highest
-    limits = np.iinfo(operand.dtype)
+    limits = np.iinfo(dtype)
     return limits.min, limits.max
 
 
@@ -89,8 +97,14 @@ def stored_range(low: float, high: float, output: Operand) -> tuple[float, float
     """Real bounds as stored values of `output`: integers, unless it is a float tensor."""
     if output.dtype.kind == "f":
         return low, high
-    if output.is_quantized:
-        low, high = quantize(np.array([low, high], np.float32), output).tolist()
-        return low, high
     lowest, highest = finite_range(output)
-    return int(max(low, lowest)), int(min(high, highest))
+    if not output.is_quantized:
+        return int(max(low, lowest)), int(min(high, highest))
+    low, high = (_nearest_step(bound, output.scale) + output.zero_point for bound in (low, high))
+    return min(max(low, lowest), highest), min(max(high, lowest), highest)
+
+
+def _nearest_step(real: float, scale: float) -> int:
+    """As `quantize` rounds a float32, without the cost of arrays."""
+    steps = min(abs(float(np.float32(real))) / scale, _PAST_ANY_RANGE)
+    return int(math.copysign(float(np.float32(steps)) + 0.5, real))

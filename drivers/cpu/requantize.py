@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from drivers.cpu.fixed_point import (
     round_half_away,
     shift_right_ties_up,
 )
+from drivers.cpu.reuse import FasterOnceReused
 from hal.model import Array
 
 Store = Callable[[Array, Array], None]
 """Finishes sums, which it may overwrite, into its second argument. Both are rows of pixels."""
 
+_FEW_SUMS = 2048
 _FLOAT64_BITS = 53
 _CHANNELS_TRIED_AT_ONCE = 32
 _UNCLAMPED_STEPS = 258
@@ -59,14 +61,18 @@ class Requantization:
 
     def store(self, pixels: int) -> Store:
         """The same results, as quickly as possible, for rows of so many `pixels`."""
+        if pixels * len(self.bias) > _FEW_SUMS:
+            return self._quickest_store(pixels)
+        return FasterOnceReused(self._plain_store, partial(self._quickest_store, pixels))
+
+    def _quickest_store(self, pixels: int) -> Store:
         in_q31 = self.rounding in (Rounding.GEMMLOWP, Rounding.RUY)
         if in_q31 and self.dtype.itemsize == 1 and _is_exact_in_float64(self):
             return _Float64Store(self, pixels)
+        return self._plain_store
 
-        def store(sums: Array, out: Array) -> None:
-            out[...] = self.apply(sums.reshape(-1, len(self.bias))).reshape(out.shape)
-
-        return store
+    def _plain_store(self, sums: Array, out: Array) -> None:
+        out[...] = self.apply(sums.reshape(-1, len(self.bias))).reshape(out.shape)
 
     @cached_property
     def multipliers_and_shifts(self) -> tuple[Array, Array]:
@@ -167,6 +173,6 @@ def _sums_around_steps(plain: Requantization) -> Array:
 
 def along_row(by_channel: Array, pixels: int) -> Array:
     """Values repeated for each pixel of a row, as NumPy is slow to broadcast a short axis."""
-    if (by_channel == by_channel[0]).all():
+    if not np.count_nonzero(by_channel != by_channel[0]):
         return np.asarray(by_channel[0])
-    return np.tile(by_channel, pixels)
+    return by_channel[np.newaxis].repeat(pixels, axis=0).ravel()

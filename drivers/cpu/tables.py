@@ -1,5 +1,7 @@
 """Lookup tables in place of formulas on quantised tensors."""
 
+from functools import partial
+
 import numpy as np
 
 from drivers.cpu.elementwise import Binary, Unary, in_float32
@@ -13,11 +15,13 @@ from drivers.cpu.quantization import (
     saturate,
     scale_of,
 )
+from drivers.cpu.reuse import FasterOnceReused
 from hal import Operand, Operation, OperationKind
 from hal.model import Array
 
 # For smaller outputs, the 65,536 entries take longer to fill than many executions would save.
 _LEAST_SIZE_FOR_PAIR_TABLE = 1024
+_PAIRS = 256 * 256
 _INTERPOLATION_STEPS = 512
 
 
@@ -34,6 +38,11 @@ def tabulated_pairs(function: Binary, op: Operation) -> Binary:
     x, y = op.inputs[:2]
     if x.dtype.itemsize > 1 or op.output.size < _LEAST_SIZE_FOR_PAIR_TABLE:
         return function
+    make = partial(_pair_table, function, x, y)
+    return make() if op.output.size >= _PAIRS else FasterOnceReused(function, make)
+
+
+def _pair_table(function: Binary, x: Operand, y: Operand) -> Binary:
     table = function(_every_byte(x)[:, np.newaxis], _every_byte(y)).ravel()
 
     def look_up(first: Array, second: Array) -> Array:

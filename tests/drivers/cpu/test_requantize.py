@@ -74,7 +74,10 @@ def assert_store_is_plain(plain, sums):
     pixels = 2
     rows = sums.astype(np.float64).reshape(-1, pixels * sums.shape[1])
     stored = np.empty(rows.shape, plain.dtype)
-    plain.store(pixels)(rows, stored)
+    store = plain.store(pixels)
+    # Few sums get the quick form only from the second call.
+    for _ in range(2):
+        store(rows.copy(), stored)
     np.testing.assert_array_equal(stored.reshape(sums.shape), plain.apply(sums))
 
 
