@@ -22,6 +22,7 @@ from drivers.kit.cases.real_numbers import (
     in_steps,
     quantization_for,
     real_results,
+    real_results_of,
     real_values,
     stored_values,
 )
@@ -71,6 +72,7 @@ __all__ = [
     "quantization_for",
     "read_cases",
     "real_results",
+    "real_results_of",
     "real_values",
     "stored_values",
     "strict_tolerance",

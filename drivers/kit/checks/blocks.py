@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from drivers.kit.cases import Case, exact_case, main_type
 from drivers.kit.checks.check import Check
+from drivers.kit.checks.repeats import run_first_or_second
 from drivers.kit.checks.series import Series, Table
 from drivers.kit.checks.workshop import Order
 from drivers.kit.generation import (
@@ -22,11 +23,13 @@ from drivers.kit.generation import (
     blocks,
     by_name,
 )
-from drivers.kit.judging import Outcome, Verdict, claims, run_and_blame
-from hal import Arithmetic, Driver, Model, Operation
+from drivers.kit.judging import Outcome, Verdict, claims
+from hal import Arithmetic, Driver, Model, Operand, Operation, declaration_of
+from hal.operations import twin_of
 
 _THOROUGH_ROUNDS = 4
 _FEWEST_CASES = 4
+_LONGEST_OPTION = 7
 
 
 def block_checks(
@@ -55,11 +58,29 @@ def _count(block: Block, flavour: Flavour, thorough: bool) -> int:
 def working_parts(table: Table, driver: Driver) -> Accepts:
     """Accepts what the driver claims, of operations that it passes some case of."""
 
+    answers: dict[Hashable, bool] = {}
+
     def accepts(model: Model) -> bool:
-        row = _series_for(table, model.operations[0])
-        return any(_works(driver, series) for series in row) and claims(model, driver)
+        if not any(_works(driver, series) for series in _series_for(table, model.operations[0])):
+            return False
+        if (form := _form_of(model)) not in answers:
+            answers[form] = claims(model, driver)
+        return answers[form]
 
     return accepts
+
+
+def _form_of(model: Model) -> Hashable:
+    """All of an operation but its weights. A long graph has the same few again and again."""
+    return model.operations[0].type, *(
+        (o.type, o.shape, o.scale, o.zero_point, o.channel_scales, o.lifetime, _option_in(o))
+        for o in model.operands
+    )
+
+
+def _option_in(operand: Operand) -> bytes | None:
+    is_option = operand.value is not None and operand.size <= _LONGEST_OPTION
+    return operand.data.tobytes() if is_option else None
 
 
 def _series_for(table: Table, op: Operation) -> Iterator[Series]:
@@ -80,9 +101,13 @@ class _BlockCheck(NamedTuple):
 
     def run(self, driver: Driver) -> Outcome:
         if case := self._usual_case(driver):
-            outcome = run_and_blame(exact_case(case, self.exact), driver)
+            outcome = run_first_or_second(exact_case(case, self.exact), driver)
             if outcome.verdict is not Verdict.UNSUPPORTED:
                 return outcome
+        if lacking := next((n for n in self.block.operations if self._lacks(n, driver)), None):
+            return Outcome(
+                Verdict.UNSUPPORTED, f"the driver takes no {lacking} that this block needs"
+            )
         accepts = working_parts(self.table, driver)
         try:
             case = block_case(self.block, self.flavour, self.number, self.seed, accepts)
@@ -90,7 +115,7 @@ class _BlockCheck(NamedTuple):
             return Outcome(Verdict.UNSUPPORTED, str(refusal))
         except Unsuitable as cause:
             return Outcome(Verdict.NOT_APPLICABLE, f"there is no such case: {cause}")
-        return run_and_blame(exact_case(case, self.exact), driver)
+        return run_first_or_second(exact_case(case, self.exact), driver)
 
     def forecast(self, driver: Driver) -> Order | None:
         is_needed = self._has_parts(lambda series: series.is_known_to_work(driver))
@@ -106,6 +131,11 @@ class _BlockCheck(NamedTuple):
                 if driver.fused_operations or all(any(map(works, row)) for row in rows):
                     return case
         return None
+
+    def _lacks(self, name: str, driver: Driver) -> bool:
+        """Whether it passes the operation in no type, so that no block need be begun."""
+        forms = filter(None, (declaration_of(name), twin_of(declaration_of(name))))
+        return not any(_works(driver, series) for form in forms for series in self.table[form.name])
 
     def _has_parts(self, works: Callable[[Series], bool]) -> bool:
         """A block that names no operations is made of whichever the driver takes."""

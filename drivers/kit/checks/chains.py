@@ -9,20 +9,24 @@ from functools import partial
 from drivers.kit.cases import exact_case
 from drivers.kit.checks.blocks import working_parts
 from drivers.kit.checks.check import Check
+from drivers.kit.checks.repeats import run_first_or_second
 from drivers.kit.checks.series import Table
 from drivers.kit.checks.workshop import Order
 from drivers.kit.generation import LINKED_OPERATIONS, Flavour, Unsuitable, by_name
-from drivers.kit.judging import Outcome, Verdict, run_and_blame
+from drivers.kit.judging import Outcome, Verdict
 from hal import Arithmetic, Driver
 
 _COUNTS = {
-    "float32": 400,
-    "relaxed": 80,
-    "float16": 80,
-    "quant8_asymm": 120,
-    "quant8_asymm_signed": 200,
+    "float32": 1000,
+    "relaxed": 120,
+    "float16": 120,
+    "quant8_asymm": 160,
+    "quant8_asymm_signed": 400,
 }
 """A compiler's passes are mostly the same for all types."""
+_LINKS_FOR_ALL = 40
+"""A driver with fewer has fewer pairs of them, and needs fewer chains to get each as often."""
+_LEAST_SHARE = 0.2
 _THOROUGH_ROUNDS = 5
 _FEWEST = 24
 
@@ -31,8 +35,9 @@ def chain_checks(
     table: Table, seed: int, exact: Arithmetic | None, *, thorough: bool
 ) -> Iterator[Check]:
     for flavour in (series.flavour for series in table["CONV_2D"]):
-        column = _Column(table, flavour, seed, exact)
-        for number in range(_COUNTS.get(flavour.label, 0) * (_THOROUGH_ROUNDS if thorough else 1)):
+        count = _COUNTS.get(flavour.label, 0) * (_THOROUGH_ROUNDS if thorough else 1)
+        column = _Column(table, flavour, count, seed, exact)
+        for number in range(count):
             run, forecast = partial(column.run, number), partial(column.order, number)
             yield Check(
                 f"chain/{flavour.label}/{number}", "", flavour.label, run, forecast=forecast
@@ -42,7 +47,10 @@ def chain_checks(
 class _Column:
     """The chains of one type. The fewer operations a driver has, the more often each pair comes."""
 
-    def __init__(self, table: Table, flavour: Flavour, seed: int, exact: Arithmetic | None) -> None:
+    def __init__(
+        self, table: Table, flavour: Flavour, count: int, seed: int, exact: Arithmetic | None
+    ) -> None:
+        self._count = count
         self._table = table
         self._flavour = flavour
         self._seed = seed
@@ -58,21 +66,22 @@ class _Column:
         if not chains.links:
             return Outcome(Verdict.UNSUPPORTED, "the driver passes no operation that chains have")
         if not (order := self.order(number, driver)):
-            return Outcome(Verdict.NOT_APPLICABLE, "the earlier chains have every sequence")
+            return Outcome(Verdict.NOT_APPLICABLE, "earlier chains cover so few operations")
         with suppress(Unsuitable):
             # Most drivers take the whole chain, which saves asking about each operation.
-            outcome = run_and_blame(exact_case(order.case(), self._exact), driver)
+            outcome = run_first_or_second(exact_case(order.case(), self._exact), driver)
             if outcome.verdict is not Verdict.UNSUPPORTED:
                 return outcome
             case = chains.case(number, working_parts(self._table, driver))
-            return run_and_blame(exact_case(case, self._exact), driver)
+            return run_first_or_second(exact_case(case, self._exact), driver)
         return Outcome(Verdict.NOT_APPLICABLE, "the driver's forms make no such chain")
 
     def order(self, number: int, driver: Driver) -> Order | None:
         subject = (self._working, self._flavour, self._seed)
         if driver is not self._driver or not (links := by_name.chains_of(*subject).links):
             return None
-        is_new = number < max(len(links) ** 3, _FEWEST)
+        share = max((len(links) / _LINKS_FOR_ALL) ** 2, _LEAST_SHARE)
+        is_new = number < max(min(len(links) ** 3, share * self._count), _FEWEST)
         return Order(by_name.whole_chain, (*subject, number)) if is_new else None
 
     def _works(self, name: str, driver: Driver) -> bool:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from drivers.kit.arguments import Names, Progress, arithmetic_mode, require_driver
 from drivers.kit.checks.check import Check, CheckResult, file_checks, pattern_hint, select
+from drivers.kit.checks.collector import collector_paused, survivors_set_aside
 from drivers.kit.checks.grouping import FailureGroup, group_failures
 from drivers.kit.checks.suite import generated_checks
 from drivers.kit.checks.workshop import making_ahead
@@ -28,6 +29,7 @@ OVER_BUDGET = Outcome(Verdict.NOT_RUN, "the budget ran out")
 
 # Each crash costs a restart, and each hang the whole timeout.
 _MAX_RESTARTS_FOR_AN_OPERATION = 2
+_CHECKS_BETWEEN_SWEEPS = 500
 
 
 class Attempt(NamedTuple):
@@ -111,7 +113,8 @@ def all_checks(
     """The checks of these case files and folders, or without any, the kit's own."""
     mode = arithmetic_mode(exact)
     if not cases:
-        return generated_checks(seed, mode, thorough=thorough)
+        with collector_paused():
+            return generated_checks(seed, mode, thorough=thorough)
     paths = [cases] if isinstance(cases, str | os.PathLike) else cases
     return [check for path in paths for check in file_checks(path, mode)]
 
@@ -161,8 +164,11 @@ class ConformanceRun:
     def finish(self, progress: Progress | None = None, *, strict: bool = False) -> Conformance:
         results = []
         forecasts = [None if c in self.attempts else c.forecast for c in self.checks]
-        with making_ahead(forecasts if self.may_make_ahead else (), self.driver) as reach:
+        ahead = making_ahead(forecasts if self.may_make_ahead else (), self.driver)
+        with ahead as reach, survivors_set_aside() as set_aside:
             for position, check in enumerate(self.checks):
+                if position % _CHECKS_BETWEEN_SWEEPS == _CHECKS_BETWEEN_SWEEPS - 1:
+                    set_aside()
                 if not (self._halt or self._why_stopped()):
                     reach(position)
                 results.append(self.result(check))

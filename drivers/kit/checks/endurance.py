@@ -12,6 +12,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,7 @@ from drivers.kit.cases import Case
 from drivers.kit.checks.contract import run_on
 from drivers.kit.checks.variants import expecting, with_other_inputs
 from drivers.kit.judging import Inconclusive, Raised, Violation, call_beside, execute, prepare
-from hal import Driver, PreparedModel, ResultCode
+from hal import DeviceError, Driver, PreparedModel, ResultCode
 
 EXECUTIONS = 4_200
 PREPARATIONS = 2_100
@@ -36,27 +37,52 @@ _CALLS_A_SECOND = 100
 """A driver that needs longer than that, and is slower than this, is not waited for."""
 _OBJECT_BYTES = 64
 _EXHAUSTED = (ResultCode.RESOURCE_EXHAUSTED_TRANSIENT, ResultCode.RESOURCE_EXHAUSTED_PERSISTENT)
+_CALL_S = 0.05
+"""Executions are made beside the driver for so long at a time, as a message costs more than one."""
+_KEYS = itertools.count()
+_HELD: dict[int, tuple[PreparedModel, Sequence[Case]]] = {}
+"""In the driver's process: the model that is being executed, and its cases."""
 
 
 def try_executions(cases: Sequence[Case], count: int, driver: Driver) -> None:
     """One prepared model stays right past the wrap of a small counter, and its memory level."""
-    case = cases[0]
+    key = next(_KEYS)
+
+    def run(done: int, stage_end: int) -> int:
+        return call_beside(driver, _execute_for_a_while, key, done, stage_end)
+
+    call_beside(driver, _hold, key, cases[0])
+    try:
+        _repeat(run, count, "execution", driver)
+    finally:
+        with suppress(DeviceError):
+            call_beside(driver, _let_go, key)
+
+
+def _hold(key: int, case: Case, driver: Driver) -> None:
     prepared = prepare(case.model, driver)
     other = with_other_inputs(case) or case
     # In threes, so that a stale buffer of a ring of two or four holds other results.
-    turns = (case, case, expecting(other, execute(prepared, other.inputs)))
+    _HELD[key] = prepared, (case, case, expecting(other, execute(prepared, other.inputs)))
 
-    def run(number: int) -> int:
+
+def _execute_for_a_while(key: int, first: int, end: int, driver: Driver) -> int:
+    (prepared, turns), deadline_s = _HELD[key], time.monotonic() + _CALL_S
+    for number in range(first, end):
         run_on(turns[number % len(turns)], prepared, f"at execution {number + 1:,}")
-        return 1
+        if time.monotonic() > deadline_s:
+            break
+    return number + 1 - first
 
-    _repeat(run, count, "execution", driver)
+
+def _let_go(key: int, driver: Driver) -> None:
+    _HELD.pop(key, None)
 
 
 def try_preparations(cases: Sequence[Case], count: int, driver: Driver) -> None:
     """A model that the application has let go of gives back its memory and its handles."""
 
-    def run(number: int) -> int:
+    def run(number: int, stage_end: int) -> int:
         call_beside(driver, _prepare_and_drop, cases[number // _BATCH % len(cases)], number)
         return _BATCH
 
@@ -108,17 +134,17 @@ def _is_exhausted(violation: Raised) -> bool:
     return getattr(violation.__cause__, "code", None) in _EXHAUSTED
 
 
-def _repeat(run: Callable[[int], int], count: int, call: str, driver: Driver) -> None:
-    """`run` takes how many calls are done, and gives how many it made.
+def _repeat(run: Callable[[int, int], int], count: int, call: str, driver: Driver) -> None:
+    """`run` takes how many calls are done and will end the stage, and gives how many it made.
 
     Memory may grow at first, as caches fill. It leaks if it grows in every stage.
     """
     deadline_s = time.monotonic() + max(_TIME_S, count / _CALLS_A_SECOND)
     done, growths, level = 0, [], call_beside(driver, _bytes_in_use)
     for stage in range(1, _STAGES + 1):
-        started = done
-        while done < count * stage // _STAGES:
-            done += run(done)
+        started, stage_end = done, count * stage // _STAGES
+        while done < stage_end:
+            done += run(done, stage_end)
             if time.monotonic() > deadline_s:
                 raise Inconclusive(f"there was time for only {done:,} of {count:,} {call}s")
         before, level = level, call_beside(driver, _bytes_in_use)

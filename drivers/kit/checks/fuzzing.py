@@ -56,7 +56,14 @@ _PAST_CONFORM = 100
 """Blocks are numbered from here."""
 _NOT_FUZZED = (Kind.RANGE, Kind.SUBNORMAL, Kind.TIES, Kind.EMPTY)
 """A driver may have reasons to fail these, and `fuzz` has no way to skip a check."""
-_KIND_WEIGHTS = {Kind.MIXED: 4.0, Kind.GRID: 0.5, Kind.LARGE: 0.05, Kind.REAL: 0.1, Kind.SIZES: 0.5}
+_KIND_WEIGHTS = {
+    Kind.MIXED: 4.0,
+    Kind.GRID: 0.5,
+    Kind.LARGE: 0.05,
+    Kind.REAL: 0.1,
+    Kind.SIZES: 0.5,
+    Kind.WIDTHS: 0.5,
+}
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 from drivers.kit.cases import Case, exact_case
 from drivers.kit.checks.check import Check
+from drivers.kit.checks.repeats import run_first_or_second
 from drivers.kit.checks.series import Series
 from drivers.kit.checks.workshop import Order
 from drivers.kit.generation import HardSeries, Theme, Unsuitable, by_name
-from drivers.kit.judging import Outcome, Verdict, claims, run_and_blame
+from drivers.kit.judging import Outcome, Verdict, claims
 from hal import Arithmetic, Driver
 
 _MANY_FORMS = 18
@@ -39,9 +40,11 @@ class HardChecks:
 
     def run(self, name: str, driver: Driver, turn: int = 0) -> Outcome:
         outcome = self.series.refusal_by(driver)
+        if outcome and self.series.is_refused_by_type(driver):
+            return outcome
         try:
             for case in self.candidates(name, driver, turn):
-                outcome = run_and_blame(exact_case(case, self._exact), driver)
+                outcome = run_first_or_second(exact_case(case, self._exact), driver)
                 if outcome.verdict is not Verdict.UNSUPPORTED:
                     break
         except Unsuitable as cause:

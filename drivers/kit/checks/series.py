@@ -117,7 +117,7 @@ class Series:
     def passed_by(self, driver: Driver) -> Iterator[Case]:
         """The cases that the driver gets right, on which further checks can build."""
         experience, has_died = self._history.of(driver), False
-        for number in range(self.count):
+        for number in range(0 if experience.refusal else self.count):
             name = f"{self.name}/{number}"
             if name not in experience.passes and not has_died:
                 self.run(number, driver)

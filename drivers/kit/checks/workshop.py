@@ -114,7 +114,7 @@ def _make(orders: Sequence[Order], _: Driver) -> Made:
     made: Made = []
     for order in orders:
         try:
-            made.append(pickle.dumps(order.case()))
+            made.append(pickle.dumps(order.case(), pickle.HIGHEST_PROTOCOL))
         except Unsuitable:
             made.append(None)
     return made

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import random
-from collections import Counter
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -41,12 +40,24 @@ class Choices:
         self.attempt = attempt
         self.elements = elements
         self.plain = number % _PLAIN_EVERY == 0
-        self.random = random.Random(f"{series}/{number}/{attempt}")
-        self.arrays = np.random.default_rng(self.random.getrandbits(64))
         self.form_series = series
         """With the number, this decides what is picked. Cases that share both have one form."""
         self._series = series
-        self._asked: Counter[int] = Counter()
+        self._asked: dict[int, int] = {}
+
+    # Seeding is slow, and many draws need neither generator.
+    @functools.cached_property
+    def _seeded(self) -> tuple[random.Random, int]:
+        generator = random.Random(f"{self._series}/{self.number}/{self.attempt}")
+        return generator, generator.getrandbits(64)
+
+    @functools.cached_property
+    def arrays(self) -> np.random.Generator:
+        return np.random.default_rng(self._seeded[1])
+
+    @functools.cached_property
+    def random(self) -> random.Random:
+        return self._seeded[0]
 
     @property
     def large(self) -> bool:
@@ -119,13 +130,13 @@ class Choices:
     def _in_turn(self, options: Sequence[T], turn: int) -> T:
         """Each question of a case has an order of its own, shuffled again for each round."""
         count = len(options)
-        self._asked[count] += 1
+        self._asked[count] = self._asked.get(count, 0) + 1
         if self.attempt >= _ATTEMPTS_IN_TURN:
             return self.random.choice(options)
         question = f"{self.form_series}/{count}/{self._asked[count]}/{turn // count}"
         return options[_shuffled(question, count)[turn % count]]
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=8192)
 def _shuffled(seed: str, count: int) -> list[int]:
     return random.Random(seed).sample(range(count), count)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from drivers.kit.cases import (
     ORACLE,
     describe_mismatch,
     is_random,
-    real_results,
+    real_results_of,
     strict_tolerance,
 )
 from drivers.kit.generation.choices import Unsuitable
@@ -27,6 +28,8 @@ _HUGE_SCALE = 1e9
 _MAX_ELEMENTS = 4_000_000
 """In the outputs. Guessed weights can ask for a result that would fill the memory."""
 _NUDGES = 4
+_RESCALING = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "MUL", "SUB")
+"""The commonest operations that always leave their output's scale open, so need not be asked."""
 _ATTEMPTS_NEAR_EXACT = 30
 
 
@@ -123,14 +126,17 @@ def _unfinished(draw: Draw, arguments: Arguments) -> DrawnOperation:
     inputs = declaration.signature.encode(arguments, draw.type)
     fed = [*draw.fed, *draw.others, *([draw.given] if draw.given else [])]
     wanted = draw.outputs
-    try:
-        outputs, is_scale_open = check_operation(declaration, inputs, wanted).outputs, False
-    except InvalidModel:
-        if not isinstance(wanted, OutputRequest) or wanted.scale:
-            raise
+    outputs = None
+    if not isinstance(wanted, OutputRequest) or wanted.scale:
+        outputs = check_operation(declaration, inputs, wanted).outputs
+    elif not (declaration.name in _RESCALING and inputs[0].is_quantized):
+        with suppress(InvalidModel):
+            outputs = check_operation(declaration, inputs, wanted).outputs
+    is_scale_open = outputs is None
+    if outputs is None:
         # The rules leave the output's scale open. A huge one passes them all for now.
-        wanted = replace(wanted, scale=_HUGE_SCALE)
-        outputs, is_scale_open = check_operation(declaration, inputs, wanted).outputs, True
+        assert isinstance(wanted, OutputRequest)
+        outputs = check_operation(declaration, inputs, replace(wanted, scale=_HUGE_SCALE)).outputs
     draw.require(sum(output.size for output in outputs if output.is_sized) <= _MAX_ELEMENTS)
     drawn = DrawnOperation(declaration.type, inputs, outputs, fed)
     return _calibrated(draw, drawn) if is_scale_open else drawn
@@ -138,8 +144,7 @@ def _unfinished(draw: Draw, arguments: Arguments) -> DrawnOperation:
 
 def _calibrated(draw: Draw, drawn: DrawnOperation) -> DrawnOperation:
     """The operation with its real results, and with output quantisations that suit those."""
-    alone = assemble([drawn], drawn.outputs, relaxed=False)
-    results = real_results(alone.model, alone.inputs)
+    results = real_results_of(drawn.type, drawn.inputs, drawn.outputs)
     outputs = list(drawn.outputs)
     for position, output in enumerate(outputs):
         if output.is_quantized:

@@ -90,9 +90,10 @@ def is_telling(drawn: DrawnOperation) -> bool:
 
 def varies(result: Array) -> bool:
     # An odd step does not stay in one channel of an even number of them.
-    sample = result.ravel()[:: result.size // _SAMPLE_SIZE | 1]
-    _, counts = np.unique(sample, return_counts=True)
-    return bool(counts.max() <= _MAX_SHARE_OF_ONE_VALUE * sample.size)
+    sample = np.sort(result.ravel()[:: result.size // _SAMPLE_SIZE | 1])
+    # A value that has most of the places has the middle one.
+    commonest = np.count_nonzero(sample == sample[sample.size // 2])
+    return bool(commonest <= _MAX_SHARE_OF_ONE_VALUE * sample.size)
 
 
 def _elements(declaration: Declaration, flavour: Flavour, number: int) -> int:

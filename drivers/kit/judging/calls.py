@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import numpy as np
 
 from drivers.handover import ModelDeclined
+from drivers.kit.cases import is_rounded
 from drivers.kit.judging.outcomes import BoolSupport, Declined, Raised, Violation
 from drivers.loading import IsolatedDriver
 from hal import (
@@ -177,4 +178,19 @@ def outputs_for(
 ) -> list[list[Array]]:
     """Prepare once, and execute on each set of inputs."""
     prepared = prepare(model, driver)
+    return [[np.array(output) for output in execute(prepared, values)] for values in inputs]
+
+
+def second_outputs_for(
+    model: Model, inputs: Sequence[Sequence[Array | None]], driver: Driver
+) -> list[list[Array]]:
+    """The same, after an execution on the first inputs' real numbers in another order."""
+    prepared = prepare(model, driver)
+    others = [
+        np.roll(x, x.size // 2 | 1) if x is not None and is_rounded(operand) else x
+        for operand, x in zip(model.inputs, inputs[0], strict=True)
+    ]
+    # They need not be valid in that order.
+    with suppress(Raised), np.errstate(all="ignore"):
+        execute(prepared, others)
     return [[np.array(output) for output in execute(prepared, values)] for values in inputs]

@@ -7,7 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from drivers.kit.cases import Case, why_blind
-from drivers.kit.judging.calls import call_beside, execute, outputs_for, prepare, require_support
+from drivers.kit.judging.calls import (
+    call_beside,
+    execute,
+    outputs_for,
+    prepare,
+    require_support,
+    second_outputs_for,
+)
 from drivers.kit.judging.outcomes import (
     PASSED,
     BoolSupport,
@@ -96,15 +103,16 @@ class CaseTaker(Driver):
     def take(self, case: Case) -> Outcome: ...
 
 
-def run_case(case: Case, driver: Driver) -> Outcome:
+def run_case(case: Case, driver: Driver, *, after_other_inputs: bool = False) -> Outcome:
     if isinstance(driver, CaseTaker):
         return driver.take(case)
     if case.expect_failure:
         return run_trial(driver, _try_to_fail, case.model, case.inputs)
     # Judging is done here, so that its time does not count against the driver's.
-    outcome, results = outputs_or_outcome(case.model, [case.inputs], driver)
-    if outcome is not PASSED:
-        return outcome
+    run = second_outputs_for if after_other_inputs else outputs_for
+    results = _answer(driver, run, case.model, [case.inputs])
+    if isinstance(results, Outcome):
+        return results
     return _outcome_of(lambda: Witness([case], driver).judge(0, results[0]), case, results[0])
 
 

@@ -31,6 +31,7 @@ _LENGTH = 6
 _ATTEMPTS = 3
 _ATTEMPTS_AT_A_LINK = 3
 _MAX_ELEMENTS = 6_000
+_MAX_WIDE_ELEMENTS = 40_000
 _LARGEST = 40
 """So that no sum of squares overflows float16."""
 _LEAST_SPAN = 0.1
@@ -102,18 +103,18 @@ def _follow(walk: Walk, is_image: bool, links: Sequence[Link]) -> None:
 
 def _add(walk: Walk, link: Link, x: Operand) -> Operand:
     walk.require(link.rank is not Rank.IMAGE or len(x.dims) == 4)
-    count = len(walk.operations)
+    count, room = len(walk.operations), _MAX_WIDE_ELEMENTS if walk.is_wide else _MAX_ELEMENTS
     for _ in range(_ATTEMPTS_AT_A_LINK):
         with suppress(Unsuitable):
-            if _is_lively(result := link.step(walk, x)):
+            if _is_lively(result := link.step(walk, x), room):
                 walk.again = functools.partial(link.step, walk, x)
                 return result
         del walk.operations[count:]
     raise Refused
 
 
-def _is_lively(tensor: Operand) -> bool:
-    if not (1 < tensor.size <= _MAX_ELEMENTS and varies(tensor.data)):
+def _is_lively(tensor: Operand, room: int) -> bool:
+    if not (1 < tensor.size <= room and varies(tensor.data)):
         return False
     values = real(tensor)
     return bool(abs(values).max() <= _LARGEST and np.ptp(values) >= _LEAST_SPAN)

@@ -240,6 +240,20 @@ def squeeze(name: str, walk: Walk, x: Operand) -> Operand:
     return walk.apply(name, x=x, axes=[x.dims.index(1)])
 
 
+@link("", "EXPAND_DIMS PACK", Rank.TO_IMAGE)
+def new_axis(name: str, walk: Walk, x: Operand) -> Operand:
+    x = (
+        x
+        if len(x.dims) == 3
+        else walk.reshape(x, walk.divisor(x.size // x.dims[-1]), -1, x.dims[-1])
+    )
+    axis = walk.between(0, 3)
+    if name == "EXPAND_DIMS":
+        return walk.apply(name, x=x, axis=axis)
+    other = walk.feed(x.evolved(value=walk.arrays.permuted(x.data)))
+    return walk.apply(name, axis=axis, tensors=walk.random.sample([x, other], 2))
+
+
 @link("TRANSPOSE")
 def transpose(name: str, walk: Walk, x: Operand) -> Operand:
     same = list(range(len(x.dims)))

@@ -173,7 +173,7 @@ class Net(Draw):
     def _drafted(
         self, declaration: Declaration, arguments: Arguments, output: OutputRequest | None
     ) -> tuple[DrawnOperation, Assembly]:
-        tensors = [*self.fed, *(o for drawn in self.operations for o in drawn.outputs)]
+        tensors = self.fed + [o for drawn in self.operations for o in drawn.outputs]
         main = arguments.get(declaration.typed_by or "")
         main = main[0] if isinstance(main, list) else main
         flavour = Flavour(main.type, self.flavour.relaxed) if main else self.flavour

@@ -16,6 +16,7 @@ from hal.model import Shape
 T = TypeVar("T")
 
 _WIDTHS = (3, 3, 4, 4, 8, 8, 8, 16, 16, 1, 2, 5, 6, 12, 20, 32)
+_WIDE = (32, 40, 48, 64, 64, 72, 96, 128, 130)
 _BATCHES = (1, 1, 1, 1, 1, 1, 2, 2, 3, 5)
 _ALIGNED = 32
 _LEAST_POSITIVE = 0.25
@@ -39,7 +40,8 @@ class Walk(Net):
 
     def units(self, x: Operand) -> int:
         """Often as many as `x` has, so that the result can be added to it."""
-        return x.dims[-1] if x.dims[-1] <= _ALIGNED and self.chance(0.45) else self._width()
+        widest = max(_WIDE) if self.is_wide else _ALIGNED
+        return x.dims[-1] if x.dims[-1] <= widest and self.chance(0.45) else self._width()
 
     def clamp(self, probability: float = 0.45) -> str:
         return self.any("relu", "relu", "relu6", "relu1") if self.chance(probability) else "none"
@@ -78,4 +80,6 @@ class Walk(Net):
 
     def _width(self) -> int:
         """A second attempt is for a driver that takes only whole tiles."""
-        return _ALIGNED if self.attempt % 2 else self.any(*_WIDTHS)
+        if self.attempt % 2:
+            return _ALIGNED
+        return self.any(*_WIDE if self.is_wide else _WIDTHS)

@@ -38,8 +38,10 @@ _CHEAP = 20_000
 _FORMS_FOR_EACH_CASE = 4
 """So many forms are searched for each ordinary case, as those count an operation's options."""
 _FORMS_KEPT = 6
+_FORMS_APART = 1009
+"""Between variations of a case: a prime, so that they take every option in turn."""
 _FITS = (Fit.FORM, Fit.FORM, Fit.ALIGNED)
-_ABOUT_SIZE = (Kind.SIZES, Kind.LARGE, Kind.DEEP)
+_ABOUT_SIZE = (Kind.SIZES, Kind.WIDTHS, Kind.LARGE, Kind.DEEP)
 _MOVES = (costs.MOVING, costs.VIEW)
 
 
@@ -67,7 +69,7 @@ class HardSeries:
     def case(self, name: str, turn: int = 0) -> Case:
         """The case for any driver, or its `turn`th variation. Raises `Unsuitable` for none."""
         theme = self.themes[name]
-        form = list(self.themes).index(name) + turn * (len(self.themes) | 1)
+        form = list(self.themes).index(name) + turn * _FORMS_APART
         # Every third form is plain, and those are the ones that get fast paths for some sizes.
         if theme.kind is Kind.REAL or (theme.kind in _ABOUT_SIZE and form % 2):
             form *= 3

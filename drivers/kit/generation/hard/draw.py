@@ -24,8 +24,9 @@ T = TypeVar("T")
 
 _ROOM = 12_000
 """The most elements of a tensor that only has one long axis, unless that axis needs more."""
-_VARIED_SIZES = (1, 1, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 10, 12, 13, 16, 17, 20, 24, 32, 33, 48, 64)
-_VARIED_ROOM = 2_000
+_VARIED = (1, 1, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 10, 12, 13, 16, 17, 20, 24, 32, 33, 48, 64), 2_000
+_MIDDLING = (1, 2, 3, 6, 12, 14, 19, 32, 35, 49, 64, 70, 77, 96, 128, 130, 197, 260, 300), 30_000
+"""Sizes for any axis, and the most elements that they may come to."""
 _ALIGNMENT = 32
 _ATTEMPTS_AS_USUAL = 3
 _PERIOD = 10_007
@@ -47,7 +48,8 @@ class HardDraw(Draw):
 
     Any recipe follows these settings:
 
-    - `shape`, `long` (an axis and its size), `bytes`, `rank` or `varied`: of the main tensor
+    - `shape`, `long` (an axis and its size), `bytes`, `rank`, `varied` or `middling`:
+      of the main tensor
     - `values`: one of `PATTERNS`, for data tensors; `magnitude` multiplies their reach
     - `other` and `output`: a factor on the main tensor's scale and a shift of its zero point
     - `zero_points`: of the main tensor and the others, as shares of the way up their range
@@ -121,7 +123,9 @@ class HardDraw(Draw):
         rank = self.setting("rank", rank) if max_rank == 5 and not self.attempt else rank
         shape: Shape = self.setting("shape", ())
         if varied := self.setting("varied", 0):
-            shape = self._varied(max(min_rank, min(varied, max_rank)))
+            shape = self._varied(max(min_rank, min(varied, max_rank)), *_VARIED)
+        elif middling := self.setting("middling", 0):
+            shape = self._varied(max(min_rank, min(middling, max_rank)), *_MIDDLING)
         elif shape:
             is_free = self.fit is Fit.AS_IS and self.attempt < _ATTEMPTS_AS_USUAL
             shape = _in_rank(shape, max(min_rank, min(len(shape), max_rank)) if is_free else rank)
@@ -204,14 +208,14 @@ class HardDraw(Draw):
             sizes[axis] = length
         return tuple(sizes)
 
-    def _varied(self, rank: int) -> Shape:
+    def _varied(self, rank: int, options: Shape, room: int) -> Shape:
         """Sizes of 1, equal sizes, and whole and broken tiles, on any axis."""
-        sizes = self._sizes.choices(_VARIED_SIZES, k=rank)
+        sizes = self._sizes.choices(options, k=rank)
         if rank == 4 and self._sizes.random() < 0.6:
             sizes[0] = 1
-        while math.prod(sizes) > _VARIED_ROOM:
+        while math.prod(sizes) > room:
             sizes[sizes.index(max(sizes[:-1]))] //= 2
-        return tuple(sizes) if max(sizes) > 2 else self._varied(rank)
+        return tuple(sizes) if max(sizes) > 2 else self._varied(rank, options, room)
 
     def _spread(self, sizes: list[int], elements: int) -> Shape:
         """A shape of a few more elements than these, with no round size."""

@@ -23,6 +23,7 @@ class Kind(StrEnum):
 
     REAL = "real"
     SIZES = "sizes"
+    WIDTHS = "widths"
     LARGE = "large"
     DEEP = "deep"
     OPTIONS = "options"

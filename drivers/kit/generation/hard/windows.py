@@ -43,8 +43,8 @@ class Window:
     dilation: Pair
     layout: Layout
     padding: PaddingCode | str
-    """A code, or "explicit" for any amounts, "full" for the most, "one", or for half the
-    window "even" if that is rounded down and "half" if up."""
+    """A code, or "explicit" for any amounts, "full" for the most, "causal" for the most before
+    and none after, "one", or for half the window "even" if rounded down and "half" if up."""
     batches: int
     height: int
     width: int
@@ -106,6 +106,8 @@ class Window:
         if isinstance(self.padding, PaddingCode):
             return self.padding
         most = [side - 1 for side in self.extent for _ in range(2)]
+        if self.padding == "causal":
+            return most[0], 0, most[2], 0
         if self.padding == "explicit":
             return tuple(draw.between(0, amount) for amount in most)
         return tuple(map(_AMOUNTS[self.padding], most))

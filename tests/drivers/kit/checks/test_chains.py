@@ -103,3 +103,32 @@ def test_axes_that_are_an_input_must_be_followed_or_refused(run, verdict):
     [outcome] = outcomes("REDUCE_MAX/late-options", Few(run, ["REDUCE_MAX"]))
 
     assert outcome.verdict is verdict
+
+
+def adds_to_its_last_result():
+    """For long sums and for graphs, neither of which the `reuse` checks have."""
+    kept = {}
+
+    def run(model, execute, inputs):
+        outputs = execute(inputs)
+        is_hit = len(model.operations) > 2 or model.inputs[0].shape[-1] > 1000
+        earlier, kept[execute] = kept.get(execute), outputs
+        return list(map(np.add, outputs, earlier)) if earlier and is_hit else outputs
+
+    return Few(run)
+
+
+@pytest.mark.parametrize("prefix", ["chain/float32", "block/residual", "CONV_2D/float32/sizes"])
+def test_a_fault_of_the_second_execution_is_found_and_told_as_one(prefix):
+    failure = first_failure(prefix, adds_to_its_last_result())
+
+    assert failure.message.startswith("right at first, but after an execution on other inputs")
+
+
+@pytest.mark.parametrize("type", ["float32", "float16", "quant8_asymm"])
+def test_a_fault_at_one_real_width_of_four_joined_tensors_is_found(type):
+    def run(model, execute, inputs):
+        widths = [tensor.shape[-1] for tensor in model.operations[0].args.tensors]
+        return [np.roll(x, 4) if widths == [228] * 4 else x for x in execute(inputs)]
+
+    assert first_failure(f"CONCATENATION/{type}/widths", Few(run)).blamed == ("CONCATENATION",)

@@ -46,9 +46,14 @@ _LONGEST = 2**31 - 1
 
 
 def _grid(combinations: Iterable[Settings], **settings: Any) -> list[Theme]:
+    return dealt(Kind.GRID, combinations, **settings)
+
+
+def dealt(kind: Kind, combinations: Iterable[Settings], **settings: Any) -> list[Theme]:
+    """A theme for each combination, of which the less usual types get a share."""
     lots = random.Random(0)
     return [
-        Theme(Kind.GRID, when=partial(_is_dealt, lots.random()), **settings | combination)
+        Theme(kind, when=partial(_is_dealt, lots.random()), **settings | combination)
         for combination in combinations
     ]
 
@@ -58,7 +63,7 @@ def _is_dealt(lot: float, declaration: Declaration, flavour: Flavour) -> bool:
     return low <= lot < high and not declaration.twin_of
 
 
-def _product(**options: Iterable[Any]) -> Iterator[Settings]:
+def product(**options: Iterable[Any]) -> Iterator[Settings]:
     for values in itertools.product(*options.values()):
         yield dict(zip(options, values, strict=True))
 
@@ -74,18 +79,18 @@ def _windows(*parts: Iterable[Settings]) -> list[Theme]:
 
 
 _SQUARE = [
-    *_product(kernel=_squares(1, 2, 3, 4, 5, 7), stride=_squares(1, 2, 3, 4), padding=_PADDINGS),
-    *_product(kernel=_squares(4, 5, 7), stride=_squares(1, 2), padding=["one"]),
+    *product(kernel=_squares(1, 2, 3, 4, 5, 7), stride=_squares(1, 2, 3, 4), padding=_PADDINGS),
+    *product(kernel=_squares(4, 5, 7), stride=_squares(1, 2), padding=["one"]),
 ]
 _OTHERS = [
-    *_product(
+    *product(
         kernel=_squares(6, 8, 9, 11), stride=_squares(1, 2, 3, 4), padding=[AnyOf(*_PADDINGS)]
     ),
-    *_product(kernel=_OBLONGS, stride=_squares(1, 2), padding=_PADDINGS),
-    *_product(kernel=_squares(1, 2, 3, 5), stride=[(1, 2), (2, 1)], padding=_PADDINGS[:2]),
+    *product(kernel=_OBLONGS, stride=_squares(1, 2), padding=_PADDINGS),
+    *product(kernel=_squares(1, 2, 3, 5), stride=[(1, 2), (2, 1)], padding=_PADDINGS[:2]),
 ]
 _DILATED = list(
-    _product(
+    product(
         kernel=[*_squares(2, 3, 5), AnyOf((1, 3), (3, 1), (1, 1))],
         dilation=[*_squares(2, 3), AnyOf((1, 2), (2, 1))],
         stride=_squares(1, 2),
@@ -112,7 +117,7 @@ register(
 register("AVERAGE_POOL_2D MAX_POOL_2D", *_windows(_SQUARE, _OTHERS[::2]), recipe=images.pool)
 
 _TILES = _grid(
-    _product(batches=range(1, 19), units=[AnyOf(*range(1, 17)), AnyOf(*range(17, 81))]),
+    product(batches=range(1, 19), units=[AnyOf(*range(1, 17)), AnyOf(*range(17, 81))]),
     channels=AnyOf(*range(1, 81)),
 )
 register("FULLY_CONNECTED", *_TILES, recipe=matrices.fully_connected)
@@ -122,7 +127,7 @@ _FACTORS = (0.25, 0.4, 0.5, 0.75, 1, 1.25, 1.5, 2, 2, 3, 4, 5, 8)
 register(
     "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",
     *_grid(
-        _product(
+        product(
             option=(None, "align_corners", "half_pixel_centers"),
             factors=[*_squares(*_FACTORS), AnyOf(*itertools.permutations(_FACTORS, 2))],
         ),
@@ -135,7 +140,7 @@ register(
 def _subsets(*ranks: int) -> Iterator[Settings]:
     for rank in ranks:
         for count in range(1, rank + 1):
-            yield from _product(varied=[rank], axes=itertools.combinations(range(rank), count))
+            yield from product(varied=[rank], axes=itertools.combinations(range(rank), count))
 
 
 _AXES: list[Settings] = [{"varied": rank, "axis": axis} for rank in _RANKS for axis in range(rank)]
@@ -149,15 +154,15 @@ register("SOFTMAX LOG_SOFTMAX", *_grid(_AXES * 2), recipe=softmax.softmax)
 register("SPLIT GATHER", *_grid(_AXES * 2))
 register("CHANNEL_SHUFFLE", *_grid(_AXES))
 register("PAD PAD_V2 MIRROR_PAD SLICE", *_grid(_subsets(*_RANKS)))
-register("ADD SUB MUL DIV PRELU MAXIMUM MINIMUM", *_grid(_product(varied=(2, 3, 4, 4) * 4)))
-register("TRANSPOSE TILE", *_grid(_product(varied=(2, 3, 4, 4) * 4)))
-register("DEPTH_TO_SPACE SPACE_TO_DEPTH", *_grid(_product(varied=[4] * 3, block=(2, 3, 4))))
+register("ADD SUB MUL DIV PRELU MAXIMUM MINIMUM", *_grid(product(varied=(2, 3, 4, 4) * 4)))
+register("TRANSPOSE TILE", *_grid(product(varied=(2, 3, 4, 4) * 4)))
+register("DEPTH_TO_SPACE SPACE_TO_DEPTH", *_grid(product(varied=[4] * 3, block=(2, 3, 4))))
 register(
     "CONCATENATION",
     *_grid(each | {"others": others} for each in _AXES for others in (1, 2, 3)),
     # Parts of one width, as the branches of real networks give.
     *_grid(
-        _product(others=(1, 2, 3, 4, 7), axis=(3, 3, 1)),
+        product(others=(1, 2, 3, 4, 7), axis=(3, 3, 1)),
         shape=AnyOf(*((1, n, n, c) for n in (7, 10, 13) for c in range(4, 260, 4))),
         length=0,
     ),
@@ -182,5 +187,5 @@ def slice_at_the_edges(draw: HardDraw) -> Arguments:
     return {"x": x} | dict(zip(("begin", "end", "strides"), zip(*spans, strict=True), strict=True))
 
 
-register("STRIDED_SLICE", *_grid(_product(varied=_RANKS * 6)), recipe=slice_at_the_edges)
-register("STRIDED_SLICE", *_grid(_product(varied=_RANKS * 4)))
+register("STRIDED_SLICE", *_grid(product(varied=_RANKS * 6)), recipe=slice_at_the_edges)
+register("STRIDED_SLICE", *_grid(product(varied=_RANKS * 4)))

@@ -83,6 +83,7 @@ register(
     *_USUAL,
     *(Theme(Kind.OPTIONS, parts=count) for count in (1, 8, 12, 33)),
 )
+register("REVERSE", *_USUAL)
 register("TILE", *_USUAL, *(Theme(Kind.OPTIONS, times=count) for count in (1, 9, 260)))
 register(
     "PAD PAD_V2 litert.PADV2 MIRROR_PAD",
