@@ -26,6 +26,7 @@ generated: $(VENV)/.installed
 	$(BIN)/python -m scripts.interface > docs/api.md
 	$(BIN)/python -m scripts.commands > docs/commands.md
 	$(BIN)/python -m scripts.keys > docs/keys.md
+	$(BIN)/python -m scripts.fields > docs/fields.md
 	for kind in device platform scenario model command; do \
 		$(BIN)/nnhal schema $$kind > docs/schemas/$$kind.json || exit; \
 	done

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from nnhal.cli import main
+from tests.support.fields import command_of, described_paths
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
@@ -31,12 +32,16 @@ class Outcome:
 
 @pytest.fixture
 def cli(capsys):
-    """Run the `nnhal` command in this process."""
+    """Run the `nnhal` command in this process. The manual must describe any JSON that it prints."""
 
-    def run(*arguments):
+    def run(*given):
+        arguments = [str(argument) for argument in given]
         with pytest.raises(SystemExit) as exit, warnings.catch_warnings():
             warnings.simplefilter("default")
-            main([str(argument) for argument in arguments])
-        return Outcome(exit.value.code or 0, *capsys.readouterr())
+            main(arguments)
+        outcome = Outcome(exit.value.code or 0, *capsys.readouterr())
+        if "--json" in arguments and outcome.stdout.startswith("{"):
+            described_paths(command_of(arguments), outcome.json)
+        return outcome
 
     return run

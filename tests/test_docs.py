@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from hal.operations import reference
-from scripts import commands, interface, keys
+from scripts import commands, fields, interface, keys
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
@@ -95,8 +95,9 @@ def test_the_readme_lists_every_page():
         ("api.md", interface),
         ("commands.md", commands),
         ("keys.md", keys),
+        ("fields.md", fields),
     ],
-    ids=["ops", "api", "commands", "keys"],
+    ids=["ops", "api", "commands", "keys", "fields"],
 )
 def test_a_generated_page_is_current(name, generator):
     assert (ROOT / "docs" / name).read_text() == generator.reference_page(), "run `make generated`"

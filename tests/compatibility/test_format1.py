@@ -1,7 +1,10 @@
 """One sample of each format 1 file. Never edit a sample to make a test pass."""
 
+import functools
 import json
+import operator
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -9,9 +12,11 @@ import pytest
 from drivers import load_driver, load_model, load_platform
 from drivers.kit.known_failures import read_known_failures
 from nnhal.hosts.launching import InProcess, bench_for
+from scripts.fields import sections
 from sim import simulate
-from sim.calibration import predict, read_measurements, read_profile
+from sim.calibration import predict, predict_generation, read_measurements, read_profile
 from tests.support import hosts
+from tests.support.fields import command_of, described_paths, rows
 from tests.support.litert import invoke
 
 SAMPLES = Path(__file__).parent / "format1"
@@ -39,7 +44,33 @@ COMMANDS = {
     "cases-judge": "cases judge exported",
     "compare": f"compare model.json {WRONG}",
     "fuzz": f"fuzz {WRONG} --only RELU",
+    "devices-chips": "devices",
+    "plan-chips": "plan model.json --relaxed --devices npu",
+    "run-signature": "run model-with-blocks.json --devices cpu",
+    "simulate-parallel": "simulate parallel.yaml",
+    "sweep-chips": "sweep parallel.yaml --vary streams.both.fallback=none,cpu --workers 1",
+    "calibrate-decoders": "calibrate --models decoders --measured decoders-times.csv "
+    "--output fitted.yaml",
+    "predict-intervals": "predict --models model.json --device gpu",
+    "conform-groups": f"conform {WRONG} --cases resumed.jsonl",
+    "conform-list": "conform cpu --cases cases.jsonl --list",
+    "cases-export-layers": "cases export new --format onnx --model branches.json "
+    "--device device.yaml",
+    "compare-runs": "compare branches.json cpu",
+    "fuzz-further": "fuzz cpu --only RELU --graphs 1",
+    "ndk-build": "ndk build ndk",
 }
+
+
+@pytest.fixture
+def copy(monkeypatch, tmp_path):
+    """Work in a copy of the samples."""
+    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "copy"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+def stored(name):
+    return json.loads((SAMPLES / "results" / f"{name}.json").read_text())
 
 
 def test_a_device():
@@ -75,6 +106,24 @@ def test_an_exported_folder(cli):
     assert (judged["passed"], judged["failed"], judged["unsupported"]) == (1, 1, 1)
 
 
+def test_an_exported_folder_of_layers(cli):
+    judged = cli("cases", "judge", SAMPLES / "exported-layers", "--json").json
+    assert (judged["passed"], judged["ok"]) == (3, True)
+
+
+def test_a_resumed_folder(cli, copy):
+    command = f"conform {WRONG} --cases resumed.jsonl --resume resumed --json".split()
+    # Only the versions that began a run may go on with it.
+    settings = json.loads(Path("resumed/run.json").read_text())
+    settings |= {"nnhal": version("nnhal"), "NumPy": version("numpy")}
+    Path("resumed/run.json").write_text(json.dumps(settings))
+
+    done = cli(*command)
+
+    assert "has 2 of the 3 results already" in done.stderr
+    assert (done.json["passed"], done.json["failed"]) == (1, 2)
+
+
 def test_a_command_driver():
     driver = load_driver(SAMPLES / "command.yaml", allow_code=True)
     model = load_model(SAMPLES / "model.json")
@@ -102,6 +151,12 @@ def test_a_scenario_that_generates_beside_known_times():
     assert (streams["chat"]["tokens"], streams["camera"]["latency_ms"]["max"]) == (3 + 5, 12)
 
 
+def test_a_parallel_scenario_that_replays_a_column():
+    both = simulate(SAMPLES / "parallel.yaml", overrides={"faults": []}).requests["both"]
+    # The NPU's 2 ms pass during the CPU's 3 ms, and the second request waits 2 ms for the first.
+    assert both.latency_ns.tolist() == [3e6, 5e6, 3e6]
+
+
 def test_a_replay():
     taps = simulate(SAMPLES / "replay.yaml", overrides={"faults": []}).requests["taps"]
     # Each takes 3 ms, and the second waits 2 ms for the first.
@@ -126,17 +181,27 @@ def test_a_decoder_and_its_times():
     assert decoding.work.outputs[0].shape == (1, 1000)
 
 
+def test_a_device_that_was_calibrated_on_decoders():
+    # Its times were 10 ms a layer to the first token, and 2.5 ms a layer for each other.
+    device, counts = SAMPLES / "calibrated-decoders.yaml", {"prompt": 128, "tokens": 64}
+    times = predict_generation(SAMPLES / "decoders", device, precision="w8a8", **counts)["middle"]
+    assert (times.first_token_ms, times.tokens_per_s) == pytest.approx((40, 100), rel=0.1)
+
+
+def test_a_profile_from_ai_hub():
+    measurements = read_profile(SAMPLES / "hub-profile.json", SAMPLES / "model.json")
+    assert [each.latency_ns for each in measurements] == [10_000, 40_000]
+
+
 def test_a_profile():
     measurements = read_profile(SAMPLES / "profile.txt", SAMPLES / "model.json")
     assert [each.latency_ns for each in measurements] == [250_000, 750_000]
 
 
-def test_the_columns_of_written_tables(cli, monkeypatch, tmp_path):
-    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "copy"))
-    for name in ("simulate", "sweep"):
+def test_the_columns_of_written_tables(cli, copy):
+    for name in ("simulate", "simulate-generation", "sweep"):
         cli(*COMMANDS[name].split(), "--csv", "now.csv")
-        stored, now = (header(file) for file in (f"results/{name}.csv", "now.csv"))
-        assert set(stored) <= set(now)
+        assert set(header(f"results/{name}.csv")) <= set(header("now.csv"))
 
 
 def header(path):
@@ -153,10 +218,8 @@ def fields(document, path=()):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_results_keep_their_fields(cli, monkeypatch, tmp_path, name):
-    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "copy"))
-    stored = json.loads(Path("results", f"{name}.json").read_text())
-    assert fields(stored) <= fields(cli(*COMMANDS[name].split(), "--json").json)
+def test_results_keep_their_fields(cli, copy, name):
+    assert fields(stored(name)) <= fields(cli(*COMMANDS[name].split(), "--json").json)
 
 
 def report_of_exec():
@@ -169,7 +232,45 @@ def report_of_exec():
         return npu.summary().to_json()
 
 
-def test_the_report_of_exec_keeps_its_fields(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    stored = json.loads((SAMPLES / "results/exec.json").read_text())
-    assert fields(stored) <= fields(report_of_exec())
+def test_the_report_of_exec_keeps_its_fields(copy):
+    report = report_of_exec()
+    assert fields(stored("exec")) <= fields(report)
+    assert described_paths("exec", report)
+
+
+def exploration_of_exec(cli):
+    Path("small.tflite").write_bytes(hosts.small_tflite())
+    application = hosts.application("litert_app", "small.tflite", "out.npy", hosts.DELEGATE)
+    flags = f"--explore --kinds slowdown --delegate {hosts.DELEGATE}=gpu --json".split()
+    return cli("exec", *flags, "--", *application).json
+
+
+@pytest.mark.slow
+def test_the_exploration_of_exec_keeps_its_fields(cli, copy):
+    assert fields(stored("exec-explore")) <= fields(exploration_of_exec(cli))
+
+
+def test_every_field_in_the_manual_has_a_sample():
+    commands = {name: command_of(line.split()) for name, line in COMMANDS.items()}
+    commands |= {"exec": "exec", "exec-explore": "exec --explore"}
+    sampled = {
+        (owner, path)
+        for name, command in commands.items()
+        for path in described_paths(command, stored(name))
+        for owner in (command, "*")
+    }
+    missing = [
+        f"{section['title']}: {'.'.join(path)}"
+        for section in sections()
+        for path, _ in rows(section)
+        if not any((command, path) in sampled for command in section["of"])
+    ]
+    assert not missing
+
+
+@pytest.mark.parametrize("path", [[], ["streams", "camera"], ["streams", "camera", "plan", 0]])
+def test_a_field_that_the_manual_lacks_is_noticed(path):
+    result = stored("simulate")
+    functools.reduce(operator.getitem, path, result)["novel"] = 1
+    with pytest.raises(AssertionError, match=r"prints `[\w.]*novel`"):
+        described_paths("simulate", result)
