@@ -28,6 +28,9 @@ JsonFlag = Annotated[
 AllowCodeFlag = Annotated[
     bool, typer.Option("--allow-code", help="Let files name Python code or a library to run.")
 ]
+RelaxedFlag = Annotated[
+    bool, typer.Option("--relaxed", help="Let a device compute float32 in float16.")
+]
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _WIDTH_WHEN_PIPED = 160
@@ -52,12 +55,26 @@ def output_file(help: str) -> Any:
     return typer.Option(metavar="FILE", callback=writable, help=help)
 
 
+HtmlFlag = Annotated[Path | None, output_file("Write a report as one HTML page.")]
+TraceFlag = Annotated[Path | None, output_file("Write a trace for Perfetto.")]
+
+
 def print_line(text: object = "") -> None:
     print(plain(text))
 
 
+def print_notes(notes: Sequence[str]) -> None:
+    """A paragraph of lines, if there are any."""
+    if notes:
+        print_line("\n".join(["", *notes]))
+
+
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_verdict(problems: Sequence[str]) -> None:
+    print_line(f"FAIL: {'; '.join(problems)}" if problems else "PASS")
 
 
 def print_warning(message: str) -> None:
@@ -97,7 +114,10 @@ def print_table(
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[float, float], None]]:
-    """Yield a function of (done, total) that moves a bar on stderr, if that is a terminal."""
+    """Yield a function of (done, total) that moves a bar on stderr, if that is a terminal.
+
+    Until the function is called, the bar only shows that work is going on.
+    """
     from rich.console import Console
     from rich.progress import Progress
 

@@ -14,6 +14,7 @@ from hal.io.units import DURATION
 from sim.engine import GeneratingFlow, Run, verify
 from sim.results import SimulationResult, Summaries, mlperf, summary
 from sim.scenario import Study, load_study
+from sim.wording import merged_by_stream
 
 Progress = Callable[[float, float], None]
 """Told how much is done, and of how much."""
@@ -76,7 +77,7 @@ def run_study(
         if trace
         else None,
         end_ns=run.end_ns,
-        warnings=list(dict.fromkeys(_warnings(run, replications))),
+        warnings=merged_by_stream(_warnings(run, replications)),
     )
 
 

@@ -26,7 +26,7 @@ def litert() -> ModuleType:
     except ImportError as error:
         raise BadInput(
             "the LiteRT driver needs the ai-edge-litert package",
-            hint="in a clone of nnhal, run `pip install '.[litert]'`",
+            hint="run `pip install ai-edge-litert`",
         ) from error
     module: ModuleType = interpreter
     return module

@@ -50,7 +50,7 @@ def onnxruntime() -> ModuleType:
     except ImportError as error:
         raise BadInput(
             "the ONNX Runtime driver needs the onnxruntime package",
-            hint="in a clone of nnhal, run `pip install '.[onnxruntime]'`",
+            hint="run `pip install onnxruntime`",
         ) from error
 
 

@@ -8,7 +8,8 @@ JOBS = {
     "See what a model does on a platform": ("devices", "plan", "run"),
     "Test a driver": ("conform", "compare", "fuzz", "cases"),
     "Test an application's fallback": ("exec", "ndk"),
-    "Study latency": ("predict", "calibrate", "simulate", "sweep", "explore", "schema"),
+    "Study latency": ("predict", "calibrate", "simulate", "sweep", "explore"),
+    "Edit files": ("schema",),
 }
 
 

@@ -38,7 +38,10 @@ def plot_fit(
     label = f"cost model: mean error {error:.1f}%"
     axes.scatter(measured, predicted, size, "#0072b2", linewidths=0, zorder=3, label=label)
 
-    axes.set(xlabel="measured (ms)", ylabel="predicted when left out of the fit (ms)")
+    axes.set(
+        xlabel="measured (ms, logarithmic)",
+        ylabel="predicted when left out of the fit (ms, logarithmic)",
+    )
     axes.legend(loc="upper left")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if ends[1] / ends[0] < 300 else (1,)))

@@ -10,7 +10,7 @@ import numpy as np
 from sim.engine import Ending, Mask
 from sim.metrics import MILLISECONDS, SHARE
 from sim.report.events import Event
-from sim.results import SimulationResult
+from sim.results import SimulationResult, Verdict
 from sim.wording import counted
 
 _MOST_OF_A_KIND = 3
@@ -35,6 +35,21 @@ class Trouble(NamedTuple):
     @property
     def is_loss(self) -> bool:
         return self.outcome in (Ending.FAILED, Ending.DROPPED)
+
+
+class Failure(NamedTuple):
+    """The expectations that one stream or device broke."""
+
+    verdicts: Sequence[Verdict]
+    causes: Sequence[str]
+
+
+def failures_of(result: SimulationResult, events: Sequence[Event]) -> dict[str, Failure]:
+    unmet: dict[str, list[Verdict]] = {}
+    for verdict in result.expectations:
+        if not verdict.met:
+            unmet.setdefault(verdict.name, []).append(verdict)
+    return {name: Failure(own, _causes_of(result, name, events)) for name, own in unmet.items()}
 
 
 def troubles_of(result: SimulationResult, name: str) -> list[Trouble]:
@@ -68,7 +83,7 @@ def troubles_of(result: SimulationResult, name: str) -> list[Trouble]:
     ]
 
 
-def causes_of(result: SimulationResult, name: str, events: Sequence[Event]) -> list[str]:
+def _causes_of(result: SimulationResult, name: str, events: Sequence[Event]) -> list[str]:
     if name not in result.streams:
         own = [f"{name} {event.text}" for event in events if event.name == name]
         return [*own[:_MOST_OF_A_KIND], _load(result, name)]

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from sim.metrics import STREAM_METRICS, Summary
 from sim.report import device_charts, settings, simulation_tables, stream_charts
-from sim.report.causes import causes_of
+from sim.report.causes import failures_of
 from sim.report.charts import BLUE, GREEN, ORANGE, PURPLE, RED, SKY, Chart, Key
-from sim.report.events import Event, events_of
+from sim.report.events import events_of
 from sim.report.thresholds import thresholds_of
 from sim.report.timeline import Timeline
-from sim.results import SimulationResult, Verdict, versions
+from sim.results import SimulationResult, versions
 
 MOST_CHARTED = 12
 """Of the streams, and of the devices. With the bounds on each chart, the page stays under 5 MB."""
@@ -22,17 +22,10 @@ _PART_COLOURS = (ORANGE, GREEN, SKY, BLUE, RED, PURPLE)
 _SCORES = {"mlperf_latency": "MLPerf latency", "mlperf_rate": "MLPerf rate"}
 
 
-class Failure(NamedTuple):
-    """The expectations that one stream or device broke."""
-
-    verdicts: Sequence[Verdict]
-    causes: Sequence[str]
-
-
 def page_contents(result: SimulationResult) -> dict[str, Any]:
     """Whatever broke an expectation comes first, everywhere."""
     study, timeline, events = result.study, Timeline(result), events_of(result)
-    failures = _failures(result, events)
+    failures = failures_of(result, events)
     names = sorted(result.streams, key=lambda name: name not in failures)
     active = [
         name
@@ -64,14 +57,6 @@ def page_contents(result: SimulationResult) -> dict[str, Any]:
         "chips": result.chips,
         "assumed": settings.assumed_tables(result.assumed, [study.document]),
     }
-
-
-def _failures(result: SimulationResult, events: Sequence[Event]) -> dict[str, Failure]:
-    unmet: dict[str, list[Verdict]] = {}
-    for verdict in result.expectations:
-        if not verdict.met:
-            unmet.setdefault(verdict.name, []).append(verdict)
-    return {name: Failure(own, causes_of(result, name, events)) for name, own in unmet.items()}
 
 
 def _notes(stream: Summary) -> Iterator[str]:

@@ -48,15 +48,16 @@ def overview(result: SimulationResult, names: Sequence[str]) -> list[Column]:
     ]
     return table(
         _stream_names(result, names),
-        texts("ran on", map(_ran_on, streams)),
+        # What went wrong comes first, as a phone shows only the first few columns.
         figures("arrived", COUNT, (s["arrived"] for s in streams)),
-        _metric("throughput", streams),
+        figures("missed", COUNT, misses, style="bad"),
         figures("failed", COUNT, (s["failed"] for s in streams), style="bad"),
         figures("dropped", COUNT, (s["dropped"] for s in streams), style="bad"),
         _metric("fell_back", streams),
-        figures("missed", COUNT, misses, style="bad"),
         *(_metric(statistic, streams) for statistic in ("p50", "p99", "max")),
         figures("deadline", MILLISECONDS, (d and d / 1e6 for d in deadlines_ns)),
+        _metric("throughput", streams),
+        texts("ran on", map(_ran_on, streams)),
     )
 
 
@@ -91,10 +92,10 @@ def causes(result: SimulationResult, names: Sequence[str]) -> list[Column]:
     return table(
         texts("stream", (row.stream for row in rows)),
         texts("outcome", (r.outcome for r in rows), ["bad" if r.is_loss else "" for r in rows]),
-        texts("cause", (row.cause for row in rows)),
         figures("requests", COUNT, (row.requests for row in rows)),
-        figures("first arrived", _SECONDS, (row.first_ns / 1e9 for row in rows)),
-        figures("last arrived", _SECONDS, (row.last_ns / 1e9 for row in rows)),
+        texts("cause", (row.cause for row in rows)),
+        figures("first arrived", _SECONDS, (round(row.first_ns / 1e9, 3) for row in rows)),
+        figures("last arrived", _SECONDS, (round(row.last_ns / 1e9, 3) for row in rows)),
     )
 
 

@@ -16,7 +16,7 @@ from drivers.simulated.hardware import Window
 from hal import BadInput
 from hal.io.files import StrPath
 from sim.engine import Requests, Sample, Span
-from sim.metrics import DEVICE_METRICS, STREAM_METRICS, Summary, Unit, stream_metrics
+from sim.metrics import DEVICE_METRICS, Summary, Unit, stream_metrics
 from sim.results import export
 from sim.results.assumptions import assumed_in
 from sim.scenario import Expectation, Study
@@ -48,14 +48,6 @@ class Interval(NamedTuple):
         quantile = float(stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2))
         margin = quantile * statistics.stdev(values) / math.sqrt(len(values))
         return cls(mean, mean - margin, mean + margin)
-
-    def shown(self, unit: Unit, *, signed: bool = False) -> str:
-        """Internal: as in "2.6 ms +/- 120 us". A margin of nothing is left out."""
-        mean, margin = float(f"{self.mean:.4g}"), float(f"{self.high - self.mean:.2g}")
-        if abs(mean) >= 1e4:  # Four digits would put false zeros in a count.
-            mean = round(self.mean)
-        text = ("+" if signed and mean > 0 else "") + unit.format(mean)
-        return f"{text} +/- {unit.format(margin)}" if margin > 1e-9 * abs(mean) else text
 
 
 @dataclass(frozen=True)
@@ -160,15 +152,6 @@ class SimulationResult:
         values = self.values(name, metric)
         present = [value for value in values if value is not None]
         return Interval.of(present) if len(present) == len(values) > 1 else None
-
-    def shown_intervals(self, metrics: Sequence[str]) -> dict[str, dict[str, str]]:
-        """Internal: a table of them, by stream."""
-
-        def cell(stream: str, metric: str) -> str:
-            interval = self.interval(stream, metric)
-            return interval.shown(STREAM_METRICS[metric].unit) if interval else "-"
-
-        return {name: {metric: cell(name, metric) for metric in metrics} for name in self.streams}
 
     def write_csv(self, path: StrPath) -> None:
         """Write a row for each request."""

@@ -65,7 +65,7 @@ def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        hint = "in a clone of nnhal, run `pip install '.[cluster]'`"
+        hint = "run `pip install 'dask[distributed]'`"
         raise BadInput("a cluster needs Dask, which is not installed", hint=hint) from None
     hint = "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
     if not address.strip():

@@ -105,13 +105,16 @@ def calibrate(
     if driver:
         measurements, source = _time(driver, models, choice, cpu_time, allow_code)
     elif models:
-        measurements, source = _read(
-            models, choice | {"relaxed": relaxed}, measured or [], column, profiles or [], clock
-        )
+        choice |= {"relaxed": relaxed}
+        with progress("Reading"):
+            measurements, source = _read(
+                models, choice, measured or [], column, profiles or [], clock
+            )
     else:
         raise BadInput("--models is missing", hint="name the models that were measured")
 
-    result = calibration.calibrate(measurements, extends=extends, source=source)
+    with progress("Fitting"):
+        result = calibration.calibrate(measurements, extends=extends, source=source)
     result.save(output)
     if plot:
         result.plot(plot)
@@ -172,7 +175,7 @@ def _time(
     from drivers import load_driver
     from sim.calibration import time_driver
 
-    with closing(load_driver(spec, allow_code=allow_code)) as driver, progress("timing") as report:
+    with closing(load_driver(spec, allow_code=allow_code)) as driver, progress("Timing") as report:
         measurements = time_driver(
             driver, models=models, cpu_time=cpu_time, progress=report, **choice
         )

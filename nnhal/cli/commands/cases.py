@@ -11,7 +11,7 @@ import typer
 from nnhal.cli.flags import kit as flags
 from nnhal.cli.flags.groups import flag_group
 from nnhal.cli.flags.models import model_choice
-from nnhal.output import JsonFlag, print_json, progress
+from nnhal.output import JsonFlag, RelaxedFlag, print_json, progress
 
 app = typer.Typer(
     name="cases", help="Write cases to run elsewhere, and judge them.", no_args_is_help=True
@@ -54,7 +54,7 @@ def export(
     inputs: flags.InputsFlag = None,
     samples: flags.SamplesFlag = None,
     scaling: flags.ScalingFlag = None,
-    relaxed: flags.RelaxedFlag = False,
+    relaxed: RelaxedFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a folder for each case, with a model file and its input tensors."""

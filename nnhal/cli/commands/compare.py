@@ -11,7 +11,7 @@ from nnhal.cli.flags import kit as flags
 from nnhal.cli.flags.groups import flag_group
 from nnhal.cli.flags.models import model_choice
 from nnhal.cli.flags.placement import ModelArgument
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json
+from nnhal.output import AllowCodeFlag, JsonFlag, RelaxedFlag, print_json
 
 
 @flag_group("choice", model_choice)
@@ -24,7 +24,7 @@ def compare(
     samples: flags.SamplesFlag = None,
     scaling: flags.ScalingFlag = None,
     seed: flags.SeedFlag = 0,
-    relaxed: flags.RelaxedFlag = False,
+    relaxed: RelaxedFlag = False,
     exact: flags.ExactFlag = None,
     strict: flags.StrictFlag = False,
     save: flags.SaveFlag = Path("compare-failure.json"),

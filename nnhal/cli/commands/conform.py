@@ -12,6 +12,7 @@ import typer
 
 from nnhal.cli.flags import kit as flags
 from nnhal.cli.flags.groups import flag_group
+from nnhal.cli.flags.times import seconds
 from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ def conform(
             metavar="N",
             min=1,
             max=_MAX_JOBS,
-            help="Spread the checks over so many processes.",
+            show_default="1",
+            help="How many processes to spread the work over.",
         ),
     ] = None,
     resume: Annotated[
@@ -72,7 +74,7 @@ def conform(
     from nnhal.cli.views.verdicts import deliver, save_cases
 
     mode = flags.exact_mode(exact)
-    budget_s = None if budget is None else flags.seconds("--budget", budget, "10 min")
+    budget_s = None if budget is None else seconds("--budget", budget, "10 min")
     tested = flags.DriverFlags(driver, in_process, timeout, allow_code)
     assignment = Assignment(tested.open, partial(all_checks, cases, seed, mode, thorough=thorough))
     with tested.running("Testing", as_json=as_json) as (subject, advance), ExitStack() as held:

@@ -4,13 +4,21 @@ import json
 import os
 import sys
 from contextlib import redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from nnhal.output import AllowCodeFlag, JsonFlag, output_file, print_json, progress
+from nnhal.cli.flags.times import seconds
+from nnhal.output import (
+    AllowCodeFlag,
+    JsonFlag,
+    RelaxedFlag,
+    TraceFlag,
+    output_file,
+    print_json,
+    progress,
+)
 
 CommandArgument = Annotated[
     list[str], typer.Argument(metavar="-- COMMAND...", help="The application, as you start it.")
@@ -25,14 +33,16 @@ PlatformOption = Annotated[
 ]
 DelegateOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="LIBRARY=DEVICE", help="A LiteRT delegate that a device stands in for."),
+    typer.Option(
+        metavar="LIBRARY=DEVICE", help="Let a device stand in for this LiteRT delegate. Repeatable."
+    ),
 ]
 ProviderOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME=DEVICE", help="The same for an ONNX Runtime provider."),
-]
-RelaxedFlag = Annotated[
-    bool, typer.Option("--relaxed", help="Let a float16 device take float32 models.")
+    typer.Option(
+        metavar="NAME=DEVICE",
+        help="Let a device stand in for this ONNX Runtime provider. Repeatable.",
+    ),
 ]
 WallClockFlag = Annotated[
     bool, typer.Option("--wall-clock", help="Let simulated time pass as real time does.")
@@ -47,14 +57,17 @@ ExploreFlag = Annotated[
     bool, typer.Option("--explore", help="Run once for each kind of fault at each phase.")
 ]
 KindsOption = Annotated[
-    str, typer.Option(metavar="A,B,...", help="With --explore: only these kinds of fault.")
+    str,
+    typer.Option(
+        metavar="A,B,...", help="With --explore, only these kinds of fault, as `crash,offline`."
+    ),
 ]
 TimeoutOption = Annotated[
     str | None,
     typer.Option(
         metavar="TIME",
-        help="With --explore: when a run counts as hung.",
-        show_default="five times the run without faults, and 10 s",
+        help="With --explore, after this long a run has hung.",
+        show_default="five times the run without faults, plus 10 s",
     ),
 ]
 
@@ -69,7 +82,7 @@ def exec(
     wall_clock: WallClockFlag = False,
     ep_fail: EpFailFlag = False,
     report: Annotated[Path | None, output_file("Write the summary as JSON.")] = None,
-    trace: Annotated[Path | None, output_file("Write a trace for Perfetto.")] = None,
+    trace: TraceFlag = None,
     explore: ExploreFlag = False,
     kinds: KindsOption = "",
     timeout: TimeoutOption = None,
@@ -99,9 +112,10 @@ def exec(
     )
     if explore:
         chosen = [kind.strip() for kind in kinds.split(",") if kind.strip()]
-        with progress("exploring") as tell:
+        timeout_s = None if timeout is None else seconds("--timeout", timeout, "30 s")
+        with progress("Exploring") as tell:
             found = launching.explore(
-                bench, command, kinds=chosen, timeout_s=_seconds(timeout), progress=tell
+                bench, command, kinds=chosen, timeout_s=timeout_s, progress=tell
             )
         _write(report, found.to_json())
         if as_json:
@@ -131,19 +145,6 @@ def _pairs(given: list[str] | None, flag: str, example: str) -> dict[str, str]:
         if pairs.setdefault(name, device) != device:
             raise BadInput(f"`{name}` is given two devices", where=flag)
     return pairs
-
-
-def _seconds(timeout: str | None) -> float | None:
-    from hal import BadInput
-    from hal.io.files import errors_inside
-    from hal.io.units import DURATION
-
-    if timeout is None:
-        return None
-    with errors_inside("--timeout"):
-        if timeout_ns := replace(DURATION, example="30 s").parse(timeout):
-            return float(timeout_ns / 1e9)
-        raise BadInput("must be more than 0")
 
 
 def _write(path: Path | None, document: dict[str, Any]) -> None:

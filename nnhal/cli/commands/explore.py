@@ -12,7 +12,8 @@ KindsOption = Annotated[
     str,
     typer.Option(
         metavar="A,B,...",
-        help="The kinds of fault, as `crash,offline`: by default all but wrong_output.",
+        help="Only these kinds of fault, as `crash,offline`.",
+        show_default="all but wrong_output",
     ),
 ]
 DevicesOption = Annotated[str, typer.Option(metavar="A,B,...", help="Only on these devices.")]
@@ -20,7 +21,8 @@ PairsOption = Annotated[
     int | None,
     typer.Option(
         metavar="N",
-        help="The most pairs to try: by default 100, or fewer if the scenario is large.",
+        help="The most pairs to try.",
+        show_default="100, or fewer if the scenario is large",
     ),
 ]
 
@@ -33,7 +35,9 @@ def explore(
     devices: DevicesOption = "",
     pairs: PairsOption = None,
     overrides: dict[str, Any],
-    every: Annotated[bool, typer.Option("--all", help="List every finding.")] = False,
+    every: Annotated[
+        bool, typer.Option("--verbose", "-v", "--all", help="Show every finding.")
+    ] = False,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -41,7 +45,7 @@ def explore(
     import sim
     from nnhal.cli.views.studies import print_exploration
 
-    with progress("exploring") as report:
+    with progress("Exploring") as report:
         exploration = sim.explore(
             scenario,
             overrides=overrides,

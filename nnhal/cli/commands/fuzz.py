@@ -19,10 +19,11 @@ def fuzz(
     ] = 8,
     seed: flags.SeedFlag = 0,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="OPERATION", help="Use only this operation.")
+        list[str] | None, typer.Option(metavar="OPERATION", help="Only this operation. Repeatable.")
     ] = None,
     skip: Annotated[
-        list[str] | None, typer.Option(metavar="OPERATION", help="Leave out this operation.")
+        list[str] | None,
+        typer.Option(metavar="OPERATION", help="Leave out this operation. Repeatable."),
     ] = None,
     types: flags.TypeFlag = None,
     save: flags.SaveFlag = Path("fuzz-failure.json"),

@@ -11,7 +11,7 @@ import typer
 from nnhal.cli.flags import placement as flags
 from nnhal.cli.flags.groups import flag_group
 from nnhal.cli.flags.models import model_choice
-from nnhal.output import AllowCodeFlag, JsonFlag, output_file, print_json
+from nnhal.output import AllowCodeFlag, HtmlFlag, JsonFlag, print_json, print_notes
 
 
 @flag_group("options", flags.placement_options)
@@ -22,13 +22,16 @@ def plan(
     input_files: Annotated[
         list[Path] | None,
         typer.Option(
-            "--input", metavar="FILE", help="Take unknown sizes from these .npy files, or one .npz."
+            "--input",
+            "--inputs",
+            metavar="PATH",
+            help="Take unknown sizes from a .npy file for each input, or one .npz. Repeatable.",
         ),
     ] = None,
     choice: dict[str, Any],
     platform: flags.PlatformFlag = "phone",
     options: dict[str, Any],
-    html: Annotated[Path | None, output_file("Write the plan as a page to this file.")] = None,
+    html: HtmlFlag = None,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -38,7 +41,7 @@ def plan(
     from drivers.simulated.chips import chip_lines, chips_in, platform_hints
     from drivers.sizing import settled, warn_of_open_sizes
     from hal.formats.tensor_files import read_inputs
-    from nnhal.cli.views.steps import print_explanation, print_notes
+    from nnhal.cli.views.steps import print_explanation
 
     if html:
         _refuse_to_overwrite(html, model, platform, *(input_files or ()))
@@ -54,12 +57,25 @@ def plan(
         if html:
             from sim.report.plan import write_plan
 
-            write_plan(explanation, runtime.devices, [*warned, *hints], html)
+            settings = _settings(platform, options, choice)
+            write_plan(explanation, runtime.devices, [*warned, *hints], html, settings)
     if as_json:
         print_json(explanation.to_json() | {"chips": chips, "hints": hints})
     else:
         print_explanation(explanation)
         print_notes([*chip_lines(chips), *hints])
+
+
+def _settings(platform: str, options: dict[str, Any], choice: dict[str, Any]) -> list[str]:
+    """The flags that led to the plan, beyond those that the page's heading shows."""
+    words = [("platform", platform)]
+    words += [(name, options[name]) for name in ("devices", "fallback", "custom")]
+    if options["preference"] != flags.DEFAULT_PREFERENCE:
+        words.append(("preference", options["preference"]))
+    words += [(name, choice[name]) for name in ("signature", "precision")]
+    words += [("dim", f"{name}={size}") for name, size in choice["dims"].items()]
+    words += [("shape", f"{name}={'x'.join(map(str, s))}") for name, s in choice["shapes"].items()]
+    return [f"--{name} {value}" for name, value in words if value]
 
 
 def _refuse_to_overwrite(output: Path, *sources: str | Path) -> None:

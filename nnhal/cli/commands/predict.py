@@ -10,7 +10,15 @@ import typer
 
 from nnhal.cli.flags.groups import flag_group
 from nnhal.cli.flags.models import MODELS_OPTION, model_choice
-from nnhal.output import AllowCodeFlag, JsonFlag, print_json, print_line, print_table
+from nnhal.output import (
+    AllowCodeFlag,
+    JsonFlag,
+    RelaxedFlag,
+    print_json,
+    print_notes,
+    print_table,
+    progress,
+)
 
 if TYPE_CHECKING:
     from hal import Driver
@@ -44,13 +52,12 @@ def _generation(
 def predict(
     models: Annotated[list[str], MODELS_OPTION],
     device: Annotated[
-        str, typer.Option(metavar="DRIVER", help="A shipped device, a device file or a driver.")
+        str,
+        typer.Option(metavar="DEVICE", help="A shipped device, a device file or file.py:Class."),
     ],
     choice: dict[str, Any],
     generation: dict[str, Any],
-    relaxed: Annotated[
-        bool, typer.Option("--relaxed", help="Let the device compute float32 in float16.")
-    ] = False,
+    relaxed: RelaxedFlag = False,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -69,7 +76,8 @@ def _predict_latency(
 ) -> None:
     from sim.calibration.prediction import estimates_of
 
-    estimates = estimates_of(models, driver, relaxed=relaxed, **choice)
+    with progress("Predicting"):
+        estimates = estimates_of(models, driver, relaxed=relaxed, **choice)
     latencies_ms = {name: estimate.latency_ns / 1e6 for name, estimate in estimates.items()}
     intervals_ms = {
         name: estimate.interval_ns and [end_ns / 1e6 for end_ns in estimate.interval_ns]
@@ -78,7 +86,7 @@ def _predict_latency(
     if as_json:
         _print_figures(driver, {"latency_ms": latencies_ms, "interval_ms": intervals_ms})
         return
-    headers = ["latency (ms)", *["likely from", "to"] * any(intervals_ms.values())]
+    headers = ["latency (ms)", *["likely from (ms)", "to (ms)"] * any(intervals_ms.values())]
     rows = [
         (name, *(f"{time_ms:.3f}" for time_ms in (latency_ms, *(intervals_ms[name] or ()))))
         for name, latency_ms in latencies_ms.items()
@@ -101,7 +109,7 @@ def _print_rows(driver: Driver, headers: list[str], rows: Sequence[Sequence[str]
 
     print_table(["model", *headers], rows, numeric=headers)
     if chip := _chip(driver):
-        print_line("\n".join(["", *chip_lines({driver.name: chip})]))
+        print_notes(chip_lines({driver.name: chip}))
 
 
 def _predict_generation(
@@ -112,7 +120,8 @@ def _predict_generation(
 
     if any(value for key, value in choice.items() if key != "precision"):
         raise BadInput("--signature, --dim and --shape do not go with --prompt")
-    times = predict_generation(models, driver, precision=choice["precision"], **counts)
+    with progress("Predicting"):
+        times = predict_generation(models, driver, precision=choice["precision"], **counts)
     if as_json:
         fields = ("first_token_ms", "tokens_per_s", "latency_ms")
         figures = {key: {name: getattr(t, key) for name, t in times.items()} for key in fields}

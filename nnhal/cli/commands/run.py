@@ -14,7 +14,17 @@ import typer
 from nnhal.cli.flags import placement as flags
 from nnhal.cli.flags.groups import flag_group
 from nnhal.cli.flags.models import model_choice
-from nnhal.output import AllowCodeFlag, JsonFlag, output_file, print_json, print_line, progress
+from nnhal.cli.flags.times import nanoseconds
+from nnhal.output import (
+    AllowCodeFlag,
+    JsonFlag,
+    TraceFlag,
+    output_file,
+    print_json,
+    print_line,
+    print_notes,
+    progress,
+)
 
 if TYPE_CHECKING:
     from hal import Fallback, Model, Result, VirtualClock
@@ -33,7 +43,7 @@ class _Executions(NamedTuple):
 
 def _failure_options(
     retries: Annotated[
-        int, typer.Option(metavar="N", help="Tries again after a transient error.")
+        int, typer.Option(metavar="N", help="How often to try again after a transient error.")
     ] = 0,
     backoff: Annotated[
         str, typer.Option(metavar="TIME", help="The wait before the first retry.")
@@ -47,8 +57,8 @@ def _failure_options(
 ) -> dict[str, Any]:
     return {
         "retries": retries,
-        "backoff_ns": _duration_ns("--backoff", backoff),
-        "watchdog_ns": None if watchdog is None else _duration_ns("--watchdog", watchdog),
+        "backoff_ns": nanoseconds("--backoff", backoff),
+        "watchdog_ns": None if watchdog is None else nanoseconds("--watchdog", watchdog),
         "recovery": recovery,
     }
 
@@ -63,8 +73,9 @@ def run(
         list[Path] | None,
         typer.Option(
             "--input",
-            metavar="FILE",
-            help="A .npy file for each input, in order, or one .npz.",
+            "--inputs",
+            metavar="PATH",
+            help="A .npy file for each input, in order, or one .npz. Repeatable.",
             show_default="random",
         ),
     ] = None,
@@ -93,7 +104,7 @@ def run(
         str, typer.Option(metavar="TIME", help="Fail a WHILE after this; at most 15 s.")
     ] = "2 s",
     profile: Annotated[bool, typer.Option("--profile", help="Time each operation.")] = False,
-    trace: Annotated[Path | None, output_file("Write a Perfetto trace, even of a failure.")] = None,
+    trace: TraceFlag = None,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -103,8 +114,8 @@ def run(
     from drivers.simulated.chips import chips_in
     from hal.formats.tensor_files import write_tensors
 
-    interval_ns = _duration_ns("--interval", interval)
-    loop_timeout_ns = _duration_ns("--loop-timeout", loop_timeout)
+    interval_ns = nanoseconds("--interval", interval)
+    loop_timeout_ns = nanoseconds("--loop-timeout", loop_timeout)
     # The platform comes first, because its drivers may declare operations that the model uses.
     with load_platform(platform, seed=seed, allow_code=allow_code) as runtime:
         sized, inputs = _sized_with_inputs(load_model(model, **choice), input_files, seed or 0)
@@ -118,14 +129,6 @@ def run(
         write_tensors(output, executions.last.outputs)
     chips = chips_in(runtime, (step.device for step in executions.last.steps))
     _report(executions, sized, chips, profile=profile, as_json=as_json)
-
-
-def _duration_ns(flag: str, text: str) -> int:
-    from hal.io.files import errors_inside
-    from hal.io.units import DURATION
-
-    with errors_inside(flag):
-        return int(DURATION.parse(text))
 
 
 def _sized_with_inputs(
@@ -201,7 +204,7 @@ def _report(
     executions: _Executions, model: Model, chips: dict[str, str], *, profile: bool, as_json: bool
 ) -> None:
     from drivers.simulated.chips import chip_lines
-    from nnhal.cli.views.steps import print_notes, print_profile, print_result
+    from nnhal.cli.views.steps import print_profile, print_result
 
     result, fallbacks, latencies_ms, fell_back = executions
     known_ms = [latency_ms for latency_ms in latencies_ms if latency_ms is not None]

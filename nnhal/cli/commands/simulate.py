@@ -7,16 +7,24 @@ import typer
 
 from nnhal.cli.flags import scenario as flags
 from nnhal.cli.flags.groups import flag_group
-from nnhal.output import AllowCodeFlag, JsonFlag, output_file, print_json, progress
+from nnhal.output import (
+    AllowCodeFlag,
+    HtmlFlag,
+    JsonFlag,
+    TraceFlag,
+    output_file,
+    print_json,
+    progress,
+)
 
 
 @flag_group("overrides", flags.scenario_overrides)
 def simulate(
     scenario: flags.ScenarioArgument,
     overrides: dict[str, Any],
-    html: flags.HtmlOption = None,
-    trace: Annotated[Path | None, output_file("Write a Perfetto trace to this file.")] = None,
-    csv: Annotated[Path | None, output_file("Write a row for each request to this file.")] = None,
+    html: HtmlFlag = None,
+    trace: TraceFlag = None,
+    csv: Annotated[Path | None, output_file("Write a row for each request.")] = None,
     allow_code: AllowCodeFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -25,7 +33,7 @@ def simulate(
     from nnhal.cli.views.simulation import print_result
 
     flags.check_outputs(scenario, overrides, html, trace, csv)
-    with progress("simulating") as report:
+    with progress("Simulating") as report:
         result = sim.simulate(
             scenario, overrides=overrides, trace=bool(trace), allow_code=allow_code, progress=report
         )

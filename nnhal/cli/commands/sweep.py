@@ -7,7 +7,7 @@ import typer
 
 from nnhal.cli.flags import scenario as flags
 from nnhal.cli.flags.groups import flag_group
-from nnhal.output import AllowCodeFlag, JsonFlag, output_file, print_json, progress
+from nnhal.output import AllowCodeFlag, HtmlFlag, JsonFlag, output_file, print_json, progress
 
 VaryOption = Annotated[
     list[str] | None,
@@ -19,16 +19,30 @@ VaryOption = Annotated[
 SeedsOption = Annotated[
     int | None,
     typer.Option(
-        metavar="N", help="How many seeds each alternative gets: by default `replications`, or 5."
+        metavar="N",
+        help="How many seeds each alternative gets.",
+        show_default="the scenario's replications, or 5",
     ),
 ]
 MetricOption = Annotated[
     list[str] | None,
-    typer.Option("--metric", metavar="A,B,...", help="What to compare, as `p99` or `camera.p99`."),
+    typer.Option(
+        "--metric",
+        metavar="A,B,...",
+        help="What to compare, as `p99` or `camera.p99`. Repeatable.",
+        show_default="what `expect` names, and each p99",
+    ),
 ]
 WorkersOption = Annotated[
     int | None,
-    typer.Option(metavar="N", help="How many local processes: by default one for each core."),
+    typer.Option(
+        "--jobs",
+        "-j",
+        "--workers",
+        metavar="N",
+        help="How many processes to spread the work over.",
+        show_default="one for each core",
+    ),
 ]
 SchedulerOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on the cluster of this Dask scheduler.")
@@ -50,8 +64,10 @@ def sweep(
     seeds: SeedsOption = None,
     overrides: dict[str, Any],
     metrics: MetricOption = None,
-    html: flags.HtmlOption = None,
-    csv: Annotated[Path | None, output_file("Write the table to this file.")] = None,
+    html: HtmlFlag = None,
+    csv: Annotated[
+        Path | None, output_file("Write a row for each metric of each alternative.")
+    ] = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     cache: CacheOption = Path(".nnhal-cache"),
@@ -66,7 +82,7 @@ def sweep(
     axes = _parse_axes(vary or [])
     first = overrides | {key: values[0] for key, values in axes.items()}
     flags.check_outputs(scenario, first, csv, html)
-    with progress("sweeping") as report:
+    with progress("Sweeping") as report:
         result = sim.sweep(
             scenario,
             axes,

@@ -6,12 +6,13 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nnhal.cli.flags.times import seconds
 from nnhal.output import progress, writable
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ SeedFlag = Annotated[int, typer.Option(metavar="N", min=0, help="The seed of the
 TypeFlag = Annotated[
     list[str] | None,
     typer.Option(
-        "--type", metavar="TYPE", help="Only this type: float32, relaxed, int8, quant8_asymm..."
+        "--type",
+        metavar="TYPE",
+        help="Only this type, such as float32, relaxed or int8. Repeatable.",
     ),
 ]
 ExactFlag = Annotated[
@@ -74,10 +77,12 @@ TimeoutFlag = Annotated[
     ),
 ]
 
-_PATTERN = "an operation, a check's name or a glob"
+_PATTERN = "an operation, a check's name or a glob. Repeatable"
 CasesFlag = Annotated[
     list[Path] | None,
-    typer.Option(metavar="PATH", help="Take only this case file, or this folder of them."),
+    typer.Option(
+        metavar="PATH", help="Take only this case file, or this folder of them. Repeatable."
+    ),
 ]
 OnlyFlag = Annotated[list[str] | None, typer.Option(metavar="PATTERN", help=f"Only {_PATTERN}.")]
 SkipFlag = Annotated[
@@ -102,7 +107,6 @@ ScalingFlag = Annotated[
     str | None,
     typer.Option(metavar="LOW..HIGH", help="What pixels or samples become; or `imagenet`."),
 ]
-RelaxedFlag = Annotated[bool, typer.Option("--relaxed", help="Allow float16 for float32.")]
 KnownFailuresFlag = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A YAML file of the checks that are known to fail."),
@@ -214,14 +218,3 @@ def exact_mode(name: str | None) -> Arithmetic | None:
 
     with errors_inside("--exact"):
         return arithmetic_mode(name)
-
-
-def seconds(flag: str, text: str, example: str) -> float:
-    from hal import BadInput
-    from hal.io.files import errors_inside
-    from hal.io.units import DURATION
-
-    with errors_inside(flag):
-        if not (duration_ns := replace(DURATION, example=example).parse(text)):
-            raise BadInput("must be more than zero")
-    return float(duration_ns / 1e9)

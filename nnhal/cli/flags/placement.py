@@ -7,6 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
+from nnhal.output import RelaxedFlag
+
+DEFAULT_PREFERENCE = "fast-single-answer"
+
 ModelArgument = Annotated[
     str,
     typer.Argument(
@@ -37,10 +41,10 @@ def placement_options(
     custom: Annotated[
         str | None, typer.Option(metavar="TEXT", help="SNPE-style selection: Runtime:DSP.")
     ] = None,
-    relaxed: Annotated[bool, typer.Option("--relaxed", help="Allow float16 for float32.")] = False,
+    relaxed: RelaxedFlag = False,
     preference: Annotated[
         str, typer.Option(metavar="NAME", help="fast-single-answer, sustained-speed or low-power.")
-    ] = "fast-single-answer",
+    ] = DEFAULT_PREFERENCE,
     executor: Annotated[
         str,
         typer.Option(metavar="NAME", help="sequential, or parallel for independent steps at once."),

@@ -7,7 +7,6 @@ import typer
 
 from nnhal.cli.flags.groups import flag_group
 from nnhal.cli.flags.models import model_choice
-from nnhal.output import output_file
 
 ScenarioArgument = Annotated[
     str,
@@ -24,7 +23,6 @@ _SetOption = Annotated[
         help="Replace a value of the scenario, as in `streams.camera.fallback=cpu`. Repeatable.",
     ),
 ]
-HtmlOption = Annotated[Path | None, output_file("Write a report to this file.")]
 
 
 @flag_group("choice", model_choice)

@@ -9,13 +9,13 @@ _WORST_SHOWN = 3
 
 
 def print_calibration(result: Calibration) -> None:
-    if result.readings:
-        print_line("".join(f"{reading}\n" for reading in result.readings))
-    _print_terms(result)
-    print_line()
     _print_errors(result)
+    for reading in result.readings:
+        print_line(reading)
     print_line()
     _print_worst(result)
+    print_line()
+    _print_terms(result)
 
 
 def _print_terms(result: Calibration) -> None:

@@ -26,7 +26,7 @@ def export_to_json(folder: Path, index: Index, exporter: Exporter) -> dict[str, 
 def print_export(folder: Path, index: Index, exporter: Exporter, notes: Sequence[str]) -> None:
     if exporter.reasons:
         reasons = exporter.reasons.most_common(_REASONS_SHOWN)
-        print_table(["Commonest refusals", "Cases"], reasons, numeric=["Cases"])
+        print_table(["commonest refusals", "cases"], reasons, numeric=["cases"])
         print_line()
     for note in notes:
         print_line(f"{note}.")

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from nnhal.hosts.bench import Bench
 from nnhal.hosts.launching import Exploration, Summary
 from nnhal.hosts.launching.exploring import PHASES, Outcome, Trial
-from nnhal.output import print_line, print_table, print_warning
+from nnhal.output import print_line, print_table, print_verdict, print_warning
+from sim.wording import counted
 
 _MAX_ROWS = 12
 _MAX_QUOTED = 200
@@ -32,14 +33,14 @@ def print_summary(summary: Summary, bench: Bench) -> None:
         again = f", {graph['times']:,} times" if graph["times"] > 1 else ""
         print_line(f"{graph['device']} took {graph['taken']:,} of {graph['nodes']:,} nodes{again}.")
     _section(
-        ["device", "steps", "failed", "total ms", "mean ms", "max ms"],
+        ["device", "steps", "failed", "total (ms)", "mean (ms)", "max (ms)"],
         [
             [device, f"{steps:,}", f"{summary.failed_steps[device]:,}"]
             + [f"{ms:,.3f}" for ms in summary.latency_ms(device).values()]
             for device, steps in summary.steps.items()
             if steps or summary.failed_steps[device]
         ],
-        numeric=["steps", "failed", "total ms", "mean ms", "max ms"],
+        numeric=["steps", "failed", "total (ms)", "mean (ms)", "max (ms)"],
     )
     _section(["declined by", "nodes", "operations", "reason"], _declined(summary), ["nodes"])
     _section(
@@ -114,8 +115,12 @@ def _hints(summary: Summary, bench: Bench) -> Iterator[str]:
 
 
 def print_exploration(found: Exploration, bench: Bench) -> None:
-    steps = ", ".join(f"{n:,} on {device}" for device, n in found.baseline.steps.items() if n)
-    print_line(f"Steps without faults: {steps}. A run has hung after {found.timeout_s:g} s.\n")
+    failed = [trial for trial in found.trials if not trial.passed]
+    print_verdict([f"{len(failed)} of {counted(len(found.trials), 'trial')} failed"] * bool(failed))
+    for outcome, verdict in _VERDICTS.items():
+        if trials := [trial for trial in found.trials if trial.outcome is outcome]:
+            print_line(f"{verdict} {_described(trials, found.trials)}.")
+    print_line()
     rows: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for trial in found.trials:
         rows[trial.device, trial.kind][trial.phase] = trial.outcome
@@ -123,11 +128,9 @@ def print_exploration(found: Exploration, bench: Bench) -> None:
         ["device", "fault", *PHASES],
         ([*key, *(cells.get(phase, "") for phase in PHASES)] for key, cells in rows.items()),
     )
-    print_line()
-    for outcome, verdict in _VERDICTS.items():
-        if trials := [trial for trial in found.trials if trial.outcome is outcome]:
-            print_line(f"{verdict} {_described(trials, found.trials)}.")
-    if failed := [trial for trial in found.trials if not trial.passed]:
+    steps = ", ".join(f"{n:,} on {device}" for device, n in found.baseline.steps.items() if n)
+    print_line(f"\nSteps without faults: {steps}. A run has hung after {found.timeout_s:g} s.")
+    if failed:
         first = failed[0]
         print_line("\nTo repeat the first that failed, give the platform this:")
         print_line(f"  faults: [{json.dumps(first.fault).replace(chr(34), '')}]")

@@ -21,11 +21,11 @@ from drivers.kit.judging import PASSED, Measure
 from drivers.kit.reports import Rerun, explanation, matrix
 from hal.model import format_shape
 from hal.runtime.planning import format_indices
-from nnhal.output import print_line, print_table
+from nnhal.output import print_line, print_table, print_verdict
 
 Saved = Mapping[str, str | None]
 
-_ERRORS = ("Max error", "Mean error", "Allowed")
+_ERRORS = ("max error", "mean error", "allowed")
 _GROUPS_SHOWN = 20
 _NAMES_SHOWN = 6
 _REASONS_SHOWN = 5
@@ -55,34 +55,34 @@ def _print_indented(text: str) -> None:
     print_line(textwrap.indent(text, "  "))
 
 
-def _print_verdict(problems: list[str]) -> None:
-    print_line(f"FAIL: {'; '.join(problems)}" if problems else "PASS")
-
-
 def print_conformance(
     report: Conformance, rerun: Rerun, case_file: str | None, *, matrix: bool, verbose: bool
 ) -> None:
+    """A failure is told first, and again after its details, which can fill many screens."""
+    if report.groups:
+        print_verdict(report.problems)
+        print_line()
     _print_groups(report.groups, rerun, verbose)
     if matrix:
         _print_matrix(report)
     declined = [result.outcome for result in report.with_verdict(Verdict.UNSUPPORTED)]
     if verbose:
-        _print_reasons(declined, "Checks")
+        _print_reasons(declined, "checks")
     elif SUPPORTS_NOTHING in report.problems:
         # The reasons for declining are then all that there is to go on.
-        _print_reasons(declined, "Checks", _REASONS_SHOWN)
-    _print_reasons([result.outcome for result in report.with_verdict(Verdict.NOT_RUN)], "Checks")
+        _print_reasons(declined, "checks", _REASONS_SHOWN)
+    _print_reasons([result.outcome for result in report.with_verdict(Verdict.NOT_RUN)], "checks")
     _print_left(report)
     _print_inconclusive(report.with_verdict(Verdict.INCONCLUSIVE), verbose)
     if report.blamed:
-        print_table(["At fault", "Failures"], report.blamed.most_common(), numeric=["Failures"])
+        print_table(["at fault", "failures"], report.blamed.most_common(), numeric=["failures"])
         print_line()
     if case_file:
         print_line(f"The failed cases are saved as {case_file}.")
     counts = {verdict: len(report.with_verdict(verdict)) for verdict in Verdict}
     usual = (Verdict.PASSED, Verdict.FAILED, Verdict.UNSUPPORTED)
     print_line(", ".join(f"{n:,} {_WORDS[v]}" for v, n in counts.items() if n or v in usual))
-    _print_verdict(report.problems)
+    print_verdict(report.problems)
 
 
 def _print_left(report: Conformance) -> None:
@@ -125,7 +125,7 @@ def _failed(result: CheckResult) -> str:
 def _print_inconclusive(results: list[CheckResult], verbose: bool) -> None:
     if results:
         shown = results if verbose else results[:_REASONS_SHOWN]
-        print_table(["Inconclusive", "Why"], [[r.name, r.outcome.message] for r in shown])
+        print_table(["inconclusive", "why"], [[r.name, r.outcome.message] for r in shown])
         if hidden := len(results) - len(shown):
             print_line(f"{hidden:,} more; --verbose shows them all.")
         print_line()
@@ -135,7 +135,7 @@ def _print_reasons(outcomes: list[Outcome], unit: str, most: int | None = None) 
     """The messages of outcomes that have one verdict, commonest first."""
     if outcomes:
         reasons = Counter(outcome.message for outcome in outcomes).most_common(most)
-        print_table([f"Why {_WORDS[outcomes[0].verdict]}", unit], reasons, numeric=[unit])
+        print_table([f"why {_WORDS[outcomes[0].verdict]}", unit], reasons, numeric=[unit])
         print_line()
 
 
@@ -156,7 +156,7 @@ def _print_matrix(report: Conformance) -> None:
             for operation, row in taken.items()
             if row.keys() & set(columns)
         ]
-        print_table(["Passed of taken", *columns], rows, numeric=columns)
+        print_table(["passed of taken", *columns], rows, numeric=columns)
         print_line()
 
 
@@ -171,6 +171,9 @@ def _cell(verdicts: Counter[Verdict] | None) -> str:
 
 
 def print_comparison(comparison: Comparison, saved: Saved) -> None:
+    """The verdict is told first, and again after the layers, which can fill many screens."""
+    _print_comparisons_verdict(comparison)
+    print_line()
     model, leaning = comparison.model, comparison.leaning
     rows = [
         [
@@ -182,7 +185,7 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
         for op, part in zip(model.operations, comparison.layers, strict=True)
     ]
     print_table(
-        ["Layer", "Operation", "Output", *_ERRORS, "Result"], rows, numeric=["Layer", *_ERRORS]
+        ["layer", "operation", "output", *_ERRORS, "result"], rows, numeric=["layer", *_ERRORS]
     )
     first, doubted = comparison.first_failure, comparison.inconclusive
     joined = [part for part in comparison.pairs if part.failed or part in doubted]
@@ -191,11 +194,11 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
     if joined:
         print_line()
         rows = [[format_indices(sorted(part.operations)), *_error_cells(part)] for part in joined]
-        print_table(["Together", *_ERRORS, "Result"], rows, numeric=_ERRORS)
+        print_table(["together", *_ERRORS, "result"], rows, numeric=_ERRORS)
     print_line()
     declined = [p.outcome for p in comparison.layers if p.outcome.verdict is Verdict.UNSUPPORTED]
-    _print_reasons(declined, "Layers")
-    _print_reasons([part.outcome for part in doubted], "Parts")
+    _print_reasons(declined, "layers")
+    _print_reasons([part.outcome for part in doubted], "parts")
     print_line(
         f"The driver took {len(comparison.taken)} of {len(comparison.layers)} operations, "
         f"in {_count(len(comparison.partitions), 'partition')}."
@@ -206,14 +209,18 @@ def print_comparison(comparison: Comparison, saved: Saved) -> None:
     _print_agreement(comparison)
     for note in comparison.notes:
         print_line(f"{note}.")
-    if comparison.ok and doubted:
+    _print_comparisons_verdict(comparison)
+    if comparison.first_failure:
+        _print_failure(comparison.first_failure.outcome, saved)
+
+
+def _print_comparisons_verdict(comparison: Comparison) -> None:
+    if comparison.ok and (doubted := comparison.inconclusive):
         print_line(
             f"INCONCLUSIVE: nothing failed, but {_count(len(doubted), 'part')} could not be judged"
         )
     else:
-        _print_verdict(comparison.problems)
-    if comparison.first_failure:
-        _print_failure(comparison.first_failure.outcome, saved)
+        print_verdict(comparison.problems)
 
 
 def _error_cells(part: Part, *, leans: bool = False) -> list[str]:
@@ -251,7 +258,7 @@ def print_fuzzing(fuzzing: Fuzzing, saved: Saved) -> None:
         line += f" of {_count(len(run), 'kind')}"
         line += f", and {_count(fuzzing.further_cases, 'further case')}"
         print_line(f"{line}; {fuzzing.unsupported:,} unsupported" if fuzzing.unsupported else line)
-    _print_verdict(fuzzing.problems)
+    print_verdict(fuzzing.problems)
     if fuzzing.failure:
         _print_failure(fuzzing.failure.outcome, saved)
 

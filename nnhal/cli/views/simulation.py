@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from nnhal.output import print_line, print_table
+from nnhal.output import print_line, print_notes, print_table, print_verdict
 from sim.metrics import (
     DEVICE_METRICS,
     HERTZ,
     MILLISECONDS,
     STREAM_METRICS,
+    Metric,
     Summary,
+    Unit,
 )
+from sim.notation import Figure, Notation
+from sim.report.causes import failures_of
+from sim.report.events import events_of
 from sim.results import SimulationResult
-from sim.wording import assumption_notes
+from sim.wording import assumption_notes, counted
 
 _COUNTS = {
     "arrived": "arrived",
@@ -50,6 +55,7 @@ _INTERVALS = (
     *("first_token_mean", "tokens_per_s"),
 )
 _MOST_CAUSES = 4
+_MOST_EVENTS = 8
 _MLPERF_SCORES = {
     "single_stream": "90th-percentile latency",
     "multi_stream": "99th-percentile query latency",
@@ -66,7 +72,7 @@ def print_result(result: SimulationResult) -> None:
     print_line(f"{result.study.name}: {duration}, seed {result.seed}{which}")
     if scenario.description:
         print_line(scenario.description.strip())
-    for section in (_counts, _latencies, _generation, _devices, _intervals, _notes, _verdicts):
+    for section in (_verdicts, _counts, _latencies, _generation, _devices, _intervals, _notes):
         section(result)
 
 
@@ -92,6 +98,8 @@ def _counts(result: SimulationResult) -> None:
         return counts | {"ran on": ", ".join(shares) or "-"}
 
     _table("stream", {name: row(stream) for name, stream in result.streams.items()}, ("ran on",))
+    if any(stream["failed"] or stream["dropped"] for stream in result.streams.values()):
+        print_line("Failed and dropped requests miss any deadline, and are left out of latencies.")
 
 
 def _latencies(result: SimulationResult) -> None:
@@ -106,35 +114,56 @@ def _latencies(result: SimulationResult) -> None:
 
 
 def _generation(result: SimulationResult) -> None:
-    rows = {
-        name: {header: STREAM_METRICS[key].shown(stream) for header, key in _GENERATION.items()}
-        for name, stream in result.streams.items()
-        if "tokens" in stream
-    }
-    if rows:
-        _table("generation", rows)
+    streams = {name: stream for name, stream in result.streams.items() if "tokens" in stream}
+    if streams:
+        metrics = {header: STREAM_METRICS[key] for header, key in _GENERATION.items()}
+        _figures("generation", metrics, streams)
 
 
 def _devices(result: SimulationResult) -> None:
-    rows = {
-        device: {name: DEVICE_METRICS[name].shown(summary) for name in _DEVICE_COLUMNS}
-        for device, summary in result.devices.items()
-    }
+    metrics = {name: DEVICE_METRICS[name] for name in _DEVICE_COLUMNS}
     if not any(summary["restarts"] for summary in result.devices.values()):
-        for row in rows.values():
-            del row["restarts"]
-    _table("device", rows)
+        del metrics["restarts"]
+    _figures("device", metrics, result.devices)
+
+
+def _figures(first: str, metrics: Mapping[str, Metric], summaries: Mapping[str, Summary]) -> None:
+    columns = {
+        (header, metric.unit): [metric.read(summary) for summary in summaries.values()]
+        for header, metric in metrics.items()
+    }
+    _columns(first, list(summaries), columns)
 
 
 def _intervals(result: SimulationResult) -> None:
-    _table(f"{len(result.replications)} replications (95%)", result.shown_intervals(_INTERVALS))
+    names = list(result.streams)
+    columns = {
+        (key, STREAM_METRICS[key].unit): [result.interval(name, key) for name in names]
+        for key in _INTERVALS
+    }
+    _columns(f"{len(result.replications)} replications (95%)", names, columns)
+
+
+def _columns(
+    first: str, names: Sequence[str], columns: Mapping[tuple[str, Unit], Sequence[Figure]]
+) -> None:
+    """Each column has one unit, which is in its heading."""
+    rows: dict[str, dict[str, str]] = {name: {} for name in names}
+    for (header, unit), figures in columns.items():
+        notation = Notation.of(unit, figures)
+        for row, figure in zip(rows.values(), figures, strict=True):
+            row[notation.heading(header)] = notation.number(figure)
+    _table(first, rows)
 
 
 def _notes(result: SimulationResult) -> None:
-    notes = [f"{name}: {note}" for name, s in result.streams.items() for note in _stream_notes(s)]
-    notes += assumption_notes(result.assumed, result.chips)
-    if notes:
-        print_line("\n" + "\n".join(notes))
+    events = events_of(result)
+    notes = [f"{event.name}: {event.text}" for event in events[:_MOST_EVENTS]]
+    if later := len(events[_MOST_EVENTS:]):
+        notes.append(f"and {counted(later, 'more event')}, which --html lists")
+    notes += [f"{name}: {note}" for name, s in result.streams.items() for note in _stream_notes(s)]
+    print_notes(notes)
+    print_notes(assumption_notes(result.assumed, result.chips))
 
 
 def _stream_notes(stream: Summary) -> Iterator[str]:
@@ -168,7 +197,18 @@ def _score(score: Summary) -> str:
 
 
 def _verdicts(result: SimulationResult) -> None:
-    if result.expectations:
-        print_line()
-    for verdict in result.expectations:
-        print_line(f"{'pass' if verdict.met else 'FAIL'}  {verdict}")
+    """Each stream's or device's broken expectations have their causes under them."""
+    if not result.expectations:
+        return
+    met = [verdict for verdict in result.expectations if verdict.met]
+    total = len(result.expectations)
+    print_line()
+    unmet = f"{total - len(met)} of {counted(total, 'expectation')} not met"
+    print_verdict([] if result.passed else [unmet])
+    for failure in failures_of(result, events_of(result)).values():
+        for verdict in failure.verdicts:
+            print_line(f"  FAIL  {verdict}")
+        for cause in failure.causes:
+            print_line(f"        - {cause}")
+    for verdict in met:
+        print_line(f"  pass  {verdict}")

@@ -21,18 +21,19 @@ def print_explanation(explanation: Explanation) -> None:
         f"{plan.model.name}: {_count(plan.model.operations, 'operation')}, "
         f"{_count(plan.steps, 'step')}, placement {plan.placement}\n"
     )
-    if plan.executor is Executor.PARALLEL and plan.timetable:
-        starts_ns = [start_ns for start_ns, _ in plan.timetable]
-        _print_steps(plan.steps, [end - start for start, end in plan.timetable], starts_ns)
-    else:
-        _print_steps(plan.steps, [step.latency_ns for step in plan.steps])
-    print_line(f"\nPredicted latency: {_with_unit(plan.latency_ns)}")
+    print_line(f"Predicted latency: {_with_unit(plan.latency_ns)}")
     if plan.interval_ms:
         least_ms, most_ms = plan.interval_ms
         print_line(f"Likely between:    {least_ms:.3f} and {most_ms:.3f} ms")
     print_line(f"On the CPU alone:  {_with_unit(explanation.cpu_only_ns)}")
     if plan.energy_j:
         print_line(f"Predicted energy:  {plan.energy_j * 1e3:.3g} mJ")
+    print_line()
+    if plan.executor is Executor.PARALLEL and plan.timetable:
+        starts_ns = [start_ns for start_ns, _ in plan.timetable]
+        _print_steps(plan.steps, [end - start for start, end in plan.timetable], starts_ns)
+    else:
+        _print_steps(plan.steps, [step.latency_ns for step in plan.steps])
     _print_pins(plan)
     _print_refusals(plan)
     if explanation.opportunities:
@@ -45,17 +46,12 @@ def print_explanation(explanation: Explanation) -> None:
         )
 
 
-def print_notes(notes: Sequence[str]) -> None:
-    if notes:
-        print_line("\n".join(["", *notes]))
-
-
 def print_result(result: Result, fallbacks: Sequence[Fallback], model: Model) -> None:
     starts_ns = {attempt.step: attempt.start_ns - result.start_ns for attempt in result.attempts}
     overlapping = [starts_ns[step] for step in result.steps] if result.overlap_ns else ()
+    print_line(f"Simulated latency: {_with_unit(result.latency_ns)}")
+    print_line(f"Wall time here:    {_with_unit(result.wall_ns)}\n")
     _print_steps(result.steps, step_times_ns(result), overlapping)
-    print_line(f"\nSimulated latency: {_with_unit(result.latency_ns)}")
-    print_line(f"Wall time here:    {_with_unit(result.wall_ns)}")
     if fallbacks:
         print_line()
         _print_fallbacks(fallbacks)
@@ -77,7 +73,7 @@ def print_result(result: Result, fallbacks: Sequence[Fallback], model: Model) ->
 
 def print_profile(result: Result) -> None:
     constructed_ns = {e.workload: e.wall_ns for e in result.profile if e.phase == "construct"}
-    times = ["simulated us", "wall us", "construct us"]
+    times = ["simulated (us)", "wall (us)", "construct (us)"]
     print_table(
         ["workload", "output", *times, "parameters"],
         (
@@ -99,9 +95,9 @@ def print_profile(result: Result) -> None:
 def _print_steps(
     steps: Sequence[Step], latencies_ns: Sequence[int | None], starts_ns: Sequence[int] = ()
 ) -> None:
-    numeric = ["step", "kB in", "kB out", "transfer ms", "total ms"]
+    numeric = ["step", "in (kB)", "out (kB)", "transfer (ms)", "total (ms)"]
     if starts_ns:
-        numeric.append("starts at ms")
+        numeric.append("start (ms)")
     print_table(
         ["step", "device", "operations", "types", *numeric[1:]],
         (

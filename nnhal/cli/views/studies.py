@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from nnhal.output import print_line, print_table
+from nnhal.output import print_line, print_notes, print_table
 from sim.exploration import Exploration, Finding
 from sim.notation import Notation
 from sim.sweeps import SweepResult, best_two, left_out
@@ -19,6 +19,8 @@ def print_sweep(result: SweepResult) -> None:
         facts.append(f"{counted(result.reused, 'point')} from the cache")
     print_line(f"{result.name}: {', '.join(facts)}\n")
     _print_alternatives(result)
+    unlevel = [measure for measure in result.measures if not result.is_level(measure)]
+    print_notes([f"{m}: {verdict}" for m in unlevel if (verdict := best_two(result, m))])
     print_line()
 
     figures = ["mean (95%)", "paired difference from 1"]
@@ -26,10 +28,7 @@ def print_sweep(result: SweepResult) -> None:
     print_table(["metric", "#", "alternative", *figures, ""], rows, numeric=figures)
     if any(str(row[-1]).startswith("*") for row in rows):
         print_line("\n* the interval excludes zero")
-    unlevel = [measure for measure in result.measures if not result.is_level(measure)]
-    notes = [f"{m}: {verdict}" for m in unlevel if (verdict := best_two(result, m))]
-    if notes := [*notes, *assumption_notes(result.assumed, result.chips)]:
-        print_line("\n" + "\n".join(notes))
+    print_notes(assumption_notes(result.assumed, result.chips))
 
 
 def _print_alternatives(result: SweepResult) -> None:
@@ -98,7 +97,7 @@ def _print_findings(findings: Sequence[Finding], *, every: bool) -> None:
             if alike:
                 print_line(f"      likewise {_kinds_of(alike)}")
     if hidden := len(by_place) - len(shown):
-        print_line(f"\n  and at {counted(hidden, 'more place')} (see --all)")
+        print_line(f"\n  and at {counted(hidden, 'more place')} (see --verbose)")
 
 
 def _is_mild(finding: Finding) -> bool:
@@ -115,5 +114,5 @@ def _by_harm(findings: Sequence[Finding]) -> list[list[Finding]]:
 
 def _kinds_of(findings: Sequence[Finding]) -> str:
     if len(findings[0].faults) > 1:
-        return f"{counted(len(findings), 'more pair')} of kinds (see --all)"
+        return f"{counted(len(findings), 'more pair')} of kinds (see --verbose)"
     return ", ".join(finding.faults[0]["kind"] for finding in findings)

@@ -11,7 +11,13 @@ from sim.report.plan.contents import page_contents
 
 
 def write_plan(
-    explanation: Explanation, devices: Mapping[str, Driver], warnings: Sequence[str], path: StrPath
+    explanation: Explanation,
+    devices: Mapping[str, Driver],
+    warnings: Sequence[str],
+    path: StrPath,
+    settings: Sequence[str] = (),
 ) -> None:
-    """`devices` are those of the runtime that made the plan, and `warnings` what it gave."""
-    write_page("plan", page_contents(explanation, devices, warnings), path)
+    """`devices` are those of the runtime that made the plan, `warnings` what it gave, and
+    `settings` the flags that it was given.
+    """
+    write_page("plan", page_contents(explanation, devices, warnings) | {"settings": settings}, path)

@@ -17,6 +17,7 @@ from sim.report.plan.layers import Layer, latency_of, layers_of
 from sim.report.plan.roofline import roofline
 from sim.results import versions
 
+_SHORT_PLAN_MS = 0.1
 _DEVICE_COLOURS = (ORANGE, GREEN, PURPLE, BLUE, SKY, RED)
 _DISPATCH = Key("dispatch", "var(--axis)", "area")
 _TRANSFER = Key("transfer", "var(--ink)", "area")
@@ -62,6 +63,7 @@ def page_contents(
     return {
         "explanation": explanation,
         "plan": plan,
+        "decimals": _decimals(plan),
         "keys": keys,
         "steps": steps,
         "rails": rails.lay_out(plan.depends_on),
@@ -79,6 +81,11 @@ def page_contents(
         "refusals": tables.refusals(plan),
         "versions": {"nnhal": versions()["nnhal"]},
     }
+
+
+def _decimals(plan: Plan) -> int:
+    """Every time is in milliseconds: to the microsecond, or finer if the whole takes few."""
+    return 3 if plan.latency_ms is None or plan.latency_ms >= _SHORT_PLAN_MS else 5
 
 
 def _rooflines(latencies: Mapping[str, Latency], layers: Sequence[Layer]) -> dict[str, Chart]:

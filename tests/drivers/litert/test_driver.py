@@ -150,7 +150,7 @@ def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
     with pytest.raises(BadInput) as caught:
         LiteRtDriver()
 
-    assert "pip install '.[litert]'" in caught.value.hint
+    assert "pip install ai-edge-litert" in caught.value.hint
 
 
 def test_the_kit_blames_a_delegate_s_fault_and_counts_its_refusals(delegate, cli, tmp_path):

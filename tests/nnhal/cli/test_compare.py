@@ -76,7 +76,7 @@ def test_taking_none_of_the_model_is_a_failure(cli):
     result = cli("compare", "zoo:kws_int8", "gpu")
 
     assert result.status == 1
-    assert "Why unsupported" in result.stdout
+    assert "why unsupported" in result.stdout
     assert result.stdout.endswith("FAIL: the driver takes none of the model's operations\n")
 
 

@@ -55,7 +55,8 @@ def test_the_report_shows_failures_the_matrix_and_the_blame(cli):
 
     result = cli("conform", *WRONG_EXP, *filters, "--matrix")
 
-    lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
+    verdict, _, *lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
+    assert verdict == "FAIL: 3 of 4 checks failed"
     assert re.fullmatch(r"FAILED EXP/float16/\d and 2 more like it", lines[0])
     assert lines[1:3] == ["shrunk to this:", "output 0: holds float64, not float16"]
     assert re.fullmatch(r"t1 (\[1(, 1)*\]) = EXP\(x=t0 \1\)", lines[3])

@@ -1,10 +1,12 @@
 import html
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from hal import ModelBuilder, random_inputs, read_model, write_model
+from tests.sim.report.test_report import text_of
 from tests.support.devices import CHAIN_ANSWER, X, chain
 from tests.support.litert import Op, Subgraph, Tensor, run_litert, tflite_file
 from tests.support.shared import shared
@@ -66,21 +68,26 @@ def test_a_plan_shows_steps_refusals_the_baseline_and_what_would_help(cli):
     assert cli("plan", "chain.json", "--platform", "two.yaml", "--devices", "dsp").stdout == (
         "chain: 3 operations, 2 steps, placement order\n"
         "\n"
-        "step  device  operations  types           kB in  kB out  transfer ms  total ms\n"
-        + "─"
-        * 78
-        + "\n"
-        "   0  dsp     0-1         1 RELU, 1 TANH    0.0     0.0        0.000     2.000\n"
-        "   1  cpu     2           1 LOGISTIC        0.0     0.0        0.000     5.000\n"
-        "\n"
         "Predicted latency: 7.000 ms\n"
         "On the CPU alone:  5.000 ms\n"
+        "\n"
+        "step  device  operations  types           in (kB)  out (kB)  transfer (ms)  total (ms)\n"
+        f"{'─' * 86}\n"
+        "   0  dsp     0-1         1 RELU, 1 TANH      0.0       0.0          0.000       2.000\n"
+        "   1  cpu     2           1 LOGISTIC          0.0       0.0          0.000       5.000\n"
         "\n"
         "declined by  operations  types       reason\n" + "─" * 64 + "\n"
         "dsp          2           1 LOGISTIC  LOGISTIC is not implemented\n"
         "\n"
         "If dsp took LOGISTIC (1 operation), the model would be 5.000 ms quicker.\n"
     )
+
+
+def test_a_plans_page_says_which_flags_led_to_it(cli):
+    cli("plan", "chain.json", "--platform", "two.yaml", "--devices", "dsp", "--html", "plan.html")
+
+    text = text_of(Path("plan.html").read_text("utf-8"))
+    assert "Run with --platform two.yaml , --devices dsp Predicted latency 7.000 ms" in text
 
 
 def test_the_environment_pins_operations(cli, monkeypatch):

@@ -41,7 +41,22 @@ def test_the_tables_tell_what_happened_and_the_status_whether_it_was_expected(si
     assert outcome.status == 1
     assert "camera 100 100 0 0 10 10 npu 90%, cpu 10%" in lines
     assert "camera: 10 fell back from npu to cpu: the device is OFFLINE" in lines
-    assert lines[-1] == "FAIL camera: p99 is 8 ms; expected at most 5 ms"
+    assert lines[2:5] == [
+        "FAIL: 1 of 1 expectation not met",
+        "FAIL camera: p99 is 8 ms; expected at most 5 ms",
+        "- npu offline from 500 ms to 600 ms",
+    ]
+
+
+def test_a_column_has_one_unit(simulate):
+    powers = ["devices.npu.power.idle=1 mW", "devices.npu.power.active=1 mW"]
+    powers += ["devices.cpu.power.idle=2 W", "devices.cpu.power.active=2 W"]
+
+    lines = simulate(*(f"--set={power}" for power in powers)).stdout.splitlines()
+
+    top = next(number for number, line in enumerate(lines) if line.startswith("device "))
+    assert lines[top].endswith("energy (J)")
+    assert [line.split()[-1] for line in lines[top + 2 : top + 4]] == ["0.001", "2.000"]
 
 
 def test_set_reaches_into_mappings_and_lists_and_null_removes(simulate):

@@ -64,9 +64,9 @@ def test_the_page_opens_with_the_verdict_and_the_figures(page):
     text = text_of(page(outage(expect=expect, description="Is it quick?")))
 
     assert "Is it quick? Failed: 1 of 2 expectations not met FAIL s: p99 is 4 ms;" in text
-    assert "s npu 70%, dsp 30% 100 100 0 0 30 30 2 4 4 3" in text
+    assert "s 100 30 0 0 30 2 4 4 3 100 npu 70%, dsp 30%" in text
     assert (
-        "fell back from npu to dsp the device is OFFLINE (UNAVAILABLE_DEVICE) 30 0.2 0.49" in text
+        "fell back from npu to dsp 30 the device is OFFLINE (UNAVAILABLE_DEVICE) 0.2 0.49" in text
     )
     assert "dsp : 1 assumed value key value latency.per_invoke 4 ms" in text
 
@@ -235,7 +235,7 @@ def test_a_generation_shows_its_figures_and_its_stall(page, tmp_path):
     swept = sweep(scenario(chat, **keys), {"devices.npu.cores": [1, 2]}, seeds=1, workers=1)
 
     assert "longest gap (ms) lost caches s 5 2 2 190 9 1" in text
-    assert "s prefilled again its cache was lost 1" in text
+    assert "s prefilled again 1 its cache was lost" in text
     assert "s longest gap between tokens, by time of arrival" in text
     assert "wasted (ms) bandwidth (ms)" in text
     assert "memory_bandwidth 1 GB/s" in text
@@ -274,6 +274,15 @@ def test_pages_can_be_read_on_a_phone_in_any_colours(page, flags):
         assert min(contrast(paper, colour) for colour in text) > 4.5
         assert min(contrast(paper, colour) for colour in marks) > 2
         assert not any(colour.startswith("rgba") for colour in marks)
+
+
+def test_a_warning_that_streams_share_is_given_once(page):
+    late = stream({"periodic": "1 Hz", "start": "1 h"})
+    with warnings.catch_warnings(action="ignore"):
+        text = text_of(page(simulate(scenario({"a": late, "b": stream(), "c": late}))))
+
+    assert text.count("Warning:") == 1
+    assert "Warning: streams a, c: no request arrived" in text
 
 
 def test_the_same_result_gives_the_same_bytes_whatever_the_plot_settings(page):

@@ -34,7 +34,9 @@ def test_each_kind_is_tried_at_each_phase_where_it_can_strike(cli, monkeypatch):
     done = cli("exec", *FLAGS, "--report", "r.json", "--", "application")
 
     assert done.status == 1
-    assert [" ".join(line.split()) for line in done.stdout.splitlines()[4:12]] == [
+    lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    assert lines[0] == "FAIL: 12 of 24 trials failed"
+    assert [line for line in lines if line.startswith("npu ")] == [
         "npu absent survived never fired survived survived",
         "npu crash died never fired died died",
         "npu offline survived never fired survived survived",
