@@ -2,7 +2,11 @@
 
 In a page, `python` blocks and the `$` lines of `console` blocks run in order in an empty folder. A
 block that follows `<!-- file: NAME -->` is saved under that name instead. A command may fail only
-if its line ends in `# exits N`.
+if its line ends in `# exits N`, and must print the lines that are shown under it, but for their
+numbers and spacing.
+
+What needs a board, a vendor's library or a server is in an `sh` block or in the text, and is not run.
+Its flags must exist, and any YAML must fit the schema of some kind of file.
 """
 
 import os
@@ -12,12 +16,18 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
+from jsonschema import Draft202012Validator
+from ruamel.yaml import YAML
 
 from hal.operations import reference
+from nnhal.cli import build_app
 from scripts import commands, fields, interface, keys
+from sim.schemas import FileKind, schema_of
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+APP = typer.main.get_command(build_app())
 BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n+)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -32,6 +42,20 @@ def run(command, folder, status=0):
         command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
     )
     assert done.returncode == status, f"{command}\n{done.stdout}\n{done.stderr}"
+    return done.stdout + done.stderr
+
+
+def wording(text):
+    return " ".join(re.sub(r"[-+]?\d[\d,.]*(e[-+]\d+)?|─+", " ", text).split())
+
+
+def run_session(session, folder):
+    for entry in re.split(r"^\$ ", session.replace("\\\n", " "), flags=re.MULTILINE)[1:]:
+        command, *shown = entry.splitlines()
+        expected = re.search(r"# exits (\d)$", command)
+        printed = run(command, folder, int(expected[1]) if expected else 0)
+        stale = [line for line in shown if wording(line.strip(". ")) not in wording(printed)]
+        assert not stale, f"{command}\n{printed}"
 
 
 @pytest.mark.parametrize(
@@ -50,9 +74,7 @@ def test_the_examples_run(page, tmp_path):
         elif kind == "python":
             script.append(body)
         elif kind == "console":
-            for command in re.findall(r"^\$ (.*)", body.replace("\\\n", " "), re.MULTILINE):
-                expected = re.search(r"# exits (\d)$", command)
-                run(command, tmp_path, int(expected[1]) if expected else 0)
+            run_session(body, tmp_path)
     # The Python blocks of a page build on each other, so they are one program.
     (tmp_path / "page_examples.py").write_text("\n".join(script))
     run("python page_examples.py", tmp_path)
@@ -60,6 +82,45 @@ def test_the_examples_run(page, tmp_path):
 
 def prose(page):
     return BLOCK.sub("", page.read_text())
+
+
+def unknown_flags(line):
+    command, words = APP, line.partition(" -- ")[0].split()
+    while hasattr(command, "commands") and words and words[0] in command.commands:
+        command = command.commands[words.pop(0)]
+    known = {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
+    return [word for word in words if word.startswith("--") and word not in known]
+
+
+def test_every_flag_in_a_command_exists():
+    unknown = [
+        f"{page.name}: nnhal {line}"
+        for page in PAGES
+        for line in re.findall(r"(?:^|`)nnhal (\w[^`\n]*)", page.read_text(), re.MULTILINE)
+        if unknown_flags(line)
+    ]
+    assert not unknown
+    assert unknown_flags("cases export DIR --format onnx --formats") == ["--formats"]
+
+
+def test_every_excerpt_of_yaml_fits_a_kind_of_file():
+    validators = [Draft202012Validator(schema_of(kind)) for kind in FileKind]
+
+    def fits(text):
+        excerpt = YAML(typ="safe").load(text) or {}
+        return any(
+            all(error.validator == "required" for error in each.iter_errors(excerpt))
+            for each in validators
+        )
+
+    misfits = [
+        f"{page.name}: {body}"
+        for page in PAGES
+        for name, kind, body in BLOCK.findall(page.read_text())
+        if kind == "yaml" and not name and not fits(body)
+    ]
+    assert not misfits
+    assert not fits("supports: {max_ranks: 4}")
 
 
 def anchors(page):

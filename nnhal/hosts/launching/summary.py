@@ -13,7 +13,7 @@ _COUNTED = ("plug-in", "graph", "failure")
 
 
 class Summary:
-    """The fields are those of the report, which docs/exec.md describes."""
+    """The fields are those of the report, which docs/fields.md describes."""
 
     def __init__(
         self, bench: Bench, folder: Path, status: int | None, stdout: str = "", stderr: str = ""
