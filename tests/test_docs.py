@@ -5,8 +5,8 @@ block that follows `<!-- file: NAME -->` is saved under that name instead. A com
 if its line ends in `# exits N`, and must print the lines that are shown under it, but for their
 numbers and spacing.
 
-What needs a board, a vendor's library or a server is in an `sh` block or in the text, and is not run.
-Its flags must exist, and any YAML must fit the schema of some kind of file.
+What needs a board, a vendor's library or a server is in an `sh` block or in the text, and is not
+run. Its flags must exist, and any YAML must fit the schema of some kind of file.
 """
 
 import os
