@@ -1,5 +1,6 @@
 """Loading a user's own class: a driver, a placement policy or a scheduler."""
 
+import functools
 import hashlib
 import importlib
 import importlib.util
@@ -63,6 +64,7 @@ def load_module(place: str, relative_to: Path = Path()) -> ModuleType:
         raise BadInput(f"cannot be imported: {describe_exception(error)}", where=place) from error
 
 
+@functools.cache
 def import_submodules(package_name: str) -> None:
     """Import each module of one of our packages, for what its decorators register."""
     for module in pkgutil.iter_modules(importlib.import_module(package_name).__path__):

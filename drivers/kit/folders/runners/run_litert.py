@@ -5,7 +5,11 @@ import multiprocessing
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
+
+try:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
+except ModuleNotFoundError:
+    raise SystemExit("error: this needs LiteRT: pip install ai-edge-litert") from None
 
 
 def load(case: Path, library: str | None) -> Interpreter:

@@ -5,7 +5,11 @@ import multiprocessing
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+
+try:
+    import onnxruntime
+except ModuleNotFoundError:
+    raise SystemExit("error: this needs ONNX Runtime: pip install onnxruntime") from None
 
 CPU = "CPUExecutionProvider"
 
