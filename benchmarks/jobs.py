@@ -1,37 +1,32 @@
 """The wall time of `conform` with two jobs, beside one. It needs two idle cores."""
 
-import subprocess
-import sys
-import time
-
+from benchmarks.kit_runs import compiled_modules, timed_conform
 from benchmarks.tables import print_table
 
-JOBS = (["--jobs=1"], ["--jobs=2"])
+LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 RUNS = {
-    "a driver that takes 50 ms to prepare": [
-        *("tests.support.boards:Slow", "--only", "ADD", "--only", "RELU", "--type", "float32"),
+    "a driver that takes 50 ms to prepare; ADD and MUL in float32": [
+        *("tests.support.boards:Slow", "--only=ADD", "--only=MUL", "--type=float32"),
     ],
-    "`litert`, CONV_2D in float32": ["litert", "--only", "CONV_2D", "--type", "float32"],
+    "`litert`; convolutions and dense layers": ["litert", *(f"--only={name}" for name in LAYERS)],
 }
-
-
-def timed(*arguments: str) -> tuple[float, bytes]:
-    command = [sys.executable, "-m", "nnhal", "conform", *arguments, "--json"]
-    started_s = time.perf_counter()
-    done = subprocess.run(command, capture_output=True)
-    if not done.stdout:
-        sys.exit(done.stderr.decode())
-    return time.perf_counter() - started_s, done.stdout
+"""Each takes about a minute with one job."""
 
 
 def row(name: str, arguments: list[str]) -> list[str]:
-    times_s, reports = zip(*(timed(*arguments, *flags) for flags in JOBS), strict=True)
-    same = "yes" if len(set(reports)) == 1 else "NO"
-    return [name, *(f"{each:.1f}" for each in times_s), f"{times_s[1] / times_s[0]:.2f}", same]
+    one, two = (timed_conform(*arguments, f"--jobs={jobs}") for jobs in (1, 2))
+    times = (f"{run.wall_s:.1f} ({run.cpu_s:.0f})" for run in (one, two))
+    return [
+        name,
+        *times,
+        f"{two.wall_s / one.wall_s:.2f}",
+        "yes" if one.report == two.report else "NO",
+    ]
 
 
 if __name__ == "__main__":
+    with compiled_modules():
+        rows = [row(name, arguments) for name, arguments in RUNS.items()]
     print_table(
-        ["Run", "`--jobs 1` (s)", "`--jobs 2` (s)", "2 to 1", "Same JSON"],
-        (row(name, arguments) for name, arguments in RUNS.items()),
+        ["Run", "`--jobs 1` (s; CPU s)", "`--jobs 2` (s; CPU s)", "2 to 1", "Same JSON"], rows
     )

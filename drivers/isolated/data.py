@@ -7,6 +7,7 @@ from a class that the reader has, and without its constructor.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import math
 import struct
@@ -65,7 +66,7 @@ class _Writer:
     def tree(self, value: Any) -> Any:
         if value is None or type(value) in _PLAIN:
             return value
-        kind = type(value)
+        kind: type = type(value)
         match value:
             case np.ndarray() | np.generic() if _is_plain(value.dtype):
                 form = "array" if isinstance(value, np.ndarray) else "scalar"
@@ -186,7 +187,7 @@ class _Reader:
         return error
 
     def _record(self, lineage: list[list[str]], parts: dict[str, Any]) -> Any:
-        kind = self._class(lineage, lambda each: _fields(each) is not None)
+        kind: Any = self._class(lineage, lambda each: _fields(each) is not None)
         if kind is None:
             raise NotData(f"`{lineage[0][1]}` is not a class of this process")
         values = {name: self.value(parts[name]) for name in _fields(kind) or ()}
@@ -252,6 +253,7 @@ def _is_plain(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in _ARRAY_KINDS
 
 
+@functools.lru_cache
 def _fields(kind: type) -> Sequence[str] | None:
     """Those of a dataclass or a named tuple."""
     if dataclasses.is_dataclass(kind):
@@ -259,5 +261,6 @@ def _fields(kind: type) -> Sequence[str] | None:
     return getattr(kind, "_fields", None) if issubclass(kind, tuple) else None
 
 
+@functools.lru_cache
 def _lineage(kind: type) -> list[tuple[str, str]]:
     return [(base.__module__, base.__qualname__) for base in kind.__mro__[:-1]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
@@ -129,6 +130,7 @@ def is_random(op: Operation) -> bool:
     return op.base_type is OperationType.RANDOM_MULTINOMIAL
 
 
+@functools.cache
 def type_label(operand_type: OperandType, relaxed: bool = False) -> str:
     """What case names, filters and the matrix call a type: `float32`, `quant8_asymm`..."""
     label = operand_type.name.removeprefix("TENSOR_").lower()

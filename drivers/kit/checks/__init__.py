@@ -1,6 +1,7 @@
 """The named checks that `conform` and `fuzz` put a driver through."""
 
 from drivers.kit.checks.check import Check, CheckResult, select
+from drivers.kit.checks.collector import survivors_set_aside
 from drivers.kit.checks.combinations import COMMON_OPERATIONS
 from drivers.kit.checks.conformance import (
     OVER_BUDGET,
@@ -34,4 +35,5 @@ __all__ = [
     "fuzz",
     "given_up",
     "select",
+    "survivors_set_aside",
 ]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
-from drivers.kit.cases import Case, exact_case, main_type
+from drivers.kit.cases import exact_case, main_type
 from drivers.kit.checks.check import Check
-from drivers.kit.checks.repeats import run_first_or_second
-from drivers.kit.checks.series import Series, Table
+from drivers.kit.checks.parcels import run_first_or_second, run_order
+from drivers.kit.checks.series import Table
 from drivers.kit.checks.workshop import Order
 from drivers.kit.generation import (
     Accepts,
@@ -24,7 +24,7 @@ from drivers.kit.generation import (
     by_name,
 )
 from drivers.kit.judging import Outcome, Verdict, claims
-from hal import Arithmetic, Driver, Model, Operand, Operation, declaration_of
+from hal import Arithmetic, Driver, Model, Operand, declaration_of
 from hal.operations import twin_of
 
 _THOROUGH_ROUNDS = 4
@@ -35,10 +35,11 @@ _LONGEST_OPTION = 7
 def block_checks(
     table: Table, seed: int, exact: Arithmetic | None, *, thorough: bool
 ) -> Iterator[Check]:
+    working = _Working(table)
     for block in blocks():
         for flavour in filter(block.suits, (series.flavour for series in table["CONV_2D"])):
             for number in range(_count(block, flavour, thorough)):
-                check = _BlockCheck(table, block, flavour, number, seed, exact)
+                check = _BlockCheck(working, block, flavour, number, seed, exact)
                 name = f"block/{block.name}/{flavour.label}/{number}"
                 operations = "+".join(block.operations)
                 kind = Kind.RANGE if block.is_range else ""
@@ -61,7 +62,7 @@ def working_parts(table: Table, driver: Driver) -> Accepts:
     answers: dict[Hashable, bool] = {}
 
     def accepts(model: Model) -> bool:
-        if not any(_works(driver, series) for series in _series_for(table, model.operations[0])):
+        if not _works(table, driver, model):
             return False
         if (form := _form_of(model)) not in answers:
             answers[form] = claims(model, driver)
@@ -83,16 +84,32 @@ def _option_in(operand: Operand) -> bytes | None:
     return operand.data.tobytes() if is_option else None
 
 
-def _series_for(table: Table, op: Operation) -> Iterator[Series]:
-    return (series for series in table[op.type.name] if series.flavour.type is main_type(op))
+def _works(table: Table, driver: Driver, model: Model) -> bool:
+    """Whether the driver passes some case of the model's operation, in its type."""
+    op = model.operations[0]
+    return any(s.works(driver) for s in table[op.type.name] if s.flavour.type is main_type(op))
 
 
-def _works(driver: Driver, series: Series) -> bool:
-    return next(series.passed_by(driver), None) is not None
+class _Working:
+    """The operations and types that the latest driver passes, once all have been tried."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._driver: Driver | None = None
+        self._known: by_name.Parts = frozenset()
+
+    def known(self, driver: Driver) -> by_name.Parts | None:
+        if driver is not self._driver:
+            if not all(series.is_settled(driver) for series in chain(*self.table.values())):
+                return None
+            working = (s for s in chain(*self.table.values()) if s.is_known_to_work(driver))
+            self._known = frozenset((s.declaration.name, int(s.flavour.type)) for s in working)
+            self._driver = driver
+        return self._known
 
 
 class _BlockCheck(NamedTuple):
-    table: Table
+    working: _Working
     block: Block
     flavour: Flavour
     number: int
@@ -100,50 +117,42 @@ class _BlockCheck(NamedTuple):
     exact: Arithmetic | None
 
     def run(self, driver: Driver) -> Outcome:
-        if case := self._usual_case(driver):
-            outcome = run_first_or_second(exact_case(case, self.exact), driver)
-            if outcome.verdict is not Verdict.UNSUPPORTED:
-                return outcome
-        if lacking := next((n for n in self.block.operations if self._lacks(n, driver)), None):
-            return Outcome(
-                Verdict.UNSUPPORTED, f"the driver takes no {lacking} that this block needs"
-            )
-        accepts = working_parts(self.table, driver)
+        """Most drivers take every form of an operation, which saves asking about each."""
         try:
-            case = block_case(self.block, self.flavour, self.number, self.seed, accepts)
+            outcome = self._run_without_asking(driver)
+            if outcome.verdict is Verdict.UNSUPPORTED:
+                outcome = self._run_of(working_parts(self.working.table, driver), driver)
         except Refused as refusal:
             return Outcome(Verdict.UNSUPPORTED, str(refusal))
         except Unsuitable as cause:
             return Outcome(Verdict.NOT_APPLICABLE, f"there is no such case: {cause}")
-        return run_first_or_second(exact_case(case, self.exact), driver)
+        return outcome
 
     def forecast(self, driver: Driver) -> Order | None:
-        is_needed = self._has_parts(lambda series: series.is_known_to_work(driver))
-        return self._order() if is_needed else None
+        subject = (self.block.name, self.flavour, self.number, self.seed)
+        if driver.fused_operations:
+            # It may take a whole block, and none of its operations alone.
+            return Order(by_name.whole_block, subject)
+        parts = self.working.known(driver)
+        if parts is None or self._lacking(driver):
+            return None
+        return Order(by_name.whole_block, (*subject, parts))
 
-    def _usual_case(self, driver: Driver) -> Case | None:
-        """The case for any driver, if this one passes its operations one by one, or fuses them."""
-        works = partial(_works, driver)
-        if driver.fused_operations or self._has_parts(works):
-            with suppress(Unsuitable):
-                case = self._order().case()
-                rows = (_series_for(self.table, op) for op in case.model.operations)
-                if driver.fused_operations or all(any(map(works, row)) for row in rows):
-                    return case
+    def _run_without_asking(self, driver: Driver) -> Outcome:
+        if order := self.forecast(driver):
+            return run_order(order, self.exact, driver)
+        if lacking := self._lacking(driver):
+            raise Refused(f"the driver takes no {lacking} that this block needs")
+        return self._run_of(partial(_works, self.working.table, driver), driver)
+
+    def _run_of(self, accepts: Accepts, driver: Driver) -> Outcome:
+        case = block_case(self.block, self.flavour, self.number, self.seed, accepts)
+        return run_first_or_second(exact_case(case, self.exact), driver)
+
+    def _lacking(self, driver: Driver) -> str | None:
+        """An operation of the block's that the driver passes in no type."""
+        for declaration in map(declaration_of, self.block.operations):
+            forms = filter(None, (declaration, twin_of(declaration)))
+            if not any(s.works(driver) for form in forms for s in self.working.table[form.name]):
+                return declaration.name
         return None
-
-    def _lacks(self, name: str, driver: Driver) -> bool:
-        """Whether it passes the operation in no type, so that no block need be begun."""
-        forms = filter(None, (declaration_of(name), twin_of(declaration_of(name))))
-        return not any(_works(driver, series) for form in forms for series in self.table[form.name])
-
-    def _has_parts(self, works: Callable[[Series], bool]) -> bool:
-        """A block that names no operations is made of whichever the driver takes."""
-        rows = [self.table[name] for name in self.block.operations]
-        type = self.flavour.type
-        return bool(rows) and all(
-            any(works(series) for series in row if series.flavour.type is type) for row in rows
-        )
-
-    def _order(self) -> Order:
-        return Order(by_name.whole_block, (self.block.name, self.flavour, self.number, self.seed))

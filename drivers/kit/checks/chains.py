@@ -9,7 +9,7 @@ from functools import partial
 from drivers.kit.cases import exact_case
 from drivers.kit.checks.blocks import working_parts
 from drivers.kit.checks.check import Check
-from drivers.kit.checks.repeats import run_first_or_second
+from drivers.kit.checks.parcels import run_first_or_second, run_order
 from drivers.kit.checks.series import Table
 from drivers.kit.checks.workshop import Order
 from drivers.kit.generation import LINKED_OPERATIONS, Flavour, Unsuitable, by_name
@@ -69,7 +69,7 @@ class _Column:
             return Outcome(Verdict.NOT_APPLICABLE, "earlier chains cover so few operations")
         with suppress(Unsuitable):
             # Most drivers take the whole chain, which saves asking about each operation.
-            outcome = run_first_or_second(exact_case(order.case(), self._exact), driver)
+            outcome = run_order(order, self._exact, driver)
             if outcome.verdict is not Verdict.UNSUPPORTED:
                 return outcome
             case = chains.case(number, working_parts(self._table, driver))
@@ -88,4 +88,4 @@ class _Column:
         # What a chain quantises has just been dequantised.
         label = "float32" if name == "QUANTIZE" else self._flavour.label
         row = (series for series in self._table[name] if series.flavour.label == label)
-        return any(next(series.passed_by(driver), None) for series in row)
+        return any(series.works(driver) for series in row)

@@ -15,6 +15,10 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This moves them to the oldest generation without a scan.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

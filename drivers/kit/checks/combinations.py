@@ -10,6 +10,7 @@ from contextlib import suppress
 from drivers.kit.cases import Case, exact_case
 from drivers.kit.checks.check import Check
 from drivers.kit.checks.series import Series, Table
+from drivers.kit.checks.workshop import Order
 from drivers.kit.generation import LAYERS, Accepts, Unsuitable, chain_case, random_graph_case
 from drivers.kit.judging import Outcome, Verdict, claims, run_and_blame
 from hal import Arithmetic, Declaration, Driver
@@ -54,7 +55,7 @@ class _Combination:
         self._exact = exact
 
     def run(self, driver: Driver) -> Outcome:
-        working = [s.declaration for s in self._parts if next(s.passed_by(driver), None)]
+        working = [s.declaration for s in self._parts if s.works(driver)]
         if len(working) < self._needed:
             return Outcome(
                 Verdict.UNSUPPORTED, "the driver does not pass these operations one by one"
@@ -70,14 +71,26 @@ class _Combination:
             )
         return run_and_blame(case, driver)
 
+    def forecast(self, driver: Driver) -> Order | None:
+        return self._order() if all(s.is_known_to_work(driver) for s in self._parts) else None
+
     @functools.cached_property
     def _usual_case(self) -> Case | None:
-        return self._case([series.declaration for series in self._parts], lambda model: True)
+        with suppress(Unsuitable):
+            return exact_case(self._order().case(), self._exact)
+        return None
+
+    def _order(self) -> Order:
+        return Order(_whole, (self._generate, tuple(series.declaration for series in self._parts)))
 
     def _case(self, operations: Sequence[Declaration], accepts: Accepts) -> Case | None:
         with suppress(Unsuitable):
             return exact_case(self._generate(operations, accepts), self._exact)
         return None
+
+
+def _whole(generate: Generate, operations: Sequence[Declaration]) -> Case:
+    return generate(list(operations), lambda model: True)
 
 
 def combination_checks(table: Table, seed: int, exact: Arithmetic | None) -> Iterator[Check]:
@@ -90,8 +103,8 @@ def combination_checks(table: Table, seed: int, exact: Arithmetic | None) -> Ite
                 name = f"{title}/{flavour.label}/{number}"
                 generate = functools.partial(shape, name, flavour, number, seed)
                 operation = "" if shape is _GRAPH else "+".join(names)
-                run = _Combination(parts, needed, generate, exact).run
-                yield Check(name, operation, flavour.label, run)
+                check = _Combination(parts, needed, generate, exact)
+                yield Check(name, operation, flavour.label, check.run, forecast=check.forecast)
 
 
 def _plans() -> Iterator[tuple[str, Sequence[str], int, Callable[..., Case]]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from drivers.kit.cases import Case, exact_case
 from drivers.kit.checks.check import Check
-from drivers.kit.checks.repeats import run_first_or_second
+from drivers.kit.checks.parcels import run_first_or_second, run_order
 from drivers.kit.checks.series import Series
 from drivers.kit.checks.workshop import Order
 from drivers.kit.generation import HardSeries, Theme, Unsuitable, by_name
@@ -38,13 +38,12 @@ class HardChecks:
             forecast = functools.partial(self._forecast, name)
             yield Check(name, operation, label, run, kind=theme.kind, forecast=forecast)
 
-    def run(self, name: str, driver: Driver, turn: int = 0) -> Outcome:
+    def run(self, name: str, driver: Driver) -> Outcome:
         outcome = self.series.refusal_by(driver)
         if outcome and self.series.is_refused_by_type(driver):
             return outcome
         try:
-            for case in self.candidates(name, driver, turn):
-                outcome = run_first_or_second(exact_case(case, self._exact), driver)
+            for outcome in self._outcomes(name, driver):
                 if outcome.verdict is not Verdict.UNSUPPORTED:
                     break
         except Unsuitable as cause:
@@ -53,17 +52,26 @@ class HardChecks:
 
     def candidates(self, name: str, driver: Driver, turn: int = 0) -> Iterator[Case]:
         """The case for any driver and then, for as long as this one declines, its stand-ins."""
+        if self._is_worth_making(name, driver):
+            yield self.cases.case(name, turn) if turn else self._order(name).case()
+            yield from self.stand_ins(name, driver, turn)
+
+    def _outcomes(self, name: str, driver: Driver) -> Iterator[Outcome]:
+        """Those of the `candidates`."""
+        if self._is_worth_making(name, driver):
+            yield run_order(self._order(name), self._exact, driver)
+            for case in self.stand_ins(name, driver):
+                yield run_first_or_second(exact_case(case, self._exact), driver)
+
+    def _is_worth_making(self, name: str, driver: Driver) -> bool:
         theme = self.cases.themes[name]
         if self.series.is_refused_by_type(driver):
-            return
+            return False
         is_taken = self.series.refusal_by(driver) is None
         # No ordinary case has narrow weights, so those say nothing of them.
         has_other_forms = self.series.count >= _MANY_FORMS
         is_hopeful = is_taken or "weights" in theme.settings
-        if not (is_hopeful or (has_other_forms and self._forms_taken(theme, driver))):
-            return
-        yield self.cases.case(name, turn) if turn else self._order(name).case()
-        yield from self.stand_ins(name, driver, turn)
+        return is_hopeful or (has_other_forms and bool(self._forms_taken(theme, driver)))
 
     def stand_ins(self, name: str, driver: Driver, turn: int = 0) -> Iterator[Case]:
         forms = self._forms_taken(self.cases.themes[name], driver)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from drivers.kit.cases import Case, exact_case
 from drivers.kit.checks.workshop import Order
-from drivers.kit.generation import Flavour, Unsuitable, by_name, case_count, flavours_of
+from drivers.kit.generation import Flavour, Unsuitable, by_name, case_count, flavours_of, sketch
 from drivers.kit.judging import Outcome, Verdict, ask_support, blanket_refusal, run_and_blame
 from hal import Arithmetic, Declaration, Driver
 
@@ -22,6 +23,7 @@ class _Experience:
     """For each series, the refusal of all its cases, or None if it takes one."""
     refusals: dict[str, Outcome] = field(default_factory=dict)
     fatal: set[str] = field(default_factory=set)
+    was_sketched: bool = False
     was_probed: bool = False
     refusal: Outcome | None = None
     """Its answer to every case, if it is known to decline them all."""
@@ -54,6 +56,7 @@ class Series:
         self.flavour = flavour
         self.name = f"{declaration.name}/{flavour.label}"
         self.count = case_count(declaration)
+        self._names = [f"{self.name}/{number}" for number in range(self.count)]
         self._seed = seed
         self._exact = exact
         self._history = history
@@ -83,7 +86,17 @@ class Series:
     def is_known_to_work(self, driver: Driver) -> bool:
         """Whether a case has passed so far. This makes no call on the driver."""
         passes = self._history.of(driver).passes
-        return bool(passes) and any(passes.get(f"{self.name}/{n}") for n in range(self.count))
+        return bool(passes) and any(map(passes.get, self._names))
+
+    def is_settled(self, driver: Driver) -> bool:
+        """Whether `works` would make no call on the driver."""
+        experience = self._history.of(driver)
+        is_tried = experience.refusal or all(name in experience.passes for name in self._names)
+        return bool(is_tried) or self.is_known_to_work(driver)
+
+    def works(self, driver: Driver) -> bool:
+        """Whether the driver passes some case."""
+        return self.is_known_to_work(driver) or next(self.passed_by(driver), None) is not None
 
     def ask(self, number: int, driver: Driver) -> Outcome:
         """Only ask whether the driver takes a case, which passes if it does."""
@@ -129,6 +142,13 @@ class Series:
         self, number: int, driver: Driver, trial: Callable[[Case, Driver], Outcome]
     ) -> Outcome:
         experience = self._history.of(driver)
+        if not experience.was_sketched and "." in self.name:
+            # Few drivers take operations outside NNAPI, and for some the oracle loads a library.
+            experience.was_sketched = True
+            with suppress(Unsuitable):
+                op = sketch(self.declaration, self.flavour, 0).operations[0]
+                experience.refusal = blanket_refusal(op, driver)
+                experience.was_probed = bool(experience.refusal)
         if experience.refusal:
             return experience.refusal
         try:

@@ -13,21 +13,33 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from drivers.kit.cases import Case
-from drivers.kit.generation import Unsuitable
+from drivers.kit.generation import Refused, Unsuitable
+from drivers.kit.judging import Profile, profile_of
 from drivers.loading import IsolatedDriver
 from hal import Driver, HalError
 
-_AHEAD = 96
+_AHEAD = 128
 """How many checks are looked ahead to."""
-_BATCH = 8
+_BATCH = 16
 _WORTH_A_PROCESS = 400
 """A run with fewer orders ends about as soon as a new process has imported nnhal."""
 _HELPERS = 2
 
-Made = list[bytes | None]
+Made = list[tuple[bytes, bytes] | None]
+"""For each order: its case, and either that case's profile or a refusal. Both are pickles."""
+
+
+class Parcel(NamedTuple):
+    """A case as a helper sent it. Unpacking takes about as long as running it."""
+
+    contents: bytes
+    profile: Profile
+
+    def case(self) -> Case:
+        return cast(Case, pickle.loads(self.contents))
 
 
 class Order(NamedTuple):
@@ -38,8 +50,13 @@ class Order(NamedTuple):
 
     def case(self) -> Case:
         """Raises `Unsuitable` if there is none."""
+        parcel = self.parcel()
+        return parcel.case() if parcel else self.make(*self.arguments)
+
+    def parcel(self) -> Parcel | None:
+        """The case, if a helper has made it. Raises `Refused` if it lacked an operation."""
         workshop = _WORKSHOP.get()
-        return (workshop and workshop.collect(self)) or self.make(*self.arguments)
+        return workshop.collect(self) if workshop else None
 
 
 Forecast = Callable[[Driver], Order | None]
@@ -72,12 +89,15 @@ class Workshop:
             made = self._threads.submit(self._fill, batch)
             self._placed |= {order: (orders[order], made, n) for n, order in enumerate(batch)}
 
-    def collect(self, order: Order) -> Case | None:
+    def collect(self, order: Order) -> Parcel | None:
         if order not in self._placed:
             return None
         _, made, number = self._placed.pop(order)
-        data = made.result()[number]
-        return pickle.loads(data) if data else None
+        if not (sent := made.result()[number]):
+            return None
+        if isinstance(label := pickle.loads(sent[1]), Refused):
+            raise label
+        return Parcel(sent[0], label)
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -114,7 +134,12 @@ def _make(orders: Sequence[Order], _: Driver) -> Made:
     made: Made = []
     for order in orders:
         try:
-            made.append(pickle.dumps(order.case(), pickle.HIGHEST_PROTOCOL))
+            case = order.case()
+        except Refused as refusal:
+            made.append((b"", pickle.dumps(refusal)))
         except Unsuitable:
             made.append(None)
+        else:
+            contents = pickle.dumps(case, pickle.HIGHEST_PROTOCOL)
+            made.append((contents, pickle.dumps(profile_of(case))))
     return made

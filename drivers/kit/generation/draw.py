@@ -186,7 +186,7 @@ class Draw(Choices):
             return self.holding(np.rint(values * 8) * (reach / 8))
         # Small values, zero, whole numbers and halves are where functions change their course.
         kind = self.arrays.random(shape)
-        values = reach * np.where(kind < 0.2, values**3, values)
+        values = reach * np.where(kind < 0.2, values * values * values, values)
         return self.holding(np.where(kind < 0.07, np.rint(values * 2) / 2, values))
 
     def holding(

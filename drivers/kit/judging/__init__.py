@@ -1,7 +1,14 @@
 """Running a case on a driver, and deciding what its answer shows."""
 
 from drivers.kit.judging.bias import is_lean, lean_on_real_data, try_bias
-from drivers.kit.judging.blame import narrow_down, profile_of, run_and_blame, shrink, symptom_of
+from drivers.kit.judging.blame import (
+    narrow_down,
+    profile_of,
+    run_and_blame,
+    shrink,
+    symptom_of,
+    with_blame,
+)
 from drivers.kit.judging.calls import (
     call_beside,
     calling,
@@ -9,6 +16,7 @@ from drivers.kit.judging.calls import (
     outputs_for,
     prepare,
     refusals,
+    second_outputs_for,
     support_answers,
 )
 from drivers.kit.judging.outcomes import (
@@ -25,16 +33,18 @@ from drivers.kit.judging.outcomes import (
     Verdict,
     Violation,
 )
-from drivers.kit.judging.outputs import Finding, Measure, judge
+from drivers.kit.judging.outputs import Finding, Measure, judge, out_of_tolerance
 from drivers.kit.judging.probing import blanket_refusal
 from drivers.kit.judging.running import (
     SHORT_LOOP_TIMEOUT_NS,
     CaseTaker,
     Trial,
+    answer_or_outcome,
     ask_support,
     claims,
     outcome_of,
     outcome_of_outputs,
+    outcome_with_witness,
     outputs_or_outcome,
     run_case,
     run_trial,
@@ -60,6 +70,7 @@ __all__ = [
     "Verdict",
     "Violation",
     "Witness",
+    "answer_or_outcome",
     "ask_support",
     "blanket_refusal",
     "call_beside",
@@ -70,8 +81,10 @@ __all__ = [
     "judge",
     "lean_on_real_data",
     "narrow_down",
+    "out_of_tolerance",
     "outcome_of",
     "outcome_of_outputs",
+    "outcome_with_witness",
     "outputs_for",
     "outputs_or_outcome",
     "prepare",
@@ -80,9 +93,11 @@ __all__ = [
     "run_and_blame",
     "run_case",
     "run_trial",
+    "second_outputs_for",
     "showing_every_step",
     "shrink",
     "support_answers",
     "symptom_of",
     "try_bias",
+    "with_blame",
 ]

@@ -20,7 +20,11 @@ _WRONG_VALUES = re.compile("elements are wrong|no element is far off|samples")
 
 def run_and_blame(case: Case, driver: Driver) -> Outcome:
     """Run a case. A failure carries the case, and blames as few of its operations as it can."""
-    outcome = run_case(case, driver)
+    return with_blame(case, run_case(case, driver), driver)
+
+
+def with_blame(case: Case, outcome: Outcome, driver: Driver) -> Outcome:
+    """The same for a case that has been run."""
     if outcome.verdict is Verdict.PASSED:
         return replace(outcome, profile=profile_of(case))
     if outcome.verdict is not Verdict.FAILED:

@@ -13,7 +13,6 @@ from drivers.kit.judging.calls import (
     outputs_for,
     prepare,
     require_support,
-    second_outputs_for,
 )
 from drivers.kit.judging.outcomes import (
     PASSED,
@@ -70,10 +69,10 @@ def _outcome_for(cause: Exception) -> Outcome:
 
 def run_trial(driver: Driver, trial: Trial, *arguments: Any) -> Outcome:
     """The outcome of `trial(*arguments, driver)`, which passes by returning."""
-    return _answer(driver, trial, *arguments) or PASSED
+    return answer_or_outcome(driver, trial, *arguments) or PASSED
 
 
-def _answer(driver: Driver, function: Callable[..., T], *arguments: Any) -> T | Outcome:
+def answer_or_outcome(driver: Driver, function: Callable[..., T], *arguments: Any) -> T | Outcome:
     """What `function` gives beside the driver, or the verdict that ended it."""
     try:
         reply: T | Outcome | BoolSupport = call_beside(driver, _answer_here, function, arguments)
@@ -103,17 +102,19 @@ class CaseTaker(Driver):
     def take(self, case: Case) -> Outcome: ...
 
 
-def run_case(case: Case, driver: Driver, *, after_other_inputs: bool = False) -> Outcome:
+def run_case(case: Case, driver: Driver) -> Outcome:
     if isinstance(driver, CaseTaker):
         return driver.take(case)
     if case.expect_failure:
         return run_trial(driver, _try_to_fail, case.model, case.inputs)
     # Judging is done here, so that its time does not count against the driver's.
-    run = second_outputs_for if after_other_inputs else outputs_for
-    results = _answer(driver, run, case.model, [case.inputs])
-    if isinstance(results, Outcome):
-        return results
-    return _outcome_of(lambda: Witness([case], driver).judge(0, results[0]), case, results[0])
+    outcome, results = outputs_or_outcome(case.model, [case.inputs], driver)
+    return outcome_with_witness(case, results[0], driver) if outcome is PASSED else outcome
+
+
+def outcome_with_witness(case: Case, outputs: Sequence[Array], driver: Driver) -> Outcome:
+    """The verdict on a driver's outputs, for which it may be asked to show its steps."""
+    return _outcome_of(lambda: Witness([case], driver).judge(0, outputs), case, outputs)
 
 
 def outcome_of_outputs(case: Case, outputs: Sequence[Array]) -> Outcome:
@@ -133,7 +134,7 @@ def outputs_or_outcome(
     model: Model, inputs: Sequence[Sequence[Array | None]], driver: Driver
 ) -> tuple[Outcome, list[list[Array]]]:
     """`PASSED` and the outputs of each execution, or why there are none."""
-    reply = _answer(driver, outputs_for, model, inputs)
+    reply = answer_or_outcome(driver, outputs_for, model, inputs)
     return (reply, []) if isinstance(reply, Outcome) else (PASSED, reply)
 
 

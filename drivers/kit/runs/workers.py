@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from drivers.command import JOB_VARIABLE
 from drivers.isolated import Child
-from drivers.kit.checks import Attempt, Check, attempt_at
+from drivers.kit.checks import Attempt, Check, attempt_at, survivors_set_aside
 from drivers.kit.judging import Outcome
 from drivers.kit.runs.attempts import decode_attempt, encode_attempt
 from hal import DeviceError, DeviceUnavailable, Driver, HalError
@@ -70,6 +70,7 @@ class _Job:
     def open(self, assignment: Assignment) -> bytes:
         self._driver = self._held.enter_context(assignment.open_driver())
         self._checks = assignment.all_checks()
+        self._held.enter_context(survivors_set_aside())
         return b""
 
     def attempt(self, position: int, recalled: Recalled) -> bytes:

@@ -82,4 +82,4 @@ class Walk(Net):
         """A second attempt is for a driver that takes only whole tiles."""
         if self.attempt % 2:
             return _ALIGNED
-        return self.any(*_WIDE if self.is_wide else _WIDTHS)
+        return self.random.choice(_WIDE if self.is_wide else _WIDTHS)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -59,11 +58,11 @@ class HardSeries:
         self.flavour = flavour
         self.themes: dict[str, Theme] = {}
         """By the name of their case."""
-        counts: Counter[Kind] = Counter()
+        counts, folder = dict.fromkeys(Kind, 0), f"{declaration.name}/{flavour.label}"
         for theme in themes_of(declaration, flavour, thorough=thorough):
             number = counts[theme.kind]
             counts[theme.kind] += 1
-            self.themes[f"{declaration.name}/{flavour.label}/{theme.kind}-{number}"] = theme
+            self.themes[f"{folder}/{theme.kind}-{number}"] = theme
         self._series = f"{seed}/{declaration.name}/{flavour.label}/hard"
 
     def case(self, name: str, turn: int = 0) -> Case:

@@ -73,16 +73,18 @@ def scatter_nd(draw: Draw) -> Arguments:
     return {"x": x, "indices": draw.indices(rows), "updates": updates, "reduction": reduction}
 
 
+_TRILU = bytes.fromhex(
+    "08073a290a100a01780a016b12017922055472696c7512005a050a017812"
+    "005a050a016b120062050a0179120042040a00100e"
+)
+"""The ONNX model `y = Trilu(x, k)` of opset 14. Importing `onnx` to make it takes over a second."""
+
+
 @recipe("onnx.DEFERRED", cases=2)
 def deferred(draw: Draw) -> Arguments:
     """A Trilu whose diagonal may be an input."""
-    from onnx import TypeProto, helper
-
     draw.require(draw.given is None)
-    x, k, y = (helper.make_value_info(name, TypeProto()) for name in "xky")
-    graph = helper.make_graph([helper.make_node("Trilu", ["x", "k"], ["y"])], "", [x, k], [y])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=7)
-    definition = np.frombuffer(model.SerializeToString(), np.uint8)
+    definition = np.frombuffer(_TRILU, np.uint8)
     diagonal = draw.holding(draw.between(-1, 1), OperandType.TENSOR_INT64)
     operands = [draw.main((draw.between(3, 5), draw.between(3, 5))), draw.maybe_feed(diagonal)]
     draw.outputs = OutputRequest(operands[0].type)

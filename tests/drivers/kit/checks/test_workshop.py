@@ -7,6 +7,7 @@ import pytest
 from drivers import CpuDriver
 from drivers.kit import conform
 from drivers.kit.checks import workshop
+from tests.support.compare_drivers import Spoiling, shifted
 
 
 class Listing(CpuDriver):
@@ -43,3 +44,22 @@ def test_the_driver_gets_the_same_models_in_the_same_order(monkeypatch):
 
     assert helped == alone
     assert none == 0 and many > 15
+
+
+def is_wrong(model):
+    return any(op.type.name == "SUB" and op.output.size % 7 == 0 for op in model.operations)
+
+
+@pytest.mark.slow
+def test_a_case_that_reaches_the_driver_unopened_gets_the_same_verdict(monkeypatch):
+    def outcomes(threshold):
+        monkeypatch.setattr(workshop, "_WORTH_A_PROCESS", threshold)
+        only = ["SUB/*/?", "SUB/*/options", "SUB/*/mixed"]
+        report = conform(Spoiling(shifted, is_wrong), only=only, types="float32")
+        return [(r.outcome.verdict, r.outcome.message, r.outcome.profile) for r in report.results]
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+    alone, helped = outcomes(10**9), outcomes(0)
+
+    assert helped == alone
+    assert {verdict for verdict, _, _ in helped[-30:]} == {"passed", "failed"}
