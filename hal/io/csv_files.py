@@ -22,6 +22,8 @@ MAX_CSV_BYTES = 1 << 26
 
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
+_LONGEST_TIME_NS = 1e100
+"""Far beyond any clock, but sums and differences cannot overflow."""
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER_AND_UNIT = re.compile(r"(.{0,40}\d)\s*([^\W\d_]+)")
@@ -95,6 +97,9 @@ class Table:
             )
         unit_ns = min(sizes_ns)
         numbers = [n * (size_ns / unit_ns) for n, size_ns in zip(numbers, sizes_ns, strict=True)]
+        for line, (text, _), number in zip(self.rows, cells, numbers, strict=True):
+            if abs(number * unit_ns) > _LONGEST_TIME_NS:
+                raise BadInput(f"{heading.text} `{text[:40]}` is too large", where=self.where(line))
         return Times(numbers, unit_ns, self.reading(heading, " and ".join(dict.fromkeys(units))))
 
     def numbers(self, heading: Heading, *, often_whole: bool = False) -> list[float]:

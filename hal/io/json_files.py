@@ -13,6 +13,10 @@ from hal.io.records import KeyPath, Locator
 # Strings and punctuation, with a whole list of numbers as one token so that weights are skipped.
 _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"|\[[^\[\]{}"]*\]|[\[\]{}:,]')
 
+# JSON can spell half of a UTF-16 pair, which nothing can print or save. It becomes U+FFFD.
+_HALF_A_CHARACTER = re.compile(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
+_ESCAPES = re.compile(r"(\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|" + _HALF_A_CHARACTER.pattern)
+
 # By the character at which the parser stops.
 _SYNTAX_HINTS = {
     "'": "JSON's strings are in double quotes",
@@ -31,6 +35,8 @@ def parse_json(text: str, file: object = None) -> Any:
     prefix = "line " if file is None else f"{file}:"
     if not text or text.isspace():
         raise BadInput("the file is empty", where=file)
+    if _HALF_A_CHARACTER.search(text):
+        text = _ESCAPES.sub(lambda escape: escape[1] or r"\ufffd", text)
     try:
         return json.loads(text, object_pairs_hook=_without_duplicates)
     except json.JSONDecodeError as error:

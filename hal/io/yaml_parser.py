@@ -15,12 +15,13 @@ from ruamel.yaml.events import ScalarEvent, SequenceStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from hal.errors import BadInput, HalWarning
-from hal.io.document import Document
+from hal.io.document import ANCHORS_PREFIX, Document
 
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 100_000
 """Counted after aliases are expanded."""
 
+_MAX_TOP_KEYS = 1000
 _TAG = "tag:yaml.org,2002:"
 _SCALAR_TYPES: dict[str, Callable[..., object]] = {"int": int, "float": float, "bool": bool}
 _ALLOWED_TAGS = {"map", "seq", "null", "str", "timestamp", "value", "merge", *_SCALAR_TYPES}
@@ -58,7 +59,13 @@ class _Budget:
     """Counts values, and refuses too many or too deep."""
 
     def __init__(self) -> None:
-        self._values = 0
+        self._values = self._top_keys = 0
+
+    def spend_on_top_key(self, mark: StreamMark) -> None:
+        self._top_keys += 1
+        if self._top_keys > _MAX_TOP_KEYS:
+            problem = f"the file has over {_MAX_TOP_KEYS:,} top-level keys, as none of nnhal's has"
+            raise _PastLimit(problem=problem, problem_mark=mark)
 
     def spend(self, depth: int, mark: StreamMark) -> None:
         self._values += 1
@@ -83,8 +90,13 @@ class _BoundedComposer(Composer):
         is_name = (
             isinstance(parent, MappingNode) and index is None and isinstance(event, ScalarEvent)
         )
+        if isinstance(event, ScalarEvent) and not event.value.isascii():
+            # JSON, which is YAML too, spells an emoji as a UTF-16 pair, which ruamel leaves apart.
+            event.value = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         if not is_name:
             self._budget.spend(self._depth, event.start_mark)
+        elif self._depth == 1 and not event.value.startswith(ANCHORS_PREFIX):
+            self._budget.spend_on_top_key(event.start_mark)
         self._depth += 1
         node: Node = super().compose_node(parent, index)
         self._depth -= 1

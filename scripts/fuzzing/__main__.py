@@ -1,14 +1,13 @@
 """Feed one reader damaged files, guided by coverage, and keep one file for each distinct failure.
 
-A failure is an exception that is not nnhal's own, a warning that is not, a hang, or a large
-allocation. The run goes on past each, and exits with 1 if there was any.
+A failure is an exception that is not nnhal's own, NumPy's warning of an overflow, a hang, or a
+large allocation. The run goes on past each, and exits with 1 if there was any.
 """
 
 import argparse
 import gc
 import importlib
 import os
-import random
 import resource
 import signal
 import sys
@@ -16,12 +15,13 @@ import time
 import traceback
 import warnings
 from pathlib import Path
+from random import Random
 from types import FunctionType
 from typing import NoReturn
 
 import atheris
 
-from hal import HalError, HalWarning
+from hal import HalError
 from hal.plugins import import_submodules
 from scripts.fuzzing.mutations import mutated
 from scripts.fuzzing.readers import READERS, Reader
@@ -45,7 +45,17 @@ class Session:
         self._folder = folder
         self._end = time.process_time() + seconds
         self._failures: set[str] = set()
-        self._tried = self._accepted = 0
+        self._tried = 0
+        self._accepted: list[bytes] = []
+
+    def mutated_entry(self, entry: bytes, longest: int, seed: int) -> bytes:
+        """libFuzzer favours new entries, most of which are refused long before the reader's end."""
+        random = Random(seed)
+        if self._accepted and random.random() < 0.5:
+            entry = random.choice(self._accepted)
+        name, _, contents = entry.partition(b"\n")
+        changed = name + b"\n" + mutated(name.decode(), contents, random, atheris.Mutate)
+        return changed if len(changed) <= longest else entry
 
     def try_entry(self, entry: bytes) -> None:
         if time.process_time() > self._end:
@@ -60,7 +70,7 @@ class Session:
         signal.setitimer(signal.ITIMER_PROF, _SECONDS_FOR_A_FILE)
         try:
             self._reader.read(file)
-            self._accepted += 1
+            self._accepted.append(entry)
         except HalError:
             pass
         except (Exception, Hang) as error:
@@ -80,7 +90,7 @@ class Session:
             print(kept, *details.splitlines()[-1:], flush=True)
 
     def _finish(self) -> NoReturn:
-        counts = f"{self._tried:,} files, {self._accepted:,} accepted"
+        counts = f"{self._tried:,} files, {len(self._accepted):,} accepted"
         print(f"{counts}, {len(self._failures)} distinct failures", flush=True)
         os._exit(bool(self._failures))
 
@@ -99,12 +109,6 @@ def _kind_of(error: BaseException) -> str:
     ]
     place = f"{Path(frames[-1].filename).stem}-{frames[-1].lineno}" if frames else "harness"
     return f"{type(error).__name__}-{place}"
-
-
-def _mutated_entry(entry: bytes, longest: int, seed: int) -> bytes:
-    name, _, contents = entry.partition(b"\n")
-    changed = name + b"\n" + mutated(name.decode(), contents, random.Random(seed), atheris.Mutate)
-    return changed if len(changed) <= longest else entry
 
 
 def _write_seeds(reader: Reader, corpus: Path) -> None:
@@ -140,15 +144,16 @@ def main() -> None:
             _write_seeds(reader, corpus)
     signal.signal(signal.SIGPROF, _hang)
     # Plug-ins, such as ONNX's lowerings, are imported at the first reading.
-    warnings.simplefilter("ignore", HalWarning)
+    warnings.simplefilter("ignore")
     Session(reader, folder, seconds=60).try_entry(min(corpus.glob("seed-*")).read_bytes())
     _instrument(reader.watched)
     warnings.simplefilter("error", RuntimeWarning)
     resource.setrlimit(resource.RLIMIT_AS, (_ADDRESS_SPACE_BYTES, _ADDRESS_SPACE_BYTES))
     flags = [f"-max_len={_LONGEST_FILE}", f"-artifact_prefix={folder}/", "-rss_limit_mb=0"]
-    flags += ["-len_control=0", "-mutate_depth=3", "-verbosity=0"]
-    try_entry = Session(reader, folder, arguments.seconds).try_entry
-    atheris.Setup([sys.argv[0], str(corpus), *flags], try_entry, custom_mutator=_mutated_entry)
+    flags += ["-len_control=0", "-mutate_depth=2", "-verbosity=0"]
+    session = Session(reader, folder, arguments.seconds)
+    command = [sys.argv[0], str(corpus), *flags]
+    atheris.Setup(command, session.try_entry, custom_mutator=session.mutated_entry)
     atheris.Fuzz()
 
 

@@ -68,7 +68,8 @@ def _written(name: str, write: Callable[[hal.Model], bytes]) -> Seeds:
 
 def _onnx_seeds() -> Seeds:
     """ONNX's own tests, with all inputs but the first as constants, as exporters write them."""
-    for test in load_model_tests(kind="node"):
+    tests = {_form(test.model.graph): test for test in load_model_tests(kind="node")}
+    for test in tests.values():
         graph = test.model.graph
         for entry, value in list(zip(graph.input, test.data_sets[0][0], strict=False))[1:]:
             if isinstance(value, np.ndarray | np.generic):
@@ -76,6 +77,11 @@ def _onnx_seeds() -> Seeds:
         if len(graph.node) < 4:
             yield "model.onnx", test.model.SerializeToString()
     yield from _written("model.onnx", model_to_onnx)
+
+
+def _form(graph: onnx.GraphProto) -> tuple[object, ...]:
+    node = graph.node[-1]
+    return node.op_type, len(graph.node), len(node.input), *(a.name for a in node.attribute)
 
 
 def _json_seeds() -> Seeds:
@@ -168,7 +174,9 @@ def _input_seeds() -> Seeds:
     for kind in ("png", "jpeg", "bmp", "gif", "webp", "ppm", "tiff"):
         yield saved(f"x.{kind}", functools.partial(image.save, format=kind))
     for dtype in ("u1", "i2", "f4"):
-        yield saved("x.wav", functools.partial(wavfile.write, rate=8000, data=x[0, 0].astype(dtype)))
+        yield saved(
+            "x.wav", functools.partial(wavfile.write, rate=8000, data=x[0, 0].astype(dtype))
+        )
 
 
 @functools.cache

@@ -42,6 +42,9 @@ def pack_case(case: Case) -> bytes:
 def unpack_case(packed: bytes, where: str) -> Case:
     try:
         with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+            # It is written without compression, which could make a small file of any size.
+            if sum(member.file_size for member in arrays.zip.infolist()) > len(packed):
+                raise ValueError("it unpacks to more than its size")
             document, empty = (json.loads(arrays[name].tobytes()) for name in (_DOCUMENT, _EMPTY))
             for entry in _entries(document):
                 if isinstance(name := entry.get("value"), str):

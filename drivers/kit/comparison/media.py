@@ -17,6 +17,7 @@ from hal.model import Array, format_shape, limits
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".ppm", ".pgm", ".tif", ".tiff")
 SOUND_SUFFIXES = (".wav",)
 
+_MAX_PIXELS = 1 << 27
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225])
@@ -123,11 +124,19 @@ def _read_image(path: Path, operand: Operand, scaling: Scaling) -> tuple[Array, 
     if np.size(scaling.low) not in (1, len(mode)):
         raise BadInput(f"{scaling.name} are for three channels, but the model takes {len(mode)}")
     with Image.open(path) as file:
+        if file.width * file.height > _MAX_PIXELS:
+            found = f"{file.width:,} by {file.height:,} pixels"
+            raise BadInput(f"the image has {found}; the limit is {_MAX_PIXELS:,} in all")
+        if file.mode == "F":
+            hint = "save them with `numpy.save`"
+            raise BadInput("the pixels are floats, whose range is unknown", hint=hint)
         image = ImageOps.exif_transpose(file)
     if image.mode.startswith("I"):
         # Converting would clip 16 bits to 8, not scale them.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     size = sizes["w"] or image.width, sizes["h"] or image.height
+    if size[0] * size[1] * len(mode) * np.float64().itemsize > limits.MAX_TENSOR_BYTES:
+        raise BadInput(f"{size[0]:,} by {size[1]:,} pixels are too many for one tensor")
     pixels = np.asarray(image.convert(mode).resize(size, Image.Resampling.BILINEAR)) / 255
     real = scaling.low + np.atleast_3d(pixels) * (scaling.high - scaling.low)
     batch = np.broadcast_to(real, (sizes.get("n") or 1, *real.shape))

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, RootModel
 
 from hal import BadInput
 from hal.io.records import validate_record
+from hal.model.limits import MAX_RANK
 from sim.calibration.profiles.rows import Profile, Row
 
 _KERNEL = "_kernel_time"
@@ -21,12 +22,13 @@ _ADVICE = (
 )
 
 _Microseconds = Annotated[float, Field(ge=0, le=1e18)]
+_Shape = Annotated[list[Annotated[int, Field(ge=-1, le=1 << 40)]], Field(max_length=MAX_RANK)]
 
 
 class _Arguments(BaseModel, defer_build=True):
     op_name: str = ""
     provider: str = ""
-    output_type_shape: list[dict[str, list[int]]] = []
+    output_type_shape: list[dict[str, _Shape]] = []
 
 
 class _Event(BaseModel, defer_build=True):

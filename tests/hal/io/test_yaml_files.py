@@ -165,3 +165,14 @@ def test_folded_text_and_numbers_are_read_as_yaml_1_2_has_them(write):
         "a": "x y\n",
         "b": [10, 8, 16, 1000, 1e3, 0.5, "no", True],
     }
+
+
+def test_an_emoji_that_json_spelt_as_a_pair_is_one_character(write):
+    document = read_yaml(write(r'{"\ud83d\ude00": "half \ud83d"}'))
+
+    assert document.plain() == {"\N{GRINNING FACE}": "half \N{REPLACEMENT CHARACTER}"}
+
+
+def test_a_long_file_of_another_kind_is_refused_before_its_end(write):
+    with pytest.raises(BadInput, match=r"f\.yaml:1001: the file has over 1,000 top-level keys"):
+        read_yaml(write("".join(f"label{n}: x\n" for n in range(50_000))))

@@ -106,6 +106,7 @@ def _axes(node: Node, x: Tensor, mapping: str) -> list[_Axis]:
     crops = [(0.0, 1.0)] * len(listed)
     if mapping == "tf_crop_and_resize":
         require(len(roi) == 2 * len(listed), f"its region needs {2 * len(listed)} numbers")
+        require(all(map(math.isfinite, roi)), "its region is not finite")
         require(sizes or roi == [0] * len(listed) + [1] * len(listed), "it crops by scales")
         crops = list(zip(roi, roi[len(listed) :], strict=False))
     policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
@@ -163,6 +164,7 @@ def _blended(node: Node, axes: list[_Axis], mapping: str) -> Tensor:
     node.ignore("nearest_mode")
     x, is_cubic, a = node.x, node["mode"] == "cubic", node.get("cubic_coeff_a", 0.0)
     excludes_outside, antialias = node.get("exclude_outside", 0), node.get("antialias", 0)
+    require(math.isfinite(a), f"`cubic_coeff_a` cannot be {a}")
     require(x.dtype.kind == "f", "ONNX leaves open how blended integers are rounded")
 
     def is_same(each: _Axis, form: dict[str, bool]) -> bool:

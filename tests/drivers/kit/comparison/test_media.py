@@ -128,3 +128,17 @@ def test_a_file_or_a_scaling_that_does_not_fit_is_named(tmp_path, path, shape, s
 
     with pytest.raises(BadInput, match=message):
         read(path, (shape,), scaling=scaling)
+
+
+def test_a_small_file_of_a_huge_image_is_refused_before_it_is_decoded(tmp_path):
+    (tmp_path / "huge.pgm").write_bytes(b"P5 13000 13000 255\n")
+
+    with pytest.raises(BadInput, match="13,000 by 13,000 pixels"), pytest.warns(RuntimeWarning):
+        read("huge.pgm", ([1, None, None, 3],))
+
+
+def test_an_image_of_floats_is_refused_and_not_read_as_black():
+    Image.fromarray(np.full((2, 2), 0.5, np.float32)).save("depth.tiff")
+
+    with pytest.raises(BadInput, match="the pixels are floats"):
+        read("depth.tiff", ([1, 2, 2, 1],))

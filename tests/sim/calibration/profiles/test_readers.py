@@ -168,3 +168,11 @@ def test_velas_cycles_become_times_by_the_summarys_clock(network, tmp_path, text
     assert timed(read_profile(layers, network, clock="500 MHz")) == expected
     (tmp_path / "net_summary_Board.csv").write_text("network,core_clock\nnet,500000000.0\n")
     assert timed(read_profile(layers, network)) == expected
+
+
+def test_a_trace_with_an_impossible_shape_is_refused(network, tmp_path):
+    arguments = {"op_name": "Conv", "output_type_shape": [{"float": [1, 10**400]}]}
+    event = {"cat": "Node", "name": "/block0/Conv_kernel_time", "dur": 5, "args": arguments}
+    (tmp_path / "p.json").write_text(json.dumps([event]))
+    with pytest.raises(BadInput, match="output_type_shape"):
+        read_profile(tmp_path / "p.json", network)
