@@ -28,6 +28,12 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _SUMMARY = re.compile(r"(grand )?(total|sum|mean|average):?", re.IGNORECASE)
 _OTHERWISE = "write a date as in 2024-05-01T12:00:00.250, or name other times with `column`"
 _SAME_CLOCK_NS = 1e6
+_UNIX = frozenset({"unix", "epoch", "utc"})
+_UPTIME = frozenset({"uptime", "boot"})
+_UNIX_TIMES_NS = (1.2e18, 2.2e18)
+"""From 2008 to 2039."""
+_LONG_GAP_NS = 10e9
+"""Shorter gaps, read in too fine a unit, would be over 100 arrivals a second."""
 _MANY_TURNS = 0.2
 _COUNTS = frozenset({"requests", "count", "request count", "num requests", "hits", "queries"})
 
@@ -55,13 +61,14 @@ def read_replay(path: StrPath, length_ns: float, column: str | None = None) -> R
     if _SUMMARY.fullmatch(table.rows[-1].cells[0]):
         message = f"`{table.rows[-1].cells[0]}` is no arrival"
         raise BadInput(message, where=table.where(table.rows[-1]), hint="remove the row")
-    numbers, unit_ns, reading = _times(table, table.column(column) if column else _choose(table))
+    heading = table.column(column) if column else _choose(table)
+    numbers, unit_ns, reading = _times(table, heading)
     times = np.array(numbers)
     if times.min() < 0:
         where = table.where(table.rows[times.argmin()])
         hint = "count the times from the first arrival"
         raise BadInput("a time cannot be negative", where=where, hint=hint)
-    doubts = tuple(_doubts(table, times, reading.column))
+    doubts = (*_unix_time_doubts(table, heading, times, unit_ns), *_doubts(table, times, heading))
     # These are a clock's readings, such as uptime or Unix time.
     rebased = bool(times.min() >= length_ns / unit_ns > 0)
     if rebased:
@@ -70,11 +77,33 @@ def read_replay(path: StrPath, length_ns: float, column: str | None = None) -> R
     return Replay(np.sort(np.rint(times_ns).astype(np.int64)), reading, rebased, doubts)
 
 
-def _doubts(table: Table, times: NDArray[np.float64], column: str) -> Iterator[str]:
+def _unix_time_doubts(
+    table: Table, heading: Heading, times: NDArray[np.float64], unit_ns: float
+) -> Iterator[str]:
+    """Unix time in another unit than the heading's would be replayed far too fast or too slowly.
+
+    In too fine a unit, the same numbers could be an uptime: 1,700,000,000 ms is 20 days.
+    """
+    earliest_ns, latest_ns = _UNIX_TIMES_NS
+    for unit in ("s", "ms", "us", "ns"):
+        size_ns = DURATION.units[unit]
+        fits = earliest_ns / size_ns <= times.min() and times.max() <= latest_ns / size_ns
+        if not fits or size_ns == unit_ns or _UPTIME.intersection(heading.words):
+            continue
+        doubt = f"{heading} looks like Unix time in {unit}, which is not the unit that it names"
+        is_too_dense = 0 < np.ptp(times) * size_ns / len(times) < _LONG_GAP_NS
+        if size_ns < unit_ns or is_too_dense or _UNIX.intersection(heading.words):
+            hint = f"call it `timestamp_{unit}`; or if its unit is right, put `uptime` in its name"
+            raise BadInput(doubt, where=table.where(table.rows[0]), hint=hint)
+        if size_ns == 1000 * unit_ns:
+            yield doubt
+
+
+def _doubts(table: Table, times: NDArray[np.float64], column: Heading) -> Iterator[str]:
     changes = np.diff(times)
     turns = min(np.count_nonzero(changes < 0), np.count_nonzero(changes > 0))
     if turns >= max(len(times) * _MANY_TURNS, 2):
-        yield f"`{column}` goes up and down all through the file, so it may hold durations"
+        yield f"{column} goes up and down all through the file, so it may hold durations"
     for heading in table.headings:
         if " ".join(heading.words) in _COUNTS and set(table.texts(heading)) != {"1"}:
             yield f"each row is replayed as one request, whatever {heading} says"

@@ -83,6 +83,7 @@ def test_real_logs_give_their_arrivals(name, expected_ms):
         ("time\n1\n", "log.csv:2: time `1` has no unit"),
         ("frame,time_s\n1,1\nTotal,1\n", "log.csv:3: `Total` is no arrival"),
         ("timestamp,time_ms\n1/5/24 9:00,12\n1/5/24 9:01,11\n", "log.csv:2: timestamp should be"),
+        ("time_s,uptime_s\n1,1e308\n1,2\n", "log.csv:2: uptime_s `1e308` is too large"),
         ("time_s\n", "no arrivals"),
         ("time_s\n1\n-2\n", "log.csv:3: a time cannot be negative"),
         ("timestamp\n2024-05-01T12:00\n12.5\n", "log.csv:3: `12.5` is not a date"),
@@ -109,3 +110,32 @@ def test_a_log_that_seems_to_mean_something_else_gets_a_warning(log, text, doubt
     warnings = run(stream({"replay": log(text)})).warnings
 
     assert [doubt in warning for warning in warnings] == [True] * bool(doubt)
+
+
+@pytest.mark.parametrize(
+    ("text", "unit"),
+    [
+        ("timestamp_ms\n1700000000\n1700000000.033\n", "s"),
+        ("epoch_ms\n1700000000\n1700000060\n", "s"),
+        ("timestamp_s\n1700000000000\n1700000000033\n", "ms"),
+        ("timestamp_ns\n1700000000000\n1700000000033\n", "ms"),
+        ("timestamp_us\n1700000000000000000\n1700000000033000000\n", "ns"),
+    ],
+)
+def test_unix_time_in_another_unit_than_the_headings_is_refused(log, text, unit):
+    with pytest.raises(BadInput, match=f"looks like Unix time in {unit},"):
+        arrivals_ms(log(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "gap_ms", "doubts"),
+    [
+        ("uptime_ms\n1700000000\n1700000002\n", 2, 0),
+        ("timestamp_ns\n1700000000000\n1700033000000\n", 33, 0),
+        ("timestamp_ms\n1700000000\n1700000033\n", 33, 1),
+    ],
+)
+def test_an_uptime_may_have_the_digits_of_unix_time(log, text, gap_ms, doubts):
+    replay = read_replay(log(text), 10_000 * MS)
+
+    assert (replay.times_ns.tolist(), len(replay.doubts)) == ([0, gap_ms * MS], doubts)
