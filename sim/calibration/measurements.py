@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
-from hal import BadInput, Operation, OperationType, Work
+from hal import BadInput, Operation, Work
+from hal.interpreter import CONTROL_FLOW
 from hal.io.csv_files import Reading
 from hal.io.units import DURATION
 
@@ -43,7 +44,7 @@ class Measurement:
             message = f"the operations of `{self.name}` should be indices from 0 to {count - 1}"
             raise BadInput(message)
         for op in dict.fromkeys(self.timed_operations):
-            if op.base_type in (OperationType.IF, OperationType.WHILE):
+            if op.base_type in CONTROL_FLOW:
                 raise BadInput(
                     f"`{self.name}` has {op}, whose time depends on the data",
                     hint="leave it out of the measurements",

@@ -29,11 +29,10 @@ from drivers.simulated.cost.terms import (
     operation_terms,
 )
 from hal import Estimate, Graph, Operand, Operation, OperationType, Work
+from hal.interpreter import CONTROL_FLOW
 from hal.io.fields import Text
 from hal.io.records import Record
 from hal.io.units import BANDWIDTH, Bandwidth, Bytes, Duration
-
-_CONTROL_FLOW = (OperationType.IF, OperationType.WHILE)
 
 # Under a normal law, nine errors in ten are within about twice their mean size.
 _INTERVAL_PER_MEAN_ERROR = 2
@@ -215,7 +214,7 @@ class _Pricing:
         self.guesses += guessed_costs(operations)
         own = {demand: self._own(demand, residence) for demand in set(demands)}
         return [
-            self._with_subgraphs(own[demand], op) if op.base_type in _CONTROL_FLOW else own[demand]
+            self._with_subgraphs(own[demand], op) if op.base_type in CONTROL_FLOW else own[demand]
             for op, demand in zip(operations, demands, strict=True)
         ]
 

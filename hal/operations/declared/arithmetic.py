@@ -33,7 +33,7 @@ from hal.operations.type_sets import (
 _ADD_LEVELS = {FLOAT32 | QUANT8: V1_0, FLOAT16: V1_2, QUANT8_SIGNED | INT32: V1_3}
 
 
-def _binary(rules: Rules, x: Operand, y: Operand) -> Shape:
+def pairwise_shape(rules: Rules, x: Operand, y: Operand) -> Shape:
     rules.output(x.type)
     rules.type(y, x.type)
     return rules.broadcast(x, y)
@@ -141,7 +141,7 @@ def div(
 @declare(OperationType.POW, NONLINEAR, since={FLOAT: V1_2}, wider=INT32 | INT64 | FLOAT64)
 def power(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Raise `x` to the power `y`."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare(
@@ -152,7 +152,7 @@ def power(rules: Rules, x: Operand, y: Operand) -> Shape:
 )
 def maximum(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The larger of each pair of elements. `litert.MAXIMUM` ignores scales and zero points."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare(
@@ -163,7 +163,7 @@ def maximum(rules: Rules, x: Operand, y: Operand) -> Shape:
 )
 def minimum(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The smaller of each pair of elements. `litert.MINIMUM` ignores scales and zero points."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare(OperationType.PRELU, ELEMENTWISE, since=float_and_quant8_since(V1_2), wider=QUANT16_SYMM)
@@ -177,37 +177,37 @@ def prelu(rules: Rules, x: Operand, alpha: Operand) -> Shape:
 @declare("litert.SQUARED_DIFFERENCE", ELEMENTWISE, since=FLOAT | INT32 | QUANT8_SIGNED)
 def squared_difference(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The square of `x - y`."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare("litert.FLOOR_DIV", ELEMENTWISE, since=FLOAT | INTEGER)
 def floor_div(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Divide `x` by `y` and round down. An integer divided by zero is zero."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare("litert.FLOOR_MOD", ELEMENTWISE, since=FLOAT | INTEGER | FLOAT64)
 def floor_mod(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The remainder of `litert.FLOOR_DIV`, which has the sign of `y`."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare("litert.ATAN2", ELEMENTWISE, since=FLOAT)
 def atan2(rules: Rules, y: Operand, x: Operand) -> Shape:
     """The angle of the point (`x`, `y`), in radians."""
-    return _binary(rules, y, x)
+    return pairwise_shape(rules, y, x)
 
 
 @declare("litert.BITWISE_XOR", ELEMENTWISE, since=INTEGER)
 def bitwise_xor(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The bits in which two integers differ."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare("litert.RIGHT_SHIFT", ELEMENTWISE, since=INTEGER)
 def right_shift(rules: Rules, x: Operand, y: Operand) -> Shape:
     """Shift `x` right by `y` bits, keeping its sign. `y` is clamped to the width of the type."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare("litert.ADD_N", ELEMENTWISE, since=FLOAT | INT32)

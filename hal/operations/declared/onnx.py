@@ -17,6 +17,7 @@ from hal.operations.costs import (
     Sizes,
     last_sizes,
 )
+from hal.operations.declared.arithmetic import pairwise_shape
 from hal.operations.declared.lookup import indexed_shape
 from hal.operations.movement import MOVABLE
 from hal.operations.parameters import INT_TENSOR, Float32, Pair, Tensors, Weights
@@ -61,28 +62,22 @@ for _name, _doc in FUNCTIONS.items():
     _declare_function(_name, _doc)
 
 
-def _binary(rules: Rules, x: Operand, y: Operand) -> Shape:
-    rules.output(x.type)
-    rules.type(y, x.type)
-    return rules.broadcast(x, y)
-
-
 @declare("onnx.FMOD", ELEMENTWISE, since=_REAL | INTEGER)
 def fmod(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The remainder that has the sign of `x`. That of an integer divided by zero is zero."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare("onnx.BITWISE_AND", ELEMENTWISE, since=INTEGER)
 def bitwise_and(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The bits that both integers have."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare("onnx.BITWISE_OR", ELEMENTWISE, since=INTEGER)
 def bitwise_or(rules: Rules, x: Operand, y: Operand) -> Shape:
     """The bits that either integer has."""
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare("onnx.BIT_SHIFT", ELEMENTWISE, since=INTEGER)
@@ -91,7 +86,7 @@ def bit_shift(rules: Rules, x: Operand, y: Operand, left: bool = False) -> Shape
 
     Unlike in `litert.RIGHT_SHIFT`, a negative `y`, or one past the width, shifts every bit out.
     """
-    return _binary(rules, x, y)
+    return pairwise_shape(rules, x, y)
 
 
 @declare("onnx.CUMPROD", REDUCING, since=_REAL | INTEGER)

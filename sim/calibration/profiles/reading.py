@@ -8,7 +8,8 @@ from pathlib import Path, PureWindowsPath
 from typing import Unpack
 
 from drivers.sizing import ModelChoice
-from hal import BadInput, OperationType, Work
+from hal import BadInput, Work
+from hal.interpreter import CONTROL_FLOW
 from hal.io.csv_files import Reading
 from hal.io.files import StrPath, errors_inside, read_text
 from hal.io.json_files import parse_json
@@ -27,7 +28,6 @@ from sim.calibration.profiles.rows import (
 # Converters add and drop cheap operators at a model's ends, so a little may go unmatched.
 _UNMATCHED_SHARE = 0.05
 _UNMATCHED_OPERATORS = 2
-_CONTROL_FLOW = (OperationType.IF, OperationType.WHILE)
 _HEAD = 2000
 """The characters by which a file's kind is known."""
 
@@ -66,7 +66,7 @@ def read_profile(
     branching = [
         row
         for row, indices in matched.items()
-        if any(work.operations[index].base_type in _CONTROL_FLOW for index in indices)
+        if any(work.operations[index].base_type in CONTROL_FLOW for index in indices)
     ]
     warn_left_out("dependent on the data", branching)
     reading = Reading(Path(path).name, profile.column, profile.unit)
