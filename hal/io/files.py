@@ -95,7 +95,9 @@ def require_writable(path: StrPath) -> None:
             # Replacing a device, such as /dev/null, would destroy it.
             kind = "a folder" if target.is_dir() else "not a regular file"
             raise BadInput(f"cannot write the file: it is {kind}", where=path)
-        tempfile.TemporaryFile(dir=target.resolve().parent).close()
+        with tempfile.TemporaryFile(dir=target.resolve().parent) as probe:
+            # A full disk still takes an empty file.
+            probe.write(b"\0")
     except OSError as error:
         raise BadInput(f"cannot write the file: {error.strerror}", where=path) from error
 

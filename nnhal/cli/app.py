@@ -4,6 +4,7 @@ import functools
 import importlib
 import io
 import itertools
+import os
 import sys
 import warnings
 from typing import Annotated
@@ -71,9 +72,25 @@ def main(arguments: list[str] | None = None) -> None:
         print_once = functools.cache(print_warning)
         warnings.showwarning = lambda message, *_, **__: print_once(str(message))
         try:
-            build_app()(arguments, prog_name="nnhal", obj=flags)
+            try:
+                build_app()(arguments, prog_name="nnhal", obj=flags)
+            finally:
+                _flush_stdout()
+        except BrokenPipeError:
+            # A reader such as `head` has seen enough, and needs no message.
+            sys.exit(_WORK_FAILED)
         except Exception as error:
             sys.exit(_report(error, as_json=flags["as_json"]))
+
+
+def _flush_stdout() -> None:
+    """Left until Python exits, a failure would be told as an ignored exception."""
+    try:
+        print(end="", flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        error.filename = "standard output"
+        raise
 
 
 def _report(error: Exception, *, as_json: bool) -> int:
@@ -82,6 +99,9 @@ def _report(error: Exception, *, as_json: bool) -> int:
 
     if isinstance(error, MemoryError):
         error = HalError("out of memory")
+    if isinstance(error, OSError):
+        # Such as a full disk, or no folder for temporary files.
+        error = BadInput(error.strerror or str(error), where=error.filename)
     if not isinstance(error, HalError):
         raise error
     print_error(error)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from drivers import SimulatedRuntime
-from hal import Fallback, HalError, Plan, Result
+from hal import BadInput, Fallback, HalError, Plan, Result
 from hal.enums import CPU
 from hal.io.traces import Trace
 from hal.runtime.results import add_to_trace
@@ -19,13 +19,14 @@ NO_FAULT = "NNHAL_ERROR"
 """The code of a failure that is not the simulated device's doing."""
 
 _FILE = "journal.jsonl"
+_HAS_GAPS = "journal has gaps"
 
 
 class Journal:
     """Without a `folder` nobody is listening, and only warnings are told."""
 
     def __init__(self, folder: Path | None, runtime: SimulatedRuntime) -> None:
-        self._path = folder and bytes(folder / _FILE)
+        self._path = folder and folder / _FILE
         self._runtime = runtime
         self._drivers = [d for d in runtime.devices.values() if d.hardware.timeline.scripts]
         self._fired: dict[tuple[str, int], int] = {}
@@ -35,15 +36,14 @@ class Journal:
         """The file is not kept open, as an application may close descriptors that are not its."""
         if self._path is None:
             return
-        try:
-            file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        except FileNotFoundError:
-            # The process has outlived `nnhal exec`, which removed the folder.
-            return
-        try:
-            os.write(file, json.dumps({"event": event, **fields}).encode() + b"\n")
-        finally:
-            os.close(file)
+        line = json.dumps({"event": event, **fields}).encode() + b"\n"
+        # If the folder is gone, the process has outlived `nnhal exec`.
+        with suppress(OSError), self._path.open("ab", buffering=0) as file:
+            if file.write(line) == len(line):
+                return
+        # The application goes on undisturbed. Even a full disk takes an empty file.
+        with suppress(FileNotFoundError):
+            self._path.with_name(_HAS_GAPS).touch()
 
     def warning(self, message: str) -> None:
         self.write("warning", message=message)
@@ -120,6 +120,12 @@ class _Drawing(Trace):
 
 
 def read_journal(folder: Path) -> Iterator[dict[str, Any]]:
+    if (folder / _HAS_GAPS).exists():
+        raise BadInput(
+            "the command ran, but not all that it did could be recorded, so there is no summary",
+            where=folder.parent,
+            hint="make room there, or name another folder in TMPDIR",
+        )
     with suppress(FileNotFoundError), (folder / _FILE).open("rb") as file:
         for line in file:
             # A kill can cut a long line short.

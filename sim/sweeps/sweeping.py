@@ -100,6 +100,8 @@ def _run(
     reused = len(outcomes)
     progress(reused, len(distinct))
     if pending := [point for key, point in distinct.items() if key not in outcomes]:
+        if cache:
+            cache.require_room(pending[0])
         if scheduler is None:
             finished = run_locally(pending, workers or _cores())
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ from drivers.kit.generation import Kind
 from drivers.kit.judging import Outcome, Verdict, showing_every_step
 from drivers.kit.runs import most_telling_first
 from hal import BadInput, HalError
+from hal.io.files import write_file
 
 BOARD_CASES = 3000
 
@@ -47,6 +49,7 @@ class Exporter:
         self._biases: list[BiasEntry] = []
         self._left_out: Counter[str] = Counter()
         self._taken_names: set[str] = set()
+        self._written: list[str] = []
         self._bytes = 0
         with self._writing():
             if folder.exists() and any(folder.iterdir()):
@@ -116,8 +119,7 @@ class Exporter:
         if self._cases:
             if self.runner:
                 runner = resources.files("drivers.kit.folders.runners") / self.runner
-                with self._writing():
-                    (self._folder / self.runner).write_bytes(runner.read_bytes())
+                write_file(self._folder / self.runner, runner.read_bytes())
             index.write(self._folder)
         return index
 
@@ -150,6 +152,7 @@ class Exporter:
         folder = self._folder / self._folder_name(name)
         with self._writing():
             folder.mkdir(parents=True)
+            self._written.append(folder.name)
             (folder / self.target.format.file_name).write_bytes(self.target.file_of(case.model))
             write_inputs(folder, [value for value in case.inputs if value is not None])
             self._bytes += (folder / CASE_FILE).write_bytes(pack_case(case))
@@ -170,6 +173,9 @@ class Exporter:
         try:
             yield
         except OSError as error:
+            # Half an export is of no use, and would make the next one refuse the folder.
+            for name in self._written:
+                shutil.rmtree(self._folder / name, ignore_errors=True)
             cause = error.strerror or error
             raise BadInput(f"cannot write the cases: {cause}", where=self._folder) from error
 

@@ -30,8 +30,14 @@ def case_file(path: Path | None) -> Path | None:
     """The callback of a flag that names a case file to write."""
     if path is not None:
         from drivers.kit.cases import check_destination
+        from hal import BadInput
 
-        check_destination(path)
+        try:
+            check_destination(path)
+        except BadInput as error:
+            # The name may be a default, which the user has never seen.
+            error.hint = "a case that fails is saved there; `--save FILE` names another place"
+            raise
     return path
 
 

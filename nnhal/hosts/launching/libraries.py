@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from hal import HalWarning
+from hal import BadInput, HalWarning
 from hal.io.files import replacing
 from nnhal.hosts.native import compile_library, embedding_source, render
 from nnhal.hosts.ndk import build as ndk
@@ -23,12 +23,10 @@ _REMEDY = "run the application with the Python that has nnhal"
 class Libraries:
     def __init__(self, scratch: Path) -> None:
         """They are built in `scratch` where the cache cannot be written."""
-        self._cache = scratch
-        with suppress(OSError, RuntimeError):
-            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "nnhal")
-            cache.mkdir(parents=True, exist_ok=True)
-            if os.access(cache, os.W_OK):
-                self._cache = cache.absolute()
+        self._scratch = self._cache = scratch
+        with suppress(RuntimeError):
+            home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+            self._cache = Path(home, "nnhal").absolute()
 
     def ndk(self) -> Path:
         return self._kept(ndk.LIBRARY, _source("ndk"), lambda to: ndk.build_library(to.parent))
@@ -55,12 +53,19 @@ class Libraries:
 
     def _kept(self, name: str, source: str, build: Callable[[Path], object]) -> Path:
         recipe = repr((source, os.environ.get("CC"), platform.machine(), platform.libc_ver()))
-        path = self._cache / hashlib.sha256(recipe.encode()).hexdigest()[:16] / name
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            with warnings.catch_warnings(action="ignore", category=HalWarning):
-                build(path)
-        return path
+        place = Path(hashlib.sha256(recipe.encode()).hexdigest()[:16], name)
+        try:
+            return _built(self._cache / place, build)
+        except (OSError, BadInput):
+            return _built(self._scratch / place, build)
+
+
+def _built(path: Path, build: Callable[[Path], object]) -> Path:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with warnings.catch_warnings(action="ignore", category=HalWarning):
+            build(path)
+    return path
 
 
 @functools.cache

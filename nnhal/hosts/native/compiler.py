@@ -1,5 +1,6 @@
 """Compiling a shared library with the system's C compiler."""
 
+import errno
 import os
 import shlex
 import shutil
@@ -49,7 +50,8 @@ def _find_compiler() -> list[str]:
 def _run(command: list[str]) -> None:
     compiled = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if compiled.returncode:
-        raise HalError(
-            f"the C compiler `{command[0]}` failed\n{compiled.stderr}".strip(),
-            hint="it needs the C library's headers (`apt install build-essential`)",
-        )
+        hint = "it needs the C library's headers (`apt install build-essential`)"
+        if os.strerror(errno.ENOSPC) in compiled.stderr:
+            hint = f"make room in {tempfile.gettempdir()}, or name another folder in TMPDIR"
+        message = f"the C compiler `{command[0]}` failed\n{compiled.stderr}"
+        raise HalError(message.strip(), hint=hint)

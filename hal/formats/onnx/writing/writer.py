@@ -33,6 +33,8 @@ def write_onnx(model: Model, path: StrPath) -> None:
     data_path = Path(f"{path}.data")
     with replacing(data_path) as scratch, scratch.open("wb") as stream:
         proto = packed(graph, model.name, DataFile(data_path.name, stream))
+        # Should the weights not fit on the disk, the old model must stay with its own.
+        stream.flush()
         write_file(path, _serialized(proto, model))
 
 

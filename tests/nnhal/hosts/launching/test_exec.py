@@ -130,6 +130,31 @@ def test_libraries_are_built_once(cli, monkeypatch):
     assert cli("exec", *FLAGS, "true").status == 0
 
 
+def test_libraries_are_built_elsewhere_if_the_cache_takes_nothing(cli, monkeypatch, folder):
+    cli("exec", "true")
+    (folder / "nnhal").mkdir()
+    for kept in Path(os.environ["XDG_CACHE_HOME"], "nnhal").iterdir():
+        (folder / "nnhal" / kept.name).write_text("a file, in the way of a folder")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+
+    assert cli("exec", "true").status == 0
+
+
+@pytest.mark.slow
+def test_a_run_that_was_not_all_recorded_has_no_summary(cli):
+    command = python("""
+        import resource
+        classify = open_model()
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+        classify(0)
+    """)
+
+    done = cli("exec", *FLAGS, *platform_flag(), "--report", "r.json", "--", *command)
+
+    assert (done.status, "not all that it did could be recorded" in done.stderr) == (2, True)
+    assert not Path("r.json").exists()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_child_processes_count_together_and_a_killed_one_still_counts(nnhal_exec, method):
