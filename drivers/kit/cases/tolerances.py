@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ ONE_STEP = Tolerance(1)
 SINGLE_PRECISION = Tolerance(1e-5, 5 * 2**-23)
 HALF_PRECISION = Tolerance(5 * 2**-10, 5 * 2**-10)
 
+_MARGIN = 0.99
 _WIDEST_SHARE = 1 / 32
 """Of a tensor's largest value."""
 
@@ -52,7 +54,9 @@ def is_half(model: Model) -> bool:
 def tolerance_for_values(model: Model, output: Operand, values: Array) -> Tolerance:
     """NNAPI's for a float tensor, with less of an absolute part where that would swallow it."""
     atol, rtol = nnapi_tolerance(model, output)
-    largest = float(abs(values[np.isfinite(values)]).max(initial=0))
+    largest = float(abs(values).max(initial=0))
+    if not math.isfinite(largest):
+        largest = float(abs(values[np.isfinite(values)]).max(initial=0))
     # Hardware may flush subnormal numbers to zero.
     least = float(np.finfo(np.float16 if is_half(model) else np.float32).smallest_normal)
     return Tolerance(min(atol, max(largest * _WIDEST_SHARE, least)) if largest else atol, rtol)
@@ -73,7 +77,7 @@ def absolute_error(expected: Array, actual: Array) -> Array:
 
 def describe_mismatch(expected: Array, actual: Array, tolerance: Tolerance) -> str | None:
     """How two arrays of one shape differ, or None if they agree within the tolerance."""
-    if _is_identical(expected, actual):
+    if _is_identical(expected, actual) or _is_well_within(expected, actual, tolerance):
         return None
     excess = absolute_error(expected, actual) - tolerance.allowance(expected)
     if not (excess > 0).any():
@@ -92,6 +96,18 @@ def _is_identical(expected: Array, actual: Array) -> bool:
         bits = expected.view(np.uint16)
         return np.array_equal(bits, actual.view(np.uint16)) and not (bits & 0x7FFF > 0x7C00).any()
     return np.array_equal(expected, actual)
+
+
+def _is_well_within(expected: Array, actual: Array, tolerance: Tolerance) -> bool:
+    """A quick test in float32, with a margin for its own rounding. Infinities do not pass it."""
+    if not (expected.ndim and np.can_cast(np.result_type(expected, actual), np.float32)):
+        return False
+    with np.errstate(all="ignore"):
+        excess = np.abs(np.subtract(actual, expected, dtype=np.float32))
+        if not tolerance.rtol and expected.dtype.kind != "f":
+            return bool(float(excess.max()) <= tolerance.atol)
+        excess -= np.abs(expected, dtype=np.float32) * np.float32(_MARGIN * tolerance.rtol)
+    return bool(float(excess.max()) <= _MARGIN * tolerance.atol)
 
 
 def describe_worst(expected: Array, actual: Array, excess: Array) -> tuple[Shape, str]:

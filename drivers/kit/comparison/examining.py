@@ -151,7 +151,15 @@ def _add_errors(part: Part, case: Case, outputs: Sequence[Array]) -> None:
         part.atol = max(part.atol, expected.tolerance.atol)
         part.elements += actual.size
         if actual.dtype == expected.value.dtype and not np.array_equal(expected.value, actual):
-            error = np.where(np.isnan(expected.value), 0, absolute_error(expected.value, actual))
-            part.max_error = max(part.max_error, float(error.max()))
             with np.errstate(invalid="ignore"):
-                part.error_sum += float(np.where(actual < expected.value, -error, error).sum())
+                error = _signed_error(expected.value, actual)
+                part.error_sum += float(error.sum())
+            part.max_error = max(part.max_error, float(error.max()), -float(error.min()))
+
+
+def _signed_error(expected: Array, actual: Array) -> Array:
+    error = np.subtract(actual, expected, dtype=np.float64)
+    if not np.isnan(error).any():
+        return np.asarray(error)
+    size = np.where(np.isnan(expected), 0, absolute_error(expected, actual))
+    return np.where(actual < expected, -size, size)
