@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from drivers.kit.cases import ORACLE, Case, case_expecting
+from drivers.kit.judging import with_zeros_where_unwritten
 from hal import HalError, Model
 from hal.model import Array
 
@@ -63,7 +64,7 @@ def with_larger_inputs(case: Case, axes: int) -> list[Case]:
 
 def expecting(case: Case, outputs: Sequence[Array]) -> Case:
     """`case` with the driver's own earlier outputs as the expected ones."""
-    pairs = zip(case.outputs, outputs, strict=False)
+    pairs = zip(case.outputs, with_zeros_where_unwritten(case.model, outputs), strict=False)
     return replace(case, outputs=[e and replace(e, value=np.array(value)) for e, value in pairs])
 
 

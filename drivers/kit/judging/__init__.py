@@ -49,6 +49,7 @@ from drivers.kit.judging.running import (
     run_case,
     run_trial,
 )
+from drivers.kit.judging.unwritten import with_zeros_where_unwritten
 from drivers.kit.judging.witness import Witness, showing_every_step
 
 __all__ = [
@@ -100,4 +101,5 @@ __all__ = [
     "symptom_of",
     "try_bias",
     "with_blame",
+    "with_zeros_where_unwritten",
 ]

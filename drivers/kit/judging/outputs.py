@@ -32,6 +32,7 @@ from drivers.kit.cases import (
     real_results,
 )
 from drivers.kit.judging.outcomes import Violation
+from drivers.kit.judging.unwritten import with_zeros_where_unwritten
 from hal import HalError, Model, Operand
 from hal.model import Array, format_shape
 
@@ -65,6 +66,7 @@ class Finding(NamedTuple):
 
 def judge(case: Case, outputs: Sequence[Array], occasion: str = "") -> Finding:
     """Raise a `Violation`, which begins with `occasion`, if these outputs are wrong."""
+    outputs = with_zeros_where_unwritten(case.model, outputs)
     try:
         if not (mismatches := out_of_tolerance(case, outputs)):
             return Finding()

@@ -24,6 +24,7 @@ from drivers.kit.judging.outputs import (
     judge_steps,
     out_of_tolerance,
 )
+from drivers.kit.judging.unwritten import with_zeros_where_unwritten
 from hal import DeadObject, Driver, Graph, Hung, InvalidModel, Model
 from hal.model import Array
 
@@ -42,6 +43,7 @@ class Witness:
         Asking for them `first` costs the driver a preparation, and may save many of the oracle's.
         """
         case, by_steps = self._cases[number], Finding(Measure.STEPS)
+        outputs = with_zeros_where_unwritten(case.model, outputs)
         with suppress(Violation):
             if not out_of_tolerance(case, outputs):
                 return Finding()
@@ -88,7 +90,8 @@ class Witness:
         if case.fair_rounding and hidden_tensors(case.model):
             with suppress(InvalidModel, Declined, Violation, DeadObject, Hung):
                 model, inputs = showing_every_step(case.model), [c.inputs for c in self._cases]
-                return model, call_beside(self._driver, outputs_for, model, inputs)
+                results = call_beside(self._driver, outputs_for, model, inputs)
+                return model, [list(with_zeros_where_unwritten(model, each)) for each in results]
         return None
 
     def _account(

@@ -80,6 +80,7 @@ def detection_postprocess(
 
     With `regular_nms` each class is suppressed apart and keeps up to `detections_per_class` boxes.
     Otherwise boxes compete by their best score, and each survivor has `classes_per_detection` rows.
+    LiteRT then leaves the unused rows unwritten, and so may a driver.
 
     Equal scores go to the lower class and then the lower anchor; where boxes compete by their best
     score, to the lower anchor.

@@ -8,7 +8,9 @@ from drivers.kit.checks import endurance
 from drivers.kit.checks.check import select
 from drivers.kit.checks.further import samples_from
 from drivers.kit.checks.series import series_of
-from drivers.kit.judging import Violation
+from drivers.kit.generation import flavours_of
+from drivers.kit.generation.single import single_case
+from drivers.kit.judging import Violation, outcome_of_outputs
 from hal import declaration_of
 from tests.support import planted_at_work as planted
 from tests.support.kit_checks import every_check, failures, run_all
@@ -46,6 +48,17 @@ def test_a_float32_sum_that_starts_from_the_bias_passes_range():
     only = ("CONV_2D/relaxed/range", "FULLY_CONNECTED/relaxed/range")
     outcomes = [check.run(load_driver("litert-xnnpack")) for n in only for check in named(n)]
     assert {outcome.verdict for outcome in outcomes} == {Verdict.PASSED}
+
+
+@pytest.mark.parametrize(("row", "verdict"), [(-1, Verdict.PASSED), (0, Verdict.FAILED)])
+def test_only_the_rows_that_litert_writes_of_a_detection_are_judged(row, verdict):
+    declaration = declaration_of("litert.DETECTION_POSTPROCESS")
+    case = single_case(declaration, flavours_of(declaration)[0], 0, 0)
+    outputs = [expected.value.copy() for expected in case.outputs]
+    assert not case.model.operations[0].args.regular_nms and 0 < outputs[3] < outputs[1].size
+    for table in outputs[:3]:
+        table[0, row] = 7
+    assert outcome_of_outputs(case, outputs).verdict is verdict
 
 
 def test_a_kind_can_be_chosen_or_skipped_and_older_patterns_match_no_more_than_they_did():
