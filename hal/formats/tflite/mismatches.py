@@ -82,12 +82,12 @@ _MISMATCHES = [
         "LiteRT can compare 8-bit values only if their scales are below 1",
     ),
     Mismatch(
-        f"ADD SUB MUL REDUCE_SUM {_COMPARISONS}",
+        f"ADD SUB MUL DIV REDUCE_SUM {_COMPARISONS}",
         lambda call: call.x.type in _PLAIN_8_BIT,
         "here LiteRT takes 8-bit integers to be quantised",
     ),
     Mismatch(
-        "SUB REDUCE_SUM NOT_EQUAL",
+        "SUB DIV REDUCE_SUM NOT_EQUAL",
         lambda call: call.x.type is OperandType.TENSOR_INT16,
         "here LiteRT takes 16-bit integers to be quantised",
     ),

@@ -240,6 +240,8 @@ def test_an_axis_may_be_computed(name, axis):
     ("name", "inputs", "right", "cause"),
     [
         ("MUL", [fed([3], "int8"), fed([5], "int8")], [15], "8-bit integers to be quantised"),
+        ("DIV", [fed([9], "uint8"), fed([2], "uint8")], [4], "8-bit integers to be quantised"),
+        ("DIV", [fed([9], "int16"), fed([2], "int16")], [4], "16-bit integers to be quantised"),
         (
             "CONCATENATION",
             [fed([8], "int16", scale=1), fed([8], "int16", scale=2)],
