@@ -1,6 +1,7 @@
 """Operations that combine the elements along some axes, or scale them by their neighbours."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from hal.enums import Layout
 from hal.formats.onnx.writing.call import Call, translates
 from hal.formats.onnx.writing.qdq import quantized
 from hal.formats.onnx.writing.values import Value, constant, ints, node, reduced
+from hal.model import UNKNOWN, Operand
 from hal.operations.declared.activations import zero_to_one
 from hal.operations.windows import Image
 
@@ -22,11 +24,20 @@ _REDUCTIONS = {
     "TENSORFLOW_MAX_EX": "ReduceMax",
 }
 _LEAST_NORM = 1e-6
+_MOST_16_BIT_TERMS = 512
+"""Each addition rounds by up to 2⁻²⁴ of a sum that spans 2¹⁵ steps."""
 
 
 def _at_least_a_vector(call: Call, result: Value, rank: int) -> Value:
     """Where no axis remains, NNAPI gives shape [1]."""
     return result.reshape([1]) if rank == 0 and call.output.rank == 1 else result
+
+
+def _outgrows_float32(x: Operand, axes: Sequence[int]) -> bool:
+    """Whether a float32 sum of so many terms could be off by a step of a 16-bit result."""
+    sizes = [x.dims[axis] for axis in axes]
+    is_long = any(size is UNKNOWN for size in sizes) or math.prod(sizes) > _MOST_16_BIT_TERMS
+    return x.is_quantized and x.dtype.itemsize == 2 and is_long
 
 
 @translates(*_REDUCTIONS)
@@ -47,6 +58,8 @@ def reduce(call: Call) -> Value:
     if keep or {1, 2} <= set(axes) or 3 in axes:
         call.keep_layout(operand)
     x = call.moved(operand) if type in ("ReduceMax", "ReduceMin") else call.real(operand)
+    if type in ("ReduceSum", "ReduceMean") and _outgrows_float32(operand, axes):
+        x = x.cast(np.float64)
     seen = sorted(call.axis(axis) for axis in axes)
     if type == "ReduceMean" and x.dtype.kind != "f":
         count = math.prod(int(operand.dims[axis]) for axis in axes)

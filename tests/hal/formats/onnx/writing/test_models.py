@@ -146,6 +146,14 @@ def test_a_stride_beyond_its_window_suits_every_size_of_image(type, size):
             np.testing.assert_allclose(theirs, ours, atol=1 if scale else 1e-5)
 
 
+def test_a_long_sum_of_16_bit_values_is_within_a_step():
+    b = ModelBuilder()
+    x = b.input((200_000, 2), OperandType.TENSOR_QUANT16_SYMM, scale=0.001)
+    model = b.build(b.litert_reduce_sum(x, [0], False, out_scale=200))
+    (sums,) = run_onnx(model_to_onnx(model), [np.full(x.shape, 30_001, np.int16)])
+    assert sums.tolist() == [30_001] * 2
+
+
 def test_what_needs_its_sizes_says_so():
     b = ModelBuilder()
     model = b.build(b.resize_nearest_neighbor(b.input((1, None, 4, 1)), (6, 6)))
