@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import json
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,8 @@ from hal.io.json_files import parse_json
 _SETTINGS = "run.json"
 _RESULTS = "results.jsonl"
 _MAX_BYTES = 1 << 31
+_INSTALLED = {"site-packages", "dist-packages"}
+_NOT_THE_DRIVERS = {"hal", "drivers", "sim", "nnhal", "__main__", *sys.stdlib_module_names}
 
 
 class Journal:
@@ -94,7 +97,7 @@ class Journal:
 
 
 def fingerprint_of(driver: Driver, spec: str) -> str:
-    """Changes with the driver's version, with its class's file and with the file that names it."""
+    """Changes with the driver's version, with its class's code and with the file that names it."""
     identity = driver.apply(_identity) if isinstance(driver, IsolatedDriver) else _identity(driver)
     # A YAML file is told by its settings, as its comments and its boards may change.
     named = [Path(part) for part in spec.split(":") if not part.lower().endswith((".yaml", ".yml"))]
@@ -108,8 +111,23 @@ def _identity(driver: Driver) -> str:
     if isinstance(driver, SimulatedDriver):
         return f"{identity} {driver.device.model_dump_json()} {_identity(driver.compute)}"
     with suppress(TypeError, OSError):
-        identity += _digest([Path(inspect.getfile(type(driver)))], b"")
+        identity += _digest(_code_beside(Path(inspect.getfile(type(driver))).resolve()), b"")
     return identity
+
+
+def _code_beside(file: Path) -> list[Path]:
+    """A class's file, the libraries beside it, and the modules imported from its folder."""
+    folder = file.parent
+    if folder.name in _INSTALLED:
+        return [file]
+    found = {file, *(path for path in folder.iterdir() if path.suffix in (".so", ".dylib", ".dll"))}
+    for name, module in list(sys.modules.items()):
+        place = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(place, str) and name.partition(".")[0] not in _NOT_THE_DRIVERS:
+            path = Path(place).resolve()
+            if path.is_relative_to(folder) and not _INSTALLED & {*path.relative_to(folder).parts}:
+                found.add(path)
+    return sorted(filter(Path.is_file, found))
 
 
 def _digest(files: Iterable[Path], further: bytes) -> str:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -85,6 +85,7 @@ def conform(
             if resume:
                 settings = {"--seed": seed, "--exact": mode, "--thorough": thorough}
                 held.enter_context(closing(_resumed(run, checks, resume, driver, settings)))
+                held.enter_context(_telling_how_to_go_on(resume))
             run.may_make_ahead = jobs is None
             run_ahead(run, checks, assignment, jobs=jobs or 1, budget_s=budget_s, progress=advance)
             report = run.finish(advance, strict=strict)
@@ -115,6 +116,15 @@ def _resumed(
     if done := sum(check in run.attempts for check in run.checks):
         typer.echo(f"{folder} has {done:,} of the {len(run.checks):,} results already.", err=True)
     return journal
+
+
+@contextmanager
+def _telling_how_to_go_on(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        typer.echo(f"{folder} keeps the results so far; the same command goes on.", err=True)
+        raise
 
 
 def _print_names(names: list[str], as_json: bool) -> None:

@@ -116,6 +116,18 @@ def test_results_of_other_settings_or_another_driver_are_refused(conform):
     assert "holds something else" in misplaced.stderr
 
 
+def test_results_of_other_kernels_beside_the_driver_are_refused(conform):
+    Path("kernels_of_mine.py").write_text("SLOPE = 1")
+    source = "import kernels_of_mine, drivers\nclass Mine(drivers.CpuDriver): pass\n"
+    Path("mine.py").write_text(source)
+    flags = ("--only", "RELU/float32/0", "--in-process", "--resume", "run")
+    assert conform(*flags, driver="mine.py:Mine").status == 0
+    Path("notes.py").write_text("")
+    assert conform(*flags, driver="mine.py:Mine").status == 0
+    Path("kernels_of_mine.py").write_text("SLOPE = 2")
+    assert "the driver has changed" in conform(*flags, driver="mine.py:Mine").stderr
+
+
 @pytest.mark.slow
 def test_a_board_that_does_not_come_back_is_no_kernels_failure(conform):
     lost = conform("--only", "TANH/float32/[0-3]", driver="tests.support.boards:needing_its_cable")
