@@ -4,11 +4,13 @@ import functools
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import pkgutil
 import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -35,7 +37,18 @@ def create_instance(spec: str, relative_to: Path = Path(), /, **arguments: objec
     except HalError:
         raise
     except Exception as error:
+        _require_known(arguments, factory, spec)
         raise BadInput(f"cannot be created: {describe_exception(error)}", where=spec) from error
+
+
+def _require_known(options: Iterable[str], factory: Any, spec: str) -> None:
+    with suppress(TypeError, ValueError):
+        parameters = inspect.signature(factory).parameters
+        is_open = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        for name in () if is_open else options:
+            if name not in parameters:
+                hint = suggest(name, parameters)
+                raise BadInput(f"has no option `{name}`", where=spec, hint=hint)
 
 
 def _load_class(spec: str, relative_to: Path) -> Any:

@@ -1,5 +1,6 @@
 """A `.tflite` file loaded into LiteRT."""
 
+import ctypes
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -40,6 +41,8 @@ def litert_version() -> str:
 
 def load_delegate(library: str, options: Mapping[str, object]) -> Any:
     try:
+        # LiteRT would follow a failure to find this with a traceback from its finaliser.
+        ctypes.CDLL(library)["tflite_plugin_create_delegate"]
         return litert().load_delegate(library, dict(options))
     except (OSError, ValueError, AttributeError) as error:
         raise BadInput(f"cannot load the delegate: {_one_line(error)}", where=library) from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 
 from drivers.handover import (
@@ -15,7 +16,9 @@ from drivers.onnxruntime.providers import CPU_PROVIDER, find_provider, onnxrunti
 from drivers.onnxruntime.session import OPTIMIZATIONS, Session, Settings, require_start
 from hal import (
     BadInput,
+    DeviceType,
     Driver,
+    HalWarning,
     Model,
     Operation,
     PreparedModel,
@@ -56,6 +59,9 @@ class OnnxRuntimeDriver(Driver):
         self.version = str(onnxruntime().__version__)
         self.type = found.type
         require_start(self._settings)
+        if found.device is not None and device is None and found.type is DeviceType.CPU:
+            message = f"{found.name} runs on the CPU; the option `device` chooses another"
+            warnings.warn(message, HalWarning, stacklevel=2)
 
     def supports(self, op: Operation) -> Support:
         """ONNX Runtime has no way to ask, so the operation is loaded on its own."""

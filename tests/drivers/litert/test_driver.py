@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from drivers import CpuDriver, LiteRtDriver
+from drivers import CpuDriver, LiteRtDriver, load_driver
 from drivers.models import load_model
 from hal import Arithmetic, BadInput, DeviceError, ModelBuilder, Operand, OperandType
 from tests.support.litert import random_values
@@ -135,6 +135,12 @@ def test_a_delegate_that_does_not_load_is_bad_input(delegate, tmp_path):
         LiteRtDriver(delegate=delegate, delegate_options={"flaw": 1})
     with pytest.raises(BadInput, match=r"absent\.so: cannot load the delegate"):
         LiteRtDriver(delegate=tmp_path / "absent.so")
+
+
+def test_a_misspelt_option_gets_a_suggestion():
+    with pytest.raises(BadInput, match="has no option `delegate_option`") as caught:
+        load_driver({"compute": {"driver": "litert", "options": {"delegate_option": {}}}})
+    assert "delegate_options" in caught.value.hint
 
 
 def test_misspelt_kernels_get_a_suggestion():

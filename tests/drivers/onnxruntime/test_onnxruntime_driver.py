@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +13,7 @@ from hal import (
     BadInput,
     DeviceType,
     ExecuteOptions,
+    HalWarning,
     LoopTimeout,
     ModelBuilder,
     OperandType,
@@ -114,8 +117,9 @@ def test_options_reach_the_session():
 
 @pytest.mark.slow
 def test_openvino_passes_as_a_package_and_as_a_library(openvino):
-    by_name = load_driver("onnxruntime:openvino")
-    by_path = load_driver(f"onnxruntime:{openvino.get_library_path()}")
+    with pytest.warns(HalWarning, match="runs on the CPU"):
+        by_name = load_driver("onnxruntime:openvino")
+        by_path = load_driver(f"onnxruntime:{openvino.get_library_path()}")
     assert by_name.name == by_path.name == "onnxruntime-openvino"
 
     config = '{"CPU": {"INFERENCE_PRECISION_HINT": "f32"}}'
@@ -125,3 +129,13 @@ def test_openvino_passes_as_a_package_and_as_a_library(openvino):
     assert driver.type is DeviceType.CPU
     with pytest.raises(BadInput, match="finds no such device"):
         OnnxRuntimeDriver("openvino", device="dsp")
+
+
+@pytest.mark.slow
+def test_the_runner_of_exported_cases_takes_a_plugin(openvino, cli, tmp_path):
+    cli("cases", "export", tmp_path, "--format", "onnx", "--only", "RELU/float32/[01]")
+    runner = [sys.executable, tmp_path / "run_onnxruntime.py", tmp_path]
+    flags = ["--library", openvino.get_library_path(), "--device", "cpu"]
+    printed = subprocess.check_output([*runner, *flags], text=True)
+    assert "OpenVINOExecutionProvider, on the CPU" in printed
+    assert cli("cases", "judge", tmp_path, "--json").json["passed"] == 2

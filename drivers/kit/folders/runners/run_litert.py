@@ -1,6 +1,7 @@
 """Run cases that `nnhal cases export --format tflite` wrote. It needs NumPy and LiteRT alone."""
 
 import argparse
+import ctypes
 import multiprocessing
 from pathlib import Path
 
@@ -77,13 +78,19 @@ if __name__ == "__main__":
     parser.add_argument("--delegate", metavar="LIBRARY")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for each case")
     given = parser.parse_args()
-    if given.delegate:
-        load_delegate(given.delegate)
     if not (models := sorted(given.folder.rglob("model.tflite"))):
         parser.error(f"there is no model.tflite in {given.folder}")
+    # All go first, so that a run that stops early leaves nothing of an earlier one to be judged.
+    for pattern in ("output_*", "unsupported", "failed"):
+        for stale in [file for model in models for file in model.parent.glob(pattern)]:
+            stale.unlink()
+    try:
+        if given.delegate:
+            ctypes.CDLL(given.delegate)["tflite_plugin_create_delegate"]
+            load_delegate(given.delegate)
+    except (OSError, AttributeError, ValueError) as error:
+        parser.error(f"cannot load the delegate: {error}")
     for case in (model.parent for model in models):
-        for stale in (*case.glob("output_*"), case / "unsupported", case / "failed"):
-            stale.unlink(missing_ok=True)
         # A process for each case, so that a crash or a hang fails that case alone.
         process = multiprocessing.Process(target=run, args=(case, given.delegate), daemon=True)
         process.start()
@@ -91,3 +98,4 @@ if __name__ == "__main__":
         if (status := process.exitcode) != 0:
             process.kill()
             (case / "failed").write_text(f"LiteRT ended with {status}" if status else "LiteRT hung")
+    print(f"Ran {len(models):,} cases with {given.delegate or 'the kernels of LiteRT'}.")

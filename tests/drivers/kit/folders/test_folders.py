@@ -206,6 +206,19 @@ def test_a_models_layers_show_which_is_wrong(cli, tmp_path):
     assert not result.json["inconclusive"]
 
 
+@pytest.mark.parametrize(
+    ("model_format", "flag"), [("tflite", "--delegate"), ("onnx", "--library")]
+)
+def test_a_runner_that_cannot_start_leaves_no_earlier_output(checks, tmp_path, model_format, flag):
+    export(tmp_path, checks, ["RELU/float32/0"], model_format)
+    (stale := tmp_path / "RELU-float32-0/output_0.npy").touch()
+    [runner] = tmp_path.glob("run_*.py")
+    command = [sys.executable, runner, tmp_path, flag, tmp_path / "absent.so"]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    assert (ran.returncode, stale.exists()) == (2, False)
+    assert "cannot load" in ran.stderr and "Traceback" not in ran.stderr
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("model_format", ["tflite", "onnx"])
 def test_a_plain_runtime_gets_the_verdicts_of_its_driver(model_format, tmp_path):
