@@ -16,6 +16,7 @@ from drivers.kit.cases.case import (
 from drivers.kit.cases.features import MAX_DESCRIBED, Feature, Features, features_of
 from drivers.kit.cases.files import check_destination, find_case_files, read_cases, write_cases
 from drivers.kit.cases.impostors import why_blind
+from drivers.kit.cases.listing import listing
 from drivers.kit.cases.propagation import has_leeway, noisy_runs, other_runs
 from drivers.kit.cases.real_numbers import (
     along,
@@ -64,6 +65,7 @@ __all__ = [
     "is_half",
     "is_random",
     "is_rounded",
+    "listing",
     "main_type",
     "noisy_runs",
     "only_moves",

@@ -61,7 +61,7 @@ class Case:
         return f"<Case {self.name!r}>"
 
     def __str__(self) -> str:
-        return listing(self.model)
+        return listing(self.model, self.inputs)
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def _of_operation(op: Operation) -> Iterator[tuple[str, Feature]]:
     for name, operand in (tensors | {"the output": op.output}).items():
         yield from _of_tensor(name, operand)
     if (terms := terms_of(op)) > 1:
-        yield "terms in a sum", terms
+        yield "the number of values added for each result", terms
     if main.is_quantized and op.output.scale:
         weights = tensors.get("filter") or tensors.get("weights")
         weight_scale = max(weights.channel_scales, default=weights.scale) if weights else 1
@@ -128,4 +128,6 @@ def _of_values(tensors: list[Array]) -> Iterator[tuple[str, Feature]]:
         ends = np.array([end for x in samples for end in (x.min(), x.max())])
         yield "an input is infinite", bool(np.isinf(ends).any())
         yield "an input is negative", bool(ends.min() < 0)
-        yield "the largest input", float(abs(ends).max())
+        yield "the highest input", float(ends.max())
+        yield "the lowest input", float(ends.min())
+        yield "the largest input, sign aside,", float(abs(ends).max())

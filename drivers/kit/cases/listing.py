@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import Enum
 
 from hal import Model, Operand, Operation
-from hal.model import format_shape
+from hal.model import Array, format_shape
 
 _MAX_OPERATIONS = 8
+_MAX_VALUES = 8
 
 
-def listing(model: Model) -> str:
+def listing(model: Model, inputs: Sequence[Array | None] = ()) -> str:
+    """The values of inputs follow, if they are few."""
     lines = [_call(op) for op in model.operations[:_MAX_OPERATIONS]]
     if len(model.operations) > _MAX_OPERATIONS:
         lines.append(f"... {len(model.operations):,} operations in all")
+    given = [(o, x) for o, x in zip(model.inputs, inputs, strict=False) if x is not None]
+    if sum(x.size for _, x in given) <= _MAX_VALUES:
+        lines += [f"t{o.index} holds {', '.join(map(str, x.flat))}" for o, x in given if x.size]
     return "\n".join(lines)
 
 

@@ -19,6 +19,7 @@ from drivers.kit.cases import (
     read_cases,
     type_label,
 )
+from drivers.kit.checks.onnx_names import onnx_hint
 from drivers.kit.checks.workshop import Forecast
 from drivers.kit.judging import Outcome, Verdict, run_and_blame
 from hal import Arithmetic, BadInput, Driver
@@ -134,6 +135,8 @@ def pattern_hint(pattern: str, checks: Sequence[Check]) -> str:
     """The next step after a pattern that matches none of `checks`."""
     if "," in pattern:
         return "give each pattern on its own"
+    if hint := onnx_hint(pattern):
+        return hint
     names = {check.name if "/" in pattern else check.operation for check in checks} - {""}
     return suggest(pattern, sorted(names)) or "`nnhal conform DRIVER --list` prints their names"
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 
-from drivers.kit.cases import Case, exact_case
+from drivers.kit.cases import Case, exact_case, listing
 from drivers.kit.checks.check import Check
 from drivers.kit.checks.parcels import run_first_or_second, run_order
 from drivers.kit.checks.series import Series
 from drivers.kit.checks.workshop import Order
 from drivers.kit.generation import HardSeries, Theme, Unsuitable, by_name
-from drivers.kit.judging import Outcome, Verdict, claims
-from hal import Arithmetic, Driver
+from drivers.kit.judging import Outcome, Verdict, ask_support
+from hal import Arithmetic, Driver, Model
 
 _MANY_FORMS = 18
 """An operation with so many ordinary cases may be taken in a form that none of them has."""
@@ -30,6 +31,8 @@ class HardChecks:
         self._exact = exact
         self._driver: Driver | None = None
         self._forms: dict[object, list[int]] = {}
+        self._faults: dict[object, Outcome] = {}
+        """How `supports` failed while the forms were sought."""
 
     def checks(self) -> Iterator[Check]:
         operation, label = self.series.declaration.name, self.series.flavour.label
@@ -48,7 +51,12 @@ class HardChecks:
                     break
         except Unsuitable as cause:
             return Outcome(Verdict.NOT_APPLICABLE, f"there is no such case: {cause}")
-        return outcome or Outcome(Verdict.UNSUPPORTED, "the driver takes no such weights")
+        if outcome and outcome.verdict is not Verdict.UNSUPPORTED:
+            return outcome
+        fault = (
+            self._faults.get(_key_of(self.cases.themes[name])) if driver is self._driver else None
+        )
+        return fault or outcome or Outcome(Verdict.UNSUPPORTED, "the driver takes no such weights")
 
     def candidates(self, name: str, driver: Driver, turn: int = 0) -> Iterator[Case]:
         """The case for any driver and then, for as long as this one declines, its stand-ins."""
@@ -85,10 +93,24 @@ class HardChecks:
 
     def _forms_taken(self, theme: Theme, driver: Driver) -> list[int]:
         if driver is not self._driver:
-            self._driver, self._forms = driver, {}
-        number_format = theme.settings.get("weights")
-        if (key := (theme.recipe, number_format)) not in self._forms:
-            search = not number_format and self.series.refusal_by(driver) is None
-            accepts = functools.partial(claims, driver=driver)
+            self._driver, self._forms, self._faults = driver, {}, {}
+        if (key := _key_of(theme)) not in self._forms:
+            search = "weights" not in theme.settings and self.series.refusal_by(driver) is None
+            accepts = functools.partial(self._claims, key, driver)
             self._forms[key] = self.cases.forms_taken(theme, accepts, search=search)
         return self._forms[key]
+
+    def _claims(self, key: object, driver: Driver, model: Model) -> bool:
+        """A crash is no refusal. It ends the search, as each costs a restart."""
+        if key in self._faults:
+            return False
+        answer = ask_support(model, driver)
+        if answer.verdict is Verdict.FAILED:
+            message = f"{answer.message}\nthe driver was asked whether it takes {listing(model)}"
+            self._faults[key] = replace(answer, message=message)
+        return answer.verdict is Verdict.PASSED
+
+
+def _key_of(theme: Theme) -> object:
+    """Themes that share it have the same forms."""
+    return theme.recipe, theme.settings.get("weights")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nnhal.cli.flags.times import seconds
-from nnhal.output import progress, writable
+from nnhal.output import plain, progress, writable
 
 if TYPE_CHECKING:
     from drivers.kit import CheckResult, Outcome
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from drivers.kit.reports import Rerun
     from hal import Arithmetic, Driver
 
+
+_BETWEEN_LINES_S = 30
 
 DEFAULT_TIMEOUT = "10 s"
 DEFAULT_COMPARE_TIMEOUT = "60 s"
@@ -180,8 +183,10 @@ class DriverFlags:
             if self.in_process:
                 # A bar would draw over a debugger's prompt.
                 yield driver, None
-            else:
+            elif sys.stderr.isatty():
                 yield driver, stack.enter_context(progress(f"{doing} {driver.name}"))
+            else:
+                yield driver, _progress_lines(f"{doing} {driver.name}")
 
     def rerun(self, seed: int, exact: Arithmetic | None, *, thorough: bool = False) -> Rerun:
         """Gives, for a check of a run with these settings, the command that runs it alone."""
@@ -224,3 +229,16 @@ def exact_mode(name: str | None) -> Arithmetic | None:
 
     with errors_inside("--exact"):
         return arithmetic_mode(name)
+
+
+def _progress_lines(description: str) -> Progress:
+    """For a log, where a bar cannot move. A short run prints nothing."""
+    due_s = time.monotonic() + _BETWEEN_LINES_S
+
+    def advance(done: float, total: float) -> None:
+        nonlocal due_s
+        if time.monotonic() >= due_s:
+            typer.echo(f"{plain(description)}: {done:,} of {total:,} done", err=True)
+            due_s = time.monotonic() + _BETWEEN_LINES_S
+
+    return advance

@@ -19,6 +19,7 @@ from drivers.kit import (
 from drivers.kit.checks import OVER_BUDGET, SUPPORTS_NOTHING
 from drivers.kit.judging import PASSED, Measure
 from drivers.kit.reports import Rerun, explanation, matrix
+from hal import Hung
 from hal.model import format_shape
 from hal.runtime.planning import format_indices
 from nnhal.output import print_line, print_table, print_verdict
@@ -63,6 +64,8 @@ def print_conformance(
         print_verdict(report.problems)
         print_line()
     _print_groups(report.groups, rerun, verbose)
+    if any(group.outcome.message.startswith(Hung.__name__) for group in report.groups):
+        print_line("If the driver is only slow, give it longer, as with `--timeout 60s`.\n")
     if matrix:
         _print_matrix(report)
     declined = [result.outcome for result in report.with_verdict(Verdict.UNSUPPORTED)]

@@ -165,3 +165,11 @@ def test_a_model_in_the_place_of_the_driver_is_named(cli):
 
     assert (result.status, result.stdout) == (2, "")
     assert "`zoo:kws_int8` is a model, not a driver" in result.stderr
+
+
+def test_a_long_run_writes_its_progress_to_a_log(cli, monkeypatch):
+    monkeypatch.setattr("nnhal.cli.flags.kit._BETWEEN_LINES_S", 0)
+
+    result = cli("conform", "cpu", "--only", "RELU/float32/[01]")
+
+    assert result.stderr.splitlines() == ["Testing cpu: 1 of 2 done", "Testing cpu: 2 of 2 done"]

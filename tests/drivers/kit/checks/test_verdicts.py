@@ -8,9 +8,9 @@ import pytest
 from drivers import CpuDriver, Fault, load_driver
 from drivers.kit import compare, conform
 from drivers.kit.judging import calls
-from hal import DeviceBusy, DeviceUnavailable, ModelBuilder
+from hal import BadInput, DeviceBusy, DeviceUnavailable, ModelBuilder, Supported, Unsupported
 from tests.support.kit_cases import expecting, relu_case
-from tests.support.kit_checks import run_default, verdicts
+from tests.support.kit_checks import run_all, run_default, verdicts
 from tests.support.kit_drivers import Function, Idle
 
 
@@ -94,3 +94,22 @@ def test_a_device_that_stays_away_stops_the_run_and_no_kernel_is_blamed(monkeypa
     ]
     with pytest.raises(DeviceUnavailable, match="stayed unavailable"):
         compare(b.build(b.neg(b.input([2]))), Intermittent(lambda call: True))
+
+
+def test_a_failure_of_supports_during_the_search_for_forms_is_not_taken_for_a_refusal():
+    class Fragile(CpuDriver):
+        def supports(self, op):
+            if op.inputs[0].shape[-1] == 32:
+                raise RuntimeError("no tile")
+            return Supported() if op.inputs[0].size < 10_000 else Unsupported("too large")
+
+    [failure] = run_all(Fragile(), "RELU/float32/large-0").failures
+
+    assert "no tile" in failure.outcome.message and "RELU(" in failure.outcome.message
+
+
+def test_an_onnx_name_is_answered_with_the_operations_that_test_it():
+    with pytest.raises(BadInput) as refusal:
+        run_default(CpuDriver(), "MatMul")
+
+    assert refusal.value.hint == "ONNX's `MatMul` is tested as FULLY_CONNECTED or BATCH_MATMUL"

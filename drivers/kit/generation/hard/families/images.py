@@ -54,6 +54,9 @@ def pool(draw: HardDraw) -> Arguments:
 
 def _whole(kind: Kind, side: int, channels: int, **settings: Any) -> Theme:
     sides, usual = (side, side), _NONE | {"padding": _VALID, "stride": (1, 1)}
+    if kind is Kind.DEEP:
+        # With padding, so large a window would have thousands of places, and take minutes.
+        settings["padding"] = _VALID
     return Theme(kind, kernel=sides, sides=sides, channels=channels, usual=usual, **settings)
 
 
