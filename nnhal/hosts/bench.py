@@ -24,6 +24,8 @@ class Bench:
     """Added to the platform's own."""
     delegates: Mapping[str, str] = field(default_factory=dict)
     """Devices by the file name of a LiteRT delegate."""
+    delegates_load: bool = True
+    """If not, the loader fails on their libraries, as on a machine that lacks them."""
     providers: Mapping[str, str] = field(default_factory=dict)
     """Devices by the name of an ONNX Runtime provider."""
     relaxed: bool = False

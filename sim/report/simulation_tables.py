@@ -172,4 +172,6 @@ def _heading(key: str) -> str:
 
 def _ran_on(stream: Summary) -> str:
     shares = stream["device_share"].items()
-    return ", ".join(f"{device}\N{NO-BREAK SPACE}{share * 100:.3g}%" for device, share in shares)
+    return ",\N{NO-BREAK SPACE}".join(
+        f"{device}\N{NO-BREAK SPACE}{share * 100:.3g}%" for device, share in shares
+    )

@@ -129,7 +129,7 @@ def exec(
     if trace:
         summary.trace.write(trace)
     with redirect_stdout(sys.stderr):
-        print_summary(summary, bench)
+        print_summary(summary)
     raise typer.Exit(summary.status or int(bool(summary.complaints)))
 
 

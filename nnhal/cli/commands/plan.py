@@ -41,7 +41,7 @@ def plan(
     from drivers.simulated.chips import chip_lines, chips_in, platform_hints
     from drivers.sizing import settled, warn_of_open_sizes
     from hal.formats.tensor_files import read_inputs
-    from nnhal.cli.views.steps import print_explanation
+    from nnhal.cli.views.steps import placement_hints, print_explanation
 
     if html:
         _refuse_to_overwrite(html, model, platform, *(input_files or ()))
@@ -53,7 +53,7 @@ def plan(
         warn_of_open_sizes(sized)
         explanation = runtime.explain(sized, **options)
         chips = chips_in(runtime, (step.device for step in explanation.plan.steps))
-        hints = platform_hints(runtime, explanation.plan)
+        hints = [*placement_hints(explanation), *platform_hints(runtime, explanation.plan)]
         if html:
             from sim.report.plan import write_plan
 

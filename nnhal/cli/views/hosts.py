@@ -2,17 +2,17 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from nnhal.hosts.bench import Bench
 from nnhal.hosts.launching import Exploration, Summary
 from nnhal.hosts.launching.exploring import PHASES, Outcome, Trial
+from nnhal.hosts.launching.summary import WALL_CLOCK_HINT
 from nnhal.output import print_line, print_table, print_verdict, print_warning
 from sim.wording import counted
 
 _MAX_ROWS = 12
 _MAX_QUOTED = 200
-_WALL_CLOCK_HINT = "time stands still while the application sleeps; `--wall-clock` lets it pass"
 _VERDICTS = {
     Outcome.SURVIVED: "Survives",
     Outcome.NOTICED: "Notices",
@@ -23,7 +23,7 @@ _VERDICTS = {
 }
 
 
-def print_summary(summary: Summary, bench: Bench) -> None:
+def print_summary(summary: Summary) -> None:
     print_line(f"\nnnhal: the command exited with {summary.status}.")
     for each in summary.plug_ins:
         options = ", ".join(f"{key}={value}" for key, value in each["options"].items())
@@ -32,6 +32,8 @@ def print_summary(summary: Summary, bench: Bench) -> None:
     for graph in summary.graphs[:_MAX_ROWS]:
         again = f", {graph['times']:,} times" if graph["times"] > 1 else ""
         print_line(f"{graph['device']} took {graph['taken']:,} of {graph['nodes']:,} nodes{again}.")
+    if len(summary.graphs) > len({graph["device"] for graph in summary.graphs}):
+        print_line("A host offers each subgraph apart, and may offer what is left a second time.")
     _section(
         ["device", "steps", "failed", "total (ms)", "mean (ms)", "max (ms)"],
         [
@@ -53,7 +55,7 @@ def print_summary(summary: Summary, bench: Bench) -> None:
     )
     fired = [[each["fault"], _fired(each["times"])] for each in summary.faults]
     _section(["fault", "fired"], fired, limit=None)
-    hints = list(_hints(summary, bench))
+    hints = list(summary.hints())
     if summary.warnings or summary.complaints or hints:
         print_line()
     for message in (*summary.warnings, *summary.complaints):
@@ -96,24 +98,6 @@ def _listed(counts: Counter[str], most: int = 4) -> str:
     return ", ".join(names + [f"{len(counts) - most} more"] * (len(counts) > most))
 
 
-def _hints(summary: Summary, bench: Bench) -> Iterator[str]:
-    reasons = {(g["host"], each["reason"]) for g in summary.graphs for each in g["declined"]}
-    if any("only in relaxed models" in reason for _, reason in reasons):
-        yield "`--relaxed` lets the device compute float32 in float16, as vendors' options do"
-    if ("ONNX Runtime", "shapes must be known before execution") in reasons:
-        yield (
-            "fix the model's free sizes with `add_free_dimension_override_by_name`, or give the "
-            "device `supports: {dynamic_shapes: true}`"
-        )
-    crashes = sum(f["times"] for f in summary.failures if f["message"] == "the driver crashed")
-    scripted = sum(fault["times"] for fault in summary.faults if fault["kind"] == "crash")
-    # The others were tries at a device that was still restarting.
-    if crashes > scripted and not bench.wall_clock:
-        yield _WALL_CLOCK_HINT
-    if summary.warnings and not (summary.plug_ins or summary.graphs or summary.failures):
-        yield "give `--delegate` or `--provider` the very name that the application asks for"
-
-
 def print_exploration(found: Exploration, bench: Bench) -> None:
     failed = [trial for trial in found.trials if not trial.passed]
     print_verdict([f"{len(failed)} of {counted(len(found.trials), 'trial')} failed"] * bool(failed))
@@ -129,16 +113,22 @@ def print_exploration(found: Exploration, bench: Bench) -> None:
         ([*key, *(cells.get(phase, "") for phase in PHASES)] for key, cells in rows.items()),
     )
     steps = ", ".join(f"{n:,} on {device}" for device, n in found.baseline.steps.items() if n)
-    print_line(f"\nSteps without faults: {steps}. A run has hung after {found.timeout_s:g} s.")
+    print_line(f"\nSteps without faults: {steps}. Time limit of a trial: {found.timeout_s:g} s.")
     if failed:
         first = failed[0]
         print_line("\nTo repeat the first that failed, give the platform this:")
         print_line(f"  faults: [{json.dumps(first.fault).replace(chr(34), '')}]")
         if first.last_line:
             print_line(f"It ended with: {first.last_line[:_MAX_QUOTED]}")
+    if found.without_library not in (None, Outcome.SURVIVED):
+        print_warning(
+            f"with no {' or '.join(bench.delegates)} to load, the application "
+            f"{found.without_library}. That is not judged, as it may ship with the library. "
+            "If it does not, catch the OSError of `load_delegate`"
+        )
     is_stuck = any(t.outcome is Outcome.HUNG and t.kind == "crash" for t in found.trials)
     if is_stuck and not bench.wall_clock:
-        print_line(f"\nhint: {_WALL_CLOCK_HINT}")
+        print_line(f"\nhint: {WALL_CLOCK_HINT}")
 
 
 def _described(trials: Sequence[Trial], every: Sequence[Trial]) -> str:

@@ -47,7 +47,7 @@ _DEVICE_COLUMNS = (
     "uptime",
     "restarts",
     "energy",
-    "temperature",
+    "peak temperature",
     "throttled",
 )
 _INTERVALS = (
@@ -121,7 +121,7 @@ def _generation(result: SimulationResult) -> None:
 
 
 def _devices(result: SimulationResult) -> None:
-    metrics = {name: DEVICE_METRICS[name] for name in _DEVICE_COLUMNS}
+    metrics = {header: DEVICE_METRICS[header.removeprefix("peak ")] for header in _DEVICE_COLUMNS}
     if not any(summary["restarts"] for summary in result.devices.values()):
         del metrics["restarts"]
     _figures("device", metrics, result.devices)

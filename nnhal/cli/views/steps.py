@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from hal import Executor, Explanation, Fallback, Model, Operation, Plan, Result, Step
+from hal.enums import CPU
 from hal.runtime.planning import format_indices
 from hal.runtime.results import attributes_of, step_times_ns
 from nnhal.output import print_line, print_table
@@ -44,6 +45,20 @@ def print_explanation(explanation: Explanation) -> None:
             f"({_count(opportunity.operations, 'operation')}), "
             f"the model would be {_with_unit(opportunity.gain_ns)} quicker."
         )
+
+
+def placement_hints(explanation: Explanation) -> list[str]:
+    """Android's rule is the default, and can give plans that no other runtime would."""
+    plan, cpu_ns = explanation.plan, explanation.cpu_only_ns
+    accelerators = list(dict.fromkeys(step.device for step in plan.steps if step.device != CPU))
+    is_slower = plan.latency_ns and cpu_ns and plan.latency_ns > cpu_ns
+    if plan.placement != "nnapi" or not accelerators or not (is_slower or accelerators[1:]):
+        return []
+    return [
+        "The placement `nnapi` is Android's, which ignores the cost of changing devices. Try "
+        f"`--placement fastest`, or `--devices {accelerators[0]}` for one accelerator, as with a "
+        "delegate or a provider."
+    ]
 
 
 def print_result(result: Result, fallbacks: Sequence[Fallback], model: Model) -> None:

@@ -57,6 +57,8 @@ class Exploration:
     """The run without faults."""
     timeout_s: float
     trials: Sequence[Trial]
+    without_library: Outcome | None = None
+    """With no delegate to load. It is not judged, as an application may ship with its delegate."""
 
     @property
     def passed(self) -> bool:
@@ -76,6 +78,7 @@ class Exploration:
             "timeout_s": self.timeout_s,
             "steps": self.baseline.steps,
             "faults_fired": sum(t.outcome is not Outcome.NEVER_FIRED for t in self.trials),
+            "without_library": self.without_library,
             "trials": [vars(trial) for trial in self.trials],
         }
 
@@ -115,7 +118,11 @@ def explore(
         trials.append(
             Trial(fault["device"], phase, fault["kind"], fault, outcome, run.status, said)
         )
-    return Exploration(baseline, timeout_s, trials)
+    without_library = None
+    if bench.delegates and FaultKind.ABSENT in chosen:
+        run = run_captured(replace(bench, delegates_load=False), command, timeout_s)
+        without_library = _ending(run)
+    return Exploration(baseline, timeout_s, trials, without_library)
 
 
 def _require_sound(baseline: Summary) -> None:
@@ -127,7 +134,7 @@ def _require_sound(baseline: Summary) -> None:
     if not any(baseline.steps.values()):
         raise HalError(
             "even without faults, the application runs nothing on a simulated device",
-            hint="run it once without exploring, to see why",
+            hint=next(baseline.hints(), "run it once without exploring, to see why"),
         )
 
 
@@ -150,10 +157,14 @@ def _faults(kinds: Collection[FaultKind], steps: int) -> Iterator[tuple[str, dic
 def _outcome(run: Summary, kind: str) -> Outcome:
     if not run.faults_fired:
         return Outcome.NEVER_FIRED
+    if kind == FaultKind.WRONG_OUTPUT and run.status is not None:
+        return Outcome.NOTICED if run.status else Outcome.UNNOTICED
+    return _ending(run)
+
+
+def _ending(run: Summary) -> Outcome:
     if run.status is None:
         return Outcome.HUNG
-    if kind == FaultKind.WRONG_OUTPUT:
-        return Outcome.NOTICED if run.status else Outcome.UNNOTICED
     return Outcome.DIED if run.status else Outcome.SURVIVED
 
 

@@ -59,7 +59,11 @@ def _laid_out(bench: Bench) -> Iterator[tuple[Path, dict[str, str]]]:
         libraries = Libraries(folder)
         (folder / "lib").mkdir()
         for library in (libraries.ndk(), *map(libraries.delegate, bench.delegates)):
-            (folder / "lib" / library.name).symlink_to(library)
+            if library.name in bench.delegates and not bench.delegates_load:
+                # An empty file fails as a missing one does, and hides any real one.
+                (folder / "lib" / library.name).touch()
+            else:
+                (folder / "lib" / library.name).symlink_to(library)
 
         environment = os.environ | {RUN_VARIABLE: scratch}
         searched = {"LD_LIBRARY_PATH": folder / "lib"}

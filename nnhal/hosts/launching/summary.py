@@ -2,12 +2,15 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from hal.io.traces import Trace
 from nnhal.hosts.bench import Bench
 from nnhal.hosts.journal import NO_FAULT, read_journal
+
+WALL_CLOCK_HINT = "time stands still while the application sleeps; `--wall-clock` lets it pass"
 
 _COUNTED = ("plug-in", "graph", "failure")
 
@@ -60,7 +63,10 @@ class Summary:
                 f"the application met an error in nnhal, not a fault: {failure['message']}"
             )
         if not (any(self.steps.values()) or self.failures):
-            cause = "it gave none any work" if self._was_contacted else "it asked for none"
+            names = " or ".join([*self._bench.delegates, *self._bench.providers])
+            cause = f"it did not ask for {names}" if names else "it asked for none"
+            if self._was_contacted:
+                cause = "it gave none any work"
             if self.graphs and not any(graph["taken"] for graph in self.graphs):
                 cause = "every node was declined"
             messages.append(
@@ -68,6 +74,23 @@ class Summary:
                 "so this run proves nothing"
             )
         return messages
+
+    def hints(self) -> Iterator[str]:
+        reasons = {(g["host"], each["reason"]) for g in self.graphs for each in g["declined"]}
+        if any("only in relaxed models" in reason for _, reason in reasons):
+            yield "`--relaxed` lets the device compute float32 in float16, as vendors' options do"
+        if ("ONNX Runtime", "shapes must be known before execution") in reasons:
+            yield (
+                "fix the model's free sizes with `add_free_dimension_override_by_name`, or give "
+                "the device `supports: {dynamic_shapes: true}`"
+            )
+        crashes = sum(f["times"] for f in self.failures if f["message"] == "the driver crashed")
+        scripted = sum(fault["times"] for fault in self.faults if fault["kind"] == "crash")
+        # The others were tries at a device that was still restarting.
+        if crashes > scripted and not self._bench.wall_clock:
+            yield WALL_CLOCK_HINT
+        if self.warnings and not (self.plug_ins or self.graphs or self.failures):
+            yield "give `--delegate` or `--provider` the very name that the application asks for"
 
     def latency_ms(self, device: str) -> dict[str, float]:
         """Of the device's steps that succeeded."""

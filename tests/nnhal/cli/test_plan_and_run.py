@@ -90,6 +90,17 @@ def test_a_plans_page_says_which_flags_led_to_it(cli):
     assert "Run with --platform two.yaml , --devices dsp Predicted latency 7.000 ms" in text
 
 
+def test_a_plan_by_androids_rule_that_loses_to_the_cpu_names_other_placements(cli):
+    by_android, by_time = (
+        cli("plan", "chain.json", "--platform", "two.yaml", "--placement", name, "--json").json
+        for name in ("nnapi", "fastest")
+    )
+
+    assert by_android["latency_ms"] > by_android["cpu_only_ms"]
+    assert "`--placement fastest`, or `--devices dsp`" in by_android["hints"][0]
+    assert not by_time["hints"]
+
+
 def test_the_environment_pins_operations(cli, monkeypatch):
     monkeypatch.setenv("OP_BACKEND_MAP", "0=cpu")
     for command in ("run", "plan"):

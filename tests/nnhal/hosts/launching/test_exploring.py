@@ -1,6 +1,7 @@
 """`nnhal exec --explore`."""
 
 import json
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ import pytest
 
 from drivers import load_platform
 from nnhal.hosts.launching import exploring
-from tests.support.hosts import DELEGATE, NAMES, application, platform
+from tests.support.hosts import DELEGATE, NAMES, PROVIDER, application, platform
 
 FLAGS = ["--explore", "--delegate", f"{DELEGATE}=npu", "--platform", "platform.yaml"]
 
@@ -24,6 +25,7 @@ def test_each_kind_is_tried_at_each_phase_where_it_can_strike(cli, monkeypatch):
         bench.load().close()
         fault = next(iter(bench.faults), {})
         status = {"crash": 1, "hang": None}.get(fault.get("kind"), 0)
+        status = status if bench.delegates_load else 1
         fired = bool(fault) and fault.get("call") != "supports"
         return SimpleNamespace(
             status=status, steps={"npu": 4}, faults_fired=fired, stdout="", stderr="a\nboom\n"
@@ -47,13 +49,14 @@ def test_each_kind_is_tried_at_each_phase_where_it_can_strike(cli, monkeypatch):
         "npu slowdown survived",
     ]
     assert "Dies of crash at creation, preparation and execution." in done.stdout
+    assert f"with no {DELEGATE} to load, the application died" in done.stderr
     trials = json.loads(Path("r.json").read_text())["trials"]
     assert load_platform(faults=[trial["fault"] for trial in trials])
 
 
 @pytest.mark.parametrize(
     ("script", "message"),
-    [("echo why >&2; exit 3", "exits with 3: why"), ("true", "runs nothing on a simulated")],
+    [("echo why >&2; exit 3", "exits with 3: why"), ("true", "the very name that the application")],
 )
 def test_an_application_must_work_without_faults(cli, script, message):
     done = cli("exec", *FLAGS, "--", "sh", "-c", script)
@@ -89,4 +92,30 @@ def test_a_careful_application(cli):
     done = cli("exec", *FLAGS, "--json", "--kinds", "absent,wrong_output", "--", *command)
 
     assert [trial["outcome"] for trial in done.json["trials"]] == [*["survived"] * 4, "noticed"]
-    assert done.status == 0
+    assert (done.status, done.json["without_library"]) == (0, "survived")
+
+
+@pytest.mark.slow
+def test_a_missing_library_is_tried_and_not_judged(cli):
+    Path("app.py").write_text(
+        "import sys, runpy\n"
+        f"sys.argv = {application('litert_app', 'litert_app.model', 'y.npy', DELEGATE)[1:]!r}\n"
+        "try:\n"
+        "    runpy.run_path(sys.argv[0], run_name='__main__')\n"
+        "except (ValueError, RuntimeError):\n"
+        "    pass\n"
+    )
+
+    done = cli("exec", *FLAGS, "--json", "--kinds", "absent", "--", sys.executable, "app.py")
+
+    assert (done.status, done.json["without_library"]) == (0, "died")
+
+
+@pytest.mark.slow
+def test_a_float_model_that_is_declined_gets_the_hint_at_once(cli):
+    command = application("onnx_app", "onnx_app.model", "y.npy", PROVIDER)
+    Path("platform.yaml").write_text(json.dumps(platform(supports={"float32": "relaxed"})))
+
+    done = cli("exec", *FLAGS, "--provider", f"{PROVIDER}=npu", "--", *command)
+
+    assert (done.status, "hint: `--relaxed`" in done.stderr) == (1, True)
