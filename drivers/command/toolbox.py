@@ -22,7 +22,7 @@ _LINES_SHOWN = 12
 _CHARACTERS_SHOWN = 1500
 _REASON_CHARACTERS = 200
 _PING_NS = 10_000_000_000
-_CODE_SUFFIXES = (".py", ".sh", ".pl", ".js", ".jar", ".so", ".dylib")
+_BEFORE_A_PATH = re.compile(r"[=@,:\s]")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -39,13 +39,16 @@ class Toolbox:
         return self._document.nearest((key,)).folder.resolve()
 
     def fingerprint(self, key: str) -> str:
-        """Changes with these commands, the programs that they name, and what is depended on."""
+        """Changes with these commands, the files that they name, and what is depended on."""
         commands: Commands = getattr(self._tools, key)
         programs = [self._program(key, words[0]) for words in commands]
         named = (
-            self.folder_of(key) / w.rpartition("=")[2] for words in commands for w in words[1:]
+            file
+            for words in commands
+            for word in words[1:]
+            for file in _files_in(word, self.folder_of(key))
         )
-        files = [*map(Path, filter(None, programs)), *filter(_is_code, named)]
+        files = [*map(Path, filter(None, programs)), *named]
         existing = [*files, *filter(Path.is_file, self._dependencies())]
         stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in existing]
         return hashlib.sha256(repr((commands, stamps)).encode()).hexdigest()
@@ -109,11 +112,13 @@ class Toolbox:
             yield from [path, *sorted(f for f in path.rglob("*") if f.suffix != ".pyc")]
 
 
-def _is_code(path: Path) -> bool:
-    """Any other file in a command may be one that the tool writes, such as its log."""
-    # `Path.is_file` raises on a word that is too long for a name.
-    is_file = os.path.isfile(path)  # noqa: PTH113
-    return is_file and (path.suffix in _CODE_SUFFIXES or os.access(path, os.X_OK))
+def _files_in(word: str, folder: Path) -> Iterator[Path]:
+    """As in `cc.py`, `--config=npu.json` and `@flags.txt`. A log changes with every run."""
+    ends = (word[found.end() :] for found in _BEFORE_A_PATH.finditer(word))
+    for name in dict.fromkeys([word, *ends, *_BEFORE_A_PATH.split(word)]):
+        # `Path.is_file` raises on a word that is too long for a name.
+        if not name.endswith(".log") and os.path.isfile(folder / name):  # noqa: PTH113
+            yield folder / name
 
 
 def end_of(printed: str, values: Values) -> str:
