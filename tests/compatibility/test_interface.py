@@ -86,7 +86,7 @@ def file_keys(schema, definitions, path):
 def files():
     keys = collections.defaultdict(set)
     # A scenario holds a platform, and that holds devices.
-    for kind in (FileKind.SCENARIO, FileKind.MODEL):
+    for kind in (FileKind.SCENARIO, FileKind.MODEL, FileKind.COMMAND):
         schema = schema_of(kind)
         for path, key in file_keys(schema, schema["$defs"], f"{kind} file"):
             keys[path].add(key)
