@@ -33,7 +33,7 @@ def print_summary(summary: Summary) -> None:
         again = f", {graph['times']:,} times" if graph["times"] > 1 else ""
         print_line(f"{graph['device']} took {graph['taken']:,} of {graph['nodes']:,} nodes{again}.")
     if len(summary.graphs) > len({graph["device"] for graph in summary.graphs}):
-        print_line("A host offers each subgraph apart, and may offer what is left a second time.")
+        print_line("A host offers each model, subgraph and body of a function apart.")
     _section(
         ["device", "steps", "failed", "total (ms)", "mean (ms)", "max (ms)"],
         [
