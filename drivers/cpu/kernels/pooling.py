@@ -11,6 +11,8 @@ from hal.interpreter import Run
 from hal.model import Array
 from hal.operations.windows import Image, Slide, Window
 
+_FEW_TAPS = 7
+
 
 @kernel(OperationType.MAX_POOL_2D)
 def max_pool_2d(op: Operation, arithmetic: Arithmetic) -> Run:
@@ -48,10 +50,21 @@ def _reduction(op: Operation, combine: np.ufunc, identity: float) -> Run:
 
     def reduce(x: Array) -> Array:
         for patches in (down, along):
-            x = combine.reduce(patches.view(patches.pad(x, identity)), axis=(3, 4))
+            x = _combined(combine, patches.view(patches.pad(x, identity)))
         return x
 
     return reduce
+
+
+def _combined(combine: np.ufunc, windows: Array) -> Array:
+    """Windows of one row or one column. NumPy reduces a short axis slowly, so that is unrolled."""
+    taps = windows[:, :, :, 0] if windows.shape[3] == 1 else windows[:, :, :, :, 0]
+    if not 1 < taps.shape[3] <= _FEW_TAPS:
+        return np.asarray(combine.reduce(taps, axis=3))
+    result: Array = combine(taps[:, :, :, 0], taps[:, :, :, 1])
+    for tap in range(2, taps.shape[3]):
+        combine(result, taps[:, :, :, tap], out=result)
+    return result
 
 
 def _counts(op: Operation) -> Array:

@@ -55,6 +55,11 @@ class Check:
             return replace(outcome, blamed=tuple(self.operation.split("+")))
         return outcome
 
+    @property
+    def is_long(self) -> bool:
+        """Whether it may take seconds, and watch the memory of the driver's process."""
+        return self.name.startswith("life/")
+
     def matches(self, pattern: str) -> bool:
         """Whether `pattern` is its kind, name or operation, a glob of those, or a name's folder."""
         matcher = _matcher(pattern)

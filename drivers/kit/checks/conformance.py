@@ -170,7 +170,7 @@ class ConformanceRun:
                 if position % _CHECKS_BETWEEN_SWEEPS == _CHECKS_BETWEEN_SWEEPS - 1:
                     set_aside()
                 if not (self._halt or self._why_stopped()):
-                    reach(position)
+                    reach(position, check.is_long)
                 results.append(self.result(check))
                 if progress:
                     progress(len(results), len(self.checks))

@@ -53,11 +53,14 @@ def generated_checks(
             checks += HardChecks(series, seed, exact, thorough=thorough).checks()
         checks += life_checks(row, thorough=thorough)
     checks += combination_checks(table, seed, exact)
+    # The blocks are made while these keep the driver busy.
+    checks += long_life_checks(table, seed, thorough=thorough)
     checks += block_checks(table, seed, exact, thorough=thorough)
     checks += chain_checks(table, seed, exact, thorough=thorough)
     samples = functools.partial(samples_from, table)
-    checks += [further_check(f"contract/{n}", "", "", t, samples) for n, t in _CONTRACT.items()]
-    return checks + list(long_life_checks(table, seed, thorough=thorough))
+    return checks + [
+        further_check(f"contract/{n}", "", "", t, samples) for n, t in _CONTRACT.items()
+    ]
 
 
 def _operation_checks(operation: str, row: Sequence[Series]) -> Iterator[Check]:

@@ -10,7 +10,7 @@ import os
 import pickle
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import NamedTuple, cast
@@ -23,6 +23,7 @@ from hal import Driver, HalError
 
 _AHEAD = 128
 """How many checks are looked ahead to."""
+_AHEAD_OF_A_LONG_CHECK = 1500
 _BATCH = 16
 _WORTH_A_PROCESS = 400
 """A run with fewer orders ends about as soon as a new process has imported nnhal."""
@@ -74,13 +75,18 @@ class Workshop:
         self._threads = ThreadPoolExecutor(_HELPERS)
         self._helpers: dict[int, IsolatedDriver] = {}
 
-    def reach(self, position: int) -> None:
+    def reach(self, position: int, is_long: bool) -> None:
         """The check at this position is next."""
-        if position % _BATCH:
-            return
+        if is_long and not isinstance(self._driver, IsolatedDriver):
+            # Cases that arrived in the driver's process would look like a leak.
+            wait({made for _, made, _ in self._placed.values()})
+        elif is_long or position % _BATCH == 0:
+            self._place(position, _AHEAD_OF_A_LONG_CHECK if is_long else _AHEAD)
+
+    def _place(self, position: int, ahead: int) -> None:
         self._placed = {order: at for order, at in self._placed.items() if at[0] >= position}
         orders = {}
-        for later in range(position + 1, min(position + _AHEAD, len(self._forecasts))):
+        for later in range(position + 1, min(position + ahead, len(self._forecasts))):
             if (forecast := self._forecasts[later]) and (order := forecast(self._driver)):
                 self._forecasts[later], orders[order] = None, later
         self._orders += len(orders)
@@ -120,8 +126,8 @@ _WORKSHOP: ContextVar[Workshop | None] = ContextVar("workshop", default=None)
 @contextmanager
 def making_ahead(
     forecasts: Sequence[Forecast | None], driver: Driver
-) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each check's position, before the check runs."""
+) -> Iterator[Callable[[int, bool], None]]:
+    """Gives a function to call before each check, with its position and whether it is long."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     workshop = Workshop(forecasts if (cores or 1) > 1 and os.name == "posix" else (), driver)
     with ExitStack() as held:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 from drivers.kit.checks import COMMON_OPERATIONS, Check
 
@@ -23,7 +24,9 @@ def stages_for(checks: Sequence[Check], jobs: int) -> list[Stage]:
     """The cases that others build on come first, so that every job has the same to build on."""
     operations = {check.operation for check in checks if check.recall}
     if len(operations) < _OPERATIONS_FOR_A_JOB * jobs:
-        later = sorted((check for check in checks if not check.recall), key=_is_long, reverse=True)
+        later = sorted(
+            (check for check in checks if not check.recall), key=attrgetter("is_long"), reverse=True
+        )
         return [[[check] for check in checks if check.recall], [[check] for check in later]]
     own: defaultdict[str, Batch] = defaultdict(list)
     others: defaultdict[tuple[str, str], Batch] = defaultdict(list)
@@ -35,7 +38,7 @@ def stages_for(checks: Sequence[Check], jobs: int) -> list[Stage]:
     # The longest go first, so that the jobs end together.
     return [
         sorted(own.values(), key=len, reverse=True),
-        sorted(others.values(), key=lambda batch: (_is_long(batch[0]), len(batch)), reverse=True),
+        sorted(others.values(), key=lambda batch: (batch[0].is_long, len(batch)), reverse=True),
     ]
 
 
@@ -48,7 +51,7 @@ def most_telling_first(checks: Sequence[Check]) -> list[Check]:
         seen[family] += 1
         is_usual = not check.operation or set(check.operation.split("+")) <= set(_LAYERS)
         rarity = (1 if is_usual else 4) * (1 if check.type in _MAIN_TYPES else 3)
-        turns[check] = (_is_long(check), (seen[family] + _delay(check)) * rarity)
+        turns[check] = (check.is_long, (seen[family] + _delay(check)) * rarity)
     return sorted(checks, key=turns.__getitem__)
 
 
@@ -57,7 +60,3 @@ def _delay(check: Check) -> int:
     if check.recall or check.file:
         return 0
     return 6 if check.builds_on else 2
-
-
-def _is_long(check: Check) -> bool:
-    return check.name.startswith("life/")
