@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
@@ -12,12 +13,17 @@ from hal import HalWarning
 from hal.enums import CPU
 from hal.io.units import DURATION
 from sim.engine import GeneratingFlow, Run, verify
+from sim.metrics import LATENCY_STATISTICS
 from sim.results import SimulationResult, Summaries, mlperf, summary
-from sim.scenario import Study, load_study
+from sim.scenario import Scenario, Study, load_study
 from sim.wording import merged_by_stream
 
 Progress = Callable[[float, float], None]
 """Told how much is done, and of how much."""
+
+_OF_MISSES = ("deadline_misses", "miss_rate")
+_OF_LOSSES = {"failed", "dropped", "completed", "availability", "throughput", *_OF_MISSES}
+_OF_ANSWERS = (*LATENCY_STATISTICS, "end_to_end", "first_token", "longest_gap", "tokens_per_s")
 
 
 def simulate(
@@ -140,6 +146,8 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
             and replications[0]["streams"][name]["failed"]
         ):
             yield f"stream {name}: cannot fall back to the CPU, as `takes` has no time for it"
+        if not flow.stream.model and run.study.scenario.memory_bandwidth:
+            yield f"stream {name}: takes none of the `memory_bandwidth`, as it has no `model`"
         for doubt in mlperf.doubts(flow.stream, [each["streams"][name] for each in replications]):
             yield f"stream {name}: {doubt}"
     scenario = run.study.scenario
@@ -153,10 +161,7 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
         start_ns = scenario.streams[name].arrival.start
         if unused := int((replay.times_ns + start_ns >= scenario.duration).sum()):
             yield f"stream {name}: {unused:,} of the replayed times are after the duration"
-    for wanted in scenario.expectations():
-        needs_deadline = wanted.metric_name in ("deadline_misses", "miss_rate")
-        if needs_deadline and scenario.streams[wanted.name].deadline is None:
-            yield f"stream {wanted.name} has no `deadline`, so its {wanted.metric_name} is always 0"
+    yield from _weak_expectations(scenario, replications)
     modelled = _modelled_devices(run)
     for name, station in run.stations.items():
         has_costs = {"latency", "datasheet"} & station.driver.device.model_fields_set
@@ -165,3 +170,23 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
         if held := station.hardware.timeline.held_down:
             yield f"device {name} is {held} throughout, as its `compute.driver` says that it is"
         yield from station.hardware.timeline.complaints(run.end_ns - 1)
+
+
+def _weak_expectations(scenario: Scenario, replications: list[Summaries]) -> Iterator[str]:
+    """Those that could be met however badly the stream did."""
+    by_stream = defaultdict(list)
+    for wanted in scenario.expectations():
+        if wanted.name in scenario.streams:
+            by_stream[wanted.name].append(wanted.metric_name)
+    for name, bounded in by_stream.items():
+        for metric in bounded:
+            if metric in _OF_MISSES and scenario.streams[name].deadline is None:
+                yield f"stream {name} has no `deadline`, so its {metric} is always 0"
+        figures = [each["streams"][name] for each in replications]
+        lost = sum(each["failed"] + each["dropped"] for each in figures)
+        times = [metric for metric in bounded if metric.startswith(_OF_ANSWERS)]
+        if lost and times and _OF_LOSSES.isdisjoint(bounded):
+            yield (
+                f"stream {name}: {lost:,} of its requests failed or were dropped, which does not "
+                f"count against {' or '.join(dict.fromkeys(times))}; expect `availability` too"
+            )

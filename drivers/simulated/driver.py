@@ -152,7 +152,18 @@ class SimulatedDriver(Driver):
         power_w = self.device.power.active if self.device.power else None
         estimate = self.device.latency.estimate(work)
         memory_ns = self.hardware.memory_ns(estimate.memory_bytes)
-        return replace(estimate, power_w=power_w, memory_ns=memory_ns)
+        doubts = (*estimate.warnings, *self._uncharged_weights(work))
+        return replace(estimate, power_w=power_w, memory_ns=memory_ns, warnings=doubts)
+
+    def _uncharged_weights(self, work: Work) -> list[str]:
+        latency = self.device.latency
+        is_charged = latency.weight_bandwidth or latency.memory_bandwidth
+        if is_charged or not self.hardware.memory_bandwidth or not latency.weight_bytes(work):
+            return []
+        return [
+            "its weights take none of the platform's `memory_bandwidth`, "
+            "as the device's `latency` has no `weight_bandwidth`"
+        ]
 
     def prepare(self, model: Model) -> PreparedModel:
         return self.prepare_with(model, PrepareOptions())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
@@ -83,7 +82,7 @@ class Runtime:
             raise InvalidModel(message, where=model.name or None)
         model.require_weights()
         planner = Planner(model, self._devices, options_from(options), predicts=False)
-        _warn_of_idle_devices(planner)
+        planner.warn_of_idle_devices()
         return Compilation(planner, self.clock)
 
     def run(self, model: Model, *inputs: ArrayLike | None, **options: Any) -> Result:
@@ -131,19 +130,3 @@ def _checked(model: Model) -> Model:
         hint = "`drivers.load_model` reads one from a file or the zoo"
         raise BadInput(f"the model should be a `hal.Model`, not {type(model).__name__}", hint=hint)
     return model
-
-
-def _warn_of_idle_devices(planner: Planner) -> None:
-    """Declining is no fallback, so nothing in a result says why a device got no work."""
-    plan, expected = planner.plan, planner.selection.listed
-    is_sized = all(operand.is_sized for operand in plan.model.inputs)
-    if not expected and not is_sized and all(step.device == CPU for step in plan.steps):
-        expected = planner.selection.candidates
-    by_reason = defaultdict(list)
-    for name in expected:
-        if len(plan.refusals[name]) == len(plan.model.operations):
-            by_reason[plan.refusals[name][0]].append(name)
-    if by_reason:
-        idle = " or ".join(f"{', '.join(names)} ({reason})" for reason, names in by_reason.items())
-        advice = "; to fix its unknown sizes, compile `model.with_input_shapes()`"
-        warn(f"none of the model runs on {idle}{'' if is_sized else advice}")

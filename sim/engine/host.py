@@ -122,7 +122,9 @@ class VirtualHost:
         if key not in planners:
             devices = {name: self._device(name, model) for name in self._stations}
             with warnings.catch_warnings(record=True, action="always") as caught:
-                planners[key] = Planner(model, devices, options), caught or []
+                planner = Planner(model, devices, options)
+                planner.warn_of_idle_devices()
+            planners[key] = planner, caught or []
             for station in self._stations.values():
                 station.follow_faults(0)  # Asking what they support may have set some off.
         planner, doubts = planners[key]

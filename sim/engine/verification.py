@@ -38,6 +38,8 @@ def verify(run: Run, name: str, requests: Requests) -> dict[str, int | None]:
     with errors_inside(run.study.document.where(("streams", name, "verify"))):
         if unknown := unknown_operations(model):
             raise BadInput(f"nnhal cannot compute {', '.join(unknown)}")
+        if flow.stream.generate:
+            raise BadInput("a decoder's `config.json` has no weights to compute with")
         model.require_weights()
         inputs = [*random_inputs(model, derive_seed(run.seed, "input", name)), *model.state]
         replay = _Replay(run, name, model, inputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -162,6 +163,21 @@ class Planner:
         if self.options.custom is not None:
             return "to run such operations on the CPU, add `CPUFallback:true`"
         return "to run such operations on the CPU, list it or allow a fallback"
+
+    def warn_of_idle_devices(self) -> None:
+        """Declining is no fallback, so nothing in a result says why a device got no work."""
+        plan, expected = self.plan, self.selection.listed
+        is_sized = all(operand.is_sized for operand in plan.model.inputs)
+        if not expected and not is_sized and all(step.device == CPU for step in plan.steps):
+            expected = self.selection.candidates
+        by_reason = defaultdict(list)
+        for name in expected:
+            if len(plan.refusals[name]) == len(plan.model.operations):
+                by_reason[plan.refusals[name][0]].append(name)
+        if by_reason:
+            idle = " or ".join(f"{', '.join(names)} ({why})" for why, names in by_reason.items())
+            advice = "; to fix its unknown sizes, compile `model.with_input_shapes()`"
+            warn(f"none of the model runs on {idle}{'' if is_sized else advice}")
 
     def _warn_of_guesses(self) -> None:
         if unknown := unknown_operations(self.model):

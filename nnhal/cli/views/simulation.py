@@ -183,7 +183,7 @@ def _stream_notes(stream: Summary) -> Iterator[str]:
         yield "was not back on its plan when the run ended"
     elif recovery["episodes"]:
         within = MILLISECONDS.format(recovery["max"])
-        yield f"was back on its plan within {within} of a request first falling back or failing"
+        yield f"was back on its plan within {within} of the first troubled request's arrival"
     if stream["verified"]:
         yield f"{stream['wrong_outputs']:,} of {stream['verified']:,} verified outputs were wrong"
     if score := stream["mlperf"]:

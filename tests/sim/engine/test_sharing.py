@@ -10,6 +10,7 @@ from hal import BadInput, ModelBuilder
 from sim.scenario import load_study
 from tests.support.scenarios import (
     MS,
+    dense_model,
     device,
     devices_used,
     fault,
@@ -121,6 +122,22 @@ def test_a_starved_step_is_pre_empted_where_its_operation_really_ends():
     # At half pace an operation takes 2 ms, so the one in hand at 3 ms ends at 4.
     assert ends_ms(result) == {"low": 10, "rival": 45, "high": 6}
     assert result.streams["low"]["latency_parts_ms"]["bandwidth"] == 4
+
+
+@pytest.mark.parametrize(
+    ("keys", "latency", "warning"),
+    [
+        ({}, {"per_invoke": "1 ms"}, "its weights take none of the platform's `memory_bandwidth`"),
+        ({}, {"weight_bandwidth": "1 GB/s"}, None),
+        ({"model": None, "takes": {"npu": "1 ms"}}, {}, "takes none of the `memory_bandwidth`"),
+    ],
+)
+def test_work_that_asks_nothing_of_the_shared_bandwidth_is_a_warning(keys, latency, warning):
+    dense = once(0, model=saved(dense_model, "dense", 8)) | keys
+
+    result = run(dense, npu={"latency": latency}, memory_bandwidth="1 GB/s")
+
+    assert [warning in each for each in result.warnings] == ([True] if warning else [])
 
 
 ZONE = {"resistance": "10 C/W", "time_constant": "1 s"}

@@ -36,6 +36,25 @@ def test_an_expectation_gates_the_result(name, metric, bounds, text):
     assert text in (None, str(result.expectations[0]))
 
 
+def test_a_bound_on_times_alone_warns_of_the_requests_that_it_leaves_out():
+    def warnings_of(**bounds):
+        lost = [fault("error", nth=3)]
+        return run(stream(fallback="none"), faults=lost, expect={"s": bounds}).warnings
+
+    assert warnings_of(p99={"max": "5 ms"}) == [
+        "stream s: 1 of its requests failed or were dropped, which does not count against p99; "
+        "expect `availability` too"
+    ]
+    assert not warnings_of(p99={"max": "5 ms"}, availability={"min": "90%"})
+
+
+def test_a_listed_device_that_takes_none_of_the_model_is_a_warning():
+    result = run(npu=device(2, supports={"operations": ["ADD"]}))
+
+    assert result.streams["s"]["device_share"] == {"cpu": 1}
+    assert result.warnings == ["stream s: none of the model runs on npu (RELU is not implemented)"]
+
+
 def test_expecting_no_misses_of_a_stream_without_a_deadline_is_a_warning():
     result = run(expect={"s": {"miss_rate": {"max": 0}}})
 
