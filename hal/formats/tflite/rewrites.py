@@ -220,6 +220,8 @@ def _split_v(step: Step) -> Results:
     x, sizes, axes = step.x, step.input(1).value, step.input(2).value
     if not is_plain(x) or not x.is_sized or sizes is None or axes is None or axes.size != 1:
         return step.as_listed()
+    if "f" in (sizes.dtype.kind, axes.dtype.kind):
+        raise InvalidModel("its sizes and its axis must be integers")
     axis = _from_front(int(axes.item()), len(x.dims))
     total = x.dims[axis] if 0 <= axis < len(x.dims) else 0
     given = [int(size) for size in sizes.ravel()]

@@ -138,7 +138,9 @@ def shuffled(x: Tensor, groups: int) -> Tensor:
 @lowering("ReverseSequence")
 def reverse_sequence(node: Node) -> Tensor:
     x, lengths = node.inputs()
-    axes = (x.stored_axis(node[name]) for name in ("time_axis", "batch_axis"))
+    stated = node["time_axis"], node["batch_axis"]
+    require(set(stated) == {0, 1}, "one of `time_axis` and `batch_axis` must be 0, and the other 1")
+    axes = map(x.stored_axis, stated)
     return x.holding(node.draft.add("litert.REVERSE_SEQUENCE", x.operand, lengths.natural, *axes))
 
 

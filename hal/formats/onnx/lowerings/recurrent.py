@@ -106,6 +106,7 @@ def _layer(node: Node, x: Tensor, direction: int, batch_first: bool) -> _Layer:
 def _activations(node: Node, directions: int) -> tuple[list[list[Activation]], bool]:
     """Those of each direction, and whether the layer has no unusual option."""
     usual, clip = _USUAL[node.op_type], node.get("clip")
+    require(clip is None or clip > 0, f"`clip` must be positive, not {clip}")
     names = [name.lower() for name in node.get("activations") or usual * directions]
     count = len(usual) * directions
     require(len(names) >= count, f"it needs {count} activations")

@@ -25,6 +25,24 @@ OLDEST_OPSET = 7
 NATIVE_ERRORS = (shape_inference.InferenceError, checker.ValidationError, defs.SchemaError)
 """What the `onnx` package raises for a node that makes no sense."""
 
+_FLAGS = {
+    *("align_corners", "allowzero", "antialias", "ceil_mode", "center_point_box", "exclusive"),
+    *("count_include_pad", "detect_negative", "detect_positive", "exclude_outside", "fmod"),
+    *("input_forget", "interleaved", "inverse", "is_causal", "keepdims", "largest", "layout"),
+    *("new_axis", "noop_with_empty_axes", "onesided", "periodic", "reverse", "saturate"),
+    *("select_last_index", "sorted", "storage_order", "training_mode", "upper"),
+}
+_TYPES_BY_FIELD = {
+    "f": AttributeProto.FLOAT,
+    "i": AttributeProto.INT,
+    "s": AttributeProto.STRING,
+    "t": AttributeProto.TENSOR,
+    "g": AttributeProto.GRAPH,
+    "floats": AttributeProto.FLOATS,
+    "ints": AttributeProto.INTS,
+    "strings": AttributeProto.STRINGS,
+}
+
 Opsets = Mapping[str, int]
 """The version of each domain. ONNX's own is the empty string."""
 FunctionKey = tuple[str, str, str]
@@ -89,7 +107,18 @@ def check_node(node: NodeProto, schema: Schema) -> None:
         require(expected, f"it has no attribute `{name}` in this opset")
         require(attribute.type == expected, f"the attribute `{name}` has the wrong type")
         require(name not in seen, f"it has the attribute `{name}` twice")
+        _check_value(attribute)
         seen.add(name)
+
+
+def _check_value(attribute: AttributeProto) -> None:
+    name = attribute.name
+    for field, _ in attribute.ListFields():
+        # A value in the field of another type would be read as 0, or as an empty list.
+        fits = _TYPES_BY_FIELD.get(field.name, attribute.type) == attribute.type
+        require(fits, f"the attribute `{name}` holds another type than it states")
+    # Some runtimes take 2 for true, and others for false.
+    require(name not in _FLAGS or attribute.i in (0, 1), f"`{name}` must be 0 or 1")
 
 
 def standard_function(

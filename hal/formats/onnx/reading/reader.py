@@ -7,11 +7,12 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import zip_longest
 from pathlib import Path
 from typing import cast
 
 from google.protobuf.message import DecodeError
-from onnx import ModelProto, ValueInfoProto, defs
+from onnx import ModelProto, TensorProto, ValueInfoProto, defs
 
 from hal.enums import Arithmetic
 from hal.errors import HalWarning, InvalidModel
@@ -112,8 +113,11 @@ class _File:
 
     def _inputs(self) -> list[Operand]:
         """The inputs as the file declares them. One that has an initializer is a constant."""
-        stored = {tensor.name for tensor in self._graph.initializer}
-        stored.update(sparse.values.name for sparse in self._graph.sparse_initializer)
+        dense = {tensor.name: tensor for tensor in self._graph.initializer}
+        for entry in self._graph.input:
+            if entry.name in dense:
+                _check_default(entry, dense[entry.name])
+        stored = {*dense, *(sparse.values.name for sparse in self._graph.sparse_initializer)}
         inputs = [_input(entry) for entry in self._graph.input if entry.name not in stored]
         require(len({o.name for o in inputs}) == len(inputs), "two of its inputs have one name")
         return inputs
@@ -202,6 +206,23 @@ def _input(entry: ValueInfoProto) -> Operand:
             declared_shape(entry.type),
             name=entry.name,
             size_names=tuple(size.dim_param or None for size in declared.shape.dim),
+        )
+
+
+def _check_default(entry: ValueInfoProto, stored: TensorProto) -> None:
+    """Where an input and its initializer disagree, either may be the damaged one."""
+    element_type, shape = entry.type.tensor_type.elem_type, declared_shape(entry.type)
+    with errors_inside(f"input `{entry.name}`"):
+        require(
+            element_type in (0, stored.data_type),
+            f"it is declared as {type_name(element_type)}, "
+            f"but its initializer is {type_name(stored.data_type)}",
+        )
+        sizes = list(zip_longest(shape or (), stored.dims, fillvalue=-1))
+        require(
+            shape is None or all(declared in (None, size) for declared, size in sizes),
+            f"it is declared as {format_shape(shape)}, "
+            f"but its initializer is {format_shape(tuple(stored.dims))}",
         )
 
 

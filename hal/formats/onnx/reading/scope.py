@@ -270,7 +270,7 @@ class GraphScope:
             if self._may_be_skipped:
                 raise NotYetKnown from None
             raise
-        except (ValueError, IndexError, ArithmeticError) as error:
+        except (ValueError, TypeError, IndexError, ArithmeticError) as error:
             raise InvalidModel(
                 f"its inputs and attributes do not fit together ({error})"
             ) from error

@@ -67,6 +67,13 @@ def test_an_operator_that_breaks_a_rule_is_named_with_the_rule():
         model_from_tflite(contents)
 
 
+def test_a_split_at_an_axis_that_is_no_integer_is_refused():
+    contents = one_operation("SPLIT_V", [X, [4], constant([np.nan])], [X.like()], num_splits=1)
+
+    with pytest.raises(InvalidModel, match="its sizes and its axis must be integers"):
+        model_from_tflite(contents)
+
+
 def test_a_custom_operation_is_not_taken_for_the_builtin_of_its_name():
     file = tflite_object(Subgraph([Op("Custom", [X], [X.like()])]))
     file.operatorCodes[0].customCode = "RELU"

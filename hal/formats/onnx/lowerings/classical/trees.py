@@ -179,7 +179,8 @@ _TWO_CLASSES = "ONNX leaves open what this form gives for two classes"
 @lowering("TreeEnsemble", domain=ML)
 def ensemble(node: Node) -> Tensor:
     """The leaves are listed apart from the branches, and here follow them."""
-    modes = [(*_HOLDS, "BRANCH_MEMBER")[mode] for mode in node["nodes_modes"].array.tolist()]
+    known = dict(enumerate((*_HOLDS, "BRANCH_MEMBER")))
+    modes = [known.get(mode, str(mode)) for mode in node["nodes_modes"].array.tolist()]
     given, count = numbers(node, "leaf_weights", float), node["n_targets"]
     leaves = len(modes) + np.arange(given.size)
     if_true, if_false = (
@@ -200,5 +201,6 @@ def ensemble(node: Node) -> Tensor:
     aggregate = _aggregate(dict(enumerate(_AGGREGATES)).get(node["aggregate_function"], "?"), count)
     require(aggregate in _AGGREGATES, "its `aggregate_function` is unknown")
     require(count > 1 or not node["post_transform"], "it has a transform for its one target")
+    require(node["post_transform"] in range(len(_TRANSFORMS)), "its `post_transform` is unknown")
     scores = forest.scores(_input(node), aggregate)
     return transformed(scores, _TRANSFORMS[node["post_transform"]]).cast(node.x.dtype)
