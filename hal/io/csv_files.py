@@ -102,8 +102,16 @@ class Table:
                 raise BadInput(f"{heading.text} `{text[:40]}` is too large", where=self.where(line))
         return Times(numbers, unit_ns, self.reading(heading, " and ".join(dict.fromkeys(units))))
 
-    def numbers(self, heading: Heading, *, often_whole: bool = False) -> list[float]:
-        return self._numbers(heading.text, self.texts(heading), often_whole)
+    def numbers(self, heading: Heading) -> list[float]:
+        return self._numbers(heading.text, self.texts(heading), often_whole=False)
+
+    def counts(self, heading: Heading) -> list[float]:
+        """A column that should be whole, in which `1,024` can only be a thousand and more."""
+        texts = self.texts(heading)
+        grouped = set(filter(_COULD_BE_THOUSANDS.fullmatch, texts))
+        if any(not text.endswith("000") for text in grouped):
+            texts = [text[:-4] + text[-3:] if text in grouped else text for text in texts]
+        return self._numbers(heading.text, texts, often_whole=True)
 
     def reading(self, heading: Heading, unit: str) -> Reading:
         return Reading(Path(self.path).name, heading.text, unit)

@@ -137,7 +137,7 @@ def _counts(table: Table, heading: Heading | None) -> dict[int, int]:
     if heading is None:
         return {}
     table, counts = _filled(table, heading), {}
-    for row, number in zip(table.rows, table.numbers(heading, often_whole=True), strict=True):
+    for row, number in zip(table.rows, table.counts(heading), strict=True):
         if number < 1 or not number.is_integer():
             message = f"{heading.text} should be a whole number from 1 up, but is {number:g}"
             raise BadInput(message, where=table.where(row), hint="correct it, or leave it empty")

@@ -68,7 +68,7 @@ class Lengths(Record):
         if not table.rows:
             raise BadInput("there are no lengths below the header", where=path)
         heading = table.column(name)
-        numbers = table.numbers(heading, often_whole=True)
+        numbers = table.counts(heading)
         for row, number in zip(table.rows, numbers, strict=True):
             if not (number.is_integer() and 1 <= number <= MAX_TOKENS):
                 message = (

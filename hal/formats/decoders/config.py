@@ -157,6 +157,8 @@ def read_config(path: Path) -> Config:
 
 
 def _config(document: Mapping[str, Any], locate: Locator) -> Config:
+    if isinstance(name := document.get("model_type"), str):
+        document = {**document, "model_type": name.strip().lower()}
     family = _family(document, locate)
     spellings = {**_USUAL_SPELLINGS, **family.spellings}
     # A key of ours that is the family's word for another means only that.

@@ -85,3 +85,19 @@ def test_an_unclear_table_is_refused_with_its_line(latencies, text, message):
 def test_a_heading_gives_a_unit_only_where_it_states_one(text, unit, is_rate):
     heading = Heading.of(text)
     assert (heading.unit, heading.is_rate) == (unit, is_rate)
+
+
+def counts(tmp_path, text):
+    (tmp_path / "f.csv").write_text(text)
+    table = read_csv(tmp_path / "f.csv", lambda headings: len(headings) == 2, "two columns")
+    return table.counts(table.column("n"))
+
+
+@pytest.mark.parametrize("text", ['a,n\nx,"1,024"\ny,"2,000"\n', "a;n\nx;1.024\ny;2.000\n"])
+def test_a_count_has_no_decimals_so_its_mark_is_for_thousands(tmp_path, text):
+    assert counts(tmp_path, text) == [1024, 2000]
+
+
+def test_a_count_with_three_zeros_after_its_mark_could_be_either(tmp_path):
+    with pytest.raises(BadInput, match="could mark decimals or thousands"):
+        counts(tmp_path, "a;n\nx;2.000\n")

@@ -107,3 +107,9 @@ def test_a_model_that_also_sees_is_costed_by_its_decoder_and_says_so(tmp_path):
 
     with pytest.warns(HalWarning, match="only the decoder in `text_config`"):
         assert read_decoder(saved(tmp_path, config), "w8a8").config.hidden_size == 256
+
+
+def test_the_family_may_be_in_any_letter_case(tmp_path):
+    config = read_decoder(write_config(tmp_path, model_type="LLaMA"), "w8a8").config
+
+    assert config.model_type == "llama"
