@@ -16,7 +16,7 @@ from drivers.command.toolbox import Toolbox, end_of
 from drivers.command.words import places_in
 from drivers.handover import ModelDeclined
 from hal import BadInput, DeviceError
-from hal.io.files import write_file
+from hal.io.files import probe_room, write_file
 
 COMPILED = "compiled"
 
@@ -42,11 +42,17 @@ class Compiler:
         self._salt = repr((toolbox.fingerprint("compile"), version, board, tools.declined)).encode()
         try:
             self._cache.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._cache).close()
+            probe_room(self._cache)
         except OSError as error:
             message = f"cannot keep compiled models here: {error.strerror}"
             hint = "name another folder with `cache`, or write `cache: false`"
             raise BadInput(message, where=self._cache, hint=hint) from error
+        try:
+            # Otherwise every execution would fail, and the driver would get the blame.
+            probe_room(tempfile.gettempdir())
+        except OSError as error:
+            hint = "name another folder in TMPDIR"
+            raise BadInput(f"cannot write temporary files: {error.strerror}", hint=hint) from error
 
     def compiled(self, contents: bytes) -> Path:
         """The folder of this model file, compiled now or earlier. A refusal is kept too."""

@@ -87,6 +87,13 @@ def _nearest_file(missing: Path) -> str | None:
     return f"did you mean `{missing.with_name(nearest[0])}`?" if nearest else None
 
 
+def probe_room(folder: StrPath) -> None:
+    """Raise the `OSError` that writing a file in `folder` would."""
+    with tempfile.TemporaryFile(dir=folder) as probe:
+        # A full disk still takes an empty file.
+        probe.write(b"\0")
+
+
 def require_writable(path: StrPath) -> None:
     """Refuse a path that `replacing` cannot write. Long work asks first, so that none is lost."""
     target = Path(path)
@@ -95,9 +102,7 @@ def require_writable(path: StrPath) -> None:
             # Replacing a device, such as /dev/null, would destroy it.
             kind = "a folder" if target.is_dir() else "not a regular file"
             raise BadInput(f"cannot write the file: it is {kind}", where=path)
-        with tempfile.TemporaryFile(dir=target.resolve().parent) as probe:
-            # A full disk still takes an empty file.
-            probe.write(b"\0")
+        probe_room(target.resolve().parent)
     except OSError as error:
         raise BadInput(f"cannot write the file: {error.strerror}", where=path) from error
 

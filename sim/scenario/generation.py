@@ -103,7 +103,9 @@ def _as_mapping(given: Any) -> Any:
         return given
     for each in given if isinstance(given, list | tuple) else [given]:
         if type(each) is not int or not 1 <= each <= MAX_TOKENS:
-            raise FieldError(f"should be a whole number from 1 to {MAX_TOKENS:,}, not `{each}`")
+            hint = "leave out the quotes" if isinstance(each, str) and each.isdecimal() else None
+            message = f"should be a whole number from 1 to {MAX_TOKENS:,}, not `{each}`"
+            raise FieldError(message, hint)
     return {"each": given}
 
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,14 @@ def test_a_default_file_that_cannot_be_written_is_explained(cli):
     with room_for(0):
         outcome = cli("fuzz", "cpu")
     assert (outcome.status, "`--save FILE`" in outcome.stderr) == (2, True)
+
+
+def test_a_command_driver_is_not_blamed_for_a_full_disk(cli):
+    driver = SAMPLES / "command.yaml"
+    tempfile.gettempdir()
+    with room_for(0):
+        outcome = cli("conform", driver, "--allow-code", "--cases", CASES)
+    assert (outcome.status, "cannot keep compiled models" in outcome.stderr) == (2, True)
 
 
 def version_into(stdout):
