@@ -110,7 +110,7 @@ class _ObjectWriter(_Writer):
         """Each object's number. Holding it keeps its `id` from being used again."""
 
     def tree(self, value: Any) -> Any:
-        kind = type(value)
+        kind: type = type(value)
         if value is None or kind in (*_PLAIN, list, tuple, dict, np.ndarray):
             return super().tree(value)
         if id(value) in self._seen:
