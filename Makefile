@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# The tests start hundreds of processes, each of which would compile nnhal anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint benchmarks generated onnx-coverage
 
 # Simulate a camera whose NPU drops out and comes back.

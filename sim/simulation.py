@@ -136,6 +136,10 @@ def _modelled_devices(run: Run) -> set[str]:
 def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
     yield from run.study.warnings
     yield from run.warnings
+    is_memory_scarce = run.study.scenario.memory_bandwidth and any(
+        flow.stream.generate or any(flow.log.optional["bandwidth_ns"])
+        for flow in run.flows.values()
+    )
     for name, flow in run.flows.items():
         if not flow.arrived:
             yield f"stream {name}: no request arrived"
@@ -146,7 +150,7 @@ def _warnings(run: Run, replications: list[Summaries]) -> Iterator[str]:
             and replications[0]["streams"][name]["failed"]
         ):
             yield f"stream {name}: cannot fall back to the CPU, as `takes` has no time for it"
-        if not flow.stream.model and run.study.scenario.memory_bandwidth:
+        if not flow.stream.model and is_memory_scarce:
             yield f"stream {name}: takes none of the `memory_bandwidth`, as it has no `model`"
         for doubt in mlperf.doubts(flow.stream, [each["streams"][name] for each in replications]):
             yield f"stream {name}: {doubt}"

@@ -124,20 +124,25 @@ def test_a_starved_step_is_pre_empted_where_its_operation_really_ends():
     assert result.streams["low"]["latency_parts_ms"]["bandwidth"] == 4
 
 
-@pytest.mark.parametrize(
-    ("keys", "latency", "warning"),
-    [
-        ({}, {"per_invoke": "1 ms"}, "its weights take none of the platform's `memory_bandwidth`"),
-        ({}, {"weight_bandwidth": "1 GB/s"}, None),
-        ({"model": None, "takes": {"npu": "1 ms"}}, {}, "takes none of the `memory_bandwidth`"),
-    ],
-)
-def test_work_that_asks_nothing_of_the_shared_bandwidth_is_a_warning(keys, latency, warning):
-    dense = once(0, model=saved(dense_model, "dense", 8)) | keys
+def test_weights_that_ask_nothing_of_the_shared_bandwidth_are_a_warning():
+    def warnings_of(**latency):
+        dense = once(0, model=saved(dense_model, "dense", 8))
+        return run(dense, npu={"latency": latency}, memory_bandwidth="1 GB/s").warnings
 
-    result = run(dense, npu={"latency": latency}, memory_bandwidth="1 GB/s")
+    (warning,) = warnings_of(per_invoke="1 ms")
+    assert "its weights take none of the platform's `memory_bandwidth`" in warning
+    assert not warnings_of(weight_bandwidth="1 GB/s")
 
-    assert [warning in each for each in result.warnings] == ([True] if warning else [])
+
+def test_a_stream_without_a_model_is_a_warning_where_bandwidth_is_short():
+    def warnings_of(bandwidth):
+        known = {"takes": {"dsp": "1 ms"}, "arrival": {"periodic": "1 s"}}
+        streams = {"known": known, "reader": once(0, model=saved(reading, 4))}
+        return run(streams, npu=asking(2), memory_bandwidth=bandwidth).warnings
+
+    expected = "stream known: takes none of the `memory_bandwidth`, as it has no `model`"
+    assert warnings_of("1 GB/s") == [expected]
+    assert not warnings_of("3 GB/s")
 
 
 ZONE = {"resistance": "10 C/W", "time_constant": "1 s"}
