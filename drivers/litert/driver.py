@@ -17,6 +17,7 @@ from hal import (
     Model,
     Operand,
     Operation,
+    OperationType,
     PreparedModel,
     Support,
     Supported,
@@ -70,7 +71,9 @@ class LiteRtDriver(Driver):
             session = self._session(model)
         except DeviceError as error:
             return Unsupported(error.message)
-        return _trial_run(session, model) if op.complete else Supported()
+        # The reference kernel aborts on a long row of equal values, which is what a trial has.
+        is_8_bit_softmax = op.base_type is OperationType.SOFTMAX and op.args.x.dtype.itemsize == 1
+        return _trial_run(session, model) if op.complete and not is_8_bit_softmax else Supported()
 
     def supported_operations(self, model: Model) -> list[Support]:
         from hal.formats.tflite.recurrent import why_state_is_unwritable

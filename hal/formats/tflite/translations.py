@@ -40,6 +40,8 @@ def translation(*operations: str) -> Callable[[Translation], Translation]:
 def translate(call: Call) -> None:
     """Add the builtins that compute exactly what the operation does, or raise `InvalidModel`."""
     write, result = _TRANSLATIONS.get(call.operation, Call.as_listed), call.output
+    if call.operation == "GROUPED_CONV_2D":
+        _suggest_channels(call)
     if call.layout == Layout.NCHW and "x" in call.arguments:
         call.arguments |= {"x": call.draft.transposed(call.x, _TO_NHWC), "layout": Layout.NHWC}
         call.outputs = [blank_like(result, permuted(result, _TO_NHWC))]
@@ -51,6 +53,15 @@ def translate(call: Call) -> None:
         call.draft.copy(call.output, result)
     else:
         write(call)
+
+
+def _suggest_channels(call: Call) -> None:
+    """XNNPACK counts the groups once, from the shape that stands in for an unknown one."""
+    if call["filter"].is_sized and call.x.rank == 4 and not call.x.is_sized:
+        shape = list(call.x.nominal_shape)
+        channels = call.arguments["groups"] * call["filter"].dims[3]
+        shape[1 if call.layout == Layout.NCHW else 3] = channels
+        call.draft.amend(call.x, shape=tuple(shape))
 
 
 def _may_give_rank_0(call: Call) -> bool:

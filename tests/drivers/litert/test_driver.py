@@ -137,6 +137,20 @@ def test_a_delegate_that_does_not_load_is_bad_input(delegate, tmp_path):
         LiteRtDriver(delegate=tmp_path / "absent.so")
 
 
+def test_asking_about_a_thousand_classes_does_not_abort_the_reference_kernel():
+    b = ModelBuilder()
+    model = b.build(b.softmax(b.input((1, 1000), OperandType.TENSOR_QUANT8_ASYMM, scale=0.1)))
+    assert all(LiteRtDriver("reference").supported_operations(model))
+
+
+def test_xnnpack_is_told_the_groups_of_an_input_of_unknown_size():
+    b = ModelBuilder()
+    filter = np.float32([2, 3]).reshape(2, 1, 1, 1)
+    y = b.grouped_conv_2d(b.input((None,) * 4), filter, np.zeros(2), groups=2, padding="VALID")
+    (output,) = LiteRtDriver("xnnpack").prepare(b.build(y)).execute([np.ones((1, 1, 2, 2), "f")])
+    assert output.ravel().tolist() == [2, 3, 2, 3]
+
+
 def test_a_misspelt_option_gets_a_suggestion():
     with pytest.raises(BadInput, match="has no option `delegate_option`") as caught:
         load_driver({"compute": {"driver": "litert", "options": {"delegate_option": {}}}})
