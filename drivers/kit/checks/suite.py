@@ -22,7 +22,7 @@ from drivers.kit.checks.hard import HardChecks
 from drivers.kit.checks.life_checks import life_checks, long_life_checks
 from drivers.kit.checks.series import Series, series_of
 from drivers.kit.generation import testable_operations
-from drivers.kit.judging import Outcome, Trial, Verdict, try_bias
+from drivers.kit.judging import Trial, try_bias
 from hal import Arithmetic, Driver
 
 _CONTRACT: dict[str, Trial] = {
@@ -38,7 +38,6 @@ _CONTRACT: dict[str, Trial] = {
     "deadlines": contract.try_deadlines,
     "loop-timeout": contract.try_loop_timeout,
 }
-_NO_CASE = Outcome(Verdict.UNSUPPORTED, "the driver passes no case that this check could use")
 
 
 def generated_checks(
