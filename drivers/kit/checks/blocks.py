@@ -19,6 +19,7 @@ from drivers.kit.generation import (
     Kind,
     Refused,
     Unsuitable,
+    Variant,
     block_case,
     blocks,
     by_name,
@@ -38,7 +39,7 @@ def block_checks(
     working = _Working(table)
     for block in blocks():
         for flavour in filter(block.suits, (series.flavour for series in table["CONV_2D"])):
-            for number in range(_count(block, flavour, thorough)):
+            for number in _numbers(block, flavour, thorough):
                 check = _BlockCheck(working, block, flavour, number, seed, exact)
                 name = f"block/{block.name}/{flavour.label}/{number}"
                 operations = "+".join(block.operations)
@@ -46,6 +47,19 @@ def block_checks(
                 yield Check(
                     name, operations, flavour.label, check.run, kind=kind, forecast=check.forecast
                 )
+
+
+def _numbers(block: Block, flavour: Flavour, thorough: bool) -> list[int]:
+    """Those of its plain cases, and in the usual types those of its variants."""
+    shares = {"float32": block.cases // 2, "quant8_asymm_signed": 1}
+    varied = shares.get(flavour.label, 0) * (block.cases >= _FEWEST_CASES)
+    variants = (Variant.VIEWS, Variant.BROADCASTS) if _has_broadcasts(block) else (Variant.VIEWS,)
+    further = [variant + number for variant in variants for number in range(varied)]
+    return [*range(_count(block, flavour, thorough)), *further]
+
+
+def _has_broadcasts(block: Block) -> bool:
+    return not {"MUL", "SOFTMAX"}.isdisjoint(block.operations)
 
 
 def _count(block: Block, flavour: Flavour, thorough: bool) -> int:

@@ -17,16 +17,16 @@ from drivers.kit.judging import Outcome, Verdict
 from hal import Arithmetic, Driver
 
 _COUNTS = {
-    "float32": 1000,
-    "relaxed": 120,
-    "float16": 120,
-    "quant8_asymm": 160,
-    "quant8_asymm_signed": 400,
+    "float32": 750,
+    "relaxed": 90,
+    "float16": 90,
+    "quant8_asymm": 120,
+    "quant8_asymm_signed": 300,
 }
 """A compiler's passes are mostly the same for all types."""
-_LINKS_FOR_ALL = 40
+_LINKS_FOR_ALL = 36
 """A driver with fewer has fewer pairs of them, and needs fewer chains to get each as often."""
-_LEAST_SHARE = 0.2
+_LEAST_SHARE = 0.25
 _THOROUGH_ROUNDS = 5
 _FEWEST = 24
 

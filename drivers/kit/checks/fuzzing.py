@@ -52,7 +52,7 @@ MAX_OPERATIONS = 64
 
 _HARD_CASES_IN_A_ROUND = 3
 _MANY_REFUSALS = 4
-_PAST_CONFORM = 100
+_PAST_CONFORM = 300
 """Blocks are numbered from here."""
 _NOT_FUZZED = (Kind.RANGE, Kind.SUBNORMAL, Kind.TIES, Kind.EMPTY)
 """A driver may have reasons to fail these, and `fuzz` has no way to skip a check."""

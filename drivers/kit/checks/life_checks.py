@@ -24,6 +24,7 @@ from drivers.kit.checks.further import (
 )
 from drivers.kit.checks.hard import HardChecks
 from drivers.kit.checks.late import listed_options, try_late_options, with_late_options
+from drivers.kit.checks.layouts import has_layout, in_both_layouts
 from drivers.kit.checks.lookalikes import as_siblings, is_delicate, lookalikes
 from drivers.kit.checks.series import Series, Table
 from drivers.kit.generation import (
@@ -64,6 +65,10 @@ def life_checks(row: Sequence[Series], *, thorough: bool) -> Iterator[Check]:
     if listed_options(declaration):
         late = partial(with_late_options, row)
         check = further_check(f"{operation}/late-options", operation, "", try_late_options, late)
+        yield replace(check, kind=_LIFE)
+    if has_layout(declaration):
+        both = partial(in_both_layouts, row)
+        check = further_check(f"{operation}/layouts", operation, "", life.try_lookalikes, both)
         yield replace(check, kind=_LIFE)
     families = _Families(row)
     for name, run in (("lookalikes", families.try_apart), ("siblings", families.try_together)):

@@ -194,3 +194,21 @@ def second_outputs_for(
     with suppress(Raised), np.errstate(all="ignore"):
         execute(prepared, others)
     return [[np.array(output) for output in execute(prepared, values)] for values in inputs]
+
+
+def fresh_and_cached_outputs(
+    model: Model, inputs: Sequence[Array | None], driver: Driver
+) -> list[list[Array]]:
+    """The model's outputs and, only if they differ, those that it gives from the driver's cache."""
+    prepared = prepare(model, driver)
+    fresh = [np.array(output) for output in execute(prepared, inputs)]
+    try:
+        with calling("`to_cache`"):
+            cached = prepared.to_cache()
+        if cached is None:
+            return [fresh]
+        restored = execute(prepare(model, driver, PrepareOptions(cached=bytes(cached))), inputs)
+    except Violation as violation:
+        raise Violation(f"on the way through its cache: {violation}") from None
+    is_same = len(fresh) == len(restored) and all(map(np.array_equal, fresh, restored))
+    return [fresh] if is_same else [fresh, restored]

@@ -1,8 +1,17 @@
 """Cases of the blocks that drivers fuse, rewrite and plan memory for."""
 
 from drivers.kit.generation.blocks.chains import LINKED_OPERATIONS, Chains
-from drivers.kit.generation.blocks.net import Refused
+from drivers.kit.generation.blocks.net import Refused, Variant
 from drivers.kit.generation.blocks.table import Block, block_case, blocks
 from drivers.kit.generation.blocks.written.memory import short_graph
 
-__all__ = ["LINKED_OPERATIONS", "Block", "Chains", "Refused", "block_case", "blocks", "short_graph"]
+__all__ = [
+    "LINKED_OPERATIONS",
+    "Block",
+    "Chains",
+    "Refused",
+    "Variant",
+    "block_case",
+    "blocks",
+    "short_graph",
+]

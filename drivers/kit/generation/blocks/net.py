@@ -6,8 +6,10 @@ import itertools
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from enum import IntEnum
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from drivers.kit.cases import quantization_for
@@ -23,6 +25,23 @@ from hal.operations import OutputRequest, Quantization, twin_of
 
 _TYPICAL_SUM = 2.0
 _WIDE_EVERY = 6
+VARIED_IN_TURN = 300
+_LARGEST_VIEW = 20_000
+
+
+class Variant(IntEnum):
+    """A change that any block can have. Each value is the first number of the cases with it."""
+
+    NONE = 0
+    VIEWS = 100
+    """Its inputs are parts of larger ones."""
+    BROADCASTS = 200
+    """What is broadcast in it has more axes."""
+
+    @classmethod
+    def of(cls, number: int) -> Variant:
+        """From `VARIED_IN_TURN`, where `fuzz` draws, they take turns."""
+        return cls(100 * (number // 100 if number < VARIED_IN_TURN else number % 3))
 
 
 class Refused(Unsuitable):
@@ -49,6 +68,9 @@ class Net(Draw):
         """Whether no operation has anything to round, so that no error can build up."""
         self.is_wide = number % _WIDE_EVERY == _WIDE_EVERY // 2
         """Whether it has the sizes of a real network, which a fused kernel may work on in tiles."""
+        self.variant = Variant.NONE
+        self.is_varied = False
+        """Whether the variant has changed anything."""
         self._accepts = accepts
         self._is_per_channel = self.flag()
 
@@ -56,7 +78,8 @@ class Net(Draw):
         return self.input_holding(self.arrays.uniform(-reach, reach, shape))
 
     def input_holding(self, values: ArrayLike, quantization: Quantization | None = None) -> Operand:
-        return self.feed(self.holding(values, quantization=quantization))
+        tensor = self.holding(values, quantization=quantization)
+        return self._viewed(tensor) if self.variant is Variant.VIEWS else self.feed(tensor)
 
     def constant(self, shape: Shape, low: float = -1, high: float = 1) -> Operand:
         return self.holding(self.arrays.uniform(low, high, shape))
@@ -77,6 +100,9 @@ class Net(Draw):
     ) -> Sequence[Operand]:
         if isinstance(output, Operand):
             output = OutputRequest(output.type, output.scale or None, output.zero_point)
+        if self.variant is Variant.BROADCASTS and name in ("ADD", "SUB", "MUL"):
+            x, y = arguments["x"], arguments["y"]
+            arguments |= {"x": self._spread(x, y), "y": self._spread(y, x)}
         declaration = declaration_of(name)
         try:
             draft, alone = self._drafted(declaration, arguments, output)
@@ -169,6 +195,35 @@ class Net(Draw):
 
     def bias(self, x: Operand, weights: Operand, channels: int) -> Operand:
         return bias_holding(self, self.arrays.uniform(-1, 1, channels), x, weights)
+
+    def _viewed(self, tensor: Operand) -> Operand:
+        """The tensor as the second half of an input, which a driver may read where it lies."""
+        if not tensor.dims or tensor.size > _LARGEST_VIEW:
+            return self.feed(tensor)
+        axis = self.random.choice([-1, -1, -1, -2]) % len(tensor.dims)
+        values = np.concatenate([np.flip(tensor.data), tensor.data], axis)
+        whole = self.feed(tensor.evolved(value=values, shape=values.shape))
+        self.is_varied = True
+        if self.chance(0.5):
+            return self.apply_for_all("SPLIT", x=whole, axis=axis, num_splits=2)[1]
+        begin = np.subtract(values.shape, tensor.dims)
+        return self.apply("SLICE", x=whole, begin=begin, size=tensor.dims)
+
+    def _spread(self, small: Operand, large: Operand) -> Operand:
+        """A gain, a bias or a mask that differs along further axes, such as heads and batches."""
+        is_computed = any(small in drawn.outputs for drawn in self.operations)
+        if is_computed or not 1 < small.size < large.size or len(small.dims) > len(large.dims):
+            return small
+        sizes = [1] * (len(large.dims) - len(small.dims)) + list(small.dims)
+        thin = [axis for axis, size in enumerate(large.dims[:-1]) if sizes[axis] < size]
+        if not thin or sizes[-1] == 1:
+            return small
+        for axis in self.random.sample(thin, self.between(1, len(thin))):
+            sizes[axis] = large.dims[axis]
+        values = self.arrays.permuted(np.broadcast_to(small.data, sizes), axis=-1)
+        spread = small.evolved(value=np.ascontiguousarray(values), shape=values.shape)
+        self.is_varied = True
+        return self.feed(spread) if small in self.fed else spread
 
     def _drafted(
         self, declaration: Declaration, arguments: Arguments, output: OutputRequest | None

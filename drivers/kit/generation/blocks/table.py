@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drivers.kit.cases import Case, case_expecting
-from drivers.kit.generation.blocks.net import Net, Refused
+from drivers.kit.generation.blocks.net import VARIED_IN_TURN, Net, Refused, Variant
 from drivers.kit.generation.choices import Unsuitable
 from drivers.kit.generation.draw import Flavour
 from drivers.kit.generation.drawn import assemble
@@ -74,6 +74,7 @@ def block_case(block: Block, flavour: Flavour, number: int, seed: int, accepts: 
     failure = Unsuitable()
     for attempt in range(_ATTEMPTS):
         net = Net(flavour, f"{seed}/{series}", number, attempt, accepts)
+        net.variant = Variant.of(number)
         try:
             with np.errstate(all="ignore"):
                 built = block.build(net)
@@ -85,6 +86,8 @@ def block_case(block: Block, flavour: Flavour, number: int, seed: int, accepts: 
         except Unsuitable as cause:
             failure = cause
         else:
+            if net.variant and not net.is_varied and number < VARIED_IN_TURN:
+                raise Unsuitable("the block has nothing for this variant to change")
             outputs = [built] if isinstance(built, Operand) else list(built)
             return _case(f"{series}/{number}", net, outputs)
     raise failure

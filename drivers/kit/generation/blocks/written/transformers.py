@@ -44,6 +44,7 @@ def _attend(net: Net, q: Operand, k: Operand, v: Operand) -> Operand:
     batches, heads, queries, depth = q.dims
     scale = net.pick(1, 1, 0.4, 1.7) / math.sqrt(depth)
     way = net.pick("scores", "queries", "beta", "divided" if net.is_float else "scores")
+    way = "scores" if net.variant and way == "beta" else way
     if way == "queries":
         q = net.mul(q, net.number_of(scale))
     if net.flag():
@@ -75,6 +76,24 @@ def attention(net: Net) -> Operand:
         leading, depth, keys = (1, 9), net.random.choice((64, 80, 128)), net.between(260, 600)
     q, k = (net.input(*leading, length, depth, reach=2.5) for length in (queries, keys))
     return _attend(net, q, k, net.input(*leading, keys, net.pick(depth, depth, 12)))
+
+
+@block("BATCH_MATMUL MUL ADD SOFTMAX", cases=8, only_floats=True)
+def padded_attention(net: Net) -> Operand:
+    """Sequences of unequal lengths, or a sliding window, so that whole tiles of keys are masked."""
+    batches, heads, queries, keys = 2, 2, net.pick(3, 9), net.pick(150, 300)
+    shape = (batches, net.pick(1, 1, heads), net.pick(1, queries), 1)
+    starts = net.arrays.integers(keys // 2, keys - 8, shape)
+    is_seen = np.arange(keys) >= starts
+    match net.pick("left", "window", "left", "right"):
+        case "window":
+            is_seen &= np.arange(keys) < starts + 8
+        case "right":
+            is_seen = is_seen[..., ::-1]
+    mask = net.maybe_feed(net.holding(np.where(is_seen, 0, net.pick(-np.inf, -np.inf, -1e4))))
+    q, k, v = (net.input(batches, heads, length, 16) for length in (queries, keys, keys))
+    scores = net.mul(net.apply("BATCH_MATMUL", x=q, y=k, adj_y=True), net.number_of(0.25))
+    return net.apply("BATCH_MATMUL", x=net.apply("SOFTMAX", x=net.add(scores, mask)), y=v)
 
 
 @block("FULLY_CONNECTED RESHAPE TRANSPOSE BATCH_MATMUL SOFTMAX", only_floats=True)
@@ -132,6 +151,9 @@ def _over_deviation(net: Net, x: Operand, axes: tuple[int, ...]) -> Operand:
 
 
 def _normalized_axes(net: Net, x: Operand) -> tuple[int, ...]:
+    if net.variant:
+        # A variant is about the fused kernel, which a near miss would not reach.
+        return (-1,)
     return net.pick((-1,), (len(x.dims) - 1,), (-2,), (-1,), (-2, -1))
 
 
@@ -141,7 +163,7 @@ def layer_norm(net: Net) -> Operand:
     # Far from zero, the mean square less the squared mean has no digits left.
     offset = net.pick(0, 1, *(300, 3000) if net.is_float and not net.half else (2, 0))
     x = net.input_holding(net.arrays.uniform(-2, 2, x.dims) + offset)
-    x = net.add(x, net.input(*x.dims)) if net.chance(0.3) else x
+    x = net.add(x, net.input(*x.dims)) if net.chance(0.3) and not net.variant else x
     axes = _normalized_axes(net, x)
     scaled = _over_deviation(net, net.sub(x, net.mean(x, *axes)), axes)
     return net.add(scaled, net.constant(x.dims[-1:]))

@@ -9,11 +9,22 @@ import itertools
 from typing import Any
 
 from drivers.kit.generation.draw import Flavour
+from drivers.kit.generation.hard.draw import HardDraw
 from drivers.kit.generation.hard.families import convolutions, images, matrices, reductions, softmax
 from drivers.kit.generation.hard.families.grids import dealt, product
 from drivers.kit.generation.hard.table import register
-from drivers.kit.generation.hard.themes import AnyOf, Kind, Theme, both, originals, twins
-from hal import Declaration, PaddingCode
+from drivers.kit.generation.hard.themes import (
+    PAST_16_BITS,
+    AnyOf,
+    Kind,
+    Theme,
+    both,
+    originals,
+    twins,
+)
+from drivers.kit.generation.recipes import Arguments
+from hal import Declaration, Operand, OperandType, PaddingCode
+from hal.operations import OutputRequest
 
 _WIDTHS = (
     *(21, 27, 44, 56, 58, 80, 85, 88, 91, 112, 116, 120, 136, 144, 176, 180, 184, 200, 208, 228),
@@ -23,6 +34,10 @@ _WIDTHS = (
 """Of EfficientNet, MobileNet, ShuffleNet, SwinIR, the heads of detectors and transformers."""
 _ANY_WIDTH = AnyOf(*_WIDTHS[:27])
 _SIDES = AnyOf((3, 4), (4, 4), (5, 3), (2, 7))
+
+
+def _has_usual_type(declaration: Declaration, flavour: Flavour) -> bool:
+    return flavour.label in ("float32", "quant8_asymm_signed")
 
 
 def _widths(**settings: Any) -> list[Theme]:
@@ -112,10 +127,6 @@ register(
 register("AVERAGE_POOL_2D MAX_POOL_2D", *dealt(Kind.GRID, _SOUND[::3]), recipe=images.pool)
 
 
-def _has_usual_type(declaration: Declaration, flavour: Flavour) -> bool:
-    return flavour.label in ("float32", "quant8_asymm_signed")
-
-
 # Attention in windows, pixel shuffles, and heads that are split from one projection.
 register(
     "TRANSPOSE",
@@ -136,5 +147,59 @@ register(
             ((2, 3, 17, 4, 5), (0, 1, 3, 4, 2)),
             ((2, 3, 4, 5, 6), (0, 4, 1, 2, 3)),
         )
+    ),
+)
+
+_LONG_OUTPUTS = [
+    Theme(Kind.LARGE, when=_has_usual_type, sides=sides, channels=1, units=1, usual=window)
+    for sides, kernel in (((1, PAST_16_BITS), (1, 3)), ((PAST_16_BITS, 1), (3, 1)))
+    for window in [{"kernel": kernel, "stride": (1, 1), "dilation": (1, 1), "batches": 1}]
+]
+"""A few seconds of sound, with a stride of 1 so that the output is as long."""
+register("CONV_2D DEPTHWISE_CONV_2D", *_LONG_OUTPUTS, recipe=convolutions.convolution)
+register("TRANSPOSE_CONV_2D", *_LONG_OUTPUTS, recipe=convolutions.transpose_convolution)
+register("AVERAGE_POOL_2D MAX_POOL_2D", *_LONG_OUTPUTS, recipe=images.pool)
+register(
+    "CONV_2D",
+    Theme(
+        Kind.LARGE,
+        when=_has_usual_type,
+        sides=(1, 2),
+        channels=2,
+        units=PAST_16_BITS,
+        usual={"kernel": (1, 1)},
+    ),
+    recipe=convolutions.convolution,
+)
+register(
+    "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",
+    Theme(Kind.LARGE, when=_has_usual_type, shape=(1, 1, PAST_16_BITS // 2, 1), factors=(1, 2)),
+    recipe=images.resize,
+)
+
+_CUBE = (4, 4, 4, 4)
+_EQUAL_VOLUMES = [(1, 4, 4, 4), (4, 1, 4, 4), (4, 4, 1, 4), (4, 4, 4, 1)]
+"""Operands that a cache of programs can only tell apart by their whole shapes."""
+
+
+def selection(draw: HardDraw) -> Arguments:
+    """The condition alone is broadcast, as a mask is."""
+    x, values = draw.main(_CUBE), draw.arrays.random(draw.setting("mask", _CUBE)) < 0.5
+    condition = draw.feed(Operand(OperandType.TENSOR_BOOL8, value=values))
+    if draw.quantized:
+        draw.outputs = OutputRequest(scale=x.scale, zero_point=x.zero_point)
+    return {"condition": condition, "x": x, "y": draw.feed(draw.tensor(_CUBE, like=x))}
+
+
+register(
+    "litert.SELECT_V2",
+    *(Theme(Kind.OPTIONS, when=_has_usual_type, vital=True, mask=s) for s in _EQUAL_VOLUMES),
+    recipe=selection,
+)
+register(
+    "ADD SUB MUL DIV MAXIMUM MINIMUM",
+    *(
+        Theme(Kind.OPTIONS, when=_has_usual_type, shapes=(_CUBE, shape), fed=("x", "y"))
+        for shape in _EQUAL_VOLUMES
     ),
 )
