@@ -23,6 +23,7 @@ from drivers.kit.cases.files import case_to_json, read_cases
 from drivers.kit.comparison.executions import Executions
 from drivers.kit.folders import judge_folder, read_index
 from drivers.loading import read_device
+from hal.formats.decoders import read_decoder
 from hal.formats.json.model import model_to_text
 from hal.formats.onnx.writing import model_to_onnx
 from hal.formats.tflite.writer import model_to_tflite
@@ -95,9 +96,14 @@ def _latency() -> object:
 
 
 def _read_model(file: Path) -> None:
-    precision = "w4a16_g128" if file.name == "config.json" else None
-    model = hal.read_model(file, allow_unknown=True, precision=precision)
-    _latency().estimate(hal.Work.of(model))
+    _latency().estimate(hal.Work.of(hal.read_model(file, allow_unknown=True)))
+
+
+def _read_decoder(file: Path) -> None:
+    decoder = read_decoder(file, "w4a16_g128")
+    # Further layers only repeat these, slowly enough to look like a hang.
+    if decoder.config.num_hidden_layers <= 8:
+        _latency().estimate(hal.Work.of(decoder.chosen_model({"sequence": 4}, None)))
 
 
 def _decoder_seeds() -> Seeds:
@@ -209,7 +215,7 @@ READERS = {
         read_cases,
         ("drivers.kit.cases", "hal.formats.json", "hal.io"),
     ),
-    "decoder": Reader(_decoder_seeds, _read_model, ("hal.formats.decoders", "hal.io")),
+    "decoder": Reader(_decoder_seeds, _read_decoder, ("hal.formats.decoders", "hal.io")),
     "layers": Reader(
         lambda: (("n.jsonl", line) for line in (_SAMPLES / "networks.jsonl").open("rb")),
         lambda file: [_latency().estimate(n.work) for n in find_networks(file).values()],

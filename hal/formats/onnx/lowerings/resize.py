@@ -32,7 +32,8 @@ _NNAPI_FORMS: tuple[dict[str, Any], ...] = (
     {"align_corners": True},
 )
 _SAME_PLACE = 1e-6
-_MAX_TAPS = 1 << 24
+_MAX_TAPS = 1 << 23
+"""Working out the places and weights takes some tens of bytes for each."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,7 @@ def _axes(node: Node, x: Tensor, mapping: str) -> list[_Axis]:
             continue
         length = x.length(axis)
         new_length = sizes[i] if sizes else int(np.float32(scale) * np.float32(length))
+        require(new_length <= _MAX_TAPS // 2, f"it cannot resize an axis to {new_length:,}")
         axes.append(_Axis(axis, length, new_length, scale, crops[i]))
     shape = list(x.shape)
     for each in axes:

@@ -12,6 +12,7 @@ CONSTANTS = {
     "w": floats(1, 2, 2),
     "lengths": np.int64([1, 2]),
     "sizes": np.int64([2, 2, 4]),
+    "huge": np.int64([10**7, 2, 2]),
     "roi": np.float32([0, 0, np.nan, 1, 1, 1]),
 }
 CROPPING = {"coordinate_transformation_mode": "tf_crop_and_resize"}
@@ -25,6 +26,7 @@ CROPPING = {"coordinate_transformation_mode": "tf_crop_and_resize"}
         (node("RNN", "x w w", hidden_size=2, clip=-1.0), "`clip` must be positive"),
         (node("ReverseSequence", "x lengths", time_axis=-1), "must be 0, and the other 1"),
         (node("Resize", "x _ _ sizes", mode="cubic", cubic_coeff_a=np.inf), "cannot be inf"),
+        (node("Resize", "x _ _ huge", mode="linear"), "cannot resize an axis to 10,000,000"),
         (node("Resize", "x roi _ sizes", **CROPPING), "its region is not finite"),
     ],
     ids=lambda value: getattr(value, "op_type", ""),
