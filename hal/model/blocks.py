@@ -98,7 +98,9 @@ def check_bits(bits: int, is_quantized_int8: bool, value: NDArray[Any] | None) -
 def _finite(what: str, numbers: ArrayLike) -> Floats:
     with np.errstate(over="ignore"):
         array = np.asarray(numbers, np.float32)
-    if not np.isfinite(array).all():
+    # Absent weights have one scale, broadcast to a shape that may be of any size.
+    distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    if not np.isfinite(distinct).all():
         raise InvalidModel(f"every block's {what} must be finite")
     if array.flags.writeable:
         array = array.copy()

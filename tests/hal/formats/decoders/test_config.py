@@ -1,6 +1,7 @@
 """`transformers.jsonl` has what transformers 5.27 builds of two configurations of each family."""
 
 import json
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -113,3 +114,14 @@ def test_the_family_may_be_in_any_letter_case(tmp_path):
     config = read_decoder(write_config(tmp_path, model_type="LLaMA"), "w8a8").config
 
     assert config.model_type == "llama"
+
+
+def test_weights_far_past_the_limit_are_refused_before_memory_is_taken(tmp_path):
+    folder = write_config(tmp_path, hidden_size=1 << 19, intermediate_size=1 << 19)
+    tracemalloc.start()
+    try:
+        with pytest.raises(BadInput, match="over the limit"):
+            read_decoder(folder, "w4a16_g128")
+        assert tracemalloc.get_traced_memory()[1] < 100 << 20
+    finally:
+        tracemalloc.stop()
