@@ -3,12 +3,11 @@
 from benchmarks.kit_runs import compiled_modules, timed_conform
 from benchmarks.tables import print_table
 
-LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 RUNS = {
-    "a driver that takes 50 ms to prepare; ADD and MUL in float32": [
-        *("tests.support.boards:Slow", "--only=ADD", "--only=MUL", "--type=float32"),
+    "a driver that takes 50 ms to prepare; ADD, MUL and SUB in float32": [
+        *("tests.support.boards:Slow", "--only=ADD", "--only=MUL", "--only=SUB", "--type=float32"),
     ],
-    "`litert`; convolutions and dense layers": ["litert", *(f"--only={name}" for name in LAYERS)],
+    "`litert`; CONV_2D in all types": ["litert", "--only=CONV_2D"],
 }
 """Each takes about a minute with one job."""
 

@@ -18,28 +18,27 @@ from drivers.kit.arguments import Progress
 from drivers.kit.checks import Check, ConformanceRun, given_up
 from drivers.kit.judging import Outcome
 from drivers.kit.runs.order import Batch, Stage, most_telling_first, stages_for
-from drivers.kit.runs.workers import Assignment, Worker
+from drivers.kit.runs.workers import Worker
 from hal import DeviceError, DeviceUnavailable, HalWarning
 
 
 def run_ahead(
     run: ConformanceRun,
     checks: Sequence[Check],
-    assignment: Assignment,
+    workers: Sequence[Worker],
     *,
-    jobs: int,
     budget_s: float | None,
     progress: Progress | None,
 ) -> None:
-    """`checks` are the run's before any filter, and `assignment` makes the same in each job."""
+    """`checks` are the run's before any filter, and each of the `workers` has the same."""
     if budget_s is not None:
         run.deadline_s = time.monotonic() + budget_s
     ledger = _Ledger(run, checks, progress, is_in_order=budget_s is None)
     left = [check for check in run.checks if check not in run.attempts]
-    if jobs > 1 and left:
+    if (jobs := len(workers)) and left:
         is_whole = budget_s is None
         stages = stages_for(left, jobs) if is_whole else [[[c] for c in most_telling_first(left)]]
-        _Team(run, ledger, min(jobs, len(left)), assignment).carry_out(stages)
+        _Team(run, ledger, workers[: len(left)]).carry_out(stages)
     elif budget_s is not None:
         _run_here(run, ledger, checks, most_telling_first(left))
 
@@ -106,12 +105,10 @@ class _Ledger:
 class _Team:
     """A thread for each job, which hands it checks. What a lost job leaves goes to the others."""
 
-    def __init__(
-        self, run: ConformanceRun, ledger: _Ledger, jobs: int, assignment: Assignment
-    ) -> None:
+    def __init__(self, run: ConformanceRun, ledger: _Ledger, workers: Sequence[Worker]) -> None:
         self._run = run
         self._ledger = ledger
-        self._workers = [Worker(job, assignment) for job in range(jobs)]
+        self._workers = workers
         self._lock = threading.Lock()
         self._waiting: deque[Batch] = deque()
         self._told: dict[Worker, int] = {}

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 import pickle
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from drivers.command import JOB_VARIABLE
@@ -37,8 +38,16 @@ class Worker:
         self._assignment = assignment
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, JOB_VARIABLE: str(job)}
         self._child = Child(answer, environment=environment)
+        self._listing = threading.Thread(target=self._list_ahead, daemon=True)
+        self._listing.start()
+
+    def _list_ahead(self) -> None:
+        """While the run itself starts. Whatever goes wrong will do so again in `open`."""
+        with suppress(DeviceError):
+            self._ask(_Job.list_checks, self._assignment)
 
     def open(self) -> None:
+        self._listing.join()
         self._ask(_Job.open, self._assignment)
 
     def attempt(self, position: int, recalled: Recalled) -> Attempt:
@@ -47,6 +56,7 @@ class Worker:
 
     def close(self) -> None:
         """Let the driver release its device."""
+        self._listing.join()
         with suppress(DeviceError):
             self._ask(_Job.close, limit_s=_CLOSING_S)
         self._child.stop()
@@ -61,15 +71,31 @@ class Worker:
         return reply
 
 
+@contextmanager
+def started_jobs(jobs: int, assignment: Assignment) -> Iterator[list[Worker]]:
+    """Their processes, which open no driver until they are needed. One job needs none."""
+    with ExitStack() as held:
+        workers = []
+        for job in range(jobs if jobs > 1 else 0):
+            workers.append(Worker(job, assignment))
+            held.callback(workers[-1].kill)
+        yield workers
+
+
 class _Job:
     """The other end."""
 
     def __init__(self) -> None:
         self._held = ExitStack()
+        self._checks: Sequence[Check] = ()
+
+    def list_checks(self, assignment: Assignment) -> bytes:
+        self._checks = self._checks or assignment.all_checks()
+        return b""
 
     def open(self, assignment: Assignment) -> bytes:
         self._driver = self._held.enter_context(assignment.open_driver())
-        self._checks = assignment.all_checks()
+        self.list_checks(assignment)
         self._held.enter_context(survivors_set_aside())
         return b""
 

@@ -70,14 +70,16 @@ def conform(
 ) -> None:
     """Test a driver against the reference driver and the contract."""
     from drivers.kit.checks import ConformanceRun, all_checks
-    from drivers.kit.runs import Assignment, run_ahead
+    from drivers.kit.runs import Assignment, run_ahead, started_jobs
     from nnhal.cli.views.verdicts import deliver, save_cases
 
     mode = flags.exact_mode(exact)
     budget_s = None if budget is None else seconds("--budget", budget, "10 min")
     tested = flags.DriverFlags(driver, in_process, timeout, allow_code)
     assignment = Assignment(tested.open, partial(all_checks, cases, seed, mode, thorough=thorough))
-    with tested.running("Testing", as_json=as_json) as (subject, advance), ExitStack() as held:
+    with ExitStack() as held:
+        workers = held.enter_context(started_jobs(1 if list_only else jobs or 1, assignment))
+        subject, advance = held.enter_context(tested.running("Testing", as_json=as_json))
         checks = list(assignment.all_checks())
         run = ConformanceRun(subject, checks, only or (), skip or (), types or (), known_failures)
         report = None
@@ -87,7 +89,7 @@ def conform(
                 held.enter_context(closing(_resumed(run, checks, resume, driver, settings)))
                 held.enter_context(_telling_how_to_go_on(resume))
             run.may_make_ahead = jobs is None
-            run_ahead(run, checks, assignment, jobs=jobs or 1, budget_s=budget_s, progress=advance)
+            run_ahead(run, checks, workers, budget_s=budget_s, progress=advance)
             report = run.finish(advance, strict=strict)
     if report is None:
         _print_names([check.name for check in run.checks], as_json)

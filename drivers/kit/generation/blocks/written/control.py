@@ -47,7 +47,7 @@ def branches(net: Net) -> list[Operand]:
         first, second = net.random.sample([total, taken], 2)
         condition = net.feed(net.holding([net.chance(0.5)], _BOOL))
         graphs = {"then_graph": first, "else_graph": second}
-        results.append(net.apply("IF", condition=condition, operands=operands, **graphs))
+        results.append(net.apply("IF", None, condition=condition, operands=operands, **graphs))
         operands = [net.random.choice([results[-1], operands[1]]), _numbers(net), operands[2]]
     return [net.add(results[0], results[2]), results[1]]
 
