@@ -35,6 +35,7 @@ _LINE = 64
 _OFFSETS = (4, 1, 16)
 _REPEATS = 8
 _EXECUTIONS_ON_A_THREAD = 3
+_OVERLAPPING_EXECUTIONS = 20
 
 
 def _execute_in_place(prepared: PreparedModel, buffers: Inputs) -> list[Array]:
@@ -167,6 +168,19 @@ def try_two_threads(cases: Sequence[Case], driver: Driver) -> None:
     """Each of two threads prepares a model of its own, and runs it."""
     for pair in itertools.zip_longest(cases[::2], cases[1::2], fillvalue=cases[0]):
         run_at_once([partial(_prepare_and_run, case, driver) for case in pair])
+
+
+def try_graphs_at_once(cases: Sequence[Case], driver: Driver) -> None:
+    """The tensors between a model's operations are its own, and each execution's own."""
+    first, second = ((case, prepare(case.model, driver)) for case in cases)
+    again = (with_other_inputs(first[0]) or first[0], first[1])
+    for other, when in ((second, "another model"), (again, "the same model")):
+        run_at_once([partial(_run_often, *each, when) for each in (first, other)])
+
+
+def _run_often(case: Case, prepared: PreparedModel, other: str) -> None:
+    for _ in range(_OVERLAPPING_EXECUTIONS):
+        run_on(case, prepared, f"while another thread ran {other}")
 
 
 def _prepare_and_run(case: Case, driver: Driver) -> None:

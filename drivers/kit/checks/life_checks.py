@@ -32,6 +32,7 @@ from drivers.kit.generation import (
     Kind,
     Unsuitable,
     block_case,
+    long_graph,
     short_graph,
     single_case,
 )
@@ -99,6 +100,8 @@ def long_life_checks(table: Table, seed: int, *, thorough: bool) -> Iterator[Che
         yield further_check(f"life/large-buffers/{name}", name, "", life.try_large_buffers, large)
     samples = partial(samples_from, table)
     yield further_check("life/two-threads", "", "", life.try_two_threads, samples)
+    graphs = partial(_long_graphs, table, seed)
+    yield further_check("life/two-graphs", "", "", life.try_graphs_at_once, graphs)
     unseen = partial(_unseen_strict_cases, table, seed)
     yield further_check("life/precisions", "", "", life.try_precisions, unseen)
 
@@ -193,6 +196,17 @@ def _short_graph(table: Table, seed: int, is_quantized: bool, driver: Driver) ->
         s for row in layers_first(table) for s in row if s.flavour.is_quantized == is_quantized
     )
     return list(islice((case for series in every for case in series.passed_by(driver)), 1))
+
+
+def _long_graphs(table: Table, seed: int, driver: Driver) -> list[Case]:
+    """Two that the driver gets right, in the first type in which there are two."""
+    for series in table["CONV_2D"]:
+        with suppress(Unsuitable):
+            accepts = working_parts(table, driver)
+            cases = [block_case(long_graph, series.flavour, n, seed, accepts) for n in (0, 4)]
+            if all(run_case(case, driver).verdict is Verdict.PASSED for case in cases):
+                return cases
+    return []
 
 
 def _many(table: Table, driver: Driver) -> list[Case]:

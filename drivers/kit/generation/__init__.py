@@ -9,6 +9,7 @@ from drivers.kit.generation.blocks import (
     Variant,
     block_case,
     blocks,
+    long_graph,
     short_graph,
 )
 from drivers.kit.generation.choices import Unsuitable
@@ -39,6 +40,7 @@ __all__ = [
     "case_count",
     "chain_case",
     "flavours_of",
+    "long_graph",
     "random_graph_case",
     "short_graph",
     "single_case",

@@ -3,7 +3,7 @@
 from drivers.kit.generation.blocks.chains import LINKED_OPERATIONS, Chains
 from drivers.kit.generation.blocks.net import Refused, Variant
 from drivers.kit.generation.blocks.table import Block, block_case, blocks
-from drivers.kit.generation.blocks.written.memory import short_graph
+from drivers.kit.generation.blocks.written.memory import long_graph, short_graph
 
 __all__ = [
     "LINKED_OPERATIONS",
@@ -13,5 +13,6 @@ __all__ = [
     "Variant",
     "block_case",
     "blocks",
+    "long_graph",
     "short_graph",
 ]

@@ -95,15 +95,20 @@ def block_case(block: Block, flavour: Flavour, number: int, seed: int, accepts: 
 
 def _case(name: str, net: Net, outputs: list[Operand]) -> Case:
     between = [o for drawn in net.operations for o in drawn.outputs if o not in outputs]
-    # A masked tensor may rightly hold an infinity or the lowest number, so it is not looked at.
-    between = [o for o in between if o.dtype.kind != "f" or abs(o.data).max() < _LARGEST_SHOWN]
+    between = list(filter(_is_shown, between))
     further = between if net.number == _EXPOSED else []
     if net.number == _READ_AGAIN and not net.is_exact:
-        further = [copy for tensor in between if (copy := _read_again(net, tensor))]
+        inputs = [o for o in net.fed if o.type is net.type and _is_shown(o)]
+        further = [copy for tensor in between + inputs if (copy := _read_again(net, tensor))]
     whole = assemble(net.operations, outputs + further, net.flavour.relaxed)
     results = [output.data for output in outputs + further]
     case = case_expecting(name, replace(whole.model, name=name), whole.inputs, results)
     return replace(case, fair_rounding=not net.is_exact)
+
+
+def _is_shown(tensor: Operand) -> bool:
+    """A masked tensor may rightly hold an infinity or the lowest number, so it is not looked at."""
+    return tensor.dtype.kind != "f" or bool(abs(tensor.data).max() < _LARGEST_SHOWN)
 
 
 def _read_again(net: Net, tensor: Operand) -> Operand | None:

@@ -288,6 +288,7 @@ def _in_blocks(draw: HardDraw, values: Array, bits: int, *, is_plain: bool) -> O
     """Plain blocks are those that XNNPACK takes: whole, symmetric, with float16 scales."""
     rows, depth = values.shape
     size = draw.pick(32, 64, 128, 32) if is_plain else draw.pick(32, 16, 128, depth)
+    size = draw.setting("block", size)
     size = math.gcd(size, depth) if is_plain else size
     count, half = (rows, math.ceil(depth / size)), 2 ** (bits - 1)
     scales = float(abs(values).max()) / half * magnitudes(draw, count, 0.3, 1.5)

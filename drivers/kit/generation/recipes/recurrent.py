@@ -10,7 +10,7 @@ import numpy as np
 from drivers.kit.generation.draw import Draw
 from drivers.kit.generation.recipes import Arguments, recipe
 from hal import Operand, OperandType
-from hal.model import Shape
+from hal.model import Array, Shape
 from hal.operations import OutputRequest, Quantization
 
 _INT32, _INT16 = OperandType.TENSOR_INT32, OperandType.TENSOR_QUANT16_SYMM
@@ -24,7 +24,17 @@ def _uniform(draw: Draw, shape: Shape, reach: float = 1) -> Operand:
 
 
 def _matrix(draw: Draw, rows: int, columns: int) -> Operand:
-    return _uniform(draw, (rows, columns), 1.2 / math.sqrt(columns))
+    return _weights(draw, (rows, columns), 1.2 / math.sqrt(columns))
+
+
+def _weights(draw: Draw, shape: Shape, reach: float = 1) -> Operand:
+    return _as_weights(draw, draw.arrays.uniform(-reach, reach, shape))
+
+
+def _as_weights(draw: Draw, values: Array) -> Operand:
+    """In 8 bits, if a hard case asks for that."""
+    is_narrow = draw.setting("weights", "")
+    return draw.holding(values, OperandType.TENSOR_QUANT8_SYMM if is_narrow else None)
 
 
 def _state(draw: Draw, batches: int, size: int, reach: float = 1) -> Operand:
@@ -45,6 +55,8 @@ def _input(draw: Draw, *, sequence: bool) -> tuple[Operand, int, Arguments]:
     if sequence:
         arguments = {"time_major": draw.flag()}
         leading.insert(0 if arguments["time_major"] else 1, steps)
+    if draw.setting("weights", ""):
+        arguments["asymmetric_quantize_inputs"] = draw.flag()
     x = draw.main_holding(draw.arrays.uniform(-1, 1, (*leading, depth)))
     return x, batches, {"x": x} | arguments
 
@@ -106,8 +118,8 @@ def svdf(draw: Draw) -> Arguments:
     arguments["rank"] = rank
     if not draw.quantized:
         return arguments | {
-            "feature_weights": draw.holding(features),
-            "time_weights": draw.holding(times),
+            "feature_weights": _as_weights(draw, features),
+            "time_weights": _as_weights(draw, times),
             "bias": draw.pick(_uniform(draw, (units,)), None),
             "state": draw.feed(draw.holding(state)),
             "activation": draw.pick("none", "relu"),
@@ -142,7 +154,9 @@ def _cell(draw: Draw, depth: int, make: MakeWeights, *, normalized: bool) -> Arg
 
 def _float_cell(draw: Draw, batches: int, depth: int, normalized: bool) -> Arguments:
     def make(kind: str, shape: Shape) -> Operand:
-        return _matrix(draw, *shape) if kind == "matrix" else _uniform(draw, shape)
+        if kind == "matrix":
+            return _matrix(draw, *shape)
+        return (_weights if kind == "peephole" else _uniform)(draw, shape)
 
     cell = _cell(draw, depth, make, normalized=normalized)
     units, outputs = cell["recurrent_weights"][3].dims

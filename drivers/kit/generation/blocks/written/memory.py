@@ -170,6 +170,8 @@ def long_skips(net: Net) -> list[Operand]:
 
 short_graph = Block("short", lambda net: exact_graph(net, 8), (), 1, only_floats=False)
 """For checks that run one model thousands of times."""
+long_graph = Block("long", lambda net: exact_graph(net, 40), (), 1, only_floats=False)
+"""For checks in which one execution has to overlap another."""
 
 
 def exact_graph(net: Net, length: int) -> list[Operand]:

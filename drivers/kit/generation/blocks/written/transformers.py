@@ -10,6 +10,9 @@ from drivers.kit.generation.blocks.net import Net
 from drivers.kit.generation.blocks.table import block
 from hal import Operand
 
+_LONGEST_ATTENTION = 7
+"""The number of the case with a context of thousands."""
+
 
 def tokens(net: Net) -> Operand:
     """Square in some cases, so that a wrong axis fits too."""
@@ -82,15 +85,20 @@ def attention(net: Net) -> Operand:
 def padded_attention(net: Net) -> Operand:
     """Sequences of unequal lengths, or a sliding window, so that whole tiles of keys are masked."""
     batches, heads, queries, keys = 2, 2, net.pick(3, 9), net.pick(150, 300)
+    if net.is_wide or net.number == _LONGEST_ATTENTION:
+        keys = 4200 if net.number == _LONGEST_ATTENTION else 1100
     shape = (batches, net.pick(1, 1, heads), net.pick(1, queries), 1)
     starts = net.arrays.integers(keys // 2, keys - 8, shape)
     is_seen = np.arange(keys) >= starts
-    match net.pick("left", "window", "left", "right"):
+    side, lowest = net.pick("left", "window", "left", "right"), net.pick(-np.inf, -np.inf, -1e4)
+    if keys > 1000:
+        side, lowest = "left", -np.inf
+    match side:
         case "window":
             is_seen &= np.arange(keys) < starts + 8
         case "right":
             is_seen = is_seen[..., ::-1]
-    mask = net.maybe_feed(net.holding(np.where(is_seen, 0, net.pick(-np.inf, -np.inf, -1e4))))
+    mask = net.maybe_feed(net.holding(np.where(is_seen, 0, lowest)))
     q, k, v = (net.input(batches, heads, length, 16) for length in (queries, keys, keys))
     scores = net.mul(net.apply("BATCH_MATMUL", x=q, y=k, adj_y=True), net.number_of(0.25))
     return net.apply("BATCH_MATMUL", x=net.apply("SOFTMAX", x=net.add(scores, mask)), y=v)
@@ -189,6 +197,19 @@ def gated_feed_forward(net: Net) -> Operand:
     opened = net.apply("LOGISTIC", x=gate)
     if net.pick(True, True, False):
         opened = net.either_way("MUL", gate, opened)
+    return net.dense(net.either_way("MUL", opened, up), 16)
+
+
+@block("FULLY_CONNECTED SPLIT MUL", cases=11)
+def split_gate(net: Net) -> Operand:
+    """One layer computes both the gate and what it lets through, in either order."""
+    halves = net.apply_for_all("SPLIT", x=net.dense(net.input(5, 16), 48), axis=1, num_splits=2)
+    gate, up = halves[:: 1 if net.number % 2 else -1]
+    function = ("swish", "litert.GELU", "LOGISTIC", "RELU")[net.number // 2 % 4]
+    if function == "swish":
+        opened = net.either_way("MUL", gate, net.apply("LOGISTIC", x=gate))
+    else:
+        opened = net.apply(function, x=gate)
     return net.dense(net.either_way("MUL", opened, up), 16)
 
 

@@ -162,6 +162,10 @@ register(
         "4-bit blocks with zero points", "8-bit blocks with zero points", batches=3, channels=75
     ),
     *mixed_precision("2-bit blocks with zero points", "8-bit blocks", batches=5, channels=128),
+    # An odd number of blocks leaves a row's packed zero points with a part of a byte.
+    *mixed_precision(
+        *(f"{bits}-bit blocks with zero points" for bits in (4, 2)), channels=96, block=32
+    ),
     recipe=fully_connected,
 )
 register(

@@ -154,6 +154,7 @@ _TABLES = (
     Theme(Kind.LARGE, shape=(PAST_16_BITS, 16), axis=0, indices=(40,)),
     Theme(Kind.REAL, shape=(3001, 96), axis=0, indices=(128,)),
     Theme(Kind.SIZES, shape=(300, 3), axis=0, indices=(4099,)),
+    Theme(Kind.LARGE, vital=True, shape=(300, 2), axis=0, indices=(PAST_16_BITS,)),
 )
 register("GATHER GATHER_EX litert.GATHER EMBEDDING_LOOKUP", *_TABLES, *_USUAL)
 register(
@@ -165,7 +166,9 @@ register(
 
 def narrow_table(draw: HardDraw) -> Arguments:
     """A table of integers, whose rows are looked up as floats."""
-    values = draw.noise((draw.setting("rows", 300), draw.pick(96, 64, 34)))
+    values = draw.noise(
+        (draw.setting("rows", 300), draw.setting("channels", draw.pick(96, 64, 34)))
+    )
     x = narrow_weights(draw, values, 0, draw.setting("weights", "per-tensor"))
     draw.type, draw.outputs = x.type, OutputRequest(draw.type)
     rows = draw.arrays.integers(0, len(values), 40)
@@ -175,6 +178,13 @@ def narrow_table(draw: HardDraw) -> Arguments:
 register(
     "EMBEDDING_LOOKUP",
     *mixed_precision("per-tensor", "per-channel", "4-bit per-channel", "4-bit blocks"),
+    *(
+        theme
+        for bits, blocks in itertools.product((8, 4, 2), (3, 4))
+        for theme in mixed_precision(
+            f"{bits}-bit blocks with zero points", rows=20, channels=32 * blocks, block=32
+        )
+    ),
     recipe=narrow_table,
 )
 register(

@@ -1,13 +1,14 @@
 """Hard cases of recurrent layers, boxes and control flow, through their ordinary recipes."""
 
 from drivers.kit.generation.hard.table import register
-from drivers.kit.generation.hard.themes import AnyOf, Kind, Theme, strict_floats
+from drivers.kit.generation.hard.themes import AnyOf, Kind, Theme, both, strict_floats, twins
 
 _STEPS = "RNN SVDF LSTM QUANTIZED_LSTM QUANTIZED_16BIT_LSTM"
-_SEQUENCES = (
+_FLOAT_SEQUENCES = (
     "UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN UNIDIRECTIONAL_SEQUENCE_LSTM "
-    "BIDIRECTIONAL_SEQUENCE_LSTM litert.QUANTIZED_SEQUENCE_LSTM"
+    "BIDIRECTIONAL_SEQUENCE_LSTM"
 )
+_SEQUENCES = f"{_FLOAT_SEQUENCES} litert.QUANTIZED_SEQUENCE_LSTM"
 
 register(
     f"{_STEPS} {_SEQUENCES}",
@@ -16,6 +17,10 @@ register(
     Theme(Kind.LARGE, when=strict_floats, units=AnyOf(257, 320)),
 )
 register(_SEQUENCES, Theme(Kind.DEEP, when=strict_floats, steps=AnyOf(33, 70)))
+register(
+    f"RNN SVDF LSTM {_FLOAT_SEQUENCES}",
+    *(Theme(Kind.WEIGHTS, when=both(twins, strict_floats), vital=True, weights="per-tensor"),) * 8,
+)
 register("LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", Theme(Kind.VALUES, cell_reach=100))
 register(
     "ROI_ALIGN ROI_POOLING HEATMAP_MAX_KEYPOINT",
