@@ -19,6 +19,12 @@ from sim.scenario import DropRule, Stream
 
 
 class Flow:
+    # With a thousand streams, most of the time goes on fetching each one's objects from memory.
+    __slots__ = (
+        *("log", "arrived", "_first_stage", "drops_late", "priority_rank", "counts_from_ns"),
+        *("waited_ns", "_rehearsal", "on_completion", "deadline_ns", "priority", "name", "stream"),
+        *("host", "_calendar", "_stations", "_tasks", "_dispatcher", "_check_size", "_newest"),
+    )
     _COLUMNS: tuple[str, ...] = ()
     """The optional ones that it fills in."""
 

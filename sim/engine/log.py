@@ -18,6 +18,11 @@ _TIMES = [f.name for f in fields(Requests) if f.name.endswith("_ns") and f.defau
 class RequestLog:
     """A request's row is its number in the stream."""
 
+    __slots__ = (
+        *("capacity", "ended", "route", "optional", "_routes", "_spoiled", "_usual_steps"),
+        *("_usual_route", "_numbers", *_TIMES),
+    )
+
     def __init__(self, optional: Iterable[str], *, triggered: bool) -> None:
         """`optional` names those of the columns that only some streams have."""
         self.capacity = self.ended = 0

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from heapq import heappop, heappush, heapreplace
+from heapq import heappop, heappush
 from itertools import chain
 
 import numpy as np
@@ -15,8 +15,10 @@ from hal import BadInput
 from sim.engine.calendar import Calendar
 from sim.engine.flow import Flow
 from sim.engine.jobs import Job
+from sim.engine.records import Column
 from sim.scenario import arrivals
 
+_BATCH = 4096
 _PAUSE_WITHOUT_A_PLAN_NS = 1_000_000
 
 
@@ -28,35 +30,61 @@ class Timetable:
 
     def __init__(self, calendar: Calendar) -> None:
         self._calendar = calendar
-        self._upcoming: list[tuple[int, int, Callable[[int], None], Iterator[int]]] = []
-        """A heap of each stream's next time, its order, its action and its later times."""
+        self._orders: list[int] = []
+        self._actions: list[Callable[[int], None]] = []
+        self._times: list[Iterator[Column]] = []
+        self._upcoming: Iterator[tuple[int, int]] = iter(())
+        self._next_stream = 0
 
     def add(
         self, flow: Flow, order: int, blocks: Iterable[arrivals.TimeBlock], end_ns: int
     ) -> None:
-        """The blocks of times count from the stream's start."""
+        """Streams are added in their `order`. The blocks of times count from the stream's start."""
         arrival = flow.stream.arrival
         burst = arrival.requests_at_once
-        arrive = flow.arrive if burst == 1 else partial(_arrive_together, flow, burst)
-        times = chain.from_iterable(_whole_times(blocks, arrival.start, end_ns))
-        if (first_ns := next(times, None)) is not None:
-            heappush(self._upcoming, (first_ns, order, arrive, times))
+        self._orders.append(order)
+        self._actions.append(flow.arrive if burst == 1 else partial(_arrive_together, flow, burst))
+        self._times.append(_whole_times(blocks, arrival.start, end_ns))
 
     def start(self) -> None:
-        if self._upcoming:
-            self._calendar.at(*self._upcoming[0][:2], self._ring)
+        self._upcoming = chain.from_iterable(_merged(self._times))
+        if first := next(self._upcoming, None):
+            first_ns, self._next_stream = first
+            self._calendar.at(first_ns, self._orders[self._next_stream], self._ring)
 
     def _ring(self, now_ns: int) -> None:
-        upcoming, calendar = self._upcoming, self._calendar
-        _, order, arrive, times = upcoming[0]
-        arrive(now_ns)
-        if (next_ns := next(times, None)) is not None:
-            heapreplace(upcoming, (next_ns, order, arrive, times))
-        else:
-            heappop(upcoming)
-        if upcoming:
-            next_ns, order, _, _ = upcoming[0]  # As `start`, without the cost of two calls.
+        self._actions[self._next_stream](now_ns)
+        if following := next(self._upcoming, None):
+            next_ns, self._next_stream = following
+            calendar, order = self._calendar, self._orders[self._next_stream]
+            # As `Calendar.at`, without the cost of a call.
             heappush(calendar.entries, [next_ns, order, next(calendar.numbers), self._ring])
+
+
+def _merged(streams: Sequence[Iterator[Column]]) -> Iterator[Iterable[tuple[int, int]]]:
+    """Batches of all the streams' times in order, each with its stream's number.
+
+    A time is certain to be next only if every stream has been read past it.
+    """
+    read_until = [(0, number) for number in range(len(streams))]
+    times = numbers = np.empty(0, np.int64)
+    while read_until:
+        blocks = [(times, numbers)]
+        # Reading as many as are held keeps the cost of sorting those again in proportion.
+        wanted = max(len(times), _BATCH)
+        while read_until and wanted > 0:
+            _, number = heappop(read_until)
+            if len(block := next(streams[number], ())):
+                heappush(read_until, (int(block[-1]), number))
+                blocks.append((np.asarray(block), np.full(len(block), number)))
+                wanted -= len(block)
+        times, numbers = (np.concatenate(column) for column in zip(*blocks, strict=True))
+        order = np.lexsort((numbers, times))
+        certain = np.count_nonzero(times < read_until[0][0]) if read_until else len(times)
+        for first in range(0, certain, _BATCH):
+            batch = order[first : min(first + _BATCH, certain)]
+            yield zip(times[batch].tolist(), numbers[batch].tolist(), strict=True)
+        times, numbers = times[order[certain:]], numbers[order[certain:]]
 
 
 def _arrive_together(flow: Flow, count: int, now_ns: int) -> None:
@@ -66,10 +94,10 @@ def _arrive_together(flow: Flow, count: int, now_ns: int) -> None:
 
 def _whole_times(
     blocks: Iterable[arrivals.TimeBlock], start_ns: int, end_ns: int
-) -> Iterator[list[int]]:
+) -> Iterator[Column]:
     for block in blocks:
         times = np.rint(np.minimum(block, end_ns)).astype(np.int64) + start_ns
-        yield times[times < end_ns].tolist()
+        yield times[times < end_ns]
         if times[-1] >= end_ns:
             return
 

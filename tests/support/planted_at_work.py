@@ -361,3 +361,20 @@ class OnlyThreeByThree(CpuDriver):
     def prepare_with(self, model, options):
         self.prepared += model.operations
         return super().prepare_with(model, options)
+
+
+@driver_bug("life/two-graphs")
+class SharesItsTensorsBetweenExecutions(CpuDriver):
+    def prepare_with(self, model, options):
+        parts = [model.extract([op.index]) for op in model.operations]
+        steps = [(part, CpuDriver().prepare(part.model)) for part in parts]
+        values = {}
+
+        def run(inputs):
+            values.update(zip(model.inputs, inputs, strict=True))
+            for part, prepared in steps:
+                results = prepared.execute([values[o] for o in part.inputs])
+                values.update(zip(part.outputs, results, strict=True))
+            return [values[o] for o in model.outputs]
+
+        return Function(run)

@@ -40,6 +40,17 @@ def _merges_batches(call: Call) -> bool:
     return is_batch and bool(call.arguments["merge_outputs"])
 
 
+def _repeats_sequence(call: Call) -> bool:
+    is_sequence = bool(call.arguments["time_major"]) and (call.x.shape or ())[:1] != (1,)
+    return is_sequence and call["forward_weights"].is_quantized
+
+
+def _ignores_auxiliary_input(call: Call) -> bool:
+    arguments = call.arguments
+    is_unweighted = arguments["aux_x"] is not None and arguments["forward_aux_weights"] is None
+    return is_unweighted and not arguments["time_major"]
+
+
 def _has_wide_projection(call: Call) -> bool:
     projections = [call.arguments.get("projection_weights")]
     if call.operation.startswith("BIDIRECTIONAL"):
@@ -131,6 +142,16 @@ _MISMATCHES = [
         "BIDIRECTIONAL_SEQUENCE_LSTM",
         _merges_batches,
         "LiteRT overruns its state when it merges the outputs of batch-major sequences",
+    ),
+    Mismatch(
+        "BIDIRECTIONAL_SEQUENCE_RNN",
+        _repeats_sequence,
+        "with 8-bit weights, LiteRT runs a time-major sequence once for each of its steps",
+    ),
+    Mismatch(
+        "BIDIRECTIONAL_SEQUENCE_RNN",
+        _ignores_auxiliary_input,
+        "LiteRT ignores a batch-major auxiliary input that has no weights",
     ),
 ]
 _LISTED = frozenset(name for mismatch in _MISMATCHES for name in mismatch.operations.split())

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from hal import HalWarning
 from tests.support.litert import Tensor, assert_agrees_on, random_tensor
 
 BATCH, TIME, DEPTH, UNITS = 2, 5, 7, 6
@@ -161,8 +162,6 @@ def check_bidirectional(name, make, inputs, depths, time_major, merge):
     )
 
 
-# LiteRT is no judge of two forms, in which it departs from Android's specification: it runs a
-# time-major hybrid sequence once for every step, and ignores a batch-major unweighted `aux_x`.
 @pytest.mark.parametrize(
     ("form", "time_major", "aux"),
     [
@@ -177,6 +176,15 @@ def test_bidirectional_rnn_agrees(form, time_major, aux, merge):
     aux_weights = [make.matrix(units, DEPTH) if "weights" in aux else None for units in (6, 3)]
     inputs = [x, *rnn_layer(make, 6), *rnn_layer(make, 3), aux_x if aux else None, *aux_weights]
     check_bidirectional("BIDIRECTIONAL_SEQUENCE_RNN", make, inputs, [6, 3], time_major, merge)
+
+
+@pytest.mark.parametrize(
+    ("form", "time_major", "aux", "cause"),
+    [("symmetric", True, "", "once for each of its steps"), ("float", False, "input", "ignores")],
+)
+def test_bidirectional_rnns_that_litert_miscomputes_have_a_warning(form, time_major, aux, cause):
+    with pytest.warns(HalWarning, match=cause), pytest.raises(AssertionError):
+        test_bidirectional_rnn_agrees(form, time_major, aux, merge=False)
 
 
 # With merged batch-major outputs, LiteRT looks for the second sequence's state in the wrong place.
