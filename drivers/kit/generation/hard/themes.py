@@ -69,6 +69,10 @@ def eight_bits(declaration: Declaration, flavour: Flavour) -> bool:
     return flavour.is_quantized and DTYPES[flavour.type].itemsize == 1
 
 
+def sixteen_bits(declaration: Declaration, flavour: Flavour) -> bool:
+    return flavour.label == "quant16_symm"
+
+
 def integers(declaration: Declaration, flavour: Flavour) -> bool:
     return DTYPES[flavour.type].kind in "iu" and not flavour.is_quantized
 

@@ -25,6 +25,7 @@ from drivers.kit.generation.hard.themes import (
     halves,
     quantization_corners,
     quantized,
+    sixteen_bits,
     strict_floats,
     twins,
 )
@@ -76,6 +77,10 @@ LAYER_THEMES = (
     Theme(Kind.WEIGHTS, fed=("x", "filter", "weights"), **_MODEST),
     Theme(Kind.WEIGHTS, fed=("x", "bias"), **_MODEST),
     *quantization_corners(usual=_NONE, **_MODEST),
+    # Sums of 64 bits are rescaled by a multiplier of 16, which this one overflows if rounded up.
+    Theme(
+        Kind.SCALES, when=sixteen_bits, vital=True, round_scales=True, shortfall=2.0**-18, **_MODEST
+    ),
     *(
         Theme(Kind.VALUES, when=eight_bits, values=end, filling="ends", zero_points=at, **_MODEST)
         for end in ("ends", "bottom", "top")

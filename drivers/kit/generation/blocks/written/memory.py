@@ -77,6 +77,20 @@ def joined_in_place(net: Net) -> list[Operand]:
     return [*joined, net.add(first, second)]
 
 
+@block("SPLIT RESHAPE ADD", cases=5)
+def parts_reshaped(net: Net) -> list[Operand]:
+    """A part that stays inside its whole has gaps, and a RESHAPE has to know along which axes."""
+    x = net.input(*(4, 4, 4, 8)[net.number % 3 // 2 :])
+    results = []
+    for axis in range(len(x.dims)):
+        whole = net.add(x, net.constant((8,)))
+        for merged, part in enumerate(net.apply_for_all("SPLIT", x=whole, axis=axis, num_splits=4)):
+            merged = (merged + net.number) % (len(x.dims) - 1)
+            view = net.reshape(part, *part.dims[:merged], -1, *part.dims[merged + 2 :])
+            results.append(net.add(view, net.number_of(1)))
+    return results
+
+
 @block("ADD", cases=6)
 def used_twice(net: Net) -> Operand:
     """One computed tensor as both operands, which counts as two uses."""
