@@ -39,7 +39,8 @@ class Compiler:
         else:
             self._cache = toolbox.folder_of("cache") / Path(tools.cache).expanduser()
         board = toolbox.board if "board" in places_in(tools.compile) else ""
-        self._salt = repr((toolbox.fingerprint("compile"), version, board, tools.declined)).encode()
+        tool = toolbox.fingerprint("compile", with_folders=True)
+        self._salt = repr((tool, version, board, tools.declined)).encode()
         try:
             self._cache.mkdir(parents=True, exist_ok=True)
             probe_room(self._cache)

@@ -22,7 +22,7 @@ _LINES_SHOWN = 12
 _CHARACTERS_SHOWN = 1500
 _REASON_CHARACTERS = 200
 _PING_NS = 10_000_000_000
-_BEFORE_A_PATH = re.compile(r"[=@,:\s]")
+_BEFORE_A_PATH = re.compile(r"[=@,:\s]|^-\w")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -38,19 +38,21 @@ class Toolbox:
         """Commands run, and paths start, where the file that has them is."""
         return self._document.nearest((key,)).folder.resolve()
 
-    def fingerprint(self, key: str) -> str:
-        """Changes with these commands, the files that they name, and what is depended on."""
+    def fingerprint(self, key: str, *, with_folders: bool = False) -> str:
+        """Changes with these commands, the files that they name, and what is depended on.
+
+        `with_folders` adds the folders that they name below their own, which a tool may write in.
+        """
         commands: Commands = getattr(self._tools, key)
         programs = [self._program(key, words[0]) for words in commands]
-        named = (
-            file
-            for words in commands
-            for word in words[1:]
-            for file in _files_in(word, self.folder_of(key))
-        )
-        files = [*map(Path, filter(None, programs)), *named]
-        existing = [*files, *filter(Path.is_file, self._dependencies())]
-        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in existing]
+        home = self.folder_of(key)
+        named = [path for _, *words in commands for word in words for path in _paths_in(word, home)]
+        if with_folders:
+            below = [path for path in named if home in path.resolve().parents]
+            named += (file for folder in below for file in _contents(folder))
+        # A log changes with every run.
+        files = [*map(Path, filter(None, programs)), *(p for p in named if p.suffix != ".log")]
+        stamps = [_stamp(file) for file in (*files, *self._dependencies()) if file.is_file()]
         return hashlib.sha256(repr((commands, stamps)).encode()).hexdigest()
 
     def run(self, key: str, values: Values, limit_ns: int) -> str:
@@ -109,16 +111,26 @@ class Toolbox:
             if not path.exists():
                 where = self._document.where(("depends_on",))
                 raise BadInput(f"there is no file or folder `{name}`", where=where)
-            yield from [path, *sorted(f for f in path.rglob("*") if f.suffix != ".pyc")]
+            yield from [path, *_contents(path)]
 
 
-def _files_in(word: str, folder: Path) -> Iterator[Path]:
-    """As in `cc.py`, `--config=npu.json` and `@flags.txt`. A log changes with every run."""
+def _paths_in(word: str, folder: Path) -> Iterator[Path]:
+    """As in `cc.py`, `--config=npu.json`, `@flags.txt` and `-Iinclude`."""
     ends = (word[found.end() :] for found in _BEFORE_A_PATH.finditer(word))
-    for name in dict.fromkeys([word, *ends, *_BEFORE_A_PATH.split(word)]):
-        # `Path.is_file` raises on a word that is too long for a name.
-        if not name.endswith(".log") and os.path.isfile(folder / name):  # noqa: PTH113
+    for name in filter(None, dict.fromkeys([word, *ends, *_BEFORE_A_PATH.split(word)])):
+        # `Path.exists` raises on a word that is too long for a name.
+        if os.path.exists(folder / name):  # noqa: PTH110
             yield folder / name
+
+
+def _contents(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.rglob("*") if file.suffix != ".pyc")
+
+
+def _stamp(file: Path) -> tuple[str, int, int]:
+    """A link stands for what it leads to, so that pointing it elsewhere is a change."""
+    status = file.stat()
+    return str(file.resolve()), status.st_size, status.st_mtime_ns
 
 
 def end_of(printed: str, values: Values) -> str:

@@ -103,14 +103,24 @@ def test_a_compiled_model_is_kept_until_the_compiler_changes_or_it_is_damaged(to
     assert compilations(folder) == 6
 
 
-@pytest.mark.parametrize("word", ["@flags.txt", "--config=flags.txt", "-Wl,flags.txt,x"])
+@pytest.mark.parametrize(
+    "word",
+    [
+        "@conf/flags.txt",
+        "--config=conf/flags.txt",
+        "-Wl,conf/flags.txt,x",
+        "-fconf/flags.txt",
+        "-Iconf",
+    ],
+)
 def test_a_compiled_model_is_stale_once_a_file_in_the_command_changes(tools, folder, word):
     tools()
     flagged = FILE.replace("{model} {compiled}", f"{{model}} {{compiled}} {word} --log=cc.log")
     (folder / "npu.yaml").write_text(flagged)
+    (folder / "conf").mkdir()
     for turn, flags in enumerate(["-O1", "-O1", "-O22"]):
         if turn != 1:
-            (folder / "flags.txt").write_text(flags)
+            (folder / "conf/flags.txt").write_text(flags)
         (folder / "cc.log").write_text("x" * turn)
         load_driver(folder / "npu.yaml", allow_code=True).prepare(reshape())
     assert compilations(folder) == 2
