@@ -27,6 +27,10 @@ _MIN_TEXTURED = 64
 _COMPANIONS_TRIED = 6
 _FIRST_COMPANION_SEED = 1 << 20
 _PROBE_GAINS = (1, 30)
+_KEEPING_INDICES = (
+    *(OperationType.CAST, OperationType.MINIMUM, OperationType.MAXIMUM),
+    OperationType.SELECT,  # ONNX's Gather becomes one, for indices that count from the end.
+)
 
 
 def made_up_inputs(model: Model, seed: int) -> list[Array]:
@@ -64,7 +68,7 @@ def _rows_looked_up(model: Model, operand: Operand) -> int:
         is_lookup = op.type.name.endswith(("GATHER", "EMBEDDING_LOOKUP"))
         if is_lookup and op.args.indices is operand:
             rows.append(op.args.x.nominal_shape[getattr(op.args, "axis", 0)])
-        elif only_moves(op) or op.base_type is OperationType.CAST:
+        elif only_moves(op) or op.base_type in _KEEPING_INDICES:
             rows.append(_rows_looked_up(model, op.output))
     return min(filter(None, rows), default=0)
 

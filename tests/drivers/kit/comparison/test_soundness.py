@@ -10,6 +10,7 @@ from drivers.kit import compare, conform, write_cases
 from hal import DeviceError, ModelBuilder, OperandType
 from tests.support.compare_drivers import SPOILERS, FusesEverything, Spoiling, Stale, is_whole
 from tests.support.kit_drivers import Altered, Function, RoundsOnce
+from tests.support.onnx_files import floats, model_of, node
 from tests.support.planted_drivers import Wrapping
 from tests.support.shared import shared
 
@@ -265,3 +266,14 @@ def test_any_step_of_a_tensor_that_can_only_mean_zero_is_right(scale, passes):
     driver = Spoiling(np.zeros_like)
 
     assert compare(b.build(b.add(x, x, out_scale=scale)), driver).ok == passes
+
+
+def test_tokens_are_varied_although_an_onnx_lookup_first_wraps_negative_ones():
+    table = floats(500, 8)
+    model = model_of(
+        [node("Gather", "table ids")], {"ids": np.ones(6, np.int64)}, "y", {"table": table}
+    )
+
+    comparison = compare(model, CpuDriver(), inputs=[[np.arange(6)]])
+
+    assert is_conclusive_pass(comparison) and not comparison.notes
