@@ -8,7 +8,7 @@ from drivers.simulated.runtime import SimulatedRuntime
 from drivers.simulated.spec import Device, open_document
 from hal import Plan, Work
 
-_RELEASED_NPU, _NEWER_NPU, _NEWER_PLATFORM = "npu", "galaxy-s24-npu", "galaxy-s24"
+_RELEASED_NPU, _NEWER_NPU, NEWER_PLATFORM = "npu", "galaxy-s24-npu", "galaxy-s24"
 
 
 def chips_of(devices: Mapping[str, Device], names: Iterable[str]) -> dict[str, str]:
@@ -24,20 +24,34 @@ def chip_lines(chips: Mapping[str, str]) -> list[str]:
     return [f"{name} stands for the {chip}." for name, chip in chips.items()]
 
 
-def platform_hints(runtime: SimulatedRuntime, plan: Plan) -> list[str]:
+def overflow_warning(device: str) -> str:
+    return (
+        f"{device} computed in float16, and gave NaN or infinity; "
+        "a value such as an attention mask's may be over 65,504"
+    )
+
+
+def is_missing_operation(reason: str) -> bool:
+    return reason.endswith(("not implemented", "outside NNAPI"))
+
+
+def is_released_npu(device: Device) -> bool:
     """`npu` keeps the short list of operations that it was released with; its chip takes more."""
+    if not device.latency.chip:
+        return False
+    released = _shipped(_RELEASED_NPU)
+    return (device.latency.chip, device.supports) == (released.latency.chip, released.supports)
+
+
+def platform_hints(runtime: SimulatedRuntime, plan: Plan) -> list[str]:
     for name, reasons in plan.refusals.items():
         device = runtime.devices[name].device
-        lacks = any(why.endswith(("not implemented", "outside NNAPI")) for why in reasons.values())
-        if not (lacks and device.latency.chip):
-            continue
-        released = _shipped(_RELEASED_NPU)
-        if (device.latency.chip, device.supports) != (released.latency.chip, released.supports):
+        if not (any(map(is_missing_operation, reasons.values())) and is_released_npu(device)):
             continue
         work = Work.of(plan.model)._replace(relaxed=True)
         declined = {op for op, _ in device.supports.refusals(work)}
         if taken := declined - {op for op, _ in _shipped(_NEWER_NPU).supports.refusals(work)}:
-            flags = _NEWER_PLATFORM + ("" if plan.model.relaxed else " --relaxed")
+            flags = NEWER_PLATFORM + ("" if plan.model.relaxed else " --relaxed")
             return [
                 f"The real chip takes {len(taken)} of the operations that {name} declines here: "
                 f"try `--platform {flags}`."

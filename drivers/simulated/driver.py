@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from drivers.cpu.driver import CpuDriver
 from drivers.simulated.calls import TimedCall
 from drivers.simulated.capabilities import declared_capabilities, derived_capabilities
 from drivers.simulated.hardware import Fate, Hardware
-from drivers.simulated.spec import FOREVER_NS, Device, Fault, FaultKind
+from drivers.simulated.spec import FOREVER_NS, Call, Device, Fault, FaultKind
 from hal import (
     BadInput,
     Capabilities,
@@ -86,6 +87,7 @@ class SimulatedDriver(Driver):
         )
         self._lock = threading.RLock()
         self._keys = itertools.count()
+        self._calls: Counter[Call] = Counter()
         self._take_identity(compute)
         computed_whole = fusable_types(self.compute.fused_operations)
         self.fused_operations = (*device.supports.fuses, *computed_whole)
@@ -130,8 +132,17 @@ class SimulatedDriver(Driver):
     def face_query(self) -> None:
         """Internal: raise the error of any fault that strikes a question about support."""
         with self._lock:
-            if error := self.hardware.query(self.clock.now_ns, next(self._keys)):
+            if error := self.hardware.query(self.clock.now_ns, self._count(Call.SUPPORTS)):
                 raise error
+
+    def calls_made(self, call: Call) -> int:
+        """Internal: how many a fault could have struck so far."""
+        return self._calls[call]
+
+    def _count(self, call: Call) -> int:
+        """Gives the key that picks the call's random numbers."""
+        self._calls[call] += 1
+        return next(self._keys)
 
     def supported_operations(self, model: Model) -> list[Support]:
         self.face_query()
@@ -254,8 +265,9 @@ class _Prepared(PreparedModel):
             now_ns = driver.clock.now_ns
             if driver.hardware.timeline.held_down:
                 driver.follow_compute()
+            key = driver._count(Call.PREPARE)
             fate = driver.hardware.prepare(
-                self._program, self._estimate.compile_ns, now_ns, next(driver._keys), cached=cached
+                self._program, self._estimate.compile_ns, now_ns, key, cached=cached
             )
             driver.hardware.conclude(
                 fate, now_ns, options.timeout_ns, interruptible=options.awaited
@@ -285,7 +297,7 @@ class _Prepared(PreparedModel):
             if driver.restarts() != self._restarts:
                 fate = Fate(0, DeadObject("the prepared model was lost in a restart"))
             else:
-                key = next(driver._keys)
+                key = driver._count(Call.EXECUTE)
                 fate = hardware.execute(self._program, *times_ns, now_ns, key, options.watchdog_ns)
                 call = TimedCall(hardware, fate, now_ns, options, driver._lock)
                 if options.leave_open:

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from drivers.simulated.hardware import outage_error
 from hal import (
@@ -54,12 +54,20 @@ def require_version(host: str, version: str, oldest: tuple[int, int]) -> None:
         raise HalError(f"{host} {version} is too old for nnhal, which needs {needed} or later")
 
 
+@dataclass
+class Offer:
+    """A graph that the host has asked about, of which it may give the device several parts."""
+
+    has_run: bool = False
+
+
 class Accelerator:
     def __init__(self, session: Session, host: str, device: str) -> None:
         self.session = session
         self.host = host
         self.name = device
         self.driver = session.drivers[device]
+        self.latest_offer = Offer()
 
     @contextmanager
     def creation(self, name: str, options: Mapping[str, str]) -> Iterator[None]:
@@ -110,6 +118,7 @@ class Accelerator:
 
     def query(self) -> None:
         """Let the faults strike the host's question about a graph, once."""
+        self.latest_offer = Offer()
         self.require_up()
         self.driver.face_query()
 

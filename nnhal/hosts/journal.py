@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from drivers import SimulatedRuntime
+from drivers.simulated.spec import Call
 from hal import BadInput, Fallback, HalError, Plan, Result
 from hal.enums import CPU
 from hal.io.traces import Trace
@@ -30,6 +31,7 @@ class Journal:
         self._runtime = runtime
         self._drivers = [d for d in runtime.devices.values() if d.hardware.timeline.scripts]
         self._fired: dict[tuple[str, int], int] = {}
+        self._calls: Counter[tuple[str, Call]] = Counter()
         self.write("contact")
 
     def write(self, event: str, **fields: object) -> None:
@@ -90,6 +92,18 @@ class Journal:
         phase = "preparation" if event.kind == "compile" else "execution"
         message = f"{event.cause.message}; NNAPI fell back to {event.target}"
         self.failure(event.source, phase, event.cause.code.name, message)
+
+    def calls(self) -> None:
+        """Tell of the questions about support, and the preparations, since the last time."""
+        for name, driver in self._runtime.devices.items() if self._path else ():
+            for call in (Call.SUPPORTS, Call.PREPARE):
+                if count := driver.calls_made(call) - self._calls[name, call]:
+                    self._calls[name, call] += count
+                    self.write("calls", device=name, call=call.value, count=count)
+
+    def first_execution(self, device: str) -> None:
+        """Its next step is the first of some model."""
+        self.write("first execution", device=device)
 
     def faults(self) -> None:
         """Tell of each fault that has fired since the last time."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from drivers.simulated.chips import overflow_warning
 from drivers.simulated.driver import SimulatedDriver
 from hal import (
     BadInput,
@@ -37,6 +38,7 @@ class Partition:
         self.accelerator = accelerator
         self.model = accelerator.as_given(model)
         self._session = session = accelerator.session
+        self._offer = accelerator.latest_offer
 
         answers = accelerator.answers(model)
         devices = {accelerator.name: _Committed(accelerator.driver, answers)}
@@ -63,6 +65,9 @@ class Partition:
             if operand.shape != given.shape and not operand.accepts_shape(given.shape):
                 shapes = f"{format_shape(given.shape)}, not {format_shape(operand.shape)}"
                 raise BadInput(f"has shape {shapes}", where=f"`{operand.name}`")
+        if not self._offer.has_run:
+            self._offer.has_run = True
+            self._session.journal.first_execution(self.accelerator.name)
         tensors = Tensors(self.model, inputs)
         for step in self._steps:
             self._take(step, tensors)
@@ -73,10 +78,7 @@ class Partition:
         ]
         if self._may_overflow and not all(np.isfinite(output).all() for output in outputs):
             self._may_overflow = False
-            self._session.journal.warning(
-                f"{self.accelerator.name} computed in float16, and gave NaN or infinity; "
-                "a value such as an attention mask's may be over 65,504"
-            )
+            self._session.journal.warning(overflow_warning(self.accelerator.name))
         return outputs
 
     def _take(self, step: Step, tensors: Tensors) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from nnhal.hosts.bench import Bench
 from nnhal.hosts.launching import Exploration, Summary
-from nnhal.hosts.launching.exploring import PHASES, Outcome, Trial
+from nnhal.hosts.launching.exploring import MOST_MODELS, PHASES, Outcome, Trial
 from nnhal.hosts.launching.summary import WALL_CLOCK_HINT
 from nnhal.output import print_line, print_table, print_verdict, print_warning
 from sim.wording import counted
@@ -114,6 +114,9 @@ def print_exploration(found: Exploration, bench: Bench) -> None:
     )
     steps = ", ".join(f"{n:,} on {device}" for device, n in found.baseline.steps.items() if n)
     print_line(f"\nSteps without faults: {steps}. Time limit of a trial: {found.timeout_s:g} s.")
+    if found.models > 1:
+        struck = "each was" if found.models <= MOST_MODELS else f"only the first {MOST_MODELS} were"
+        print_line(f"Of the {found.models:,} models that it offered, {struck} struck in turn.")
     if failed:
         first = failed[0]
         print_line("\nTo repeat the first that failed, give the platform this:")

@@ -22,7 +22,12 @@ _KINDS = tuple(reversed(FaultKind))
 _ONLY_IN_EXECUTION = (FaultKind.SLOWDOWN, FaultKind.WRONG_OUTPUT)
 _FOR_GOOD = "3600 s"
 _SLOWDOWN = 10
+MOST_MODELS = 8
+"""A trial strikes no more of an application's models than these, the first ones."""
 _LIMIT_FACTOR, _LIMIT_SPARE_S = 5, 10
+
+Written = dict[str, Any]
+"""A fault, as a platform file has it."""
 
 
 class Outcome(StrEnum):
@@ -64,6 +69,12 @@ class Exploration:
     def passed(self) -> bool:
         return all(trial.passed for trial in self.trials)
 
+    @property
+    def models(self) -> int:
+        """The most that the application offered one device."""
+        landmarks = (self.baseline.landmarks[trial.device] for trial in self.trials)
+        return max(len(each.numbers[Call.SUPPORTS]) for each in landmarks)
+
     def outcome(self, kind: str, phase: str) -> Outcome:
         """The worst of the devices' outcomes."""
         found = [t.outcome for t in self.trials if (t.kind, t.phase) == (kind, phase)]
@@ -103,26 +114,46 @@ def explore(
 
     named = {*bench.delegates.values(), *bench.providers.values()}
     sites = [
-        (phase, {"device": device, **fault})
+        (phase, [{"device": device, **fault} for fault in faults])
         for device, steps in baseline.steps.items()
         if steps and (device != CPU or device in named)
-        for phase, fault in _faults(chosen, steps)
+        for phase, faults in _faults(chosen, _places(baseline, device))
     ]
     if not sites:
         raise HalError("the application used only the CPU, so there is no device to fail")
     trials: list[Trial] = []
-    for phase, fault in sites:
+    for phase, faults in sites:
         progress(len(trials), len(sites))
-        run = run_captured(replace(bench, faults=[fault]), command, timeout_s)
-        outcome, said = _outcome(run, fault["kind"]), _last_line(run) if run.status else ""
-        trials.append(
-            Trial(fault["device"], phase, fault["kind"], fault, outcome, run.status, said)
-        )
+        trials.append(_trial(bench, command, timeout_s, phase, faults))
     without_library = None
     if bench.delegates and FaultKind.ABSENT in chosen:
         run = run_captured(replace(bench, delegates_load=False), command, timeout_s)
         without_library = _ending(run)
     return Exploration(baseline, timeout_s, trials, without_library)
+
+
+def _trial(
+    bench: Bench, command: Sequence[str], timeout_s: float, phase: str, faults: Sequence[Written]
+) -> Trial:
+    """The first run that fails, or else the first."""
+    trials = []
+    for fault in faults:
+        run = run_captured(replace(bench, faults=[fault]), command, timeout_s)
+        outcome, said = _outcome(run, fault["kind"]), _last_line(run) if run.status else ""
+        trial = Trial(fault["device"], phase, fault["kind"], fault, outcome, run.status, said)
+        if not trial.passed:
+            return trial
+        trials.append(trial)
+    return trials[0]
+
+
+def _places(baseline: Summary, device: str) -> dict[Call, list[int]]:
+    """The numbers of the calls to strike: an application may guard one model and not another."""
+    firsts = {call: each[:MOST_MODELS] for call, each in baseline.landmarks[device].numbers.items()}
+    halfway, executions = baseline.steps[device] // 2 + 1, firsts[Call.EXECUTE]
+    places = {call: numbers or [1] for call, numbers in firsts.items()}
+    of_each_model = executions if len(executions) > 1 else []
+    return places | {Call.EXECUTE: list(dict.fromkeys([halfway, *of_each_model]))}
 
 
 def _require_sound(baseline: Summary) -> None:
@@ -138,20 +169,21 @@ def _require_sound(baseline: Summary) -> None:
         )
 
 
-def _faults(kinds: Collection[FaultKind], steps: int) -> Iterator[tuple[str, dict[str, Any]]]:
+def _faults(
+    kinds: Collection[FaultKind], places: Mapping[Call, Sequence[int]]
+) -> Iterator[tuple[str, list[Written]]]:
     for kind in filter(kinds.__contains__, _KINDS):
-        fault: dict[str, Any] = {"kind": kind.value}
+        fault: Written = {"kind": kind.value}
         if kind in (FaultKind.ABSENT, FaultKind.OFFLINE):
             fault["duration"] = _FOR_GOOD
         if kind in OUTAGES:
-            yield "creation", fault | {"duration": _FOR_GOOD}
+            yield "creation", [fault | {"duration": _FOR_GOOD}]
         if kind in _ONLY_IN_EXECUTION:
             # Every call, so that the last step of an inference is struck too.
-            yield "execution", fault | ({"factor": _SLOWDOWN} if kind == "slowdown" else {})
+            yield "execution", [fault | ({"factor": _SLOWDOWN} if kind == "slowdown" else {})]
             continue
         for phase, call in _CALLS.items():
-            nth = steps // 2 + 1 if call is Call.EXECUTE else 1
-            yield phase, fault | {"call": call.value, "nth": nth}
+            yield phase, [fault | {"call": call.value, "nth": nth} for nth in places[call]]
 
 
 def _outcome(run: Summary, kind: str) -> Outcome:

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from drivers import SimulatedRuntime
+from drivers.simulated.chips import NEWER_PLATFORM, is_missing_operation, is_released_npu
 from hal.io.traces import Trace
 from nnhal.hosts.bench import Bench
 from nnhal.hosts.journal import NO_FAULT, read_journal
+from nnhal.hosts.launching.landmarks import Landmarks
 
 WALL_CLOCK_HINT = "time stands still while the application sleeps; `--wall-clock` lets it pass"
 
@@ -27,6 +30,7 @@ class Summary:
         self.stderr = stderr
         self.steps = dict.fromkeys([*bench.delegates.values(), *bench.providers.values()], 0)
         self.failed_steps: Counter[str] = Counter()
+        self.landmarks: dict[str, Landmarks] = defaultdict(Landmarks)
         self.trace = Trace()
         self._bench = bench
         self._total_ns: Counter[str] = Counter()
@@ -43,7 +47,9 @@ class Summary:
             [json.loads(text) | {"times": times} for text, times in self._counts[event].items()]
             for event in _COUNTED
         )
-        self.faults = self._scripted_faults()
+        with bench.load() as runtime:
+            self.faults = self._scripted_faults(runtime)
+            self._outgrown = {n for n, d in runtime.devices.items() if is_released_npu(d.device)}
 
     @property
     def faults_fired(self) -> int:
@@ -84,6 +90,12 @@ class Summary:
                 "fix the model's free sizes with `add_free_dimension_override_by_name`, or give "
                 "the device `supports: {dynamic_shapes: true}`"
             )
+        offered = (g for g in self.graphs if g["device"] in self._outgrown)
+        if any(is_missing_operation(each["reason"]) for g in offered for each in g["declined"]):
+            yield (
+                "this NPU has a shorter list of operations than the real chip; "
+                f"`--platform {NEWER_PLATFORM}` has the longer one"
+            )
         crashes = sum(f["times"] for f in self.failures if f["message"] == "the driver crashed")
         scripted = sum(fault["times"] for fault in self.faults if fault["kind"] == "crash")
         # The others were tries at a device that was still restarting.
@@ -121,8 +133,13 @@ class Summary:
             device, took_ns = entry["device"], 0 if entry["failed"] else entry["took_ns"]
             self.steps[device] = self.steps.get(device, 0) + (not entry["failed"])
             self.failed_steps[device] += entry["failed"]
+            self.landmarks[device].note_step()
             self._total_ns[device] += took_ns
             self._longest_ns[device] = max(self._longest_ns[device], took_ns)
+        elif event == "calls":
+            self.landmarks[entry["device"]].note_calls(entry["call"], entry["count"])
+        elif event == "first execution":
+            self.landmarks[entry["device"]].note_first_execution()
         elif event == "compilation":
             self._compile_ns += entry["took_ns"]
         elif event == "fault":
@@ -144,17 +161,16 @@ class Summary:
         """Each process has a virtual time of its own."""
         return self._processes.setdefault(process, f"process {len(self._processes) + 1}")
 
-    def _scripted_faults(self) -> list[dict[str, Any]]:
-        with self._bench.load() as runtime:
-            return [
-                {
-                    "fault": str(script.fault),
-                    "device": device,
-                    "kind": script.fault.kind.value,
-                    "by_chance": script.fault.probability is not None,
-                    "fired": self._fired[device, position] > 0,
-                    "times": self._fired[device, position],
-                }
-                for device, driver in runtime.devices.items()
-                for position, script in enumerate(driver.hardware.timeline.scripts)
-            ]
+    def _scripted_faults(self, runtime: SimulatedRuntime) -> list[dict[str, Any]]:
+        return [
+            {
+                "fault": str(script.fault),
+                "device": device,
+                "kind": script.fault.kind.value,
+                "by_chance": script.fault.probability is not None,
+                "fired": self._fired[device, position] > 0,
+                "times": self._fired[device, position],
+            }
+            for device, driver in runtime.devices.items()
+            for position, script in enumerate(driver.hardware.timeline.scripts)
+        ]

@@ -9,6 +9,7 @@ import pytest
 
 from drivers import load_platform
 from nnhal.hosts.launching import exploring
+from nnhal.hosts.launching.landmarks import Landmarks
 from tests.support.hosts import DELEGATE, NAMES, PROVIDER, application, platform
 
 FLAGS = ["--explore", "--delegate", f"{DELEGATE}=npu", "--platform", "platform.yaml"]
@@ -27,9 +28,8 @@ def test_each_kind_is_tried_at_each_phase_where_it_can_strike(cli, monkeypatch):
         status = {"crash": 1, "hang": None}.get(fault.get("kind"), 0)
         status = status if bench.delegates_load else 1
         fired = bool(fault) and fault.get("call") != "supports"
-        return SimpleNamespace(
-            status=status, steps={"npu": 4}, faults_fired=fired, stdout="", stderr="a\nboom\n"
-        )
+        seen = {"steps": {"npu": 4}, "landmarks": {"npu": Landmarks()}, "faults_fired": fired}
+        return SimpleNamespace(status=status, stdout="", stderr="a\nboom\n", **seen)
 
     monkeypatch.setattr(exploring, "run_captured", run)
 
@@ -119,3 +119,13 @@ def test_a_float_model_that_is_declined_gets_the_hint_at_once(cli):
     done = cli("exec", *FLAGS, "--provider", f"{PROVIDER}=npu", "--", *command)
 
     assert (done.status, "hint: `--relaxed`" in done.stderr) == (1, True)
+
+
+@pytest.mark.slow
+def test_a_second_model_that_is_not_guarded_is_found(cli):
+    command = application("half_careful_app", "litert_app.model", DELEGATE)
+
+    done = cli("exec", *FLAGS, "--json", "--kinds", "error", "--", *command)
+
+    struck = [(t["phase"], t["fault"]["nth"], t["outcome"]) for t in done.json["trials"]]
+    assert struck[1:] == [("preparation", 2, "died"), ("execution", 7, "died")]
