@@ -127,7 +127,7 @@ def load_platform(
     written as there: `[{"device": "dsp", "kind": "crash", "at": "2 s"}]`. `seed` replaces its seed
     of noise and random faults. `allow_code` lets a file name Python code.
     """
-    document = with_devices(over_platform(only_platform(open_document(platform, "platform"))))
+    document = platform_document(platform)
     scripted = document.entries.get("faults", Document([]))
     if isinstance(scripted.value, list):
         added = [*scripted.value, *(Document.of(fault) for fault in _listed(faults))]
@@ -136,6 +136,10 @@ def load_platform(
         document = document.with_value(["seed"], Document(seed))
     settings = document.validate(Platform)
     return SimulatedRuntime(platform_drivers(settings, document, allow_code=allow_code))
+
+
+def platform_document(platform: Source) -> Document:
+    return with_devices(over_platform(only_platform(open_document(platform, "platform"))))
 
 
 def warn_of_unfired_faults(runtime: SimulatedRuntime) -> None:

@@ -1,10 +1,12 @@
 """`nnhal plan`."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +14,13 @@ from nnhal.cli.flags import placement as flags
 from nnhal.cli.flags.groups import flag_group
 from nnhal.cli.flags.models import model_choice
 from nnhal.output import AllowCodeFlag, HtmlFlag, JsonFlag, print_json, print_notes
+
+if TYPE_CHECKING:
+    from drivers import SimulatedRuntime
+    from hal import Plan
+
+_POWER, _COMPILING = "power.active", "latency.compile"
+_IN_A_PLAN = ("latency", "datasheet", _POWER)
 
 
 @flag_group("options", flags.placement_options)
@@ -53,17 +62,39 @@ def plan(
         warn_of_open_sizes(sized)
         explanation = runtime.explain(sized, **options)
         chips = chips_in(runtime, (step.device for step in explanation.plan.steps))
+        assumed = _assumed(platform, runtime, explanation.plan)
+        doubts = _doubts(assumed)
         hints = [*placement_hints(explanation), *platform_hints(runtime, explanation.plan)]
         if html:
             from sim.report.plan import write_plan
 
             settings = _settings(platform, options, choice)
-            write_plan(explanation, runtime.devices, [*warned, *hints], html, settings)
+            write_plan(explanation, runtime.devices, [*warned, *hints, *doubts], html, settings)
     if as_json:
-        print_json(explanation.to_json() | {"chips": chips, "hints": hints})
+        print_json(explanation.to_json() | {"chips": chips, "assumed": assumed, "hints": hints})
     else:
         print_explanation(explanation)
-        print_notes([*chip_lines(chips), *hints])
+        print_notes([*chip_lines(chips), *doubts, *hints])
+
+
+def _assumed(platform: str, runtime: SimulatedRuntime, plan: Plan) -> dict[str, list[str]]:
+    """For each device of the plan, the key paths of its costs and power that were not measured."""
+    from drivers.loading import platform_document
+    from sim.results.assumptions import assumed_values
+
+    document = platform_document(platform)
+
+    def paths_of(name: str) -> list[str]:
+        paths = assumed_values(runtime.devices[name].device, document.nearest(("devices", name)))
+        return [p for p in paths if p.startswith(_IN_A_PLAN) and not p.startswith(_COMPILING)]
+
+    return {step.device: paths_of(step.device) for step in plan.steps}
+
+
+def _doubts(assumed: dict[str, list[str]]) -> list[str]:
+    """Only of the power, as an assumed cost is mostly that of a layer which the model lacks."""
+    names = ", ".join(name for name, paths in assumed.items() if _POWER in paths)
+    return [f"The energy rests on an assumed power of {names}."] if names else []
 
 
 def _settings(platform: str, options: dict[str, Any], choice: dict[str, Any]) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -27,6 +28,7 @@ from nnhal.output import (
 )
 
 if TYPE_CHECKING:
+    from drivers import SimulatedRuntime
     from hal import Fallback, Model, Result, VirtualClock
     from hal.model import Array
 
@@ -125,10 +127,24 @@ def run(
             results = _repeated(execute, repeat, interval_ns, runtime.clock)
             executions = _gathered(results, compilation.fallbacks, add_to_trace)
         warn_of_unfired_faults(runtime)
+    _warn_of_overflow(executions.last, compilation.plan.model, runtime)
     if output:
         write_tensors(output, executions.last.outputs)
     chips = chips_in(runtime, (step.device for step in executions.last.steps))
     _report(executions, sized, chips, profile=profile, as_json=as_json)
+
+
+def _warn_of_overflow(result: Result, model: Model, runtime: SimulatedRuntime) -> None:
+    import numpy as np
+
+    from drivers.simulated.chips import overflow_warning
+    from hal import HalWarning
+
+    if not model.relaxed or all(np.isfinite(output).all() for output in result.outputs):
+        return
+    for name in dict.fromkeys(step.device for step in result.steps):
+        if runtime.devices[name].device.compute.float16:
+            warnings.warn(overflow_warning(name), HalWarning, stacklevel=1)
 
 
 def _sized_with_inputs(

@@ -295,3 +295,25 @@ def test_a_name_cannot_steer_the_terminal(cli):
     b = ModelBuilder("[red]\x1b[2J")
     write_model(b.build(b.relu(b.input((1,)))), "named.json")
     assert cli("plan", "named.json").stdout.startswith("[red]\\x1b[2J: 1 operation")
+
+
+@pytest.mark.parametrize(("vouched", "is_told"), [("[]", True), ("[power]", False)])
+def test_a_plan_says_when_its_energy_is_assumed(cli, vouched, is_told):
+    device = f"{{latency: {{per_invoke: 1 ms}}, power: {{active: 2 W}}, measured: {vouched}}}"
+    Path("one.yaml").write_text(f"devices: {{npu: {device}}}")
+
+    outcome = cli("plan", "chain.json", "--platform", "one.yaml", "--devices", "npu")
+
+    assert "Predicted energy:  2 mJ" in outcome.stdout
+    assert ("an assumed power of npu" in outcome.stdout) is is_told
+
+
+def test_a_run_warns_of_an_overflow_in_float16(cli):
+    b = ModelBuilder()
+    x = b.input([2])
+    write_model(b.build(b.mul(x, x)), "square.json")
+    np.save("large.npy", np.float32([1, 300]))
+    run = ("run", "square.json", "--input", "large.npy", "--devices")
+
+    assert "npu computed in float16, and gave NaN" in cli(*run, "npu", "--relaxed").stderr
+    assert "float16" not in cli(*run, "cpu", "--relaxed").stderr
