@@ -46,6 +46,7 @@ COMMANDS = {
     "fuzz": f"fuzz {WRONG} --only RELU",
     "devices-chips": "devices",
     "plan-chips": "plan model.json --relaxed --devices npu",
+    "plan-assumed": "plan model.json --relaxed --devices npu",
     "run-signature": "run model-with-blocks.json --devices cpu",
     "simulate-parallel": "simulate parallel.yaml",
     "sweep-chips": "sweep parallel.yaml --vary streams.both.fallback=none,cpu --workers 1",
