@@ -270,6 +270,23 @@ class CachesTablesWithoutTheirScale(Wrapping):
         return self.kept.setdefault(tuple((o.type, o.shape) for o in model.operands), run)
 
 
+@driver_bug("litert.BROADCAST_TO/lookalikes")
+class CachesProgramsWithoutTheirOutputShape(Wrapping):
+    def wrap(self, run, model):
+        return self.kept.setdefault(tuple(map(repr, model.inputs)) + (model.name,), run)
+
+
+@driver_bug("ABS/growing")
+class KeepsOneShapeForAllThreads(Wrapping):
+    def wrap(self, run, model):
+        def execute(inputs):
+            self.kept[model] = inputs[0].shape
+            time.sleep(0.001)
+            return [np.resize(x, self.kept[model]) for x in run(inputs)]
+
+        return execute
+
+
 @driver_bug("MUL/siblings")
 class MergesOperationsOnTheSameTensors(Wrapping):
     def wrap(self, run, model):

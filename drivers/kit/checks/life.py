@@ -190,10 +190,21 @@ def _prepare_and_run(case: Case, driver: Driver) -> None:
 
 
 def try_growing(cases: Sequence[Case], driver: Driver) -> None:
-    """A model of unknown sizes outgrows what its first execution needed, along each axis."""
+    """A model of unknown sizes outgrows what its first execution needed, along each axis.
+
+    It then runs at two sizes at once.
+    """
     for unsized, *_ in claimed_with_unknown_shapes(cases, driver):
         prepared = prepare(unsized.model, driver)
         larger = with_larger_inputs(unsized, 1 if is_delicate(unsized) else 4)
         for case in [unsized, *larger, unsized]:
             shapes = [list(value.shape) for value in case.inputs if value is not None]
             run_on(case, prepared, f"with sizes unknown until the inputs have {shapes}")
+        if larger:
+            both = (unsized, larger[-1])
+            run_at_once([partial(_run_beside_another_size, case, prepared) for case in both])
+
+
+def _run_beside_another_size(case: Case, prepared: PreparedModel) -> None:
+    for _ in range(_EXECUTIONS_ON_A_THREAD):
+        run_on(case, prepared, "while another thread ran the same model at another size")

@@ -25,7 +25,7 @@ from drivers.kit.checks.further import (
 from drivers.kit.checks.hard import HardChecks
 from drivers.kit.checks.late import listed_options, try_late_options, with_late_options
 from drivers.kit.checks.layouts import has_layout, in_both_layouts
-from drivers.kit.checks.lookalikes import as_siblings, is_delicate, lookalikes
+from drivers.kit.checks.lookalikes import as_siblings, is_delicate, lookalikes, resized_lookalikes
 from drivers.kit.checks.series import Series, Table
 from drivers.kit.generation import (
     USUAL_CASES,
@@ -41,6 +41,7 @@ from hal import Driver
 
 _LIFE = "life"
 _SEARCHED = 12
+_RESIZED = 2
 _LONG_WEIGHTS = 2_000
 _LAYER_TWINS = ("litert.CONV_2D", "litert.FULLY_CONNECTED", "litert.BATCH_MATMUL")
 
@@ -114,7 +115,10 @@ class _Families:
         self._lookalikes: dict[Case, list[tuple[str, Case]]] = {}
 
     def try_apart(self, driver: Driver) -> Outcome:
-        families = self.pick(driver)
+        families = [
+            (case, [*others, *islice(resized_lookalikes(case), _RESIZED)])
+            for case, others in self.pick(driver)
+        ]
         return run_trial(driver, life.try_lookalikes, families) if families else NO_CASE
 
     def try_together(self, driver: Driver) -> Outcome:

@@ -12,7 +12,7 @@ from drivers.kit.checks.variants import valid_case
 from hal import Graph, HalError, Operand, OperandType, Operation
 from hal.interpreter import CONTROL_FLOW
 from hal.model import Node
-from hal.operations import Role, costs
+from hal.operations import Parameter, Role, costs
 
 Changes = dict[int, Operand]
 """Operands by the index of those that they replace."""
@@ -27,16 +27,43 @@ def lookalikes(case: Case) -> list[tuple[str, Case]]:
     """Cases on the same inputs whose outputs differ in their values alone, and what changed."""
     [op], found = case.model.operations, []
     for what, changes in _changes(op):
-        operands = [changes.get(operand.index, operand) for operand in case.model.operands]
-        try:
-            model = replace(case.model, main=case.model.main.with_operands(operands))
-        except HalError:
-            continue
-        if (other := valid_case(case, model, case.inputs)) and _differs(case, other):
+        if (other := _changed(case, changes)) and _differs(case, other):
             found.append((what, other))
         if len(found) == _MOST:
             break
     return found
+
+
+def resized_lookalikes(case: Case) -> Iterator[tuple[str, Case]]:
+    """Cases on the same inputs in which one option, such as a stride, gives another shape."""
+    [op] = case.model.operations
+    shapes = [o.shape for o in op.outputs]
+    if is_delicate(case) or not all(o.is_sized for o in op.outputs):
+        return
+    for parameter, operand in _named_inputs(op):
+        is_option = parameter.codec.role is Role.ATTRIBUTE and operand.dtype.kind == "i"
+        if not is_option or operand.value is None or not operand.size:
+            continue
+        value = operand.data.copy()
+        value.flat[0] += 1
+        changes = {operand.index: replace(operand, value=value)}
+        unsized = _changed(case, changes | {o.index: o.evolved(shape=None) for o in op.outputs})
+        results = [expected.shape for expected in unsized.outputs if expected] if unsized else []
+        if len(results) == len(shapes) and results != shapes:
+            changes |= {
+                o.index: o.evolved(shape=s) for o, s in zip(op.outputs, results, strict=True)
+            }
+            if other := _changed(case, changes):
+                yield f"`{parameter.name}`", other
+
+
+def _changed(case: Case, changes: Changes) -> Case | None:
+    operands = [changes.get(operand.index, operand) for operand in case.model.operands]
+    try:
+        model = replace(case.model, main=case.model.main.with_operands(operands))
+    except HalError:
+        return None
+    return valid_case(case, model, case.inputs)
 
 
 def is_delicate(case: Case) -> bool:
@@ -93,13 +120,17 @@ def _differs(case: Case, other: Case) -> bool:
     )
 
 
-def _changes(op: Operation) -> Iterator[tuple[str, Changes]]:
-    named = [
+def _named_inputs(op: Operation) -> list[tuple[Parameter, Operand]]:
+    return [
         (parameter, operand)
         for parameter in op.declaration.signature.parameters
         if parameter.name in op.spans
         for operand in op.inputs[op.spans[parameter.name]]
     ]
+
+
+def _changes(op: Operation) -> Iterator[tuple[str, Changes]]:
+    named = _named_inputs(op)
     tensors = [(f"`{parameter.name}`", o) for parameter, o in named if o.is_quantized][:2]
     tensors += [("the output", op.output)] * op.output.is_quantized
     for name, operand in reversed(tensors):
