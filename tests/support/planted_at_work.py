@@ -273,7 +273,7 @@ class CachesTablesWithoutTheirScale(Wrapping):
 @driver_bug("litert.BROADCAST_TO/lookalikes")
 class CachesProgramsWithoutTheirOutputShape(Wrapping):
     def wrap(self, run, model):
-        return self.kept.setdefault(tuple(map(repr, model.inputs)) + (model.name,), run)
+        return self.kept.setdefault((model.name, *map(repr, model.inputs)), run)
 
 
 @driver_bug("ABS/growing")
