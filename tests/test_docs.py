@@ -5,15 +5,11 @@ block that follows `<!-- file: NAME -->` is saved under that name instead. A com
 if its line ends in `# exits N`, and must print the lines that are shown under it, but for their
 numbers and spacing.
 
-What needs a board, a vendor's library or a server is in an `sh` block or in the text, and is not
-run. Its flags must exist, and any YAML must fit the schema of some kind of file.
+What needs a vendor's library or a server is in an `sh` block, which test_docs_with_stand_ins.py
+runs. The flags of a command in the text must exist, and any YAML must fit some kind of file.
 """
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import typer
@@ -24,25 +20,13 @@ from hal.operations import reference
 from nnhal.cli import build_app
 from scripts import commands, fields, interface, keys
 from sim.schemas import FileKind, schema_of
+from tests.support.manual import BLOCK, PAGES, ROOT, run
 
-ROOT = Path(__file__).resolve().parents[1]
-PAGES = sorted([ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
 APP = typer.main.get_command(build_app())
-BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n+)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 def runnable(page):
     return any(kind in ("python", "console") for _, kind, _ in BLOCK.findall(page.read_text()))
-
-
-def run(command, folder, status=0):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path}
-    done = subprocess.run(
-        command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == status, f"{command}\n{done.stdout}\n{done.stderr}"
-    return done.stdout + done.stderr
 
 
 def wording(text):

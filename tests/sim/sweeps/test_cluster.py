@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support import manual
 from tests.support.sweeps import is_gone, project, wait_until
 
 pytestmark = pytest.mark.slow
@@ -112,6 +113,33 @@ def test_a_cluster_without_the_users_files_gives_the_local_result(cluster):
     assert "alternative 3, seeds 0-1: its process was killed by signal 9" in errors
     assert not cluster.point_processes()
     assert not list(cluster.root.glob("remote/nnhal-*"))
+
+
+def test_the_manuals_example_gives_the_local_result(tmp_path, monkeypatch):
+    """The scheduler takes any free port, so that the others reach no one else's."""
+    manual.save_files("studies.md", tmp_path)
+    (tmp_path / "sitecustomize.py").write_text(FENCE)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("REFUSED", str(tmp_path / "refused"))
+    scheduler, worker, sweep = manual.shell_lines("studies.md")
+    contact, usual = tmp_path / "scheduler.json", "tcp://127.0.0.1:8786"
+
+    with ExitStack() as started:
+
+        def start(line, *more):
+            command = [sys.executable, "-m", *line.removesuffix("&").split(), *more]
+            started.callback(stop, subprocess.Popen(command, cwd=tmp_path))
+
+        start(scheduler.replace(":8787", ":0"), "--port", "0", "--scheduler-file", contact)
+        wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
+        address = json.loads(contact.read_text())["address"]
+        assert usual in worker and usual in sweep
+        start(worker.replace(usual, address))
+        manual.run(f"{sweep.replace(usual, address)} --no-cache --csv remote.csv", tmp_path)
+    manual.run(f"{sweep.partition('--scheduler')[0]} --no-cache --csv local.csv", tmp_path)
+
+    assert (tmp_path / "remote.csv").read_text() == (tmp_path / "local.csv").read_text()
+    assert not (tmp_path / "refused").exists()
 
 
 def test_ctrl_c_ends_the_work_on_the_cluster(cluster):
