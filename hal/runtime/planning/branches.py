@@ -52,7 +52,14 @@ def branches_of(graph: Graph) -> Iterator[list[int]]:
     for writers in joins:
         for writer in sorted(writers) if len(writers) > 1 else ():
             if own := ancestors[writer] & ~_union(ancestors, writers - {writer}):
-                yield [index for index in range(own.bit_length()) if own >> index & 1]
+                yield list(_members(own))
+
+
+def _members(bits: int) -> Iterator[int]:
+    while bits:
+        lowest = bits & -bits
+        yield lowest.bit_length() - 1
+        bits ^= lowest
 
 
 def _union(sets: Sequence[int], chosen: set[int]) -> int:

@@ -20,8 +20,9 @@ class Fastest:
 
     def place(self, problem: PlacementProblem) -> Sequence[str]:
         best = LEAST_TIME.place(problem.in_sequence())
-        branches = list(branches_of(problem.model.main))
-        if problem.executor is Executor.SEQUENTIAL or not branches:
+        if problem.executor is Executor.SEQUENTIAL:
+            return best
+        if not (branches := list(branches_of(problem.model.main))):
             return best
 
         def time_ns(placement: Sequence[str]) -> float:
