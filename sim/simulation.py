@@ -23,7 +23,14 @@ Progress = Callable[[float, float], None]
 
 _OF_MISSES = ("deadline_misses", "miss_rate")
 _OF_LOSSES = {"failed", "dropped", "completed", "availability", "throughput", *_OF_MISSES}
-_OF_ANSWERS = (*LATENCY_STATISTICS, "end_to_end", "first_token", "longest_gap", "tokens_per_s")
+_OF_ANSWERS = (
+    *LATENCY_STATISTICS,
+    "end_to_end",
+    "first_token",
+    "longest_gap",
+    "tokens_per_s",
+    "lost_caches",
+)
 
 
 def simulate(

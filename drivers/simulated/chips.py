@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 
 from drivers.simulated.runtime import SimulatedRuntime
 from drivers.simulated.spec import Device, open_document
-from hal import Plan, Work
+from hal import HalWarning, Plan, Work
 
 _RELEASED_NPU, _NEWER_NPU, NEWER_PLATFORM = "npu", "galaxy-s24-npu", "galaxy-s24"
 
@@ -29,6 +30,16 @@ def overflow_warning(device: str) -> str:
         f"{device} computed in float16, and gave NaN or infinity; "
         "a value such as an attention mask's may be over 65,504"
     )
+
+
+def warn_of_free_decoding(name: str, device: Device) -> None:
+    latency = device.latency
+    if latency.rates and not (latency.weight_bandwidth or latency.memory_bandwidth):
+        message = (
+            f"{name} has no `weight_bandwidth`, so decoding is costed by its arithmetic alone; "
+            "on a real device, reading the weights takes far longer"
+        )
+        warnings.warn(message, HalWarning, stacklevel=2)
 
 
 def is_missing_operation(reason: str) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from drivers import SimulatedDriver
+from drivers.simulated.chips import warn_of_free_decoding
 from hal import BadInput, Driver, Work
 from hal.formats.decoders import Blend, Decoder, Generation, read_decoder
 from hal.io.files import StrPath
@@ -48,6 +50,8 @@ def predict_generation(
     with open_driver(device, allow_code=allow_code) as driver:
         estimator = Estimator(driver)
         times = {decoder.name: _time(decoder, generation, estimator) for decoder in decoders}
+        if isinstance(driver, SimulatedDriver):
+            warn_of_free_decoding(driver.name, driver.device)
     estimator.warn()
     generation.warn_of_overflow()
     return times
@@ -56,8 +60,8 @@ def predict_generation(
 def _time(decoder: Decoder, generation: Generation, estimator: Estimator) -> GenerationTime:
     def total_ms(blend: Blend) -> float:
         return sum(
-            weight * estimator.latency_ms(decoder.name, Work.of(decoder.model(t, c, head=head)))
-            for (t, c, head), weight in blend.items()
+            weight * estimator.latency_ms(decoder.name, Work.of(size.model(decoder)))
+            for size, weight in blend.items()
         )
 
     first_ms, each_ms = map(total_ms, (generation.prefill(decoder), generation.decoding(decoder)))

@@ -98,7 +98,7 @@ def read_decoder_rows(
 
 
 def _work(decoder: Decoder, size: Pass) -> Work:
-    return Work.of(decoder.model(size.tokens, size.context, head=size.head))
+    return Work.of(size.model(decoder))
 
 
 def _is_column(heading: Heading, role: str) -> bool:

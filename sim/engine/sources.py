@@ -74,7 +74,7 @@ def _merged(streams: Sequence[Iterator[Column]]) -> Iterator[Iterable[tuple[int,
         wanted = max(len(times), _BATCH)
         while read_until and wanted > 0:
             _, number = heappop(read_until)
-            if len(block := next(streams[number], ())):
+            if (block := next(streams[number], None)) is not None and len(block):
                 heappush(read_until, (int(block[-1]), number))
                 blocks.append((np.asarray(block), np.full(len(block), number)))
                 wanted -= len(block)

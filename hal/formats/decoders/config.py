@@ -31,6 +31,10 @@ _UNMODELLED = re.compile(
     r"expert|(^|_)moe(_|$)|lora_rank|mamba|ssm|conv_kernel|^linear_|kv_shared|per_layer"
     r"|cross_attention|is_encoder_decoder|bidirectional|attention_chunk|blocksparse|block_configs"
 )
+_OTHER_NAMES = dict.fromkeys(
+    ("num_kv_heads", "n_kv_heads", "n_head_kv", "num_query_groups"), "num_key_value_heads"
+)
+"""Those of other libraries, which transformers would pass over for these families."""
 _MISSPELLING = 0.9
 """How alike two keys must be for one to be taken for a slip."""
 
@@ -201,7 +205,10 @@ def _check_unread(unread: Mapping[str, Any], absent: list[str], locate: Locator)
     for key, value in unread.items():
         if key in Config.model_fields or key in absent or key.startswith("_"):
             continue
-        if meant := difflib.get_close_matches(key.strip().lower(), absent, 1, _MISSPELLING):
+        spelt = key.strip().lower()
+        if meant := difflib.get_close_matches(
+            _OTHER_NAMES.get(spelt, spelt), absent, 1, _MISSPELLING
+        ):
             hint = f"did you mean `{meant[0]}`?"
             raise BadInput(f"unknown key `{key}`", where=locate((key,)), hint=hint)
         if value and _UNMODELLED.search(key):

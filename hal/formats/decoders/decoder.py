@@ -29,13 +29,16 @@ class Decoder:
     config: Config
     precision: DecoderPrecision
 
-    def model(self, tokens: int, context: int, *, head: bool = True) -> Model:
+    def model(
+        self, tokens: int, context: int, *, head: bool = True, span: int | None = None
+    ) -> Model:
         """One pass over `tokens` new tokens, which attend to `context` tokens, themselves included.
 
         Its input is their embeddings, which runtimes look up on the host. The operations have the
         same indices at any size, and those of the `head`, which gives the logits, come last.
+        A `span` replaces the number of tokens that the layers with a window attend to.
         """
-        return _model(self, tokens, context, head)
+        return _model(self, tokens, context, head, span)
 
     @property
     def parameters(self) -> int:
@@ -150,15 +153,15 @@ def read_decoder(path: StrPath, precision: str | None) -> Decoder:
 
 
 @functools.lru_cache(maxsize=16)
-def _model(decoder: Decoder, tokens: int, context: int, head: bool) -> Model:
-    graphs = [graph for _, graph in _pieces(decoder, tokens, context, head=head)]
+def _model(decoder: Decoder, tokens: int, context: int, head: bool, span: int | None) -> Model:
+    graphs = [graph for _, graph in _pieces(decoder, tokens, context, head=head, span=span)]
     return Model(
         Graph.chained(graphs, "embeddings", "logits" if head else "hidden"), name=decoder.name
     )
 
 
 def _pieces(
-    decoder: Decoder, tokens: int, context: int, *, head: bool
+    decoder: Decoder, tokens: int, context: int, *, head: bool, span: int | None = None
 ) -> list[tuple[Sketch, Graph]]:
     """The layers and the head, in order. Layers that are alike are drawn once."""
     config = decoder.config
@@ -166,8 +169,8 @@ def _pieces(
     @functools.cache
     def layer(window: int | None, has_experts: bool) -> tuple[Sketch, Graph]:
         sketch = Sketch(decoder.precision, tokens, config.hidden_size)
-        span = min(context, window + tokens - 1) if window else context
-        return sketch, sketch.graph(layers.layer(sketch, config, span, has_experts=has_experts))
+        reach = (span or min(context, window + tokens - 1)) if window else context
+        return sketch, sketch.graph(layers.layer(sketch, config, reach, has_experts=has_experts))
 
     every = range(config.num_hidden_layers)
     pieces = [layer(config.window_of(each), config.has_experts_in(each)) for each in every]

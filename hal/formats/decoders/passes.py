@@ -15,7 +15,7 @@ from typing import NamedTuple
 from hal.errors import BadInput, HalWarning
 from hal.formats.decoders.config import MAX_CONTEXT
 from hal.formats.decoders.decoder import Decoder
-from hal.model import limits
+from hal.model import Model, limits
 
 _COMPILED_CHUNK = 128
 """A graph that is compiled for a fixed context reads a fixed number of tokens too."""
@@ -29,17 +29,37 @@ class Pass(NamedTuple):
     tokens: int
     context: int
     head: bool = True
+    span: int | None = None
+
+    def model(self, decoder: Decoder) -> Model:
+        return decoder.model(self.tokens, self.context, head=self.head, span=self.span)
 
     def blend(self, decoder: Decoder) -> Blend:
-        """Up to four passes that stand for this one. Their weights add up to 1.
+        """A few passes that stand for this one. Their weights add up to 1.
 
         Past the most tokens that a graph can hold, the line is extended, by a negative weight.
         """
         return {
-            Pass(tokens, context, self.head): share * other_share
-            for context, share in _around(self.context, decoder.window)
-            for tokens, other_share in _tokens_around(decoder, self.tokens, context)
+            Pass(tokens, context, self.head, span): share * other_share
+            for context, span, share in self._reaches(decoder.window)
+            for tokens, other_share in _tokens_around(decoder, self.tokens, max(context, span or 0))
         }
+
+    def _reaches(self, window: int | None) -> list[tuple[int, int | None, float]]:
+        """Contexts and spans, with their weights.
+
+        A window's span grows with the new tokens. Unless it is held, cost is not linear in those.
+        """
+        contexts = _around(self.context, window)
+        if not window or self.tokens == 1:
+            return [(context, None, share) for context, share in contexts]
+        if (whole_span := window + self.tokens - 1) >= self.context:
+            return [(context, context, share) for context, share in contexts]
+        return [
+            (context, span, share * other_share)
+            for context, share in contexts
+            for span, other_share in _around(whole_span)
+        ]
 
 
 Blend = dict[Pass, float]

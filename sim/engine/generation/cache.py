@@ -2,11 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from drivers.simulated.hardware import Program
+from drivers import FaultKind
+from drivers.simulated.hardware import LOSES_MODELS, Program, Window
 from hal import DeviceStatus, HalError, Step
 from sim.engine.station import Station
+
+
+@dataclass
+class Handover:
+    """A copy of the cache from the devices that prefilled, with which a step begins."""
+
+    step: Step
+    copying_ns: float
+    sources: Mapping[Station, int]
+    """Each with the number of outages that it had had when the step was queued."""
+    is_refused: bool = False
+    """Whether a source had restarted, or was offline, when the step got its device."""
+
+    def begin(self) -> None:
+        has_restarted = any(outage.kind in LOSES_MODELS for outage in self._outages())
+        is_offline = any(source.state.status is DeviceStatus.OFFLINE for source in self.sources)
+        self.is_refused = has_restarted or is_offline
+
+    def is_cut(self, start_ns: int, end_ns: int) -> bool:
+        """Whether a source restarted before the end of the copy, or was away during it."""
+        return self.is_refused or any(
+            outage.start_ns < end_ns and (outage.kind in LOSES_MODELS or outage.end_ns > start_ns)
+            for outage in self._outages()
+            if outage.kind is not FaultKind.BUSY
+        )
+
+    def _outages(self) -> Iterator[Window]:
+        for source, seen in self.sources.items():
+            yield from source.hardware.timeline.history[seen:]
 
 
 class Cache:
@@ -32,17 +63,19 @@ class Cache:
             return set()
         return {self._homes.get(index, step.device) for index in readers} - {step.device}
 
-    def copying_ns(self, step: Step, readers: frozenset[int], filled: float) -> float | None:
-        """The time to bring those parts over, when they are this full, unless a device is down."""
-        time_ns = 0.0
+    def handover(self, step: Step, readers: frozenset[int], filled: float) -> Handover | None:
+        """How those parts come over, when they are this full, unless a device is down."""
+        time_ns, sources = 0.0, {}
         for source in self.strangers(step, readers):
-            if self._stations[source].state.status is not DeviceStatus.AVAILABLE:
+            station = self._stations[source]
+            if station.state.status is not DeviceStatus.AVAILABLE:
                 return None
+            sources[station] = len(station.hardware.timeline.history)
             size = sum(self._homes[i] == source for i in readers) * self._bytes_a_reader * filled
             for name in (source, step.device):
                 if bandwidth := self._stations[name].driver.device.latency.transfer_bandwidth:
                     time_ns += size * 1e9 / bandwidth
-        return time_ns
+        return Handover(step, time_ns, sources)
 
     def settle(self, step: Step, readers: frozenset[int]) -> HalError | None:
         """Give the step's parts their home on its device, or say why they do not fit."""

@@ -9,9 +9,9 @@ from functools import cached_property
 
 from hal import Fallback, Step
 from hal.formats.decoders import Pass, prefill_chunks
-from hal.runtime.machine import Machine, RecurringRequest, Trial
+from hal.runtime.machine import DeviceState, Machine, RecurringRequest, Trial
 from sim.engine.flow import Flow
-from sim.engine.generation.cache import Cache
+from sim.engine.generation.cache import Cache, Handover
 from sim.engine.generation.host import DecoderHost
 from sim.engine.jobs import Job
 from sim.scenario import limits
@@ -35,6 +35,8 @@ class _Answer:
     is_cached: bool = False
     """Whether the pass in hand needs what earlier ones left."""
     is_refilling: bool = False
+    handover: Handover | None = None
+    """That of the step in hand, which a retry begins with again."""
     tokens: int = 0
     last_token_ns: int = 0
     lost_caches: int = 0
@@ -64,11 +66,25 @@ class GeneratingFlow(Flow):
         """By device. A route has each of its steps once, however many passes ran it."""
         return Counter()
 
+    def granted(self, job: Job, device: DeviceState) -> str:
+        if handover := self._answers[job].handover:
+            handover.begin()
+            if handover.is_refused:
+                job.task = replace(job.task, nominal_ns=0, memory_ns=0, transfer_ns=0)
+        return super().granted(job, device)
+
     def succeeded(self, job: Job, worked_ns: int, now_ns: int) -> None:
-        if job.arrival_ns >= self.counts_from_ns:
-            self.operations_run[job.step.device] += len(job.step.operations)
         job.service_ns += worked_ns
         answer, task = self._answers[job], job.task
+        if handover := answer.handover:
+            start_ns = now_ns - worked_ns
+            copied_ns = round(worked_ns * handover.copying_ns / (task.nominal_ns or 1))
+            if handover.is_cut(start_ns, start_ns + copied_ns):
+                self._prefill_again(job, answer, now_ns)
+                return
+            answer.handover = None
+        if job.arrival_ns >= self.counts_from_ns:
+            self.operations_run[job.step.device] += len(job.step.operations)
         answer.steps[job.step] = None
         stepping_ns = worked_ns - (job.overhead_ns - answer.overhead_before_ns)
         job.overhead_ns += round(stepping_ns * min(task.transfer_ns / (task.nominal_ns or 1), 1))
@@ -103,8 +119,7 @@ class GeneratingFlow(Flow):
     def _queue(self, job: Job, answer: _Answer, now_ns: int) -> None:
         step, cache, readers = job.step, answer.cache, self.host.cache_readers(job.step)
         is_cached = answer.is_cached or bool(job.request.steps)
-        copying_ns = self._copying_ns(job, answer, readers) if is_cached else 0
-        if copying_ns is None:
+        if is_cached and not self._can_reach_cache(job, answer, readers):
             self._prefill_again(job, answer, now_ns)
             return
         if not is_cached and (cache.is_lost or cache.strangers(step, readers)):
@@ -116,7 +131,8 @@ class GeneratingFlow(Flow):
         is_prefill = answer.is_refilling or not answer.tokens
         job.activity = "prefill" if is_prefill else "decode"
         job.task = task = self.host.task_in(step, answer.passes[-1])
-        if copying_ns:
+        if answer.handover:
+            copying_ns = answer.handover.copying_ns
             nominal_ns, transfer_ns = task.nominal_ns + copying_ns, task.transfer_ns + copying_ns
             job.task = replace(task, nominal_ns=round(nominal_ns), transfer_ns=transfer_ns)
         answer.overhead_before_ns = job.overhead_ns
@@ -125,22 +141,25 @@ class GeneratingFlow(Flow):
         else:
             task.station.submit(job, now_ns)
 
-    def _copying_ns(self, job: Job, answer: _Answer, readers: frozenset[int]) -> float | None:
-        """None if the step cannot have its cache. Only a prefill hands one to another device."""
+    def _can_reach_cache(self, job: Job, answer: _Answer, readers: frozenset[int]) -> bool:
+        """Only a prefill hands a cache to another device. This notes the answer's `handover`."""
         step = job.step
-        if answer.cache.is_lost:
-            return None
+        if answer.cache.is_lost or (answer.handover and answer.handover.step is not step):
+            return False
         if not (strangers := answer.cache.strangers(step, readers)):
-            return 0
+            return True
         failed = {fallback.source for fallback in job.request.fallbacks}
         if answer.tokens != 1 or answer.is_refilling or failed & strangers:
-            return None
+            return False
         decoder, context = self.host.decoder, self.host.generate.context
         whole = decoder.cache_bytes(context or answer.prompt + answer.wanted - 1)
-        return answer.cache.copying_ns(step, readers, decoder.cache_bytes(answer.prompt) / whole)
+        filled = decoder.cache_bytes(answer.prompt) / whole
+        answer.handover = answer.cache.handover(step, readers, filled)
+        return answer.handover is not None
 
     def _prefill_again(self, job: Job, answer: _Answer, now_ns: int) -> None:
         answer.lost_caches += 1
+        answer.handover = None
         if answer.lost_caches > limits.MAX_LOST_CACHES:
             self.drop(job, f"its cache was lost over {limits.MAX_LOST_CACHES} times", now_ns)
             return

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
+from drivers.simulated.chips import warn_of_free_decoding
 from drivers.simulated.hardware import KeyedDraws, Program
 from hal import Estimate, Executor, Model, Step, Work
 from hal.formats.decoders import Blend, Pass, prefill_chunks
@@ -52,6 +53,8 @@ class DecoderHost(VirtualHost):
             self.prefill_machine = machine
             model = self._study.models[self._name].model
             self.machine = self._machine(model, options, scheduled=False)
+        for name in dict.fromkeys(step.device for step in self.plan.steps) if self.plan else ():
+            warn_of_free_decoding(name, self._stations[name].driver.device)
 
     def lengths_of(self, job: Job) -> tuple[int, int]:
         """The tokens of a request's prompt, and of its answer."""
@@ -91,7 +94,7 @@ class DecoderHost(VirtualHost):
         return max(own_ns, 0), max(memory_ns, 0), max(transfer_ns, 0)
 
     def _estimate_at(self, step: Step, size: Pass) -> Estimate:
-        work = _work_like(step, self.decoder.model(size.tokens, size.context, head=size.head))
+        work = _work_like(step, size.model(self.decoder))
         return (self._judged(step).true_estimate(work) if work.operations else None) or Estimate()
 
     def _program(self, step: Step) -> Program:

@@ -126,6 +126,38 @@ def test_a_device_that_only_prefilled_may_crash_afterwards():
     assert (latencies_ms(result), result.streams["s"]["lost_caches"]) == ([4 + 4 * 2], 0)
 
 
+# The prefill ends at 4 ms, and another stream holds the NPU until 10. The cache then takes 1 ms to
+# move. A token takes 2.1875 ms, and reading 8 + 1 tokens on the NPU 2 + (9 * 16 + 32) / 256 ms.
+@pytest.mark.parametrize(
+    ("strike", "lost", "end_ms"),
+    [
+        (fault("crash", "dsp", at="6 ms", duration="1 ms"), 1, 10 + 2.6875),
+        (fault("offline", "dsp", at="6 ms", duration="5 ms"), 1, 10 + 2.6875),
+        (fault("offline", "dsp", at="6 ms", duration="1 ms"), 0, 11 + 2.1875),
+        (fault("crash", "dsp", at="10.5 ms"), 1, 11 + 2.1875 + 2.6875),
+        (fault("crash", "dsp", at="11.5 ms"), 0, 11 + 2.1875),
+    ],
+    ids=["crash before", "offline at the start", "back in time", "crash during", "crash after"],
+)
+def test_a_cache_is_only_handed_over_by_a_device_that_still_has_it(strike, lost, end_ms):
+    npu = {"latency": {"per_invoke": "2 ms", "transfer_bandwidth": "256 kB/s"}}
+    other = {"takes": {"npu": "10 ms"}, "arrival": {"periodic": "1 h"}}
+    streams = {"s": chat({"prefill_on": "dsp", "tokens": 2}), "other": other}
+
+    result = run(streams, npu=npu, faults=[strike])
+
+    assert (latencies_ms(result), result.streams["s"]["lost_caches"]) == ([end_ms], lost)
+
+
+def test_a_retry_moves_the_cache_again():
+    npu = {"latency": {"per_invoke": "2 ms", "transfer_bandwidth": "256 kB/s"}}
+    flaky = fault("error", nth=1, status="RESOURCE_EXHAUSTED_TRANSIENT")
+
+    result = run(chat({"prefill_on": "dsp", "tokens": 2}, retries=1), npu=npu, faults=[flaky])
+
+    assert latencies_ms(result) == [4 + 2 * (1 + 2.1875)]
+
+
 def test_exploring_strikes_both_the_prefill_and_decoding():
     exploration = explore(scenario(chat(fallback="none")), kinds=["crash"], pairs=0)
 
@@ -171,6 +203,13 @@ def test_weights_and_cache_count_against_the_memory_limit(limit_bytes, reason):
 
     assert figures["fell_back"] == (3 if reason else 0)
     assert all(reason in event["reason"] for event in figures["fallbacks"])
+
+
+@pytest.mark.parametrize(("more", "warned"), [({}, True), ({"weight_bandwidth": "1 GB/s"}, False)])
+def test_decoding_whose_weights_cost_nothing_is_warned_of(more, warned):
+    result = run(chat(), npu={"latency": {"rates": "1 TOPS", **more}})
+
+    assert any("npu has no `weight_bandwidth`" in each for each in result.warnings) == warned
 
 
 def lengths(prompt, count=400):

@@ -87,6 +87,7 @@ def test_known_models_have_their_published_parameters(tmp_path, family, sizes, k
         ({"num_hidden_layers": 10**9}, "less than or equal to 1024"),
         ({"num_key_value_heads": 3}, "4 heads cannot share 3"),
         ({"num_key_value_heads": ..., "num_key_value_head": 2}, "unknown key `num_key_value_head`"),
+        ({"num_key_value_heads": ..., "n_kv_heads": 2}, "unknown key `n_kv_heads`"),
         ({"hidden_size": 2**20, "intermediate_size": 2**20}, "over the limit"),
     ],
 )

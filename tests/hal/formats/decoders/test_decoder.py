@@ -122,31 +122,36 @@ def test_compilers_can_take_each_layers_attention_whole(small):
     assert len(find_fusions(model.operations, model.outputs, ["nnhal.ATTENTION"])) == 2
 
 
-@pytest.mark.parametrize("size", [(1, 1), (1, 129), (100, 100), (3, 70), (5000, 100_000)])
-def test_a_blend_is_exact_for_what_is_linear_in_each_size(small, size):
-    def cost(tokens, context):
-        return 7 + 3 * tokens + (5 + tokens) * min(context, 100)
+@pytest.mark.parametrize(
+    "size", [(1, 1), (1, 129), (100, 100), (3, 70), (48, 1000), (8192, 8192), (5000, 100_000)]
+)
+@pytest.mark.parametrize("windowed", [0, 1, 2])
+def test_a_blend_has_the_arithmetic_of_the_pass_that_it_stands_for(small, size, windowed):
+    kinds = ["sliding_attention"] * windowed + ["full_attention"] * (2 - windowed)
+    decoder, (tokens, context) = small(**SLIDING, layer_types=kinds), size
+    # The first new token looks 99 back, and the others add one each.
+    attended = windowed * min(context, 99 + tokens) + (2 - windowed) * context
 
-    decoder = small(**SLIDING)
     blend = Pass(*size).blend(decoder)
 
-    assert sum(weight * cost(*each[:2]) for each, weight in blend.items()) == pytest.approx(
-        cost(*size)
-    )
-    assert all(decoder.model(*each[:2]).operations for each in blend)
+    def total(kind):
+        return sum(w * multiplications(each.model(decoder), kind) for each, w in blend.items())
+
+    assert total(DENSE) == pytest.approx(tokens * 2 * LAYER_WEIGHTS + HEAD_WEIGHTS)
+    assert total(PRODUCT) == pytest.approx(4 * 2 * tokens * attended * 64)
 
 
 def test_a_prompt_is_read_in_chunks_of_which_the_last_gives_logits():
-    assert list(prefill_chunks(300)) == [(300, 300, True)]
-    assert list(prefill_chunks(300, 200)) == [(200, 200, False), (100, 300, True)]
-    assert list(prefill_chunks(130, None, 512)) == [(128, 512, False), (2, 512, True)]
+    assert list(prefill_chunks(300)) == [Pass(300, 300)]
+    assert list(prefill_chunks(300, 200)) == [Pass(200, 200, False), Pass(100, 300)]
+    assert list(prefill_chunks(130, None, 512)) == [Pass(128, 512, False), Pass(2, 512)]
 
 
 def test_decoding_is_the_mean_of_the_tokens_after_the_first(small):
     blend = Generation(prompt=100, tokens=64).decoding(small())
 
     assert sum(weight * each.context for each, weight in blend.items()) == pytest.approx(132)
-    assert Generation(100, 64, fixed_context=512).decoding(small()) == {(1, 512, True): 1}
+    assert Generation(100, 64, fixed_context=512).decoding(small()) == {Pass(1, 512): 1}
 
 
 def test_a_context_past_the_models_own_is_a_warning_unless_positions_are_a_table(small):
