@@ -67,7 +67,9 @@ class Core:
         self._device = device
         self._hardware = hardware = device.hardware
         self._heat = hardware.heat
-        self._idle_w = hardware.device.power.idle if hardware.device.power else 0
+        power = hardware.device.power
+        self._idle_w = power.idle / hardware.device.cores if power else 0
+        """Its share of the device's."""
         self._ambush = hardware.timeline.ambushes[Call.EXECUTE]
         self._usage = device.usage
         self._ring = partial(device.call_ended, self)

@@ -93,7 +93,18 @@ class Plan:
     def energy_j(self) -> float | None:
         """The predicted energy, if every device gives its power."""
         energies = [step.estimate.energy_j if step.estimate else None for step in self.steps]
-        return None if None in energies else sum(filter(None, energies))
+        if None in energies:
+            return None
+        if self.executor is Executor.PARALLEL and self.timetable:
+            # A step draws its power for longer when others take some of its bandwidth.
+            energies = [
+                energy_j * (end_ns - start_ns) / step.latency_ns
+                for energy_j, step, (start_ns, end_ns) in zip(
+                    energies, self.steps, self.timetable, strict=True
+                )
+                if energy_j and step.latency_ns
+            ]
+        return sum(filter(None, energies))
 
     @cached_property
     def depends_on(self) -> tuple[tuple[int, ...], ...]:

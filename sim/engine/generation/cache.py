@@ -68,7 +68,7 @@ class Cache:
         time_ns, sources = 0.0, {}
         for source in self.strangers(step, readers):
             station = self._stations[source]
-            if station.state.status is not DeviceStatus.AVAILABLE:
+            if station.state.status not in (DeviceStatus.AVAILABLE, DeviceStatus.BUSY):
                 return None
             sources[station] = len(station.hardware.timeline.history)
             size = sum(self._homes[i] == source for i in readers) * self._bytes_a_reader * filled

@@ -126,6 +126,7 @@ class GeneratingFlow(Flow):
             cache.release()
             _waste_since_last_token(job, answer)
         if error := cache.settle(step, readers):
+            answer.handover = None
             self.failed(job, error, now_ns)
             return
         is_prefill = answer.is_refilling or not answer.tokens

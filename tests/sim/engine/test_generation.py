@@ -46,6 +46,15 @@ def test_a_prefill_gives_the_first_token_and_each_further_pass_one_more():
     assert figures["energy_per_token_j"] == pytest.approx(3 * 0.002)
 
 
+def test_answers_that_run_at_once_share_the_idle_power():
+    npu = device(2, cores=4, power={"active": "2 W", "idle": "1 W"})
+
+    figures = run(chat(arrival={"periodic": "1 h", "burst": 4}), npu=npu).streams["s"]
+
+    # The device draws 1 + 4 * (2 - 1) W, and gives four tokens in 2 ms.
+    assert figures["energy_per_token_j"] == pytest.approx(5 * 0.002 / 4)
+
+
 def test_an_answer_of_one_token_has_no_pace():
     figures = run(chat({"tokens": 1})).streams["s"]
 
@@ -134,10 +143,18 @@ def test_a_device_that_only_prefilled_may_crash_afterwards():
         (fault("crash", "dsp", at="6 ms", duration="1 ms"), 1, 10 + 2.6875),
         (fault("offline", "dsp", at="6 ms", duration="5 ms"), 1, 10 + 2.6875),
         (fault("offline", "dsp", at="6 ms", duration="1 ms"), 0, 11 + 2.1875),
+        (fault("busy", "dsp", at="3 ms", duration="20 ms"), 0, 11 + 2.1875),
         (fault("crash", "dsp", at="10.5 ms"), 1, 11 + 2.1875 + 2.6875),
         (fault("crash", "dsp", at="11.5 ms"), 0, 11 + 2.1875),
     ],
-    ids=["crash before", "offline at the start", "back in time", "crash during", "crash after"],
+    ids=[
+        "crash before",
+        "offline at the start",
+        "back in time",
+        "busy",
+        "crash during",
+        "crash after",
+    ],
 )
 def test_a_cache_is_only_handed_over_by_a_device_that_still_has_it(strike, lost, end_ms):
     npu = {"latency": {"per_invoke": "2 ms", "transfer_bandwidth": "256 kB/s"}}
@@ -201,7 +218,7 @@ def test_weights_and_cache_count_against_the_memory_limit(limit_bytes, reason):
 
     figures = run(stream, "300 ms", npu=npu).streams["s"]
 
-    assert figures["fell_back"] == (3 if reason else 0)
+    assert (figures["fell_back"], figures["lost_caches"]) == (3 if reason else 0, 0)
     assert all(reason in event["reason"] for event in figures["fallbacks"])
 
 

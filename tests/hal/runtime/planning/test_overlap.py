@@ -83,3 +83,20 @@ def test_on_a_small_graph_no_placement_beats_fastest_and_execution_takes_the_pla
     best_ns = min(planned_ns(Fixed(each)) for each in itertools.product(devices, repeat=5))
     result = runtime.run(model, *random_inputs(model), placement="fastest", executor="parallel")
     assert planned_ns("fastest") == best_ns == result.latency_ns
+
+
+def test_branches_that_slow_each_other_draw_their_power_for_longer():
+    builder = ModelBuilder()
+    x = builder.input((1, 125))
+    model = builder.build(builder.relu(x), builder.tanh(x))
+    moving = {"latency": {"activation_bandwidth": "1 MB/s"}}
+    devices = {
+        "npu": moving | {"power": {"active": "2 W"}},
+        "cpu": moving | {"power": {"active": "3 W"}},
+    }
+    runtime = load_platform({"devices": devices, "memory_bandwidth": "1 MB/s"})
+
+    plan = runtime.plan(model, placement=Fixed(["npu", "cpu"]), executor="parallel")
+
+    # Each moves 1,000 bytes, at half of its own speed.
+    assert (plan.latency_ms, plan.energy_j) == (2, pytest.approx((2 + 3) * 0.002))
