@@ -44,9 +44,18 @@ class Toolbox:
         `with_folders` adds the folders that they name below their own, which a tool may write in.
         """
         commands: Commands = getattr(self._tools, key)
-        programs = [self._program(key, words[0]) for words in commands]
+        names = dict.fromkeys(
+            name
+            for words in commands
+            for word in words
+            for board in self._tools.boards or [""]
+            for name in _names_in(word.replace("{board}", board))
+        )
+        # Any word may be a program, as after `timeout 50` or `env A=1`.
+        programs = [self._program(key, name) for name in names]
         home = self.folder_of(key)
-        named = [path for _, *words in commands for word in words for path in _paths_in(word, home)]
+        # `Path.exists` raises on a word that is too long for a name.
+        named = [home / name for name in names if os.path.exists(home / name)]  # noqa: PTH110
         if with_folders:
             below = [path for path in named if home in path.resolve().parents]
             named += (file for folder in below for file in _contents(folder))
@@ -114,17 +123,23 @@ class Toolbox:
             yield from [path, *_contents(path)]
 
 
-def _paths_in(word: str, folder: Path) -> Iterator[Path]:
-    """As in `cc.py`, `--config=npu.json`, `@flags.txt` and `-Iinclude`."""
+def _names_in(word: str) -> Iterator[str]:
+    """What may be a file's, as in `cc.py`, `--config=npu.json`, `@flags.txt` and `-Iinclude`."""
     ends = (word[found.end() :] for found in _BEFORE_A_PATH.finditer(word))
-    for name in filter(None, dict.fromkeys([word, *ends, *_BEFORE_A_PATH.split(word)])):
-        # `Path.exists` raises on a word that is too long for a name.
-        if os.path.exists(folder / name):  # noqa: PTH110
-            yield folder / name
+    return filter(None, [word, *ends, *_BEFORE_A_PATH.split(word)])
 
 
 def _contents(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.rglob("*") if file.suffix != ".pyc")
+    """Links to folders are followed, to each folder once."""
+    files, seen = [], set()
+    for inner, folders, names in os.walk(folder, followlinks=True):
+        folders.sort()
+        if (real := Path(inner).resolve()) in seen:
+            folders.clear()
+        else:
+            seen.add(real)
+            files += [Path(inner, name) for name in sorted(names) if not name.endswith(".pyc")]
+    return files
 
 
 def _stamp(file: Path) -> tuple[str, int, int]:

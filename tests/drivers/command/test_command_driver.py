@@ -126,6 +126,34 @@ def test_a_compiled_model_is_stale_once_a_file_in_the_command_changes(tools, fol
     assert compilations(folder) == 2
 
 
+@pytest.mark.parametrize(
+    ("words", "key"),
+    [
+        ("env A=1 acme-cc", ""),
+        ("bin/{board}-cc", "boards: [acme]"),
+        ("sh compile.sh", "depends_on: [build]"),
+    ],
+    ids=["behind a wrapper", "named for the board", "in a linked folder"],
+)
+def test_a_change_to_a_compiler_is_seen_wherever_it_is(tools, folder, monkeypatch, words, key):
+    tools()
+    (folder / "npu.yaml").write_text(FILE.replace("sh compile.sh", words) + f"  {key}\n")
+    for name in ("bin", "build"):
+        (folder / name).mkdir()
+    (folder / "build/tools").symlink_to("../bin")
+    (folder / "bin/loop").symlink_to("../build")
+    monkeypatch.setenv("PATH", f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    identities = set()
+    for release in ("1", None, "22"):
+        if release:
+            (folder / "bin/acme-cc").write_text(f"#!/bin/sh\n{COMPILE} # {release}")
+            (folder / "bin/acme-cc").chmod(0o755)
+        driver = load_driver(folder / "npu.yaml", allow_code=True)
+        driver.prepare(reshape())
+        identities.add(driver.fingerprint())
+    assert compilations(folder) == len(identities) == 2
+
+
 def test_what_a_compiler_declines_is_unsupported_and_goes_to_the_cpu(tools):
     picky = f'if grep -q TANH "$1"; then echo no tables; exit 7; fi; {COMPILE}'
     driver = tools("declined: 7", compile=picky)
