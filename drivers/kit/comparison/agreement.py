@@ -67,13 +67,14 @@ def _add_output(agreement: OutputAgreement, expected: Array, actual: Array) -> N
     if expected.shape != actual.shape:
         agreement.max_error = np.inf
         return
-    error = float(absolute_error(expected, actual).max(initial=0))
+    is_judged = ~np.isnan(expected)
+    error = float(absolute_error(expected, actual).max(initial=0, where=is_judged))
     agreement.max_error = max(agreement.max_error, error)
     if agreement.top_1:
         # The driver's choice is right if no class scores higher for the oracle.
         chosen = np.take_along_axis(expected, actual.argmax(-1)[..., None], -1)[..., 0]
         agreement.top_1.agreed += int(np.sum(chosen == expected.max(-1)))
-        agreement.top_1.total += chosen.size
+        agreement.top_1.total += int(is_judged.all(-1).sum())
 
 
 def _holds_scores(operand: Operand) -> bool:

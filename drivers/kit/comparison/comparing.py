@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from drivers.kit.arguments import Progress, arithmetic_mode, require_driver
 from drivers.kit.cases import ORACLE, Recording, Tensors
 from drivers.kit.comparison.agreement import Agreement
@@ -64,6 +66,7 @@ def compare(
     executions = Executions(model, inputs, samples, seed, scaling)
     comparison = None
     varying: set[int] = set()
+    nan_note = None
     for sized, batch in _batches(model, executions):
         recordings = [Recording(sized, values, real_data=True) for values in batch]
         steps, answers = partitioned(sized, driver)
@@ -75,10 +78,11 @@ def compare(
         if comparison.ran_whole:
             _run_whole(comparison, steps, recordings, driver)
         comparison.executions += len(batch)
+        nan_note = nan_note or _note_of_nan(recordings)
         varying |= _varying_outputs(model, [*recordings, *filter(None, [companion])])
     if comparison is None:
         raise BadInput("there are no inputs to compare on")
-    comparison.notes, comparison.strict = list(executions.notes), strict
+    comparison.notes, comparison.strict = [*executions.notes, *filter(None, [nan_note])], strict
     _doubt_constant_outputs(comparison, varying)
     _warn_of_leans(comparison)
     return comparison
@@ -141,6 +145,17 @@ def _fail_if_rounding_is_no_excuse(comparison: Comparison, partition: Part) -> N
     if outcome.case and partition.has_exact_steps and not any(p.max_error for p in shorter):
         case = replace(outcome.case, fair_rounding=False)
         partition.outcome = Outcome(Verdict.FAILED, _NO_EXCUSE, case.operation_names, case)
+
+
+def _note_of_nan(recordings: Sequence[Recording]) -> str | None:
+    for op, recording in itertools.product(recordings[0].model.operations, recordings):
+        results = (recording.tensors.get(operand.index) for operand in op.outputs)
+        if any(x is not None and x.dtype.kind == "f" and np.isnan(x).any() for x in results):
+            return (
+                f"The reference driver first gives NaN in {op!r}. Such elements are not judged, "
+                "so try real data"
+            )
+    return None
 
 
 def _varying_outputs(model: Model, recordings: Sequence[Recording]) -> set[int]:

@@ -125,7 +125,8 @@ def is_flat(cases: Sequence[Case]) -> bool:
     """Whether one number for each output would pass all these cases of one model."""
     for alike in zip(*(case.outputs for case in cases), strict=True):
         values = [e.value for e in alike if e and e.value is not None and e.value.size]
-        ends = [float(end) for value in values for end in (value.min(), value.max())]
+        extremes = (each.reduce(value, None) for value in values for each in (np.fmin, np.fmax))
+        ends = [float(end) for end in extremes if not np.isnan(end)]
         if ends and max(ends) - min(ends) > min(e.tolerance.atol for e in alike if e):
             return False
     return True

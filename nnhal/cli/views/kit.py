@@ -247,7 +247,7 @@ def _print_agreement(comparison: Comparison) -> None:
         line = f"End to end, output {position} is off by at most {output.max_error:.3g}"
         if comparison.model.outputs[position].is_quantized:
             line += " step" if output.max_error == 1 else " steps"
-        if output.top_1:
+        if output.top_1 and output.top_1.total:
             line += f"; top-1 agrees on {output.top_1.agreed} of {output.top_1.total}"
         print_line(f"{line}.")
     if boxes := comparison.matched_boxes:

@@ -277,3 +277,15 @@ def test_tokens_are_varied_although_an_onnx_lookup_first_wraps_negative_ones():
     comparison = compare(model, CpuDriver(), inputs=[[np.arange(6)]])
 
     assert is_conclusive_pass(comparison) and not comparison.notes
+
+
+def test_where_the_reference_gives_nan_the_rest_is_judged_and_the_report_says_so():
+    b = ModelBuilder()
+    model = b.build(b.sqrt(b.input([1, 64])))
+
+    right = compare(model, CpuDriver())
+    wrong = compare(model, Spoiling(SPOILERS["zeros"], is_whole(model)))
+
+    assert (right.problems, right.layers[0].is_constant) == ([], False)
+    assert (right.outputs[0].max_error, right.outputs[0].top_1.total) == (0, 0)
+    assert any("gives NaN in operation 0 (SQRT" in note for note in right.notes) and wrong.problems
