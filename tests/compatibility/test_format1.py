@@ -107,6 +107,11 @@ def test_an_exported_folder(cli):
     assert (judged["passed"], judged["failed"], judged["unsupported"]) == (1, 1, 1)
 
 
+def test_an_exported_folder_with_digests(cli):
+    judged = cli("cases", "judge", SAMPLES / "exported-digests", "--json").json
+    assert (judged["ok"], judged["passed"]) == (True, 1)
+
+
 def test_an_exported_folder_of_layers(cli):
     judged = cli("cases", "judge", SAMPLES / "exported-layers", "--json").json
     assert (judged["passed"], judged["ok"]) == (3, True)

@@ -41,7 +41,8 @@ def pack_case(case: Case) -> bytes:
 
 def unpack_case(packed: bytes, where: str) -> Case:
     try:
-        with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+        with np.lib.npyio.NpzFile(io.BytesIO(packed), allow_pickle=False) as arrays:
+            assert arrays.zip
             # It is written without compression, which could make a small file of any size.
             if sum(member.file_size for member in arrays.zip.infolist()) > len(packed):
                 raise ValueError("it unpacks to more than its size")

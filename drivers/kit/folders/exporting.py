@@ -16,7 +16,15 @@ from drivers.kit.arguments import Progress
 from drivers.kit.cases import Case, Recording, pack_case
 from drivers.kit.checks import Check
 from drivers.kit.folders.fitting import choosing_for
-from drivers.kit.folders.index import CASE_FILE, BiasEntry, CaseEntry, Entry, Index, LeftOut
+from drivers.kit.folders.index import (
+    CASE_FILE,
+    BiasEntry,
+    CaseEntry,
+    Entry,
+    Index,
+    LeftOut,
+    digest_of,
+)
 from drivers.kit.folders.target import Target
 from drivers.kit.generation import Kind
 from drivers.kit.judging import Outcome, Verdict, showing_every_step
@@ -98,15 +106,17 @@ class Exporter:
             self._count_refusal(outcome)
             return None
         case = outcome.case
-        folder, steps = self._write(entry.name, case), None
+        (folder, digest), steps = self._write(entry.name, case), None
         is_deep = case.fair_rounding and len(case.model.operations) >= _DEEP_GRAPH
         if (with_steps or is_deep) and (shown := self._with_every_step(case)):
-            steps = self._write(f"{entry.name}/steps", shown)
+            steps, steps_digest = self._write(f"{entry.name}/steps", shown)
         fields = entry.model_dump()
-        self._cases.append(CaseEntry(**fields, folder=folder, steps=steps, is_layer=is_layer))
+        self._cases.append(
+            CaseEntry(**fields, folder=folder, steps=steps, is_layer=is_layer, digest=digest)
+        )
         if steps:
             fields["name"] += "/steps"
-            self._cases.append(CaseEntry(**fields, folder=steps))
+            self._cases.append(CaseEntry(**fields, folder=steps, digest=steps_digest))
         return folder
 
     def finish(self) -> Index:
@@ -148,15 +158,16 @@ class Exporter:
                 return self.target.take(shown).case
         return None
 
-    def _write(self, name: str, case: Case) -> str:
-        folder = self._folder / self._folder_name(name)
+    def _write(self, name: str, case: Case) -> tuple[str, str]:
+        """The name of its folder, and its digest."""
+        folder, packed = self._folder / self._folder_name(name), pack_case(case)
         with self._writing():
             folder.mkdir(parents=True)
             self._written.append(folder.name)
             (folder / self.target.format.file_name).write_bytes(self.target.file_of(case.model))
             write_inputs(folder, [value for value in case.inputs if value is not None])
-            self._bytes += (folder / CASE_FILE).write_bytes(pack_case(case))
-        return folder.name
+            self._bytes += (folder / CASE_FILE).write_bytes(packed)
+        return folder.name, digest_of(packed)
 
     def _folder_name(self, name: str) -> str:
         """Safe in a shell, and unique also where letter case is not told apart."""

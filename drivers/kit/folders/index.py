@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ CASE_FILE = "case.npz"
 """In each case's folder: the case in nnhal's own terms, with the outputs that are right."""
 
 _MAX_INDEX_BYTES = 256 << 20
+_DIGEST_LENGTH = 16
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
@@ -38,6 +40,8 @@ class CaseEntry(Entry):
     """The case of the same graph with every tensor as an output, which can explain its rounding."""
     is_layer: bool = False
     """Whether it is one layer of a real model, whose results must not lean."""
+    digest: str | None = None
+    """That of its `CASE_FILE`, which tells it from another export's folder of the same name."""
 
 
 class BiasEntry(Entry):
@@ -68,6 +72,10 @@ class Index(Record):
 
     def write(self, folder: Path) -> None:
         write_file(folder / INDEX_FILE, self.model_dump_json(indent=1, exclude_none=True) + "\n")
+
+
+def digest_of(packed: bytes) -> str:
+    return hashlib.sha256(packed).hexdigest()[:_DIGEST_LENGTH]
 
 
 def read_index(folder: Path) -> Index:

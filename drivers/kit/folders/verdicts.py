@@ -13,7 +13,7 @@ from drivers.handover import ModelDeclined
 from drivers.kit.arguments import Names, Progress
 from drivers.kit.cases import Case, unpack_case
 from drivers.kit.checks import Check, Conformance, ConformanceRun
-from drivers.kit.folders.index import CASE_FILE, BiasEntry, CaseEntry, Entry, Index
+from drivers.kit.folders.index import CASE_FILE, BiasEntry, CaseEntry, Entry, Index, digest_of
 from drivers.kit.judging import (
     Outcome,
     Verdict,
@@ -28,6 +28,7 @@ from hal.io.files import StrPath, read_bytes
 from hal.model import Array, limits
 
 _NOTHING_CAME_BACK = Outcome(Verdict.NOT_RUN, "its outputs are missing")
+_ANOTHER_CASE = Outcome(Verdict.NOT_RUN, "its folder holds another case than the one exported")
 
 
 def judge_folder(
@@ -72,6 +73,9 @@ class _Judge:
         if not any(map(any, map(folder.glob, ("output_*", "unsupported", "failed")))):
             return _NOTHING_CAME_BACK
         case = self._case(entry.folder)
+        if entry.digest and entry.digest != digest_of(self._packed(entry.folder)):
+            self._passed[entry.folder] = False
+            return _ANOTHER_CASE
         outcome = self._outcome(entry, case)
         self._passed[entry.folder] = outcome.verdict is Verdict.PASSED
         if outcome.verdict is Verdict.PASSED:
@@ -116,8 +120,10 @@ class _Judge:
         raise ModelDeclined("its steps are not known")
 
     def _case(self, name: str) -> Case:
-        file = self._folder / name / CASE_FILE
-        return unpack_case(read_bytes(file, limits.MAX_MODEL_FILE_BYTES), str(file))
+        return unpack_case(self._packed(name), str(self._folder / name / CASE_FILE))
+
+    def _packed(self, name: str) -> bytes:
+        return read_bytes(self._folder / name / CASE_FILE, limits.MAX_MODEL_FILE_BYTES)
 
     def _outputs(self, name: str, case: Case) -> list[Array]:
         pairs = zip(case.outputs, case.model.outputs, strict=True)

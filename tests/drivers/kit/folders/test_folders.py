@@ -123,6 +123,14 @@ def test_a_missing_output_is_not_run_and_fails_the_run(cli, folder, tmp_path):
     assert "rank 1" in cli("cases", "judge", folder, "-v").stdout
 
 
+def test_a_folder_that_holds_another_case_is_not_run(cli, folder):
+    shutil.copytree(folder / "ADD-float32-0", folder / "ADD-float32-1", dirs_exist_ok=True)
+
+    result = cli("cases", "judge", folder, "--json")
+
+    assert (result.status, counts(result)) == (1, {"passed": 6, "not_run": 1})
+
+
 def test_known_failures_and_saved_cases_are_as_in_conform(cli, folder, tmp_path):
     (known := tmp_path / "known.yaml").write_text("known_failures: {ADD/float32/1: a tail}")
     assert "now passes" in cli("cases", "judge", folder, "--known-failures", known).stdout
