@@ -131,7 +131,10 @@ def _slowness(result: SimulationResult, name: str) -> Iterator[str]:
     notable = [part for part in largest if shares[part] >= _NOTABLE_SHARE]
     parts = ", ".join(f"{shares[part]:.0%} {_PARTS.get(part, part)}" for part in notable)
     yield f"the {which} took {MILLISECONDS.format(total_ns / 1e6)} on average: {parts}"
-    waits_ms = result.streams[name]["waiting_ms"]
+    # The stream as a whole may wait longer for a device that these requests never reached.
+    usual = requests.routes[int(np.bincount(requests.route[chosen]).argmax())]
+    used = {step.device for step in usual.steps}
+    waits_ms = {d: ms for d, ms in result.streams[name]["waiting_ms"].items() if d in used}
     if shares["queueing"] >= _NOTABLE_SHARE and any(waits_ms.values()):
         device = max(waits_ms, key=waits_ms.__getitem__)
         yield f"it waited longest for {device}; {_load(result, device)}"

@@ -225,6 +225,16 @@ def test_waiting_is_given_by_device(page):
     assert "it waited longest for npu; npu was busy 40% of the time, with a, b" in text
 
 
+def test_late_requests_are_said_to_wait_for_the_device_that_they_ran_on(page):
+    """`b` waits 2 ms for the NPU nearly always, and is late only when it waits 8 for the CPU."""
+    streams = {name: stream(arrival={"periodic": "20 ms"}, deadline="10 ms") for name in "ab"}
+    outage = fault("offline", at="90 ms", duration="20 ms")
+
+    result = run(streams, "1 s", faults=[outage], expect={"b": {"miss_rate": {"max": 0}}})
+
+    assert "it waited longest for cpu" in text_of(page(result))
+
+
 def test_a_generation_shows_its_figures_and_its_stall(page, tmp_path):
     """The NPU gives three tokens and crashes at 7 ms. The CPU prefills again by 15 ms."""
     chat = once(0, model=str(write_config(tmp_path)), precision="w8a8", devices=["npu", "cpu"])
