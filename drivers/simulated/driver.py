@@ -340,8 +340,11 @@ def _deliver(fate: Fate, report_time: ReportTime | None) -> None:
 
 
 def corrupted(tensor: Array) -> Array:
-    """What a silently failing device returns: the right type and shape, and every value wrong."""
+    """What a silently failing device returns: the right type and shape, and every value wrong.
+
+    Their order is reversed too, so that a classifier's answer changes.
+    """
     if tensor.dtype.kind != "f":
         return np.asarray(~tensor)
     values = np.nan_to_num(tensor)
-    return np.asarray(np.where(np.abs(values) < 1, values + 2, -values), tensor.dtype)
+    return np.asarray(np.where(values < 1, 3 - values, -values), tensor.dtype)

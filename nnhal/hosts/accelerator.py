@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from drivers.simulated.hardware import outage_error
 from hal import (
@@ -54,11 +54,8 @@ def require_version(host: str, version: str, oldest: tuple[int, int]) -> None:
         raise HalError(f"{host} {version} is too old for nnhal, which needs {needed} or later")
 
 
-@dataclass
 class Offer:
     """A graph that the host has asked about, of which it may give the device several parts."""
-
-    has_run: bool = False
 
 
 class Accelerator:

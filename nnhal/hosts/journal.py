@@ -1,5 +1,6 @@
 """The account that each process gives `nnhal exec`. It is written as it goes, to survive a kill."""
 
+import itertools
 import json
 import os
 from collections import Counter
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from drivers import SimulatedRuntime
 from drivers.simulated.spec import Call
@@ -32,6 +34,10 @@ class Journal:
         self._drivers = [d for d in runtime.devices.values() if d.hardware.timeline.scripts]
         self._fired: dict[tuple[str, int], int] = {}
         self._calls: Counter[tuple[str, Call]] = Counter()
+        self._numbers: WeakKeyDictionary[object, int] = WeakKeyDictionary()
+        self._count = itertools.count()
+        self._turns: dict[str, int] = {}
+        """By device, the number of the model that it ran last."""
         self.write("contact")
 
     def write(self, event: str, **fields: object) -> None:
@@ -101,9 +107,13 @@ class Journal:
                     self._calls[name, call] += count
                     self.write("calls", device=name, call=call.value, count=count)
 
-    def first_execution(self, device: str) -> None:
-        """Its next step is the first of some model."""
-        self.write("first execution", device=device)
+    def turn(self, device: str, model: object) -> None:
+        """Its next steps are those of this model."""
+        if model not in self._numbers:
+            self._numbers[model] = next(self._count)
+        if self._turns.get(device) != (number := self._numbers[model]):
+            self._turns[device] = number
+            self.write("turn", device=device, model=f"{os.getpid()}/{number}")
 
     def faults(self) -> None:
         """Tell of each fault that has fired since the last time."""

@@ -65,9 +65,7 @@ class Partition:
             if operand.shape != given.shape and not operand.accepts_shape(given.shape):
                 shapes = f"{format_shape(given.shape)}, not {format_shape(operand.shape)}"
                 raise BadInput(f"has shape {shapes}", where=f"`{operand.name}`")
-        if not self._offer.has_run:
-            self._offer.has_run = True
-            self._session.journal.first_execution(self.accelerator.name)
+        self._session.journal.turn(self.accelerator.name, self._offer)
         tensors = Tensors(self.model, inputs)
         for step in self._steps:
             self._take(step, tensors)

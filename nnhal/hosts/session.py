@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
 from drivers.loading import CodeNotAllowed, warn_of_unfired_faults
 from drivers.simulated.spec import FOREVER_NS
@@ -67,7 +67,6 @@ class Session:
         }
         self.clock = self._runtime.clock
         self._reported: WeakKeyDictionary[Compilation, set[object]] = WeakKeyDictionary()
-        self._executed: WeakSet[Compilation] = WeakSet()
         self._process = os.getpid()
         self._traced_operations = 0
         self._changed = threading.Condition()
@@ -90,10 +89,8 @@ class Session:
         """`Compilation.execute` on the program's own memory, traced and paced."""
         with self.working():
             start_ns, wall_start_ns = self.clock.now_ns, time.perf_counter_ns()
-            if compilation not in self._executed:
-                self._executed.add(compilation)
-                for device in {step.device for step in compilation.plan.steps}:
-                    self.journal.first_execution(device)
+            for step in compilation.plan.steps:
+                self.journal.turn(step.device, compilation)
             # An output's buffer may be an input's too, and outputs can be views of inputs.
             copies = [None if x is None else snapshot(x) for x in inputs]
             try:

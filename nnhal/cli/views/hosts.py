@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from nnhal.hosts.bench import Bench
 from nnhal.hosts.launching import Exploration, Summary
-from nnhal.hosts.launching.exploring import MOST_MODELS, PHASES, Outcome, Trial
+from nnhal.hosts.launching.exploring import PHASES, Outcome, Trial
+from nnhal.hosts.launching.landmarks import MOST_MODELS
 from nnhal.hosts.launching.summary import WALL_CLOCK_HINT
 from nnhal.output import print_line, print_table, print_verdict, print_warning
 from sim.wording import counted

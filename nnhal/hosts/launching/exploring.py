@@ -11,6 +11,7 @@ from hal import BadInput, HalError
 from hal.enums import CPU
 from hal.names import parse_enum
 from nnhal.hosts.bench import Bench
+from nnhal.hosts.launching.landmarks import MOST_MODELS
 from nnhal.hosts.launching.running import run_captured
 from nnhal.hosts.launching.summary import Summary
 
@@ -19,11 +20,10 @@ PHASES = ("creation", *_CALLS)
 
 # The mildest last, as a reader looks first for the absent device and the crash.
 _KINDS = tuple(reversed(FaultKind))
-_ONLY_IN_EXECUTION = (FaultKind.SLOWDOWN, FaultKind.WRONG_OUTPUT)
 _FOR_GOOD = "3600 s"
 _SLOWDOWN = 10
-MOST_MODELS = 8
-"""A trial strikes no more of an application's models than these, the first ones."""
+_SPOILT_AT_EACH_END = 100
+"""Of one model's steps, which its fault has to list."""
 _LIMIT_FACTOR, _LIMIT_SPARE_S = 5, 10
 
 Written = dict[str, Any]
@@ -117,7 +117,7 @@ def explore(
         (phase, [{"device": device, **fault} for fault in faults])
         for device, steps in baseline.steps.items()
         if steps and (device != CPU or device in named)
-        for phase, faults in _faults(chosen, _places(baseline, device))
+        for phase, faults in _faults(chosen, baseline, device)
     ]
     if not sites:
         raise HalError("the application used only the CPU, so there is no device to fail")
@@ -149,11 +149,18 @@ def _trial(
 
 def _places(baseline: Summary, device: str) -> dict[Call, list[int]]:
     """The numbers of the calls to strike: an application may guard one model and not another."""
-    firsts = {call: each[:MOST_MODELS] for call, each in baseline.landmarks[device].numbers.items()}
-    halfway, executions = baseline.steps[device] // 2 + 1, firsts[Call.EXECUTE]
-    places = {call: numbers or [1] for call, numbers in firsts.items()}
-    of_each_model = executions if len(executions) > 1 else []
+    landmarks, halfway = baseline.landmarks[device], baseline.steps[device] // 2 + 1
+    places = {call: numbers[:MOST_MODELS] or [1] for call, numbers in landmarks.numbers.items()}
+    # A warm-up and the loop after it are often guarded apart too.
+    of_each_model = (n for own in landmarks.steps.values() for n in (own[0], own[len(own) // 2]))
     return places | {Call.EXECUTE: list(dict.fromkeys([halfway, *of_each_model]))}
+
+
+def _each_model_alone(baseline: Summary, device: str) -> list[Written]:
+    """An application may check one model's answers and not another's."""
+    models = baseline.landmarks[device].steps.values()
+    ends = ({*own[:_SPOILT_AT_EACH_END], *own[-_SPOILT_AT_EACH_END:]} for own in models)
+    return [{"nth": sorted(numbers)} for numbers in ends] if len(models) > 1 else []
 
 
 def _require_sound(baseline: Summary) -> None:
@@ -170,20 +177,23 @@ def _require_sound(baseline: Summary) -> None:
 
 
 def _faults(
-    kinds: Collection[FaultKind], places: Mapping[Call, Sequence[int]]
+    kinds: Collection[FaultKind], baseline: Summary, device: str
 ) -> Iterator[tuple[str, list[Written]]]:
+    places = _places(baseline, device)
     for kind in filter(kinds.__contains__, _KINDS):
         fault: Written = {"kind": kind.value}
         if kind in (FaultKind.ABSENT, FaultKind.OFFLINE):
             fault["duration"] = _FOR_GOOD
         if kind in OUTAGES:
             yield "creation", [fault | {"duration": _FOR_GOOD}]
-        if kind in _ONLY_IN_EXECUTION:
+        if kind is FaultKind.SLOWDOWN:
+            yield "execution", [fault | {"factor": _SLOWDOWN}]
+        elif kind is FaultKind.WRONG_OUTPUT:
             # Every call, so that the last step of an inference is struck too.
-            yield "execution", [fault | ({"factor": _SLOWDOWN} if kind == "slowdown" else {})]
-            continue
-        for phase, call in _CALLS.items():
-            yield phase, [fault | {"call": call.value, "nth": nth} for nth in places[call]]
+            yield "execution", [fault | own for own in ({}, *_each_model_alone(baseline, device))]
+        else:
+            for phase, call in _CALLS.items():
+                yield phase, [fault | {"call": call.value, "nth": nth} for nth in places[call]]
 
 
 def _outcome(run: Summary, kind: str) -> Outcome:

@@ -138,8 +138,8 @@ class Summary:
             self._longest_ns[device] = max(self._longest_ns[device], took_ns)
         elif event == "calls":
             self.landmarks[entry["device"]].note_calls(entry["call"], entry["count"])
-        elif event == "first execution":
-            self.landmarks[entry["device"]].note_first_execution()
+        elif event == "turn":
+            self.landmarks[entry["device"]].note_turn(entry["model"])
         elif event == "compilation":
             self._compile_ns += entry["took_ns"]
         elif event == "fault":

@@ -129,3 +129,34 @@ def test_a_second_model_that_is_not_guarded_is_found(cli):
 
     struck = [(t["phase"], t["fault"]["nth"], t["outcome"]) for t in done.json["trials"]]
     assert struck[1:] == [("preparation", 2, "died"), ("execution", 7, "died")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_harmed", "outcome", "nth"),
+    [
+        ("error", lambda nth: nth == 1, "died", 1),
+        ("error", lambda nth: nth in (3, 5, 7), "died", 5),
+        ("wrong_output", lambda nth: nth is None or 1 in nth, "unnoticed", [2, 4, 6]),
+    ],
+    ids=["a warm-up", "one model's loop", "one model's answers"],
+)
+def test_a_gap_that_the_middle_step_does_not_show_is_found(
+    cli, monkeypatch, kind, is_harmed, outcome, nth
+):
+    landmarks = Landmarks()
+    for model in "abababa":
+        landmarks.note_turn(model)
+        landmarks.note_step()
+
+    def run(bench, command, timeout_s):
+        fault = next(iter(bench.faults), {})
+        status = bool(fault) and fault.get("call", "execute") == "execute"
+        seen = {"steps": {"npu": 7}, "landmarks": {"npu": landmarks}, "faults_fired": 1}
+        status = int(status and is_harmed(fault.get("nth")))
+        return SimpleNamespace(status=status, stdout="", stderr="", **seen)
+
+    monkeypatch.setattr(exploring, "run_captured", run)
+
+    last = cli("exec", *FLAGS, "--json", "--kinds", kind, "--", "application").json["trials"][-1]
+
+    assert (last["outcome"], last["fault"]["nth"]) == (outcome, nth)
