@@ -56,7 +56,10 @@ def recipe_for(value: Any) -> Recipe | None:
         return Recipe("dtype", (descr,))
     if kind is Declaration:
         return Recipe("Declaration", (value.type,))
-    return Recipe("Graph", value.__reduce__()[1]) if kind is Graph else None
+    if kind is Graph:
+        ends = ([operand.index for operand in end] for end in (value.inputs, value.outputs))
+        return Recipe("Graph", (value.operands, value.nodes(), *ends))
+    return None
 
 
 def describe_dtype(dtype: np.dtype[Any]) -> Any:
