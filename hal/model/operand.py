@@ -353,6 +353,9 @@ def cast_exactly(values: Any, dtype: np.dtype[Any]) -> Array:
     try:
         with np.errstate(all="ignore"):
             source = np.asarray(values)
+            if source.dtype.kind == "f" and dtype.kind in "iu" and isinstance(values, list | tuple):
+                # NumPy makes floats of [1, 2**63 + 1], and so loses the last digits.
+                source = np.array(values, object)
             cast = source.astype(dtype, copy=False)
     except (ValueError, TypeError, OverflowError) as error:
         raise InvalidModel(f"the values are not all {dtype} numbers") from error

@@ -16,6 +16,7 @@ from hal import (
     OperationType,
 )
 from hal.model.graph import Graph, Node
+from hal.model.operand import cast_exactly
 from hal.operations.declared.opaque import PERMUTE
 from tests.support.devices import CHAIN_ANSWER, X, chain
 
@@ -151,3 +152,17 @@ def test_a_newcomers_mistake_with_the_builder_is_named(mistake, words):
 
 def test_an_operand_type_can_be_given_by_name():
     assert ModelBuilder().input([4], "tensor_float16").type is OperandType.TENSOR_FLOAT16
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [([1, 2**64 - 1], np.uint64), ([1, 2**63 + 1], np.uint64), ([1.0, 2**62 + 1], np.int64)],
+)
+def test_large_integers_beside_small_ones_keep_every_digit(values, dtype):
+    assert cast_exactly(values, np.dtype(dtype)).tolist() == values
+
+
+@pytest.mark.parametrize("values", [[-1, 2**63], [1.5, 2**63], [np.nan], [np.inf], [2.0**64]])
+def test_what_no_integer_of_the_type_equals_is_refused(values):
+    with pytest.raises(InvalidModel):
+        cast_exactly(values, np.dtype(np.uint64))
