@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -22,6 +21,7 @@ from hal import (
     random_inputs,
 )
 from tests.support.onnx_reference import OnnxReference
+from tests.support.openvino import openvino_plugin
 
 
 def relu():
@@ -31,11 +31,7 @@ def relu():
 
 @pytest.fixture(scope="module")
 def openvino():
-    if not os.environ.get("CI"):
-        pytest.importorskip("onnxruntime_ep_openvino")
-    import onnxruntime_ep_openvino
-
-    return onnxruntime_ep_openvino
+    return openvino_plugin()
 
 
 def test_it_computes_a_network_as_the_reference_driver_does():
