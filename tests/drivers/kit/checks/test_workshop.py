@@ -33,7 +33,7 @@ def run(monkeypatch, threshold):
         patch.setattr(workshop, "_WORTH_A_PROCESS", threshold)
         patch.setattr(workshop.Workshop, "collect", counting)
         driver = Listing()
-        only = ["SUB/*/?", "SUB/*/grid", "chain/*/1?", "block/residual"]
+        only = ["SUB/*/?", "SUB/*/grid", "chain/*/[1-4]?", "block/residual"]
         assert conform(driver, only=only, types="float32")
     return driver.seen, sum(map(bool, collected))
 
