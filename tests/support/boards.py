@@ -22,7 +22,8 @@ class Board(Driver):
     """Its ADD is wrong in long rows, and its TANH crashes. It logs each preparation in `calls`.
 
     Files in the working folder script it. `unplug-JOB` holds the number of preparations after
-    which that job's device is gone, and `kill` that after which the run is killed.
+    which that job's device is gone, and `kill` that after which the run is killed. With
+    `together`, neither of two jobs can finish all the work before the other has started.
     """
 
     name = "board"
@@ -39,6 +40,8 @@ class Board(Driver):
         return Unsupported("it is not implemented")
 
     def prepare(self, model):
+        if Path("together").exists():
+            self._meet_the_other_job()
         if self._is_past(f"unplug-{self._job}"):
             raise DeviceUnavailable("it is unplugged")
         if self._is_past("kill"):
@@ -52,6 +55,12 @@ class Board(Driver):
         right = CpuDriver().prepare(model)
         is_wrong = "ADD" in names and model.outputs[0].nominal_shape[-1] > 64
         return Function(lambda inputs: [x + is_wrong for x in right.execute(inputs)])
+
+    def _meet_the_other_job(self):
+        Path(f"started-{self._job}").touch()
+        deadline = time.monotonic() + 40
+        while len(list(Path().glob("started-*"))) < 2 and time.monotonic() < deadline:
+            time.sleep(0.05)
 
     def _is_past(self, name):
         return Path(name).exists() and self._prepared >= int(Path(name).read_text())

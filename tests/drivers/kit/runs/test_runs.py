@@ -42,6 +42,7 @@ def test_jobs_share_the_checks_and_change_no_result_even_of_a_driver_that_crashe
     chosen = ("--only", "ADD/float32/?", "--only", "TANH/float32/?", "--only", "fork/*/float32")
     alone = conform(*chosen).json
     calls()
+    Path("together").touch()
 
     assert conform(*chosen, "--jobs", 2).json == alone
     assert {job for job, _ in calls()} == {"0", "1"}
@@ -52,6 +53,7 @@ def test_jobs_share_the_checks_and_change_no_result_even_of_a_driver_that_crashe
 def test_the_checks_of_a_lost_board_go_to_the_other(conform):
     alone = conform(*FEW, "--in-process").json
     Path("unplug-1").write_text("0")
+    Path("together").touch()
 
     shared = conform(*FEW, "--in-process", "--jobs", 2)
 
