@@ -281,7 +281,7 @@ class KeepsOneShapeForAllThreads(Wrapping):
     def wrap(self, run, model):
         def execute(inputs):
             self.kept[model] = inputs[0].shape
-            time.sleep(0.001)
+            time.sleep(0.1)
             return [np.resize(x, self.kept[model]) for x in run(inputs)]
 
         return execute
