@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hal import Declaration, ExtensionType, Graph, declaration_of
+from hal.model import indices_of
 
 _REDUCIBLE = (
     *(range, slice, frozenset, bytearray, Counter, OrderedDict, defaultdict, deque),
@@ -57,7 +58,7 @@ def recipe_for(value: Any) -> Recipe | None:
     if kind is Declaration:
         return Recipe("Declaration", (value.type,))
     if kind is Graph:
-        ends = ([operand.index for operand in end] for end in (value.inputs, value.outputs))
+        ends = indices_of(value.inputs), indices_of(value.outputs)
         return Recipe("Graph", (value.operands, value.nodes(), *ends))
     return None
 

@@ -80,12 +80,13 @@ def try_threads(cases: Sequence[Case], driver: Driver) -> None:
         other = with_other_inputs(case) or case
         pair = [case, expecting(other, execute(prepared, other.inputs))]
         run_on(case, prepared, "on one thread")
-        run_at_once([partial(_run_often, pair[n % 2], prepared) for n in range(_THREADS)])
+        run = partial(run_often, _EXECUTIONS_ON_A_THREAD, f"on {_THREADS} threads at once")
+        run_at_once([partial(run, pair[n % 2], prepared) for n in range(_THREADS)])
 
 
-def _run_often(case: Case, prepared: PreparedModel) -> None:
-    for _ in range(_EXECUTIONS_ON_A_THREAD):
-        run_on(case, prepared, f"on {_THREADS} threads at once")
+def run_often(times: int, occasion: str, case: Case, prepared: PreparedModel) -> None:
+    for _ in range(times):
+        run_on(case, prepared, occasion)
 
 
 def run_at_once(jobs: Sequence[Callable[[], None]]) -> None:

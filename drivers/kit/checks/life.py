@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from drivers.kit.cases import Case
-from drivers.kit.checks.contract import claimed_with_unknown_shapes, run_at_once, run_on
+from drivers.kit.checks.contract import claimed_with_unknown_shapes, run_at_once, run_often, run_on
 from drivers.kit.checks.lookalikes import is_delicate
 from drivers.kit.checks.variants import with_larger_inputs, with_other_inputs
 from drivers.kit.judging import (
@@ -175,18 +175,13 @@ def try_graphs_at_once(cases: Sequence[Case], driver: Driver) -> None:
     first, second = ((case, prepare(case.model, driver)) for case in cases)
     again = (with_other_inputs(first[0]) or first[0], first[1])
     for other, when in ((second, "another model"), (again, "the same model")):
-        run_at_once([partial(_run_often, *each, when) for each in (first, other)])
-
-
-def _run_often(case: Case, prepared: PreparedModel, other: str) -> None:
-    for _ in range(_OVERLAPPING_EXECUTIONS):
-        run_on(case, prepared, f"while another thread ran {other}")
+        run = partial(run_often, _OVERLAPPING_EXECUTIONS, f"while another thread ran {when}")
+        run_at_once([partial(run, *each) for each in (first, other)])
 
 
 def _prepare_and_run(case: Case, driver: Driver) -> None:
     prepared = prepare(case.model, driver)
-    for _ in range(_EXECUTIONS_ON_A_THREAD):
-        run_on(case, prepared, "while another thread ran another model")
+    run_often(_EXECUTIONS_ON_A_THREAD, "while another thread ran another model", case, prepared)
 
 
 def try_growing(cases: Sequence[Case], driver: Driver) -> None:
@@ -201,10 +196,6 @@ def try_growing(cases: Sequence[Case], driver: Driver) -> None:
             shapes = [list(value.shape) for value in case.inputs if value is not None]
             run_on(case, prepared, f"with sizes unknown until the inputs have {shapes}")
         if larger:
-            both = (unsized, larger[-1])
-            run_at_once([partial(_run_beside_another_size, case, prepared) for case in both])
-
-
-def _run_beside_another_size(case: Case, prepared: PreparedModel) -> None:
-    for _ in range(_EXECUTIONS_ON_A_THREAD):
-        run_on(case, prepared, "while another thread ran the same model at another size")
+            occasion = "while another thread ran the same model at another size"
+            run = partial(run_often, _EXECUTIONS_ON_A_THREAD, occasion)
+            run_at_once([partial(run, case, prepared) for case in (unsized, larger[-1])])

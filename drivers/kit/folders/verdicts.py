@@ -72,8 +72,9 @@ class _Judge:
         folder = self._folder / entry.folder
         if not any(map(any, map(folder.glob, ("output_*", "unsupported", "failed")))):
             return _NOTHING_CAME_BACK
-        case = self._case(entry.folder)
-        if entry.digest and entry.digest != digest_of(self._packed(entry.folder)):
+        packed = self._packed(entry.folder)
+        case = unpack_case(packed, str(folder / CASE_FILE))
+        if entry.digest and entry.digest != digest_of(packed):
             self._passed[entry.folder] = False
             return _ANOTHER_CASE
         outcome = self._outcome(entry, case)

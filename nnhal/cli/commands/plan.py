@@ -88,7 +88,7 @@ def _assumed(platform: str, runtime: SimulatedRuntime, plan: Plan) -> dict[str, 
         paths = assumed_values(runtime.devices[name].device, document.nearest(("devices", name)))
         return [p for p in paths if p.startswith(_IN_A_PLAN) and not p.startswith(_COMPILING)]
 
-    return {step.device: paths_of(step.device) for step in plan.steps}
+    return {name: paths_of(name) for name in dict.fromkeys(step.device for step in plan.steps)}
 
 
 def _doubts(assumed: dict[str, list[str]]) -> list[str]:
